@@ -1,0 +1,12 @@
+pkg_check_modules(agent_libraries REQUIRED IMPORTED_TARGET
+                  libbpf libcrypto jansson libmnl libnftnl libseccomp libcares yaml-0.1)
+
+file(GLOB sources CONFIGURE_DEPENDS */*.c)
+add_library(agent STATIC ${sources})
+target_link_libraries(agent PUBLIC policy-compiler schemas base bpf-skeletons
+                                   PkgConfig::agent_libraries ${CMAKE_DL_LIBS})
+
+add_executable(corpoclaw main.c)
+target_link_libraries(corpoclaw PRIVATE agent)
+set_target_properties(corpoclaw PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_BIN_DIR})
+install(TARGETS corpoclaw DESTINATION bin)

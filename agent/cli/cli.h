@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What every command shares: exit codes, option parsing and messages. */
+#pragma once
+
+#include <getopt.h>
+#include <jansson.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+enum {
+	EXIT_CHECK_FAILED = 1,
+	EXIT_BAD_INPUT = 2,
+	EXIT_OWN_FAILURE = 125, /* `run` only */
+};
+
+struct cli_parser {
+	const char *usage;            /* printed by --help */
+	const struct option *options; /* long options only, each with a nonzero `val` below 256 */
+	int bad_usage_status;         /* 0 means EXIT_BAD_INPUT */
+	int stop_at_operand;          /* else options and operands may be mixed */
+};
+
+/*
+ * The next option's `val`, with its argument in optarg, or -1; the operands then start at optind.
+ * Deals with --state-dir itself, and exits on --help and on bad usage.
+ */
+int cli_next_option(const struct cli_parser *parser, int argc, char **argv);
+
+struct cli_command {
+	const char *name;
+	int (*run)(int argc, char **argv); /* argv[0] is the command's name */
+	const char *summary;
+};
+
+/* Runs the command that argv[1] names, from a table that ends with a zeroed entry. */
+int cli_dispatch(const char *prefix, const struct cli_command *commands, int argc, char **argv);
+
+/* From --state-dir, CORPOCLAW_STATE_DIR or the default. Absolute; need not exist. */
+const char *cli_state_dir(void);
+
+/* Prints "corpoclaw: message" on standard error, escaped, and returns `status`. */
+int cli_fail(int status, const char *format, ...) _printf_(2, 3);
+/* Prints the value on one line, and releases it. */
+void cli_print_json(json_t *value);

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The top-level commands. Each returns the process's exit status. */
+#pragma once
+
+int command_run(int argc, char **argv);
+int command_ps(int argc, char **argv);
+int command_kill(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_agent(int argc, char **argv);
+int command_events(int argc, char **argv);
+int command_log(int argc, char **argv);
+int command_policy(int argc, char **argv);
+int command_workspace(int argc, char **argv);

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include <string.h>
+
+#include "agent/cli/cli.h"
+#include "agent/cli/commands.h"
+
+static const struct cli_command commands[] = {
+	/* { "run", command_run, "run a command in a sandbox, under a policy" }, */
+
+	/* { "policy", command_policy, "check, compile or question a policy" }, */
+
+	/* { "events", command_events, "show what the log has recorded" }, */
+	/* { "log", command_log, "verify the log" }, */
+
+	/* { "workspace", command_workspace, "review changes that were not written back" }, */
+
+	{},
+};
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	if (argc == 2 && !strcmp(argv[1], "--version")) {
+		puts("corpoclaw " CORPOCLAW_VERSION);
+		return EXIT_SUCCESS;
+	}
+	status = cli_dispatch("corpoclaw", commands, argc, argv);
+	if ((fflush(stdout) || ferror(stdout)) && status == EXIT_SUCCESS)
+		return cli_fail(EXIT_BAD_INPUT, "cannot write to standard output");
+	return status;
+}

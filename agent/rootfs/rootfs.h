@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The file tree that a sandbox sees, put together in the caller's private mount namespace. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/identity.h"
+#include "plugins/plugin.h"
+
+/* Paths are absolute, as the sandbox sees them. Lists end with NULL. */
+struct rootfs_options {
+	const char *directory;  /* empty, on a tmpfs that sandbox ids may search */
+	const char *image_root; /* NULL: the host's system folders */
+	const char *scratch;    /* where the writable home and temporary folders are made */
+	const char *state_dir;  /* never shown, whatever folder it lies in */
+	const struct identity
+		*user; /* the same ids inside; paths from the policy are opened as it */
+	const char *user_name;
+	const char *home;
+	uid_t host_id;
+	const char *hostname;
+	const char *nameserver;
+
+	const char *workspace;
+	const char *workspace_source;
+	const char *const *toolchains;
+	const char *const *read_only;
+	const char *const *denied; /* files, folders and programs to mask */
+	/*
+	 * The caller watches the masks and fails each open itself. Permissions then let opens get
+	 * that far, and a masked folder has empty stand-ins for the entries of the real one.
+	 */
+	bool masks_watched;
+};
+
+/* A mask, a stand-in inside one, or the real object behind one. */
+struct rootfs_object {
+	size_t denied_index; /* into options.denied */
+	char *path;          /* as the sandbox would name it */
+	char *source;        /* as the caller can open it */
+	bool is_mask;
+};
+
+struct rootfs {
+	char *root;
+	struct corpoclaw_mount **mounts; /* for the plugin; NULL-terminated */
+	size_t mount_count;
+	char **masked_paths; /* likewise */
+	size_t masked_count;
+	struct rootfs_object *objects;
+	size_t object_count;
+};
+
+int rootfs_build(const struct rootfs_options *options, struct rootfs *out, struct error *err);
+/* Frees the description. The mounts go with the namespace. */
+void rootfs_free(struct rootfs *rootfs);

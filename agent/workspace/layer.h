@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The size-limited filesystem that takes all of a sandbox's writes: workspace changes, home and
+ * /tmp. It is mounted in the caller's private mount namespace and goes away with it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define LAYER_DEFAULT_BYTES (UINT64_C(16) << 30)
+
+struct layer;
+
+/* Needs no policy but the size, so it can be made ahead. Its files go in `sandbox_dir`. */
+int layer_create(const char *state_dir, const char *sandbox_dir, const char *mount_point,
+                 uint64_t bytes, struct layer **out, struct error *err);
+uint64_t layer_size(const struct layer *layer);
+/* An empty folder on the layer, root's, mode 0755, for what is not the workspace. */
+const char *layer_scratch(const struct layer *layer);
+/* Unmounts it and removes its files. */
+void layer_destroy(struct layer *layer);

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "base/identity.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <sys/fsuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The C library's setgroups() would change every thread. */
+static int set_thread_groups(const gid_t *groups, size_t count)
+{
+	return syscall(SYS_setgroups, count, groups) < 0 ? -errno : 0;
+}
+
+int identity_enter(const struct identity *user)
+{
+	int r;
+
+	if (geteuid() != 0)
+		return user->uid == geteuid() ? 0 : -EPERM;
+	r = set_thread_groups(user->groups, user->group_count);
+	if (r < 0)
+		return r;
+	setfsgid(user->gid);
+	setfsuid(user->uid);
+	/* These two report no errors; an invalid id reads the current one back. */
+	if ((gid_t)setfsgid(-1) != user->gid || (uid_t)setfsuid(-1) != user->uid) {
+		identity_leave();
+		return -EPERM;
+	}
+	return 0;
+}
+
+void identity_leave(void)
+{
+	int saved = errno;
+
+	setfsuid(geteuid());
+	setfsgid(getegid());
+	set_thread_groups(NULL, 0);
+	errno = saved;
+}
+
+int identity_become(const struct identity *user)
+{
+	if (setgroups(user->group_count, user->groups) < 0 ||
+	    setresgid(user->gid, user->gid, user->gid) < 0 ||
+	    setresuid(user->uid, user->uid, user->uid) < 0)
+		return -errno;
+	return 0;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turning bytes of any origin into text that is safe to show. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/buffer.h"
+
+/*
+ * Appends valid UTF-8 with nothing that steers a terminal or reorders a line: control characters,
+ * direction marks and invalid bytes become \xNN, and a backslash is doubled, so nothing is lost.
+ */
+void text_escape(struct buffer *out, const void *bytes, size_t size);
+/* The same for a string. The caller frees the result. */
+char *text_escaped(const char *text);
+/* For prose of ours with foreign parts in it: as text_escape(), but backslashes and newlines stay.
+ */
+void text_escape_message(struct buffer *out, const char *message);
+
+/* The candidate that `word` is most likely a misspelling of, or NULL. The list ends with NULL. */
+const char *text_nearest(const char *word, const char *const *candidates);
+
+void text_hex(char *out, const void *bytes, size_t size); /* out holds 2 * size + 1 */
+bool text_starts_with(const char *text, const char *prefix);
+/* What follows `folder` in `path`, "" for the folder itself, NULL when the path lies elsewhere. */
+const char *text_path_below(const char *path, const char *folder);

@@ -1,0 +1,5 @@
+file(GLOB profiles CONFIGURE_DEPENDS profiles/*.yaml)
+foreach(profile ${profiles})
+  configure_file(${profile} ${CORPOCLAW_SHARE_DIR}/profiles/ COPYONLY)
+endforeach()
+install(FILES ${profiles} DESTINATION share/corpoclaw/profiles)

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The interface between CorpoClaw and a sandbox runtime. A plugin is a shared object, NAME.so, that
+ * exports one `struct corpoclaw_plugin` under the name `corpoclaw_plugin`.
+ *
+ * Within one ABI version, structs only grow at their end; each carries its size, and a reader
+ * treats what lies past it as zero. Functions return 0 or a negative errno.
+ *
+ * A plugin is called in the sandbox's supervisor: root, one thread, its own mount namespace, one
+ * sandbox in its life. The supervisor owns the network, the cgroup, the mounts and the kill.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CORPOCLAW_PLUGIN_ABI 1
+#define CORPOCLAW_MESSAGE_SIZE 2048
+
+/* Where a failing call explains itself, with the fix if there is one. */
+struct corpoclaw_message {
+	char text[CORPOCLAW_MESSAGE_SIZE];
+};
+
+/* A host path to bind into the sandbox. Its mount point exists already. */
+struct corpoclaw_mount {
+	size_t size;
+	const char *source;
+	const char *target;
+	bool writable;
+};
+
+/* Everything in it stays valid until destroy(). Lists of pointers end with NULL. */
+struct corpoclaw_spec {
+	size_t size;
+	const char *id;
+	const char *lib_dir;     /* holds the in-sandbox `init` */
+	const char *private_dir; /* empty, for the plugin's own files; gone with the supervisor */
+
+	const char *root; /* shown read-only; has /proc, /dev and /sys to mount on */
+	const struct corpoclaw_mount *const *mounts; /* in order */
+	const char *const *denied_paths; /* masked already; deny them again if you can */
+
+	const char *const *argv;
+	const char *const *environment;
+	const char *directory;
+	uint32_t uid; /* of the command, inside */
+	uint32_t gid;
+	/*
+	 * Outside, the command is host_id and the sandbox's root is host_id + 1, both as user and
+	 * as group. No other id is mapped, and if the command is root the second is not needed.
+	 */
+	uint32_t host_id;
+
+	int netns_fd; /* wired and filtered; its link is eth0 */
+	/*
+	 * The sandbox's cgroup v2 folder. It has two children: `runtime`, where spawn() puts a
+	 * process, and `workload`, where the host's file and kernel rules apply.
+	 */
+	const char *cgroup_dir;
+	uint64_t pids_limit;   /* 0 for none. The cgroup has these two limits already, raised by */
+	uint64_t memory_limit; /* the plugin's overheads. */
+	uint64_t socket_families; /* bit N: address family N may be used */
+	bool kill_on_module_call; /* else it only fails */
+
+	/* Pipes, owned by host_id. The caller closes its copies after start(). */
+	int stdio[3];
+	/*
+	 * With `terminal` the command gets one; stdio[0] then carries keys to it and stdio[1] its
+	 * screen. Standard error goes to it too if stdio[2] is -1.
+	 */
+	bool terminal;
+	uint16_t rows;
+	uint16_t columns;
+
+	void *context;
+	/* fork(), into the sandbox's cgroup and under its limits. Returns the pid, 0 or -errno. */
+	int (*spawn)(void *context);
+	/* Says during start() what holds a rule. `limitation` is NULL when it holds in full. */
+	void (*report_mechanism)(void *context, const char *rule, const char *mechanism,
+	                         const char *limitation);
+	/*
+	 * Called once by start(), after the last report_mechanism() and before the command's first
+	 * instruction. If it fails, so does start().
+	 */
+	int (*commit)(void *context);
+};
+
+enum {
+	/* The command's own system calls reach the host's kernel, from the `workload` cgroup. */
+	CORPOCLAW_SHARES_HOST_KERNEL = 1 << 0,
+};
+
+struct corpoclaw_sandbox; /* the plugin's own */
+
+struct corpoclaw_plugin {
+	uint32_t abi;
+	size_t size;
+	const char *name;
+	const char *tier;
+	uint32_t flags;
+	uint64_t pids_overhead; /* what the runtime needs on top of the command's limits */
+	uint64_t memory_overhead;
+
+	/* A quick look at whether the runtime is installed. On success `message` says which one. */
+	int (*probe)(struct corpoclaw_message *message);
+	/* Launches the runtime without waiting for the command. */
+	int (*start)(const struct corpoclaw_spec *spec, struct corpoclaw_sandbox **out,
+	             struct corpoclaw_message *message);
+	/* Readable when wait() has something to do. */
+	int (*poll_fd)(struct corpoclaw_sandbox *sandbox);
+	/*
+	 * Never blocks. Gives the command's status as a shell would, once it has ended and its
+	 * output is in the pipes; -EAGAIN until then. Any other error means that the runtime
+	 * failed.
+	 */
+	int (*wait)(struct corpoclaw_sandbox *sandbox, int *status,
+	            struct corpoclaw_message *message);
+	/* These two never block, and may be called at any time after start(). */
+	int (*signal)(struct corpoclaw_sandbox *sandbox, int number);
+	int (*resize)(struct corpoclaw_sandbox *sandbox, uint16_t rows, uint16_t columns);
+	/* Called once the cgroup is empty. Reaps what spawn() made and frees the sandbox. */
+	void (*destroy)(struct corpoclaw_sandbox *sandbox);
+};
+
+extern __attribute__((visibility("default"))) const struct corpoclaw_plugin corpoclaw_plugin;

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The reference evaluator: what a policy means, worked out from its rules and not from its maps. */
+#pragma once
+
+#include "policy-compiler/policy.h"
+
+enum name_status {
+	NAME_UNLISTED,
+	NAME_ALLOWED,
+	NAME_IGNORED,
+};
+
+/* Names are lower case, without a trailing dot. Costs O(log rules). */
+enum name_status policy_name_status(const struct policy *policy, const char *name);
+/* Whether some rule for `name` could ever pass a flow to `address`, once it has resolved to it. */
+bool policy_name_may_use(const struct policy *policy, const char *name,
+                         const struct address *address);
+
+struct flow_query {
+	const struct address *address; /* NULL: some public address that `resolved_from` gave */
+	const char *resolved_from;     /* the name whose lookup gave the address, or NULL */
+	const char *server_name;       /* of the ClientHello; NULL when the flow is not TLS */
+	uint16_t port;
+	bool udp;
+};
+
+struct flow_verdict {
+	enum action action;
+	const struct egress_rule *rule; /* the one that allows it, or NULL */
+};
+
+struct flow_verdict policy_evaluate_flow(const struct policy *policy,
+                                         const struct flow_query *query);
+
+/*
+ * Appends the `egress.allow` entry that would allow the flow, such as "- name: a.example", and
+ * returns true. Returns false when no rule can.
+ */
+bool policy_suggest_rule(const struct flow_query *query, struct buffer *out);

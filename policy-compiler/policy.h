@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A policy with `extends` merged and everything in one canonical spelling and order. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "schemas/policy_maps.h"
+
+/* Where something was written. `file` is NULL for a default. No part of the digest. */
+struct policy_place {
+	const char *file;
+	unsigned int line;
+	unsigned int column;
+};
+
+enum policy_trust {
+	TRUST_UNSET,
+	TRUST_INTERNAL,
+	TRUST_AGENT,
+	TRUST_UNTRUSTED,
+};
+
+enum policy_requirement {
+	REQUIRE_BPF_LSM = 1 << 0,
+	REQUIRE_LANDLOCK = 1 << 1,
+};
+
+struct port_range {
+	uint16_t first;
+	uint16_t last;
+};
+
+struct policy_broker;
+
+struct egress_rule {
+	const char *name; /* NULL in an address rule */
+	bool has_cidr;
+	struct address network;
+	uint8_t prefix_bits; /* of the 128-bit form */
+	bool udp;
+	bool tls;
+	const struct port_range *ports;
+	size_t port_count;
+	const struct policy_broker *broker; /* or NULL */
+	struct policy_place place;
+};
+
+struct path_rule {
+	const char *path; /* absolute, "~" or "~/...", or relative to the workspace; normalised */
+	bool has_action;  /* the rule has its own on_violation */
+	enum action action;
+	struct policy_place place;
+};
+
+struct path_rules {
+	const struct path_rule *rules;
+	size_t count;
+};
+
+struct policy_variable {
+	const char *name;
+	const char *value; /* NULL: passed on from the caller */
+};
+
+struct policy_limits { /* 0 where the policy sets none */
+	uint64_t millicpus;
+	uint64_t memory_bytes;
+	uint64_t pids;
+	uint64_t disk_bytes;
+	uint64_t time_ms;
+	struct policy_place time_place;
+};
+
+struct policy {
+	const char *name; /* "" when it has none */
+	uint8_t digest[POLICY_DIGEST_SIZE];
+	char digest_text[sizeof("sha256:") + 2 * POLICY_DIGEST_SIZE];
+	enum policy_trust trust;
+	unsigned int requirements;
+
+	const struct egress_rule *egress;
+	size_t egress_count;
+	struct policy_settings settings;
+
+	struct path_rules denied_files;
+	struct path_rules read_only_files;
+	struct path_rules toolchains; /* files.toolchains: host folders shown read-only */
+	enum action files_action;
+	struct path_rules denied_programs;
+	enum action exec_action;
+	enum action modules_action; /* ACTION_KILL or ACTION_DENY */
+
+	bool live_workspace; /* workspace.mode: staged | live */
+	struct policy_limits limits;
+	const struct policy_variable *environment; /* env.pass and env.set */
+	size_t environment_count;
+
+	struct policy_storage *storage; /* owns all of the above */
+};
+
+/* The compiler opens nothing itself. */
+struct policy_loader {
+	/* Appends the file's contents, or returns -errno. Paths are lexically normalised. */
+	int (*read)(void *context, const char *path, struct buffer *out);
+	void *context;
+	const char *profile_dir; /* profile NAME is read as PROFILE_DIR/NAME.yaml */
+};
+
+#define POLICY_FILE_MAX (32u << 20)
+
+/*
+ * Compiles the file at `path` as if it also extended `profiles`, a NULL-terminated list. Either
+ * may be NULL. Errors read "FILE:LINE:COLUMN: what is wrong".
+ */
+int policy_compile(const struct policy_loader *loader, const char *path,
+                   const char *const *profiles, struct policy **out, struct error *err);
+void policy_free(struct policy *policy);
+DEFINE_CLEANUP(struct policy *, policy_free)
+
+/* The rule as one line of YAML with its place: "{name: a.example, ports: [443]} (p.yaml:4)". */
+void policy_describe_egress_rule(const struct egress_rule *rule, struct buffer *out);
+/* "files.deny: ~/.ssh (p.yaml:9)", where `key` is "files.deny". */
+void policy_describe_path_rule(const char *key, const struct path_rule *rule, struct buffer *out);
+
+/* The caller frees the absolute path. */
+char *policy_expand_path(const char *path, const char *home, const char *workspace);
+/* What opening a file that `rule` denies leads to. */
+enum action policy_file_action(const struct policy *policy, const struct path_rule *rule,
+                               bool inside_workspace);

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: Apache-2.0 OR BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The maps that a policy compiles into. One digest always gives the same bytes, so sandboxes with
+ * one digest share them.
+ *
+ * A new flow to (protocol, address, port) is looked up like this:
+ *
+ *  1. ADDRESS_NEVER matches nothing.
+ *  2. In SCOPE_OPEN. A match passes the flow with any payload.
+ *  3. For TCP, in SCOPE_ANY_NAME. A match lets the handshake through; the ClientHello's name then
+ *     gives a scope through the names map, and the flow must match in that scope too.
+ *
+ * Within a scope, port blocks are tried from the narrowest to the widest. For each, the policy's
+ * trie is tried before the sandbox's grants, and a trie gives its longest prefix. An
+ * ADDRESS_GUARDED address, or one of the host's own, only counts as matched by a value with
+ * TARGET_EXACT.
+ */
+#pragma once
+
+#include "schemas/address.h"
+
+#define POLICY_MAPS_VERSION 1
+#define POLICY_DIGEST_SIZE 32
+#define NAME_SIZE 256
+
+enum scope {
+	SCOPE_OPEN,       /* address rules, and name rules with `tls: false` */
+	SCOPE_ANY_NAME,   /* what any TLS name rule covers */
+	SCOPE_FIRST_NAME, /* and one for each name from here on */
+};
+
+/* Key of the names hash; the value is the name's scope, a __u32. Lower case, zero-padded. */
+struct name_key {
+	char name[NAME_SIZE];
+};
+
+/*
+ * Key of the targets trie and of a sandbox's grants trie, which holds the addresses that its
+ * resolver handed out. A trie matches a prefix in one dimension only, so a port range is cut into
+ * aligned blocks of 2^block_bits ports, and everything before the address is matched exactly.
+ */
+struct target_key {
+	__u32 prefix_bits; /* TARGET_FIXED_BITS + the prefix of the 128-bit address */
+	__u32 scope;
+	__u16 first_port; /* of the block */
+	__u8 block_bits;  /* 0 to 16 */
+	__u8 kind;        /* TARGET_UDP | TARGET_IPV4; so ::/0 covers no mapped IPv4 address */
+	struct address address;
+};
+
+#define TARGET_FIXED_BITS 64
+#define TARGET_UDP 0x1
+#define TARGET_IPV4 0x2
+
+struct target {
+	__u32 rule; /* index into the policy's egress rules */
+	__u32 flags;
+};
+
+#define TARGET_EXACT 0x1 /* an address rule, with no name, for this single address */
+
+enum action {
+	ACTION_ALLOW,
+	ACTION_AUDIT, /* passes, and is logged as a violation */
+	ACTION_DENY,
+	ACTION_KILL,
+};
+
+struct policy_settings {
+	__u32 block_sizes;     /* bit N: some rule has a port block with block_bits N */
+	__u32 egress_action;   /* enum action, for a flow that matches nothing */
+	__u64 socket_families; /* bit N: address family N may be used */
+};
