@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The closed world in which tests, the demo and the benchmark run. See docs/testing.md."""
+
+import os
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("CORPOCLAW_BUILD_DIR", SOURCE / "build")).resolve()
+# Debian's programs alone: sandboxes see no others, and a version manager's shims are slow.
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"

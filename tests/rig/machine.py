@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A place to run commands: this machine or a guest. The rest of the rig works on either."""
+
+import os
+import subprocess
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from rig import BUILD, SOURCE, SYSTEM_PATH
+
+T = TypeVar("T")
+Word = str | int | Path
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int  # as a shell gives it: 128 + N after signal N
+    stdout: str
+    stderr: str
+
+    def check(self) -> "Result":
+        if self.status != 0:
+            raise AssertionError(f"status {self.status}\n{self.stdout}{self.stderr}")
+        return self
+
+
+class Machine(ABC):
+    corpoclaw: Path
+    python_path: Path  # holds the `rig` package
+    scratch: Path  # on a real filesystem, and searchable by every user
+    patience: float  # seconds after which a command counts as hung
+
+    @abstractmethod
+    def execute(
+        self, argv: list[str], cwd: str, env: dict[str, str], stdin: bytes, timeout: float
+    ) -> tuple[int, bytes, bytes]:
+        """Returns the status as subprocess gives it, and both outputs."""
+
+    def run(
+        self,
+        *argv: Word,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | bytes = b"",
+        timeout: float | None = None,
+    ) -> Result:
+        status, out, err = self.execute(
+            [str(word) for word in argv],
+            str(cwd or self.scratch),
+            self.environment(env),
+            stdin.encode() if isinstance(stdin, str) else stdin,
+            timeout or self.patience,
+        )
+        return Result(
+            status if status >= 0 else 128 - status,
+            out.decode(errors="backslashreplace"),
+            err.decode(errors="backslashreplace"),
+        )
+
+    def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+        path = f"{self.corpoclaw.parent}:{SYSTEM_PATH}"
+        return {"PATH": path, "HOME": "/root", "LANG": "C.UTF-8", **(extra or {})}
+
+    def sh(self, script: str, cwd: Path | None = None) -> str:
+        """The output of a shell script that must succeed."""
+        return self.run("sh", "-ec", script, cwd=cwd).check().stdout
+
+    def read(self, path: Path) -> str:
+        return self.run("cat", path).check().stdout
+
+    def write(self, path: Path, content: str | bytes) -> None:
+        script = 'mkdir -p "$1" && cat >"$2"'
+        self.run("sh", "-c", script, "sh", path.parent, path, stdin=content).check()
+
+    def make_folder(self) -> Path:
+        """A new, empty folder with a path short enough for a unix socket."""
+        return Path(self.sh(f'd=$(mktemp -d {self.scratch}/XXXXXX); chmod 755 "$d"; printf "$d"'))
+
+
+class LocalMachine(Machine):
+    corpoclaw = BUILD / "bin/corpoclaw"
+    python_path = SOURCE / "tests"
+    patience = 90
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+
+    def execute(
+        self, argv: list[str], cwd: str, env: dict[str, str], stdin: bytes, timeout: float
+    ) -> tuple[int, bytes, bytes]:
+        done = subprocess.run(
+            argv, cwd=cwd, env=env, input=stdin, timeout=timeout, capture_output=True
+        )
+        return done.returncode, done.stdout, done.stderr
+
+    def make_folder(self) -> Path:
+        folder = tempfile.mkdtemp(prefix="", dir=self.scratch)
+        os.chmod(folder, 0o755)
+        return Path(folder)
+
+
+def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 30) -> T:
+    """Polls until `condition` gives something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for {what}")
+        time.sleep(0.02)
+    return value
