@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The EVP interface loads providers on first use, which would add to every sandbox's start. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include "agent/audit/frame.h"
+
+#include <endian.h>
+#include <openssl/sha.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/reader.h"
+
+#define READ_SIZE (64U << 10)
+/* No hash ends in this many zeros, so no changed byte can pass for unwritten blocks. */
+#define UNWRITTEN_ZEROS_MIN 16
+
+static void hash_payload(uint8_t kind, const uint8_t *payload, size_t size, uint8_t *hash)
+{
+	SHA256_CTX context;
+
+	SHA256_Init(&context);
+	SHA256_Update(&context, &kind, 1);
+	SHA256_Update(&context, payload, size);
+	SHA256_Final(hash, &context);
+}
+
+uint8_t *frame_reserve(struct buffer *out, size_t size)
+{
+	const uint32_t prefix[] = { htobe32(size), ~htobe32(size) };
+	uint8_t *start = buffer_extend(out, size + FRAME_OVERHEAD);
+
+	memcpy(start, prefix, sizeof(prefix));
+	return start + FRAME_PREFIX_SIZE;
+}
+
+const uint8_t *frame_seal(uint8_t *payload, size_t size, enum frame_kind kind)
+{
+	hash_payload(kind, payload, size, payload + size);
+	return payload + size;
+}
+
+int frames_write(int fd, struct buffer *pending, uint64_t *offset)
+{
+	while (pending->size) {
+		ssize_t written = TEMP_FAILURE_RETRY(
+			pwrite(fd, pending->data, pending->size, (off_t)*offset));
+
+		if (written < 0)
+			return -errno;
+		*offset += written;
+		buffer_drop_front(pending, written);
+	}
+	return 0;
+}
+
+/* Whether `size` bytes could be brought into the window. */
+static int fill(struct frame_reader *reader, size_t size)
+{
+	struct buffer *window = &reader->window;
+
+	while (window->size - reader->consumed < size) {
+		size_t have;
+		ssize_t got;
+
+		buffer_drop_front(window, reader->consumed);
+		reader->consumed = 0;
+		have = window->size;
+		got = TEMP_FAILURE_RETRY(pread(reader->fd, buffer_extend(window, READ_SIZE),
+		                               READ_SIZE, (off_t)(reader->offset + have)));
+		buffer_truncate(window, have + MAX(got, 0));
+		if (got <= 0)
+			return got ? -errno : 0;
+	}
+	return 1;
+}
+
+/* As frame_reader_next(). `extent` is how many bytes the answer rests on. */
+static int parse(struct frame_reader *reader, enum frame_kind kind, struct frame *out,
+                 size_t *extent)
+{
+	uint8_t hash[HASH_SIZE];
+	struct reader prefix;
+	uint32_t size;
+	int r;
+
+	*extent = FRAME_PREFIX_SIZE;
+	r = fill(reader, *extent);
+	if (r <= 0)
+		return r;
+	prefix = reader_of(reader->window.data + reader->consumed, FRAME_PREFIX_SIZE);
+	size = reader_number(&prefix, 4);
+	if (reader_number(&prefix, 4) != (uint32_t)~size || size > FRAME_PAYLOAD_MAX)
+		return -EBADMSG;
+
+	*extent = size + FRAME_OVERHEAD;
+	r = fill(reader, *extent);
+	if (r <= 0)
+		return r;
+	out->payload = (uint8_t *)reader->window.data + reader->consumed + FRAME_PREFIX_SIZE;
+	out->size = size;
+	out->hash = out->payload + size;
+	hash_payload(kind, out->payload, size, hash);
+	return memcmp(hash, out->hash, HASH_SIZE) ? -EBADMSG : 1;
+}
+
+/*
+ * After a power cut a file's size can be ahead of its data, which then reads as zeros. Returns 0
+ * if such a run starts before `frame_end`.
+ */
+static int check_unwritten(struct frame_reader *reader, uint64_t frame_end)
+{
+	struct stat status;
+	uint8_t block[4096];
+	off_t at;
+
+	if (fstat(reader->fd, &status) < 0)
+		return -errno;
+	at = MIN((off_t)frame_end - 1, status.st_size - UNWRITTEN_ZEROS_MIN);
+	if (at < (off_t)reader->offset)
+		return -EBADMSG;
+	while (at < status.st_size) {
+		ssize_t got = TEMP_FAILURE_RETRY(pread(reader->fd, block, sizeof(block), at));
+
+		if (got < 0)
+			return -errno;
+		if (!got)
+			break;
+		if (block[0] || memcmp(block, block + 1, got - 1) != 0)
+			return -EBADMSG;
+		at += got;
+	}
+	reader->unfinished = status.st_size - reader->offset;
+	return 0;
+}
+
+int frame_reader_next(struct frame_reader *reader, enum frame_kind kind, struct frame *out)
+{
+	size_t extent;
+	int r = parse(reader, kind, out, &extent);
+
+	if (r == -EBADMSG && check_unwritten(reader, reader->offset + extent) == 0) {
+		frame_reader_free(reader);
+		return 0;
+	}
+	if (r == -EBADMSG) {
+		/* The window may hold part of a torn tail that a writer has since replaced. */
+		frame_reader_free(reader);
+		r = parse(reader, kind, out, &extent);
+	}
+	if (r <= 0) {
+		reader->unfinished = reader->window.size - reader->consumed;
+		frame_reader_free(reader);
+		return r;
+	}
+	reader->consumed += extent;
+	reader->offset += extent;
+	return 1;
+}
+
+void frame_reader_seek(struct frame_reader *reader, uint64_t offset)
+{
+	frame_reader_free(reader);
+	reader->offset = offset;
+}
+
+void frame_reader_free(struct frame_reader *reader)
+{
+	buffer_free(&reader->window);
+	reader->consumed = 0;
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The unit of segments and spools: a big-endian 32-bit size, its complement, the payload, and
+ * SHA-256(kind, payload). The complement tells a changed size from a frame that was cut short.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+#define HASH_SIZE 32
+#define FRAME_PREFIX_SIZE 8
+#define FRAME_OVERHEAD (FRAME_PREFIX_SIZE + HASH_SIZE)
+#define FRAME_PAYLOAD_MAX (256U << 20)
+
+/* RFC 6962 gives 0 to leaves and 1 to inner nodes. */
+enum frame_kind {
+	FRAME_RECORD = 0,
+	FRAME_SEGMENT_HEADER = 2,
+	FRAME_SPOOL = 3,
+};
+
+struct frame {
+	const uint8_t *payload;
+	size_t size;
+	const uint8_t *hash;
+};
+
+/* Adds a frame to `out`. The caller fills in the payload that this returns, then seals it. */
+uint8_t *frame_reserve(struct buffer *out, size_t size);
+/* Returns the hash, which lies in the buffer. */
+const uint8_t *frame_seal(uint8_t *payload, size_t size, enum frame_kind kind);
+
+/* Writes `pending` at *offset. What was written leaves the buffer, even after a failure. */
+int frames_write(int fd, struct buffer *pending, uint64_t *offset);
+
+/* Reads a file that may be growing. Set `fd`, which is borrowed, and `offset`; zero the rest. */
+struct frame_reader {
+	int fd;
+	uint64_t offset;     /* of the next frame */
+	uint64_t unfinished; /* after a 0 from frame_reader_next(): the bytes from `offset` on */
+	struct buffer window;
+	size_t consumed;
+};
+
+/*
+ * 1 with a frame that lasts until the next call, 0 when no whole frame follows yet, -EBADMSG for
+ * one that no interrupted write can explain.
+ */
+int frame_reader_next(struct frame_reader *reader, enum frame_kind kind, struct frame *out);
+/* Also frees the reader's memory. */
+void frame_reader_seek(struct frame_reader *reader, uint64_t offset);
+void frame_reader_free(struct frame_reader *reader);

@@ -1,0 +1,225 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/audit/log.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "agent/audit/log_reader.h"
+#include "agent/audit/log_search.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+/* log_open() checks the newest segment, so this bounds the agent's start time. */
+#define SEGMENT_SIZE (8U << 20)
+#define PENDING_MAX (1U << 20)
+
+struct log {
+	int dir, lock, fd;
+	struct chain chain;
+	struct buffer pending;
+	struct log_position written, committed;
+	uint64_t segment_size;
+	uint64_t segment_used; /* pending records included; 0 until it has one */
+	int sync_error;
+};
+
+static void log_free(struct log *log)
+{
+	closep(&log->fd);
+	closep(&log->lock);
+	closep(&log->dir);
+	chain_free(&log->chain);
+	buffer_free(&log->pending);
+	free(log);
+}
+
+DEFINE_CLEANUP(struct log *, log_free)
+
+/* A POSIX lock, since the agent's children outlive it and must not inherit this. */
+static int open_folder(struct log *log, const char *state_dir, struct error *err)
+{
+	_cleanup_close_ int state = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (state < 0)
+		return error_errno(err, errno, "cannot open %s", state_dir);
+	log->lock = openat(state, LOG_LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (log->lock < 0)
+		return error_errno(err, errno, "cannot open %s/" LOG_LOCK_FILE, state_dir);
+	if (fcntl(log->lock, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
+		return error_set(err, EBUSY, "another process is writing the log in %s", state_dir);
+	if (mkdirat(state, LOG_FOLDER, 0700) == 0 ? fsync(state) < 0 : errno != EEXIST)
+		return error_errno(err, errno, "cannot create %s/" LOG_FOLDER, state_dir);
+	log->dir = openat(state, LOG_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (log->dir < 0)
+		return error_errno(err, errno, "cannot open %s/" LOG_FOLDER, state_dir);
+	return 0;
+}
+
+static int write_from(struct log *log, struct log_position position, struct error *err)
+{
+	struct segment_name name = segment_name(position.segment);
+	int fd = openat(log->dir, name.text, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_errno(err, errno, "cannot open the log's segment %s", name.text);
+	closep(&log->fd);
+	log->fd = fd;
+	log->written = position;
+	return 0;
+}
+
+static int start_segment(struct log *log, struct error *err)
+{
+	struct log_position start = { .segment = log->chain.head.sequence + 1 };
+	int r = segment_create(log->dir, &log->chain, &start.offset);
+
+	if (r < 0)
+		return error_errno(err, r, "cannot start a segment of the log");
+	r = write_from(log, start, err);
+	if (r < 0)
+		return r;
+	log->committed = start;
+	log->segment_used = 0;
+	return 0;
+}
+
+static int repair_tail(struct log *log, uint64_t torn, struct error *err)
+{
+	Corpoclaw__AgentNote note = CORPOCLAW__AGENT_NOTE__INIT;
+	Corpoclaw__Event event = CORPOCLAW__EVENT__INIT;
+	_cleanup_free_ char *detail =
+		xasprintf("cut off %" PRIu64 " bytes of an unfinished record after record %" PRIu64,
+	                  torn, log->chain.head.sequence);
+
+	if (ftruncate(log->fd, (off_t)log->written.offset) < 0 || fsync(log->fd) < 0)
+		return error_errno(err, errno, "cannot cut off the log's torn tail");
+	note.action = "repair";
+	note.detail = detail;
+	event.time_ns = clock_ns(CLOCK_REALTIME);
+	event.type_case = CORPOCLAW__EVENT__TYPE_AGENT;
+	event.agent = &note;
+	return log_append(log, &event, err);
+}
+
+static int refuse_damaged(const char *state_dir, struct error *err)
+{
+	struct error cause = err ? *err : (struct error){};
+
+	return error_set(err, EBADMSG,
+	                 "the log is damaged and is left as it is: %s. Move %s/" LOG_FOLDER
+	                 " elsewhere, as evidence, and a new log begins",
+	                 cause.message, state_dir);
+}
+
+static int resume(struct log *log, const char *state_dir, struct error *err)
+{
+	_cleanup_(log_reader_closep) struct log_reader *reader = NULL;
+	const Corpoclaw__Record *record;
+	int r = log_reader_open(state_dir, LOG_FROM_NEWEST_SEGMENT, &reader, err);
+
+	if (r < 0)
+		return r;
+	if (!reader->segments.count)
+		return start_segment(log, err);
+	while ((r = log_reader_next(reader, &record, err)) > 0)
+		log->segment_used = reader->frames.offset;
+	if (r < 0)
+		return r == -EBADMSG ? refuse_damaged(state_dir, err) : r;
+
+	log->chain = reader->chain;
+	reader->chain = (struct chain){};
+	r = write_from(log, (struct log_position){ reader->segment, reader->frames.offset }, err);
+	if (!r && reader->frames.unfinished)
+		r = repair_tail(log, reader->frames.unfinished, err);
+	/* The last writer may have died between its write and its sync. */
+	return r ?: log_commit(log, err);
+}
+
+int log_open(const char *state_dir, struct log **out, struct error *err)
+{
+	_cleanup_(log_freep) struct log *log = xcalloc(1, sizeof(*log));
+	int r;
+
+	log->dir = log->lock = log->fd = -1;
+	log->segment_size = SEGMENT_SIZE;
+	r = open_folder(log, state_dir, err) ?: resume(log, state_dir, err);
+	if (r < 0)
+		return r;
+	*out = TAKE_PTR(log);
+	return 0;
+}
+
+int log_append(struct log *log, const Corpoclaw__Event *event, struct error *err)
+{
+	size_t before;
+	int r = 0;
+
+	if (corpoclaw__event__get_packed_size(event) > LOG_EVENT_SIZE_MAX)
+		return error_set(err, E2BIG, "an event is larger than the log's limit of %u MiB",
+		                 LOG_EVENT_SIZE_MAX >> 20);
+	if (log->segment_used >= log->segment_size)
+		r = log_commit(log, err) ?: start_segment(log, err);
+	else if (log->pending.size >= PENDING_MAX)
+		r = log_flush(log, err);
+	if (r < 0)
+		return r;
+	before = log->pending.size;
+	chain_append(&log->chain, event, &log->pending);
+	log->segment_used += log->pending.size - before;
+	return 0;
+}
+
+int log_flush(struct log *log, struct error *err)
+{
+	int r = frames_write(log->fd, &log->pending, &log->written.offset);
+
+	return r < 0 ? error_errno(err, r, "cannot write the log") : 0;
+}
+
+int log_commit(struct log *log, struct error *err)
+{
+	int r;
+
+	if (!log_needs_commit(log))
+		return 0;
+	r = log_flush(log, err);
+	if (r < 0)
+		return r;
+	/* A failed sync marks its pages clean, so a second one would report a false success. */
+	if (!log->sync_error && fdatasync(log->fd) < 0)
+		log->sync_error = errno;
+	if (log->sync_error)
+		return error_errno(err, log->sync_error, "cannot sync the log");
+	log->committed = log->written;
+	return 0;
+}
+
+bool log_needs_commit(const struct log *log)
+{
+	return log->pending.size || log->written.offset != log->committed.offset;
+}
+
+void log_close(struct log *log)
+{
+	if (!log)
+		return;
+	log_commit(log, NULL);
+	log_free(log);
+}
+
+void log_set_segment_size(struct log *log, uint64_t size)
+{
+	log->segment_size = MAX(size, 1);
+}
+
+struct log_position log_committed_position(const struct log *log)
+{
+	return log->committed;
+}
+
+int log_find_last_event(struct log *log, struct log_position from, const char *sandbox,
+                        uint64_t *sandbox_sequence, struct error *err)
+{
+	return log_flush(log, err) ?: log_search(log->dir, from, sandbox, sandbox_sequence, err);
+}
