@@ -10,7 +10,15 @@ enum name_status {
 	NAME_IGNORED,
 };
 
-/* Names are lower case, without a trailing dot. Costs O(log rules). */
+struct egress_rules {
+	const struct egress_rule *rules; /* NULL when there are none */
+	size_t count;
+};
+
+/* Names are lower case, without a trailing dot. Each costs O(log rules). */
+struct egress_rules policy_name_rules(const struct policy *policy, const char *name);
+/* Where egress.ignore lists the name, or NULL. */
+const struct policy_place *policy_name_ignored_at(const struct policy *policy, const char *name);
 enum name_status policy_name_status(const struct policy *policy, const char *name);
 /* Whether some rule for `name` could ever pass a flow to `address`, once it has resolved to it. */
 bool policy_name_may_use(const struct policy *policy, const char *name,

@@ -107,13 +107,16 @@ struct policy_loader {
 	int (*read)(void *context, const char *path, struct buffer *out);
 	void *context;
 	const char *profile_dir; /* profile NAME is read as PROFILE_DIR/NAME.yaml */
+	/* Optional, to improve an error: appends each profile's name with its NUL. */
+	void (*list_profiles)(const char *profile_dir, struct buffer *out);
 };
 
 #define POLICY_FILE_MAX (32u << 20)
 
 /*
  * Compiles the file at `path` as if it also extended `profiles`, a NULL-terminated list. Either
- * may be NULL. Errors read "FILE:LINE:COLUMN: what is wrong".
+ * may be NULL. Errors read "FILE:LINE:COLUMN: what is wrong", and come with -EINVAL unless
+ * `path` itself cannot be read.
  */
 int policy_compile(const struct policy_loader *loader, const char *path,
                    const char *const *profiles, struct policy **out, struct error *err);

@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* One order and one spelling for every list, so that the digest and the image depend on neither. */
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "policy-compiler/draft.h"
+#include "policy-compiler/evaluate.h"
+#include "policy-compiler/range.h"
+#include "policy-compiler/values.h"
+
+#define DEFAULT_SOCKET_FAMILIES (1 << AF_UNIX | 1 << AF_INET | 1 << AF_INET6 | 1 << AF_NETLINK)
+
+static void sort(void *array, size_t count, size_t size, int (*compare)(const void *, const void *))
+{
+	if (count > 1)
+		qsort(array, count, size, compare);
+}
+
+static int compare_places(const struct policy_place *a, const struct policy_place *b)
+{
+	return strcmp(a->file, b->file) ?: COMPARE(a->line, b->line);
+}
+
+/* All but the ports. Address rules come first, then each name's rules, brokered ones first. */
+static int compare_destinations(const struct egress_rule *a, const struct egress_rule *b)
+{
+	int order = strcmp(a->name ?: "", b->name ?: "");
+
+	order = order ?: policy_broker_compare(a->broker, b->broker);
+	order = order ?: COMPARE(a->has_cidr, b->has_cidr);
+	order = order ?: memcmp(a->network.bytes, b->network.bytes, sizeof(a->network.bytes));
+	order = order ?: COMPARE(a->prefix_bits, b->prefix_bits);
+	order = order ?: COMPARE(a->udp, b->udp);
+	return order ?: COMPARE(a->tls, b->tls);
+}
+
+static int compare_rules(const void *first, const void *second)
+{
+	const struct egress_rule *a = first, *b = second;
+
+	return compare_destinations(a, b) ?: compare_places(&a->place, &b->place);
+}
+
+static int compare_ports(const void *a, const void *b)
+{
+	return ((const struct port_range *)a)->first - ((const struct port_range *)b)->first;
+}
+
+/* Rules that differ only in their ports become one, whose ranges neither overlap nor touch. */
+static struct egress_rule join_rules(struct draft *draft, const struct egress_rule *rules,
+                                     size_t count)
+{
+	struct egress_rule joined = rules[0];
+	struct port_range *ports;
+	size_t total = 0, last = 0;
+
+	for (size_t i = 0; i < count; i++)
+		total += rules[i].port_count;
+	ports = arena_alloc(draft->kept, total * sizeof(*ports));
+	for (size_t i = 0, at = 0; i < count; at += rules[i++].port_count)
+		memcpy(ports + at, rules[i].ports, rules[i].port_count * sizeof(*ports));
+	sort(ports, total, sizeof(*ports), compare_ports);
+	for (size_t i = 1; i < total; i++) {
+		if (ports[i].first > ports[last].last + 1)
+			ports[++last] = ports[i];
+		else
+			ports[last].last = MAX(ports[last].last, ports[i].last);
+	}
+	/* Nothing listens on port 0, and with it the range is one block instead of sixteen. */
+	if (ports->first == 1 && ports->last == UINT16_MAX)
+		*ports = ALL_PORTS;
+	joined.ports = ports;
+	joined.port_count = last + 1;
+	return joined;
+}
+
+static void count_blocks(struct draft *draft, const struct egress_rule *rule, size_t *blocks)
+{
+	for (size_t i = 0; i < rule->port_count; i++) {
+		for (uint32_t port = rule->ports[i].first; port <= rule->ports[i].last; ++*blocks) {
+			unsigned int bits = port_block_bits(port, rule->ports[i].last);
+
+			draft->policy->settings.block_sizes |= 1u << bits;
+			port += 1u << bits;
+		}
+	}
+	if (*blocks > POLICY_PORT_BLOCKS_MAX)
+		draft_fail(draft, &rule->place,
+		           "too many rules and ports: the limit is %u port blocks, of which a port "
+		           "takes "
+		           "one and a range up to 30",
+		           POLICY_PORT_BLOCKS_MAX);
+}
+
+static void finish_egress(struct draft *draft)
+{
+	struct egress_rule *rules = draft->egress;
+	size_t count = 0, blocks = 0;
+
+	sort(rules, draft->egress_count, sizeof(*rules), compare_rules);
+	for (size_t start = 0, end = 0; start < draft->egress_count; start = end) {
+		const struct egress_rule *previous = count ? &rules[count - 1] : NULL;
+		struct egress_rule rule;
+
+		while (end < draft->egress_count &&
+		       !compare_destinations(&rules[start], &rules[end]))
+			end++;
+		rule = join_rules(draft, &rules[start], end - start);
+		count_blocks(draft, &rule, &blocks);
+		if (rule.broker && previous && previous->broker &&
+		    !strcmp(previous->name, rule.name) &&
+		    policy_broker_compare(previous->broker, rule.broker))
+			draft_fail(draft, &rule.place, "'%s' has another broker at %s:%u; keep one",
+			           rule.name, previous->place.file, previous->place.line);
+		rules[count++] = rule;
+	}
+	draft->policy->egress = arena_copy(draft->kept, rules, count * sizeof(*rules));
+	draft->policy->egress_count = count;
+}
+
+static int compare_ignored(const void *a, const void *b)
+{
+	return strcmp(((const struct ignored_name *)a)->name,
+	              ((const struct ignored_name *)b)->name);
+}
+
+static void finish_ignored(struct draft *draft)
+{
+	struct policy_storage *storage = draft->policy->storage;
+	struct ignored_name *names = draft->ignored;
+	size_t count = 0;
+
+	sort(names, draft->ignored_count, sizeof(*names), compare_ignored);
+	for (size_t i = 0; i < draft->ignored_count; i++) {
+		const struct egress_rule *rule =
+			policy_name_rules(draft->policy, names[i].name).rules;
+
+		if (rule)
+			draft_fail(
+				draft, &rule->place,
+				"'%s' is allowed here but ignored at %s:%u; remove one of the two",
+				rule->name, names[i].place.file, names[i].place.line);
+		if (!count || compare_ignored(&names[count - 1], &names[i]))
+			names[count++] = names[i];
+	}
+	storage->ignored = arena_copy(draft->kept, names, count * sizeof(*names));
+	storage->ignored_count = count;
+}
+
+/* A rule without an action of its own kills at least where one that says `deny` does. */
+static int leniency(const struct path_rule *rule)
+{
+	if (!rule->has_action)
+		return 1;
+	return rule->action == ACTION_KILL ? 0 : 2;
+}
+
+static int compare_paths(const void *first, const void *second)
+{
+	const struct path_rule *a = first, *b = second;
+	int order = strcmp(a->path, b->path) ?: leniency(a) - leniency(b);
+
+	return order ?: compare_places(&a->place, &b->place);
+}
+
+/* Of the rules for one path, the strictest stays. */
+static struct path_rules finish_paths(struct draft *draft, struct draft_paths *paths)
+{
+	struct path_rule *rules = paths->rules;
+	size_t count = 0;
+
+	sort(rules, paths->count, sizeof(*rules), compare_paths);
+	for (size_t i = 0; i < paths->count; i++) {
+		struct path_rule rule = rules[i];
+
+		if (count && !strcmp(rules[count - 1].path, rule.path))
+			continue;
+		/* An action that changes nothing is a default, spelled out. */
+		if (rule.action == ACTION_DENY && (policy_path_in_workspace(rule.path) ||
+		                                   draft->policy->files_action == ACTION_DENY))
+			rule = (struct path_rule){ .path = rule.path, .place = rule.place };
+		rules[count++] = rule;
+	}
+	return (struct path_rules){ arena_copy(draft->kept, rules, count * sizeof(*rules)), count };
+}
+
+static int compare_variables(const void *first, const void *second)
+{
+	const struct draft_variable *a = first, *b = second;
+
+	return strcmp(a->variable.name, b->variable.name) ?: COMPARE(a->order, b->order);
+}
+
+static void finish_environment(struct draft *draft)
+{
+	struct policy_variable *kept =
+		arena_alloc(draft->kept, draft->variable_count * sizeof(*kept));
+	size_t count = 0;
+
+	sort(draft->variables, draft->variable_count, sizeof(*draft->variables), compare_variables);
+	for (size_t i = 0; i < draft->variable_count; i++) {
+		const struct draft_variable *entry = &draft->variables[i];
+
+		if (!count || strcmp(kept[count - 1].name, entry->variable.name) != 0)
+			count++;
+		else if (entry->variable.value && entry->place.file == entry[-1].place.file)
+			draft_fail(draft, &entry->place, "'%s' is also given on line %u; keep one",
+			           entry->variable.name, entry[-1].place.line);
+		kept[count - 1] = entry->variable;
+	}
+	draft->policy->environment = kept;
+	draft->policy->environment_count = count;
+}
+
+void draft_finish(struct draft *draft)
+{
+	struct policy *policy = draft->policy;
+
+	finish_egress(draft);
+	finish_ignored(draft);
+	policy->denied_files = finish_paths(draft, &draft->denied_files);
+	policy->read_only_files = finish_paths(draft, &draft->read_only_files);
+	policy->toolchains = finish_paths(draft, &draft->toolchains);
+	policy->denied_programs = finish_paths(draft, &draft->denied_programs);
+	finish_environment(draft);
+	if (!draft->has_socket_families)
+		policy->settings.socket_families = DEFAULT_SOCKET_FAMILIES;
+}

@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Walks `extends`. Each file is read once, and applied after all that it extends. */
+#include <ctype.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "policy-compiler/node.h"
+#include "policy-compiler/values.h"
+
+#define POLICY_NAME_MAX 128
+
+struct compiler {
+	struct draft *draft;
+	const struct policy_loader *loader;
+	const char *seen[POLICY_FILES_MAX];
+	size_t seen_count;
+	const char *open[POLICY_EXTENDS_DEPTH_MAX + 1]; /* the chain that leads to this file */
+	size_t depth;
+	size_t bytes;
+};
+
+static void extend(struct compiler *compiler, const struct node *entry);
+
+static void read_version(struct draft *draft, const struct node *root)
+{
+	for (size_t i = 0; root->kind == NODE_MAPPING && i < root->count; i++) {
+		const struct node *value = root->pairs[i].value;
+		const char *version;
+
+		if (strcmp(root->pairs[i].key->text, "version") != 0)
+			continue;
+		version = node_text(draft, value, "'version'");
+		if (strcmp(version, "1") != 0 && strcmp(version, "1.0") != 0)
+			draft_fail(draft, &value->place,
+			           "unknown version '%.80s'; this program reads 'version: 1'",
+			           version);
+	}
+}
+
+static void read_policy(struct compiler *compiler, const struct node *root)
+{
+	static const struct word trusts[] = { { "internal", TRUST_INTERNAL },
+		                              { "agent", TRUST_AGENT },
+		                              { "untrusted", TRUST_UNTRUSTED },
+		                              {} };
+	static const struct word mechanisms[] = { { "bpf-lsm", REQUIRE_BPF_LSM },
+		                                  { "landlock", REQUIRE_LANDLOCK },
+		                                  {} };
+	const struct node *version = NULL, *name = NULL, *extends = NULL, *trust = NULL;
+	const struct node *require = NULL, *egress = NULL, *files = NULL, *exec = NULL;
+	const struct node *kernel = NULL, *workspace = NULL, *limits = NULL, *env = NULL;
+	struct draft *draft = compiler->draft;
+	struct policy *policy = draft->policy;
+	struct node_list list;
+
+	/* First, because a later version's keys would all look misspelt. */
+	read_version(draft, root);
+	NODE_FIELDS(draft, root, "the policy", { "version", &version }, { "name", &name },
+	            { "extends", &extends }, { "trust", &trust }, { "require", &require },
+	            { "egress", &egress }, { "files", &files }, { "exec", &exec },
+	            { "kernel", &kernel }, { "workspace", &workspace }, { "limits", &limits },
+	            { "env", &env });
+	if (!version)
+		draft_fail(draft, &root->place,
+		           "'version' is missing; start the file with 'version: 1'");
+	list = node_list(draft, extends);
+	for (size_t i = 0; i < list.count && !draft->failed; i++)
+		extend(compiler, list.items[i]);
+
+	policy->name = arena_string(draft->kept, node_text(draft, name, "'name'"));
+	if (name && strlen(policy->name) > POLICY_NAME_MAX)
+		draft_fail(draft, &name->place, "the name is over the limit of %d bytes",
+		           POLICY_NAME_MAX);
+	policy->trust = node_word(draft, trust, "'trust'", trusts, policy->trust);
+	list = node_list(draft, require);
+	for (size_t i = 0; i < list.count; i++)
+		policy->requirements |= node_word(draft, list.items[i], "'require'", mechanisms, 0);
+	draft_read_egress(draft, egress);
+	draft_read_files(draft, files);
+	draft_read_exec(draft, exec);
+	draft_read_kernel(draft, kernel);
+	draft_read_workspace(draft, workspace);
+	draft_read_limits(draft, limits);
+	draft_read_env(draft, env);
+}
+
+static bool should_read(struct compiler *compiler, const char *path,
+                        const struct policy_place *from)
+{
+	struct draft *draft = compiler->draft;
+
+	for (size_t i = 0; i < compiler->depth; i++) {
+		_cleanup_buffer_ struct buffer chain = {};
+
+		if (strcmp(compiler->open[i], path) != 0)
+			continue;
+		for (size_t j = i; j < compiler->depth; j++)
+			buffer_printf(&chain, "%s -> ", compiler->open[j]);
+		draft_fail(draft, from, "'extends' forms a cycle: %s%s", chain.data, path);
+	}
+	for (size_t i = 0; i < compiler->seen_count; i++)
+		if (!strcmp(compiler->seen[i], path))
+			return false;
+	if (compiler->depth > POLICY_EXTENDS_DEPTH_MAX || compiler->seen_count == POLICY_FILES_MAX)
+		draft_fail(draft, from, "'extends' is over the limit of %d levels or %d files",
+		           POLICY_EXTENDS_DEPTH_MAX, POLICY_FILES_MAX);
+	return !draft->failed;
+}
+
+/* Returns the loader's error, which the caller can put best. Any other fails the draft. */
+static int read_file(struct compiler *compiler, const char *given, const struct policy_place *from)
+{
+	_cleanup_free_ char *normal = policy_normalise_path(given);
+	_cleanup_buffer_ struct buffer text = {};
+	struct draft *draft = compiler->draft;
+	const struct node *root;
+	const char *path;
+	int r;
+
+	if (!should_read(compiler, normal, from))
+		return 0;
+	path = compiler->seen[compiler->seen_count++] = arena_string(draft->kept, normal);
+	r = compiler->loader->read(compiler->loader->context, path, &text);
+	compiler->bytes += text.size;
+	if (r == -EFBIG || compiler->bytes > POLICY_FILE_MAX) {
+		draft_fail(draft, &(struct policy_place){ path, 1, 1 },
+		           "too large; the limit for a policy with all that it extends is %u MiB",
+		           POLICY_FILE_MAX >> 20);
+		return 0;
+	}
+	if (r < 0)
+		return r;
+	root = document_parse(draft, path, &text);
+	buffer_free(&text);
+	if (root) {
+		compiler->open[compiler->depth++] = path;
+		read_policy(compiler, root);
+		compiler->depth--;
+	}
+	return 0;
+}
+
+static void refuse_profile(struct compiler *compiler, const char *name,
+                           const struct policy_place *from)
+{
+	_cleanup_buffer_ struct buffer names = {}, hint = {};
+	_cleanup_free_ const char **known = NULL;
+	const struct policy_loader *loader = compiler->loader;
+	const char *nearest;
+	size_t count = 0;
+
+	if (loader->list_profiles && loader->profile_dir)
+		loader->list_profiles(loader->profile_dir, &names);
+	for (size_t at = 0; at < names.size; at += strlen(names.data + at) + 1) {
+		buffer_printf(&hint, "%s%s", count ? ", " : "; the profiles are ", names.data + at);
+		*ARRAY_PUSH(known, count) = names.data + at;
+	}
+	*ARRAY_PUSH(known, count) = NULL;
+	nearest = text_nearest(name, known);
+	if (nearest)
+		draft_fail(compiler->draft, from, "unknown profile '%.80s'; did you mean '%s'?",
+		           name, nearest);
+	else
+		draft_fail(compiler->draft, from, "unknown profile '%.80s'%s%s", name,
+		           hint.data ?: "",
+		           from->file ? "; a file's path has a '/' or ends in .yaml" : "");
+}
+
+static void read_profile(struct compiler *compiler, const char *given,
+                         const struct policy_place *from)
+{
+	const char *folder = compiler->loader->profile_dir;
+	_cleanup_free_ char *name = xstrdup(given), *path = NULL;
+	int r;
+
+	for (char *at = name; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	if (!folder || name[strspn(name, LOWER_CASE DIGITS "-_")])
+		return refuse_profile(compiler, given, from);
+	path = xasprintf("%s/%s.yaml", folder, name);
+	r = read_file(compiler, path, from);
+	if (r == -ENOENT)
+		refuse_profile(compiler, given, from);
+	else if (r < 0)
+		draft_fail(compiler->draft, from, "cannot read %s: %s", path, strerror(-r));
+}
+
+static bool names_file(const char *text)
+{
+	const char *suffix = strrchr(text, '.') ?: "";
+
+	return strchr(text, '/') || !strcasecmp(suffix, ".yaml") || !strcasecmp(suffix, ".yml") ||
+	       !strcasecmp(suffix, ".json");
+}
+
+/* A pipe is in no folder, so what it extends is relative to the current one. */
+static int folder_length(const char *file)
+{
+	const char *slash = strrchr(file, '/');
+
+	if (!slash || !strcmp(file, "/dev/stdin") || text_path_below(file, "/dev/fd") ||
+	    text_path_below(file, "/proc/self/fd"))
+		return 0;
+	return (int)(slash - file + 1);
+}
+
+static void extend(struct compiler *compiler, const struct node *entry)
+{
+	struct draft *draft = compiler->draft;
+	const char *text = node_text(draft, entry, "'extends'"), *file = entry->place.file;
+	_cleanup_free_ char *path = NULL;
+	int r;
+
+	if (*text == '~' || strstr(text, "://"))
+		draft_fail(draft, &entry->place,
+		           "'extends' takes a profile, a full path or one relative to this file");
+	if (draft->failed)
+		return;
+	if (!names_file(text))
+		return read_profile(compiler, text, &entry->place);
+	path = xasprintf("%.*s%s", *text == '/' ? 0 : folder_length(file), file, text);
+	r = read_file(compiler, path, &entry->place);
+	if (r < 0)
+		draft_fail(draft, &entry->place, "cannot read %s: %s", path, strerror(-r));
+}
+
+int policy_compile(const struct policy_loader *loader, const char *path,
+                   const char *const *profiles, struct policy **out, struct error *err)
+{
+	static const struct policy_place nowhere;
+	_cleanup_(draft_free) struct draft draft;
+	struct compiler compiler = { .draft = &draft, .loader = loader };
+	int r;
+
+	draft_init(&draft, err);
+	for (; profiles && *profiles; profiles++)
+		read_profile(&compiler, *profiles, &nowhere);
+	r = path ? read_file(&compiler, path, &nowhere) : 0;
+	if (r < 0)
+		return error_errno(err, r, "cannot read %s", path);
+	if (!draft.failed)
+		draft_finish(&draft);
+	if (draft.failed)
+		return -EINVAL;
+	policy_set_digest(draft.policy);
+	*out = TAKE_PTR(draft.policy);
+	return 0;
+}

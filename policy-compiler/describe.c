@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Rules as text that could be pasted into a policy. */
+#include <string.h>
+
+#include "policy-compiler/evaluate.h"
+#include "policy-compiler/range.h"
+#include "policy-compiler/values.h"
+
+static void append_place(const struct policy_place *place, struct buffer *out)
+{
+	if (place->file)
+		buffer_printf(out, " (%s:%u)", place->file, place->line);
+}
+
+static void append_ports(const struct egress_rule *rule, struct buffer *out)
+{
+	for (size_t i = 0; i < rule->port_count; i++) {
+		const struct port_range *range = &rule->ports[i];
+
+		buffer_printf(out, "%s%u", i ? ", " : ", ports: [", range->first ?: 1);
+		if (range->last != range->first)
+			buffer_printf(out, "-%u", range->last);
+	}
+	buffer_printf(out, "]");
+}
+
+static void append_keys(const struct egress_rule *rule, bool with_ports, struct buffer *out)
+{
+	if (rule->name)
+		buffer_printf(out, "name: %s%s", rule->name, rule->has_cidr ? ", " : "");
+	if (rule->has_cidr) {
+		const char *quote = address_is_ipv4(&rule->network) ? "" : "\"";
+
+		buffer_printf(out, "cidr: %s", quote);
+		range_format(&rule->network, rule->prefix_bits, out);
+		buffer_printf(out, "%s", quote);
+	}
+	if (with_ports)
+		append_ports(rule, out);
+	if (rule->udp)
+		buffer_printf(out, ", protocol: udp");
+	if (rule->name && !rule->tls)
+		buffer_printf(out, ", tls: false");
+	if (rule->broker)
+		buffer_printf(out, ", broker: ...");
+}
+
+void policy_describe_egress_rule(const struct egress_rule *rule, struct buffer *out)
+{
+	buffer_printf(out, "{");
+	append_keys(rule, rule->name || rule->ports->first, out);
+	buffer_printf(out, "}");
+	append_place(&rule->place, out);
+}
+
+void policy_describe_path_rule(const char *key, const struct path_rule *rule, struct buffer *out)
+{
+	buffer_printf(out, "%s: %s", key, rule->path);
+	append_place(&rule->place, out);
+}
+
+static bool in_sinkhole(const struct address *address)
+{
+	return address_is_ipv4(address) &&
+	       __be32_to_cpu(address->words[3]) - SINKHOLE_NET4 < SINKHOLE_SIZE;
+}
+
+bool policy_suggest_rule(const struct flow_query *query, struct buffer *out)
+{
+	const struct address *address =
+		query->address && !in_sinkhole(query->address) ? query->address : NULL;
+	enum address_class class = address ? address_classify(address) : ADDRESS_PUBLIC;
+	const char *server_name = query->udp ? NULL : query->server_name;
+	const char *wanted = address && server_name ? server_name : query->resolved_from;
+	struct port_range port = { query->port, query->port };
+	struct egress_rule rule = { .udp = query->udp, .ports = &port, .port_count = 1 };
+	char name[NAME_SIZE];
+	bool bare;
+
+	if (class == ADDRESS_NEVER || !query->port)
+		return false;
+	/* The names are the workload's, and the suggestion gets pasted: only valid ones go in. */
+	if (wanted && class != ADDRESS_GUARDED && policy_parse_name(wanted, name, NULL) == 0) {
+		rule.name = name;
+		/* A connection to the sinkhole ends before its hello, so the port has to tell. */
+		rule.tls = server_name ? !strcmp(server_name, wanted)
+		                       : !address && !query->udp && query->port == HTTPS_PORT;
+	}
+	if (!rule.name || class != ADDRESS_PUBLIC ||
+	    strcmp(wanted, query->resolved_from ?: "") != 0) {
+		if (!address)
+			return false;
+		rule.has_cidr = true;
+		rule.network = *address;
+		rule.prefix_bits = ADDRESS_BITS;
+	}
+	bare = rule.tls && !rule.has_cidr && query->port == HTTPS_PORT;
+	buffer_printf(out, "- %s", bare ? "" : "{");
+	append_keys(&rule, !bare, out);
+	buffer_printf(out, "%s", bare ? "" : "}");
+	return true;
+}

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * SHA-256 over the canonical policy as a run of tagged fields. A field that is zero or absent is
+ * left out, so adding one to the format keeps the digest of every policy that does not use it.
+ */
+
+/* The EVP interface would load OpenSSL's configuration and providers on each sandbox's start. */
+#define OPENSSL_API_COMPAT 10101
+
+#include <endian.h>
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "policy-compiler/draft.h"
+
+static void put_number(SHA256_CTX *hash, const char *tag, uint64_t value)
+{
+	uint64_t wire = htobe64(value);
+
+	if (!value)
+		return;
+	SHA256_Update(hash, tag, strlen(tag) + 1);
+	SHA256_Update(hash, &wire, sizeof(wire));
+}
+
+static void put_text(SHA256_CTX *hash, const char *tag, const char *text)
+{
+	if (!text)
+		return;
+	SHA256_Update(hash, tag, strlen(tag) + 1);
+	SHA256_Update(hash, text, strlen(text) + 1);
+}
+
+static void put_broker(SHA256_CTX *hash, const struct policy_broker *broker)
+{
+	put_text(hash, "broker.env", broker->env);
+	put_text(hash, "broker.header", broker->header);
+	put_text(hash, "broker.from_file", broker->from_file);
+	put_text(hash, "broker.ca_file", broker->ca_file);
+	for (size_t i = 0; i < broker->request_count; i++)
+		put_text(hash, "broker.request", broker->requests[i]);
+}
+
+static void put_rule(SHA256_CTX *hash, const struct egress_rule *rule)
+{
+	put_text(hash, "egress.allow", rule->name ?: "");
+	if (rule->has_cidr) {
+		char network[2 * sizeof(rule->network) + 1];
+
+		text_hex(network, &rule->network, sizeof(rule->network));
+		put_text(hash, "network", network);
+		put_number(hash, "prefix", rule->prefix_bits);
+	}
+	put_number(hash, "udp", rule->udp);
+	put_number(hash, "tls", rule->tls);
+	for (size_t i = 0; i < rule->port_count; i++)
+		put_number(hash, "ports",
+		           (uint64_t)rule->ports[i].first << 16 | rule->ports[i].last);
+	if (rule->broker)
+		put_broker(hash, rule->broker);
+}
+
+static void put_paths(SHA256_CTX *hash, const char *tag, const struct path_rules *paths)
+{
+	for (size_t i = 0; i < paths->count; i++) {
+		put_text(hash, tag, paths->rules[i].path);
+		put_number(hash, "on_violation", paths->rules[i].action);
+	}
+}
+
+void policy_set_digest(struct policy *policy)
+{
+	SHA256_CTX hash;
+
+	SHA256_Init(&hash);
+	put_number(&hash, "corpoclaw policy", 1);
+	put_number(&hash, "trust", policy->trust);
+	put_number(&hash, "require", policy->requirements);
+
+	for (size_t i = 0; i < policy->egress_count; i++)
+		put_rule(&hash, &policy->egress[i]);
+	for (size_t i = 0; i < policy->storage->ignored_count; i++)
+		put_text(&hash, "egress.ignore", policy->storage->ignored[i].name);
+	put_number(&hash, "egress.on_violation", policy->settings.egress_action);
+
+	put_paths(&hash, "files.deny", &policy->denied_files);
+	put_paths(&hash, "files.read_only", &policy->read_only_files);
+	put_paths(&hash, "files.toolchains", &policy->toolchains);
+	put_number(&hash, "files.on_violation", policy->files_action);
+	put_paths(&hash, "exec.deny", &policy->denied_programs);
+	put_number(&hash, "exec.on_violation", policy->exec_action);
+	put_number(&hash, "kernel.on_violation", policy->modules_action);
+	put_number(&hash, "kernel.socket_families", policy->settings.socket_families);
+	put_number(&hash, "workspace.live", policy->live_workspace);
+
+	put_number(&hash, "limits.cpus", policy->limits.millicpus);
+	put_number(&hash, "limits.memory", policy->limits.memory_bytes);
+	put_number(&hash, "limits.pids", policy->limits.pids);
+	put_number(&hash, "limits.disk", policy->limits.disk_bytes);
+	put_number(&hash, "limits.time", policy->limits.time_ms);
+	for (size_t i = 0; i < policy->environment_count; i++) {
+		put_text(&hash, "env", policy->environment[i].name);
+		put_text(&hash, "value", policy->environment[i].value);
+	}
+
+	SHA256_Final(policy->digest, &hash);
+	text_hex(stpcpy(policy->digest_text, "sha256:"), policy->digest, sizeof(policy->digest));
+}

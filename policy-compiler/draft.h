@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A policy while its files are being read. As with base/reader.h, failure sticks: the first error
+ * is kept and later steps yield harmless values, so a run of them needs one check at its end.
+ */
+#pragma once
+
+#include "policy-compiler/arena.h"
+#include "policy-compiler/policy.h"
+
+#define POLICY_NESTING_MAX 32
+#define POLICY_VALUES_MAX 4000000u /* over all files, with aliases expanded */
+#define POLICY_VALUE_SIZE_MAX 65536u
+#define POLICY_PORT_BLOCKS_MAX 1000000u
+#define POLICY_EXTENDS_DEPTH_MAX 16
+#define POLICY_FILES_MAX 256
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+struct policy_broker {
+	const char *env;
+	const char *header; /* lower case */
+	const char *from_file;
+	const char *ca_file;   /* or NULL */
+	const char **requests; /* "METHOD /path", sorted; none: any request */
+	size_t request_count;
+};
+
+struct ignored_name {
+	const char *name;
+	struct policy_place place;
+};
+
+struct policy_storage {
+	struct arena arena;
+	const struct ignored_name *ignored; /* sorted */
+	size_t ignored_count;
+};
+
+struct draft_paths {
+	struct path_rule *rules;
+	size_t count;
+};
+
+struct draft_variable {
+	struct policy_variable variable;
+	struct policy_place place;
+	size_t order; /* of reading: the last one wins */
+};
+
+struct draft {
+	struct policy *policy; /* scalars go straight into it */
+	struct arena *kept;    /* the policy's */
+	struct arena scratch;
+	struct error *err;
+	bool failed;
+
+	size_t values; /* so far, and the bytes of their text */
+	size_t value_bytes;
+
+	struct egress_rule *egress;
+	size_t egress_count;
+	struct ignored_name *ignored;
+	size_t ignored_count;
+	struct draft_paths denied_files;
+	struct draft_paths read_only_files;
+	struct draft_paths toolchains;
+	struct draft_paths denied_programs;
+	struct draft_variable *variables;
+	size_t variable_count;
+	bool has_socket_families;
+};
+
+struct node;
+
+void draft_init(struct draft *draft, struct error *err);
+void draft_free(struct draft *draft);
+void draft_fail(struct draft *draft, const struct policy_place *place, const char *format, ...)
+	_printf_(3, 4);
+
+/* Each adds one section of a file. A NULL node is an absent section. */
+void draft_read_egress(struct draft *draft, const struct node *node);
+void draft_read_files(struct draft *draft, const struct node *node);
+void draft_read_exec(struct draft *draft, const struct node *node);
+void draft_read_kernel(struct draft *draft, const struct node *node);
+void draft_read_workspace(struct draft *draft, const struct node *node);
+void draft_read_limits(struct draft *draft, const struct node *node);
+void draft_read_env(struct draft *draft, const struct node *node);
+const struct policy_broker *draft_read_broker(struct draft *draft, const struct node *node);
+
+/* Moves the lists into the policy in their canonical form, and refuses contradictions. */
+void draft_finish(struct draft *draft);
+
+/* A total order, with NULL last. */
+int policy_broker_compare(const struct policy_broker *a, const struct policy_broker *b);
+void policy_set_digest(struct policy *policy);

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "policy-compiler/evaluate.h"
+
+#include <string.h>
+
+#include "policy-compiler/draft.h"
+#include "policy-compiler/range.h"
+#include "policy-compiler/values.h"
+
+static bool same_name(const char *a, const char *b)
+{
+	return a && b && !strcmp(a, b);
+}
+
+/* How many rules sort before the name or, with `or_equal`, not after it. */
+static size_t rules_before(const struct policy *policy, const char *name, bool or_equal)
+{
+	size_t low = 0, high = policy->egress_count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		const char *other = policy->egress[middle].name;
+
+		if (!other || strcmp(other, name) < (int)or_equal)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct egress_rules policy_name_rules(const struct policy *policy, const char *name)
+{
+	size_t first = rules_before(policy, name, false), end = rules_before(policy, name, true);
+
+	return (struct egress_rules){ first < end ? &policy->egress[first] : NULL, end - first };
+}
+
+static int compare_with_ignored(const void *name, const void *entry)
+{
+	return strcmp(name, ((const struct ignored_name *)entry)->name);
+}
+
+const struct policy_place *policy_name_ignored_at(const struct policy *policy, const char *name)
+{
+	const struct ignored_name *entry =
+		bsearch(name, policy->storage->ignored, policy->storage->ignored_count,
+	                sizeof(*entry), compare_with_ignored);
+
+	return entry ? &entry->place : NULL;
+}
+
+enum name_status policy_name_status(const struct policy *policy, const char *name)
+{
+	if (policy_name_rules(policy, name).count)
+		return NAME_ALLOWED;
+	return policy_name_ignored_at(policy, name) ? NAME_IGNORED : NAME_UNLISTED;
+}
+
+static bool covers_address(const struct egress_rule *rule, const struct address *address,
+                           const char *resolved_from)
+{
+	enum address_class class;
+
+	/* Whichever address it is: the name's own rules cover it, and so does "all of IPv4". */
+	if (!address)
+		return rule->name ? same_name(rule->name, resolved_from)
+		                  : rule->prefix_bits == IPV4_MAPPED_BITS &&
+		                            address_is_ipv4(&rule->network);
+	class = address_classify(address);
+	if (!rule->has_cidr)
+		return class == ADDRESS_PUBLIC && same_name(rule->name, resolved_from);
+	if (class == ADDRESS_GUARDED && (rule->name || rule->prefix_bits < ADDRESS_BITS))
+		return false;
+	return class != ADDRESS_NEVER && range_contains(rule, address);
+}
+
+bool policy_name_may_use(const struct policy *policy, const char *name,
+                         const struct address *address)
+{
+	struct egress_rules named = policy_name_rules(policy, name);
+
+	for (size_t i = 0; i < named.count; i++)
+		if (covers_address(&named.rules[i], address, name))
+			return true;
+	return false;
+}
+
+/* The size, in bits, of the widest aligned run around the port that the rule allows; else -1. */
+static int port_width(const struct egress_rule *rule, uint16_t port)
+{
+	for (size_t i = 0; i < rule->port_count; i++) {
+		for (int bits = 16; bits >= 0; bits--) {
+			int low = (1 << bits) - 1;
+
+			if ((port & ~low) >= rule->ports[i].first &&
+			    (port | low) <= rule->ports[i].last)
+				return bits;
+		}
+	}
+	return -1;
+}
+
+/*
+ * The most specific rule that fits: the narrowest ports, then a written range before a resolved
+ * address, then the longest prefix. Without a server name, any TLS rule fits.
+ */
+static const struct egress_rule *best_rule(const struct policy *policy,
+                                           const struct flow_query *query, bool tls)
+{
+	const struct egress_rule *best = NULL;
+	int best_rank = 0;
+
+	for (size_t i = 0; i < policy->egress_count; i++) {
+		const struct egress_rule *rule = &policy->egress[i];
+		int width, rank;
+
+		if (rule->tls != tls || rule->udp != query->udp ||
+		    (tls && query->server_name && !same_name(rule->name, query->server_name)) ||
+		    !covers_address(rule, query->address, query->resolved_from))
+			continue;
+		width = port_width(rule, query->port);
+		rank = width * 256 + (rule->has_cidr ? ADDRESS_BITS - rule->prefix_bits : 255);
+		if (width >= 0 && (!best || rank < best_rank)) {
+			best = rule;
+			best_rank = rank;
+		}
+	}
+	return best;
+}
+
+/* A client that tries QUIC first falls back to TCP, if it lives. */
+static bool is_quic_attempt(const struct policy *policy, const struct flow_query *query)
+{
+	struct flow_query over_tcp = *query;
+
+	over_tcp.udp = false;
+	over_tcp.server_name = NULL;
+	return query->udp && best_rule(policy, &over_tcp, true);
+}
+
+struct flow_verdict policy_evaluate_flow(const struct policy *policy,
+                                         const struct flow_query *query)
+{
+	enum action otherwise = policy->settings.egress_action;
+	const struct egress_rule *rule;
+
+	if (!query->address && query->resolved_from) {
+		enum name_status status = policy_name_status(policy, query->resolved_from);
+
+		if (status == NAME_IGNORED)
+			return (struct flow_verdict){ .action = ACTION_DENY };
+		/* It gets a sinkhole address, which no range covers. */
+		if (status == NAME_UNLISTED && otherwise != ACTION_AUDIT)
+			return (struct flow_verdict){ .action = otherwise };
+	}
+	rule = best_rule(policy, query, false);
+	if (!rule && query->server_name)
+		rule = best_rule(policy, query, true);
+	if (rule)
+		return (struct flow_verdict){ ACTION_ALLOW, rule };
+
+	if (is_quic_attempt(policy, query) || (otherwise == ACTION_AUDIT && query->address &&
+	                                       address_classify(query->address) != ADDRESS_PUBLIC))
+		otherwise = ACTION_DENY;
+	return (struct flow_verdict){ .action = otherwise };
+}
+
+enum action policy_file_action(const struct policy *policy, const struct path_rule *rule,
+                               bool inside_workspace)
+{
+	if (rule->has_action)
+		return rule->action;
+	if (inside_workspace || policy_path_in_workspace(rule->path))
+		return ACTION_DENY;
+	return policy->files_action;
+}

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "policy-compiler/image.h"
+
+#include "base/alloc.h"
+#include "policy-compiler/draft.h"
+#include "policy-compiler/evaluate.h"
+#include "policy-compiler/range.h"
+
+struct entry {
+	struct target_key key;
+	struct target value;
+};
+
+struct entries {
+	struct entry *items;
+	size_t count;
+};
+
+/* From the index of the name's first rule, which the canonical order ties to the digest. */
+static uint32_t name_scope(const struct policy *policy, const char *name)
+{
+	return SCOPE_FIRST_NAME + (policy_name_rules(policy, name).rules - policy->egress);
+}
+
+static void add_blocks(struct entries *entries, const struct egress_rule *rule, struct entry entry,
+                       uint32_t scope)
+{
+	entry.key.scope = scope;
+	for (size_t i = 0; i < rule->port_count; i++) {
+		for (uint32_t port = rule->ports[i].first; port <= rule->ports[i].last;
+		     port += 1u << entry.key.block_bits) {
+			entry.key.first_port = port;
+			entry.key.block_bits = port_block_bits(port, rule->ports[i].last);
+			*ARRAY_PUSH(entries->items, entries->count) = entry;
+		}
+	}
+}
+
+static void add_rule(struct entries *entries, const struct policy *policy,
+                     const struct egress_rule *rule, const struct address *network,
+                     unsigned int prefix_bits)
+{
+	struct entry entry = {
+		.key.prefix_bits = TARGET_FIXED_BITS + prefix_bits,
+		.key.kind =
+			(rule->udp ? TARGET_UDP : 0) | (address_is_ipv4(network) ? TARGET_IPV4 : 0),
+		.key.address = *network,
+		.value.rule = rule - policy->egress,
+		.value.flags = !rule->name && prefix_bits == ADDRESS_BITS ? TARGET_EXACT : 0,
+	};
+
+	add_blocks(entries, rule, entry, rule->tls ? SCOPE_ANY_NAME : SCOPE_OPEN);
+	if (rule->tls)
+		add_blocks(entries, rule, entry, name_scope(policy, rule->name));
+}
+
+static int compare_keys(const struct entry *a, const struct entry *b)
+{
+	return memcmp((const char *)&a->key, (const char *)&b->key, sizeof(a->key));
+}
+
+static int compare_entries(const void *first, const void *second)
+{
+	const struct entry *a = first, *b = second;
+
+	return compare_keys(a, b) ?: COMPARE(a->value.rule, b->value.rule);
+}
+
+/* Of the rules that share a key the first stays. Address rules sort first, so TARGET_EXACT does. */
+static void move_entries(struct entries *entries, struct target_table *table)
+{
+	_cleanup_free_ struct entry *items = TAKE_PTR(entries->items);
+	size_t room = table->count + entries->count;
+
+	if (!items)
+		return;
+	qsort(items, entries->count, sizeof(*items), compare_entries);
+	table->keys = xreallocarray(table->keys, room, sizeof(*table->keys));
+	table->values = xreallocarray(table->values, room, sizeof(*table->values));
+	for (size_t i = 0; i < entries->count; i++) {
+		if (i && !compare_keys(&items[i - 1], &items[i]))
+			continue;
+		table->keys[table->count] = items[i].key;
+		table->values[table->count++] = items[i].value;
+	}
+}
+
+void policy_image_build(const struct policy *policy, struct policy_image *out)
+{
+	struct entries entries = {};
+	const char *last_name = "";
+
+	*out = (struct policy_image){
+		.names = xcalloc(policy->egress_count, sizeof(*out->names)),
+		.name_scopes = xcalloc(policy->egress_count, sizeof(*out->name_scopes)),
+	};
+	for (size_t i = 0; i < policy->egress_count; i++) {
+		const struct egress_rule *rule = &policy->egress[i];
+
+		if (rule->has_cidr)
+			add_rule(&entries, policy, rule, &rule->network, rule->prefix_bits);
+		if (rule->tls && strcmp(rule->name, last_name) != 0) {
+			last_name = rule->name;
+			memcpy(out->names[out->name_count].name, last_name, strlen(last_name) + 1);
+			out->name_scopes[out->name_count++] = name_scope(policy, last_name);
+		}
+	}
+	move_entries(&entries, &out->targets);
+}
+
+void policy_image_grant(const struct policy *policy, const char *name,
+                        const struct address *address, struct target_table *out)
+{
+	struct egress_rules named = policy_name_rules(policy, name);
+	struct entries entries = {};
+
+	if (address_classify(address) != ADDRESS_PUBLIC)
+		return;
+	for (size_t i = 0; i < named.count; i++)
+		if (!named.rules[i].has_cidr)
+			add_rule(&entries, policy, &named.rules[i], address, ADDRESS_BITS);
+	move_entries(&entries, out);
+}
+
+void target_table_free(struct target_table *table)
+{
+	free(table->keys);
+	free(table->values);
+	*table = (struct target_table){};
+}
+
+void policy_image_free(struct policy_image *image)
+{
+	target_table_free(&image->targets);
+	free(image->names);
+	free(image->name_scopes);
+	*image = (struct policy_image){};
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Ranges of addresses and of ports. */
+#pragma once
+
+#include "policy-compiler/policy.h"
+
+#define ADDRESS_BITS 128
+#define IPV4_MAPPED_BITS 96
+#define HTTPS_PORT 443
+#define ALL_PORTS ((struct port_range){ 0, UINT16_MAX })
+
+struct address range_network(const struct address *address, unsigned int prefix_bits);
+/* An IPv6 range holds no IPv4 address, not even ::/0. */
+bool range_contains(const struct egress_rule *rule, const struct address *address);
+/* The least restricted class among the range's addresses; public and private count as one. */
+enum address_class range_class(const struct egress_rule *rule);
+/* "192.0.2.0/24" */
+void range_format(const struct address *network, unsigned int prefix_bits, struct buffer *out);
+
+/* The block_bits of the widest aligned block that starts at `first` and ends by `last`. */
+static inline unsigned int port_block_bits(uint32_t first, uint32_t last)
+{
+	return MIN(__builtin_ctz(first | 0x10000), 31 - __builtin_clz(last - first + 1));
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The policy's single values, from text. Errors say what is wrong and how to fix it, not where. */
+#pragma once
+
+#include "policy-compiler/policy.h"
+
+#define DIGITS "0123456789"
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
+
+/* An exact host name: lower case, without the trailing dot. */
+int policy_parse_name(const char *text, char out[static NAME_SIZE], struct error *err);
+/* "ADDRESS/BITS" or "ADDRESS", into the rule's has_cidr, network and prefix_bits. */
+int policy_parse_cidr(const char *text, struct egress_rule *rule, struct error *err);
+/* "443" or "8000-8100". */
+int policy_parse_ports(const char *text, struct port_range *out, struct error *err);
+/* Appends the form that struct path_rule holds. */
+int policy_parse_path(const char *text, struct buffer *out, struct error *err);
+
+int policy_parse_size(const char *text, uint64_t *bytes, struct error *err);
+int policy_parse_duration(const char *text, uint64_t *ms, struct error *err);
+int policy_parse_cpus(const char *text, uint64_t *millicpus, struct error *err);
+int policy_parse_pids(const char *text, uint64_t *pids, struct error *err);
+
+/* Without ".", repeated slashes, or any ".." that can be resolved lexically. The caller frees it.
+ */
+char *policy_normalise_path(const char *path);
+
+static inline bool policy_path_in_workspace(const char *path)
+{
+	return *path != '/' && *path != '~';
+}
