@@ -7,7 +7,7 @@
 static const struct cli_command commands[] = {
 	/* { "run", command_run, "run a command in a sandbox, under a policy" }, */
 
-	/* { "policy", command_policy, "check, compile or question a policy" }, */
+	{ "policy", command_policy, "check, compile or question a policy" },
 
 	/* { "events", command_events, "show what the log has recorded" }, */
 	/* { "log", command_log, "verify the log" }, */

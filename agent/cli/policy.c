@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/cli/policy.h"
+
+#include <string.h>
+
+#include "agent/cli/commands.h"
+#include "agent/cli/policy_files.h"
+#include "base/text.h"
+
+int policy_request_next(struct policy_request *request, const struct cli_parser *parser, int argc,
+                        char **argv)
+{
+	int option;
+
+	while ((option = cli_next_option(parser, argc, argv)) == 'j' || option == 'P') {
+		if (option == 'j')
+			request->json = true;
+		else if (request->profile)
+			exit(cli_fail(EXIT_BAD_INPUT,
+			              "give one --profile; 'extends' takes several"));
+		else
+			request->profile = optarg;
+	}
+	if (option != -1)
+		return option;
+	if (argc - optind > 1 || (optind == argc && !request->profile))
+		exit(cli_fail(EXIT_BAD_INPUT, "policy %s takes one policy file; see --help",
+		              argv[0]));
+	if (optind < argc)
+		request->path = strcmp(argv[optind], "-") ? argv[optind] : "/dev/stdin";
+	return -1;
+}
+
+json_t *policy_json_text(const char *text)
+{
+	_cleanup_free_ char *escaped = NULL;
+
+	if (!text || !*text)
+		return json_null();
+	escaped = text_escaped(text);
+	return json_string(text) ?: json_string(escaped);
+}
+
+int policy_request_load(const struct policy_request *request, struct policy **out)
+{
+	struct policy_loader loader = policy_files_loader();
+	const char *profiles[] = { request->profile, NULL };
+	_cleanup_buffer_ struct buffer shown = {};
+	struct error err;
+	int r = policy_compile(&loader, request->path, profiles, out, &err);
+
+	if (r == 0)
+		return 0;
+	/* With nothing in front, so that an editor can jump to the place. */
+	text_escape_message(&shown, err.message);
+	fprintf(stderr, "%s\n", shown.data);
+	if (request->json)
+		cli_print_json(json_pack("{s:b, s:o}", "valid", false, "error",
+		                         policy_json_text(err.message)));
+	return r;
+}
+
+static int command_policy_check(int argc, char **argv)
+{
+	static const struct option options[] = { POLICY_OPTIONS, {} };
+	static const struct cli_parser parser = {
+		.usage = "Usage: corpoclaw policy check FILE [--json]\n\n"
+			 "Checks a policy and prints the digest of its meaning. FILE may be - for\n"
+			 "standard input. Exits with 1 when the policy is not "
+		         "valid.\n\n" POLICY_USAGE,
+		.options = options,
+	};
+	_cleanup_(policy_freep) struct policy *policy = NULL;
+	struct policy_request request = {};
+	int r;
+
+	policy_request_next(&request, &parser, argc, argv);
+	r = policy_request_load(&request, &policy);
+	if (r < 0)
+		return r == -EINVAL ? EXIT_CHECK_FAILED : EXIT_BAD_INPUT;
+	if (request.json)
+		cli_print_json(json_pack("{s:s, s:b, s:o, s:I}", "digest", policy->digest_text,
+		                         "valid", true, "name", policy_json_text(policy->name),
+		                         "egress_rules", (json_int_t)policy->egress_count));
+	else
+		printf("valid: %s\n", policy->digest_text);
+	return EXIT_SUCCESS;
+}
+
+int command_policy(int argc, char **argv)
+{
+	static const struct cli_command commands[] = {
+		{ "check", command_policy_check, "check a policy and print its digest" },
+		{ "explain", command_policy_explain,
+		  "say what a policy does with a connection or a file" },
+		{ "compile", command_policy_compile, "write the images of the kernel's maps" },
+		{},
+	};
+
+	return cli_dispatch("corpoclaw policy", commands, argc, argv);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the `policy` commands share. */
+#pragma once
+
+#include "agent/cli/cli.h"
+#include "policy-compiler/policy.h"
+
+/* The options that all of them take, and what they gather. */
+struct policy_request {
+	const char *path;
+	const char *profile;
+	bool json;
+};
+
+#define POLICY_OPTIONS \
+	{ "json", no_argument, NULL, 'j' }, { "profile", required_argument, NULL, 'P' }
+#define POLICY_USAGE                                                         \
+	"  --profile NAME   a profile, in place of FILE or extended by it\n" \
+	"  --json           print one JSON object\n"
+
+/* The next option of the command's own, or -1 once FILE is taken too. Exits on bad usage. */
+int policy_request_next(struct policy_request *request, const struct cli_parser *parser, int argc,
+                        char **argv);
+/* Reports a failure itself, and returns the error of policy_compile(). */
+int policy_request_load(const struct policy_request *request, struct policy **out);
+/* A JSON string of any bytes; null for NULL or "". */
+json_t *policy_json_text(const char *text);
+
+int command_policy_compile(int argc, char **argv);
+int command_policy_explain(int argc, char **argv);

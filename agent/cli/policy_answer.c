@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/cli/policy_answer.h"
+
+#include <pwd.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "policy-compiler/evaluate.h"
+#include "policy-compiler/range.h"
+#include "policy-compiler/values.h"
+#include "schemas/address_text.h"
+
+/* The query points into the rest. */
+struct flow {
+	struct flow_query query;
+	struct address address;
+	char name[NAME_SIZE];
+};
+
+static int parse_flow(const struct question *question, struct flow *flow, struct error *err)
+{
+	const char *protocol = question->protocol ?: "tcp";
+	struct port_range port = { HTTPS_PORT, HTTPS_PORT };
+
+	if (question->port &&
+	    (policy_parse_ports(question->port, &port, NULL) < 0 || port.first != port.last))
+		return error_set(err, EINVAL, "--port takes a number from 1 to 65535, not '%s'",
+		                 question->port);
+	flow->query.port = port.first;
+	flow->query.udp = !strcasecmp(protocol, "udp");
+	if (!flow->query.udp && strcasecmp(protocol, "tcp") != 0)
+		return error_set(err, EINVAL, "--protocol takes tcp or udp, not '%s'", protocol);
+	if (question->ip) {
+		if (!address_parse(question->ip, &flow->address))
+			return error_set(err, EINVAL,
+			                 "--ip takes one IPv4 or IPv6 address, not '%s'",
+			                 question->ip);
+		flow->query.address = &flow->address;
+	}
+	if (!question->name)
+		return 0;
+	if (address_parse(question->name, &(struct address){}))
+		return error_set(err, EINVAL, "'%s' is an address; use --ip", question->name);
+	flow->query.resolved_from = flow->name;
+	flow->query.server_name = flow->query.udp ? NULL : flow->name;
+	return policy_parse_name(question->name, flow->name, err);
+}
+
+static const char *why_unmatched(const struct policy *policy, const struct flow_query *query,
+                                 enum action action)
+{
+	enum address_class class =
+		query->address ? address_classify(query->address) : ADDRESS_PUBLIC;
+
+	if (class == ADDRESS_NEVER)
+		return "egress.on_violation: no rule can allow this address";
+	if (action == policy->settings.egress_action)
+		return "egress.on_violation: no rule matches";
+	if (policy->settings.egress_action == ACTION_AUDIT && class != ADDRESS_PUBLIC)
+		return "egress.on_violation: audit passes only public addresses";
+	return "QUIC to a host allowed over TLS fails, so that the client falls back to TCP";
+}
+
+int answer_flow(const struct policy *policy, const struct question *question, struct answer *out,
+                struct error *err)
+{
+	const struct policy_place *ignored_at;
+	struct flow_verdict verdict;
+	struct flow flow = {};
+	int r = parse_flow(question, &flow, err);
+
+	if (r < 0)
+		return r;
+	ignored_at = policy_name_ignored_at(policy, flow.name);
+	if (ignored_at)
+		flow.query.address = NULL; /* it resolves to none */
+	verdict = policy_evaluate_flow(policy, &flow.query);
+	out->action = verdict.action;
+	if (verdict.rule) {
+		out->place = verdict.rule->place;
+		policy_describe_egress_rule(verdict.rule, &out->rule);
+	} else if (ignored_at) {
+		out->place = *ignored_at;
+		buffer_printf(&out->rule, "egress.ignore: %s (%s:%u)", flow.name, ignored_at->file,
+		              ignored_at->line);
+	} else {
+		buffer_printf(&out->rule, "%s", why_unmatched(policy, &flow.query, verdict.action));
+		policy_suggest_rule(&flow.query, &out->suggestion);
+	}
+	return 0;
+}
+
+/* Rules follow the object, so symlinks count. The part that does not exist stays as written. */
+static char *resolve_links(const char *path)
+{
+	_cleanup_free_ char *existing = xstrdup(path);
+
+	while (*existing) {
+		_cleanup_free_ char *real = realpath(existing, NULL);
+		const char *rest = path + strlen(existing);
+
+		if (real)
+			return xasprintf("%s%s", *rest && !strcmp(real, "/") ? "" : real, rest);
+		*strrchr(existing, '/') = '\0';
+	}
+	return xstrdup(path);
+}
+
+struct file_query {
+	const char *home;
+	const char *workspace;
+	const char *path; /* absolute */
+	const char *real_path;
+};
+
+/* The rule with the longest path that covers the file, or NULL. */
+static const struct path_rule *find_rule(const struct path_rules *rules,
+                                         const struct file_query *query)
+{
+	const struct path_rule *best = NULL;
+	size_t best_rest = SIZE_MAX;
+
+	for (size_t i = 0; i < rules->count; i++) {
+		_cleanup_free_ char *path =
+			policy_expand_path(rules->rules[i].path, query->home, query->workspace);
+		_cleanup_free_ char *real = resolve_links(path);
+		const char *rest = text_path_below(query->real_path, real)
+		                           ?: text_path_below(query->path, path);
+
+		if (rest && strlen(rest) < best_rest) {
+			best = &rules->rules[i];
+			best_rest = strlen(rest);
+		}
+	}
+	return best;
+}
+
+static void decide(struct answer *out, const char *key, const struct path_rule *rule,
+                   enum action action)
+{
+	if (!rule || action <= out->action)
+		return;
+	out->action = action;
+	out->place = rule->place;
+	buffer_truncate(&out->rule, 0);
+	policy_describe_path_rule(key, rule, &out->rule);
+}
+
+static void judge_file(const struct policy *policy, const struct question *question,
+                       const struct file_query *query, struct answer *out)
+{
+	const struct path_rule *denied = find_rule(&policy->denied_files, query);
+	bool inside = text_path_below(query->real_path, query->workspace);
+
+	buffer_printf(&out->rule, "no rule matches");
+	if (denied)
+		decide(out, "files.deny", denied, policy_file_action(policy, denied, inside));
+	decide(out, "exec.deny", find_rule(&policy->denied_programs, query),
+	       question->exec ? policy->exec_action : ACTION_DENY);
+	if (!question->write)
+		return;
+	decide(out, "files.read_only", find_rule(&policy->read_only_files, query), ACTION_DENY);
+	if (!inside)
+		decide(out, "files.toolchains", find_rule(&policy->toolchains, query), ACTION_DENY);
+}
+
+static const char *home_folder(void)
+{
+	const char *home = getenv("HOME");
+	const struct passwd *user;
+
+	if (home && *home == '/')
+		return home;
+	user = getpwuid(getuid());
+	return user && *user->pw_dir == '/' ? user->pw_dir : "/";
+}
+
+int answer_file(const struct policy *policy, const struct question *question, struct answer *out,
+                struct error *err)
+{
+	const char *home = home_folder(), *folder = question->workspace ?: ".";
+	_cleanup_free_ char *workspace = realpath(folder, NULL);
+	_cleanup_free_ char *path = NULL, *real_path = NULL;
+
+	if (!workspace)
+		return error_errno(err, errno, "cannot find the workspace '%s'", folder);
+	if (!*question->file)
+		return error_set(err, EINVAL, "--file needs a path");
+	path = policy_expand_path(question->file, home, workspace);
+	real_path = resolve_links(path);
+	judge_file(policy, question, &(struct file_query){ home, workspace, path, real_path }, out);
+	return 0;
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The two kinds of question that `policy explain` answers. */
+#pragma once
+
+#include "policy-compiler/policy.h"
+
+struct question {
+	const char *name;
+	const char *ip;
+	const char *port;
+	const char *protocol;
+
+	const char *file;
+	const char *workspace;
+	bool write;
+	bool exec;
+};
+
+struct answer {
+	enum action action;
+	struct buffer rule;
+	struct policy_place place; /* of the rule, if it is written anywhere */
+	struct buffer suggestion;  /* an egress.allow entry; may stay empty */
+};
+
+/* Each fails only on a malformed question. */
+int answer_flow(const struct policy *policy, const struct question *question, struct answer *out,
+                struct error *err);
+int answer_file(const struct policy *policy, const struct question *question, struct answer *out,
+                struct error *err);
