@@ -1,4 +1,6 @@
 file(GLOB profiles CONFIGURE_DEPENDS profiles/*.yaml)
+file(REMOVE_RECURSE ${CORPOCLAW_SHARE_DIR}/profiles)
+file(MAKE_DIRECTORY ${CORPOCLAW_SHARE_DIR}/profiles)
 foreach(profile ${profiles})
   configure_file(${profile} ${CORPOCLAW_SHARE_DIR}/profiles/ COPYONLY)
 endforeach()
