@@ -9,8 +9,8 @@ static const struct cli_command commands[] = {
 
 	{ "policy", command_policy, "check, compile or question a policy" },
 
-	/* { "events", command_events, "show what the log has recorded" }, */
-	/* { "log", command_log, "verify the log" }, */
+	{ "events", command_events, "show what the log has recorded" },
+	{ "log", command_log, "verify the log" },
 
 	/* { "workspace", command_workspace, "review changes that were not written back" }, */
 

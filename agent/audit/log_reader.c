@@ -68,9 +68,10 @@ static int enter_upcoming(struct log_reader *reader, struct error *err)
 		return r;
 	if (reader->trust_next_header && chain_load(&reader->chain, &header) < 0)
 		return error_set(err, EBADMSG, "the segment's header is malformed");
-	reader->trust_next_header = false;
 
 	expected = reader->chain.head.sequence + 1;
+	reader->at_gap = !reader->trust_next_header && reader->segment > expected;
+	reader->trust_next_header = false;
 	if (reader->segment > expected)
 		return error_set(err, EBADMSG, "records %" PRIu64 " to %" PRIu64 " are missing",
 		                 expected, reader->segment - 1);
@@ -144,8 +145,11 @@ int log_reader_next(struct log_reader *reader, const Corpoclaw__Record **out, st
 	                  segment_name(reader->segment).text);
 }
 
-void log_reader_skip_segment(struct log_reader *reader)
+void log_reader_skip_damage(struct log_reader *reader)
 {
+	if (reader->at_gap && reader->upcoming)
+		reader->upcoming--;
+	reader->at_gap = false;
 	closep(&reader->frames.fd);
 	reader->trust_next_header = true;
 }

@@ -21,6 +21,7 @@ struct log_reader {
 	struct segment_list segments;
 	size_t upcoming; /* index into `segments` */
 	bool trust_next_header;
+	bool at_gap; /* the last failure was only that segments are missing before this one */
 	Corpoclaw__Record *record;
 };
 
@@ -32,8 +33,8 @@ int log_reader_open(const char *state_dir, enum log_start start, struct log_read
  * -EBADMSG when the record after chain.head is bad or missing.
  */
 int log_reader_next(struct log_reader *reader, const Corpoclaw__Record **out, struct error *err);
-/* After -EBADMSG: gives up on this segment, and believes the next one's header. */
-void log_reader_skip_segment(struct log_reader *reader);
+/* After -EBADMSG: goes on from the next readable segment header, which it believes. */
+void log_reader_skip_damage(struct log_reader *reader);
 /* At the end: the size of a last record that a crash, not a write in progress, left unfinished. */
 uint64_t log_reader_torn_size(const struct log_reader *reader);
 void log_reader_close(struct log_reader *reader);

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Events as flat JSON objects. Driven by the schema, so a new field needs no code here. */
+#pragma once
+
+#include <jansson.h>
+
+#include "schemas/event.pb-c.h"
+#include "schemas/log.pb-c.h"
+
+/* The name of the event's field in the `type` oneof, or "unknown" for a newer one than ours. */
+const char *event_type_name(const Corpoclaw__Event *event);
+/* All of those names, ending with NULL. The caller frees the list alone. */
+const char **event_type_names(void);
+
+/* `event` is record->event, unpacked. The caller releases the result. */
+json_t *event_to_json(const Corpoclaw__Record *record, const Corpoclaw__Event *event);

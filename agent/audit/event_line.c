@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/audit/event_line.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "agent/audit/event_json.h"
+#include "agent/audit/event_time.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+/* Quoted where needed, so that what a workload chose cannot pass for further words of ours. */
+static void put_value(struct buffer *out, const void *bytes, size_t size)
+{
+	_cleanup_buffer_ struct buffer text = {};
+
+	text_escape(&text, bytes, size);
+	if (text.size && !strpbrk(text.data, " \"")) {
+		buffer_append(out, text.data, text.size);
+		return;
+	}
+	buffer_append(out, "\"", 1);
+	for (const char *at = text.data; *at; at++) {
+		if (*at == '"')
+			buffer_append(out, "\\", 1);
+		buffer_append(out, at, 1);
+	}
+	buffer_append(out, "\"", 1);
+}
+
+/* These two add nothing for an empty value. */
+static void put_bytes(struct buffer *out, const char *label, ProtobufCBinaryData bytes)
+{
+	if (!bytes.len)
+		return;
+	buffer_printf(out, " %s", label);
+	put_value(out, bytes.data, bytes.len);
+}
+
+static void put(struct buffer *out, const char *label, const char *text)
+{
+	put_bytes(out, label, (ProtobufCBinaryData){ strlen(text), (uint8_t *)text });
+}
+
+static void put_command(struct buffer *out, const ProtobufCBinaryData *argv, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		buffer_printf(out, i ? " " : " -- ");
+		put_value(out, argv[i].data, argv[i].len);
+	}
+}
+
+static void put_process(struct buffer *out, const char *label, const Corpoclaw__Process *process)
+{
+	if (!process)
+		return;
+	buffer_printf(out, " %s", label);
+	put_value(out, process->name.data, process->name.len);
+	buffer_printf(out, "[%u]", process->pid);
+}
+
+static void put_duration(struct buffer *out, uint64_t ns)
+{
+	buffer_printf(out, " after %.3fs", (double)ns / NS_PER_SECOND);
+}
+
+static void put_verdict(struct buffer *out, const Corpoclaw__Decision *decision)
+{
+	static const char *const words[] = { "", "allow", "audit", "deny", "kill" };
+
+	if (decision && (size_t)decision->verdict < ARRAY_SIZE(words))
+		put(out, "", words[decision->verdict]);
+}
+
+static void put_grounds(struct buffer *out, const Corpoclaw__Decision *decision)
+{
+	if (!decision || decision->verdict == CORPOCLAW__VERDICT__VERDICT_ALLOW)
+		return;
+	put(out, "reason=", decision->reason);
+	put(out, "rule=", decision->rule);
+}
+
+static void put_start(struct buffer *out, const Corpoclaw__Event *event)
+{
+	const Corpoclaw__SandboxStart *start = event->start;
+
+	put(out, "policy=", start->policy_name);
+	put(out, "runtime=", start->runtime);
+	put(out, "image=", start->image);
+	put(out, "tenant=", event->tenant);
+	put(out, "user=", event->user);
+	put(out, "task=", event->task);
+	put_command(out, start->argv, start->n_argv);
+}
+
+static void put_stop(struct buffer *out, const Corpoclaw__SandboxStop *stop)
+{
+	buffer_printf(out, " status=%d", stop->exit_status);
+	put(out, "reason=", stop->reason);
+	put_duration(out, stop->duration_ns);
+	if (stop->workspace)
+		put(out, "workspace=", stop->workspace->result);
+	put(out, "error=", stop->error);
+}
+
+static void put_exec(struct buffer *out, const Corpoclaw__Exec *exec)
+{
+	put_bytes(out, "", exec->path);
+	if (exec->process)
+		buffer_printf(out, " pid=%u", exec->process->pid);
+	put_process(out, "parent=", exec->n_lineage ? exec->lineage[0] : NULL);
+	if (exec->argv_truncated)
+		buffer_printf(out, " truncated");
+	put_command(out, exec->argv, exec->n_argv);
+}
+
+static void put_dns(struct buffer *out, const Corpoclaw__Dns *dns)
+{
+	put_verdict(out, dns->decision);
+	put(out, "", dns->name);
+	put(out, "", dns->query_type);
+	put(out, "", dns->result);
+	for (size_t i = 0; i < dns->n_addresses; i++)
+		put(out, "", dns->addresses[i]);
+	put_grounds(out, dns->decision);
+}
+
+static void put_connection(struct buffer *out, const Corpoclaw__Connection *connection)
+{
+	put_verdict(out, connection->decision);
+	put(out, "", connection->state);
+	put(out, "", connection->protocol);
+	put(out, "", connection->address);
+	buffer_printf(out, " port=%u", connection->port);
+	put(out, "name=", connection->name);
+	put_bytes(out, "server_name=", connection->server_name);
+	if (!strcmp(connection->state, "closed")) {
+		buffer_printf(out, " sent=%" PRIu64 " received=%" PRIu64, connection->bytes_sent,
+		              connection->bytes_received);
+		put_duration(out, connection->duration_ns);
+	}
+	put_grounds(out, connection->decision);
+}
+
+static void put_access(struct buffer *out, const Corpoclaw__Decision *decision,
+                       const char *operation, ProtobufCBinaryData object,
+                       const Corpoclaw__Process *process)
+{
+	put_verdict(out, decision);
+	put(out, "", operation);
+	put_bytes(out, "", object);
+	put_process(out, "by=", process);
+	put_grounds(out, decision);
+}
+
+static void put_kernel_access(struct buffer *out, const Corpoclaw__KernelAccess *access)
+{
+	put_access(out, access->decision, access->operation, access->subject, access->process);
+}
+
+static void put_kill(struct buffer *out, const Corpoclaw__Kill *kill)
+{
+	put(out, "", kill->attempt);
+	put_process(out, "by=", kill->process);
+	put(out, "actor=", kill->actor);
+	put_grounds(out, kill->decision);
+}
+
+static void put_details(struct buffer *out, const Corpoclaw__Event *event)
+{
+	switch (event->type_case) {
+	case CORPOCLAW__EVENT__TYPE_START:
+		put_start(out, event);
+		break;
+	case CORPOCLAW__EVENT__TYPE_STOP:
+		put_stop(out, event->stop);
+		break;
+	case CORPOCLAW__EVENT__TYPE_EXEC:
+		put_exec(out, event->exec);
+		break;
+	case CORPOCLAW__EVENT__TYPE_DNS:
+		put_dns(out, event->dns);
+		break;
+	case CORPOCLAW__EVENT__TYPE_CONNECTION:
+		put_connection(out, event->connection);
+		break;
+	case CORPOCLAW__EVENT__TYPE_FILE:
+		put_access(out, event->file->decision, event->file->operation, event->file->path,
+		           event->file->process);
+		break;
+	case CORPOCLAW__EVENT__TYPE_MODULE:
+		put_kernel_access(out, event->module);
+		break;
+	case CORPOCLAW__EVENT__TYPE_SYSCALL:
+		put_kernel_access(out, event->syscall);
+		break;
+	case CORPOCLAW__EVENT__TYPE_KILL:
+		put_kill(out, event->kill);
+		break;
+	case CORPOCLAW__EVENT__TYPE_LOSS:
+		buffer_printf(out, " count=%" PRIu64, event->loss->count);
+		put(out, "source=", event->loss->source);
+		break;
+	case CORPOCLAW__EVENT__TYPE_AGENT:
+		put(out, "", event->agent->action);
+		put(out, "", event->agent->detail);
+		put(out, "actor=", event->agent->actor);
+		break;
+	default:
+		buffer_printf(out, " (see --json)");
+	}
+}
+
+void event_to_line(struct buffer *out, const Corpoclaw__Event *event)
+{
+	buffer_printf(out, "%s", event_time_format(event->time_ns, 3).text);
+	put(out, "", *event->sandbox ? event->sandbox : "-");
+	buffer_printf(out, " %-10s", event_type_name(event));
+	if (event->observer == CORPOCLAW__OBSERVER__OBSERVER_GUEST)
+		buffer_printf(out, " (guest)");
+	put_details(out, event);
+}
