@@ -36,7 +36,7 @@ FILES = {
     "etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
     "etc/resolv.conf": "",
 }
-COPIED_FILES = ("/etc/mke2fs.conf", "/etc/ssl/openssl.cnf", "/usr/lib/os-release")
+COPIED_FILES = ("/etc/mke2fs.conf", "/usr/lib/ssl/openssl.cnf", "/usr/lib/os-release")
 
 
 def copy(source: Path, root: Path, target: Path | None = None) -> None:

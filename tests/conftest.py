@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Fixtures for any `machine`; tests/system and tests/guest each supply that, and `world`."""
+
+import os
+
+import pytest
+
+from rig.agent import Agent
+
+
+@pytest.fixture
+def agent(machine, request):
+    """A fresh state directory and workspace. It runs on `runtime` if the test names that."""
+    wanted = request.getfixturevalue("runtime") if "runtime" in request.fixturenames else "runc"
+    agent = Agent(machine, wanted)
+    yield agent
+    agent.stop()
+
+
+@pytest.fixture
+def run(agent):
+    return agent.run
+
+
+@pytest.fixture
+def events(agent):
+    return agent.events
+
+
+@pytest.fixture
+def workspace(agent):
+    return agent.workspace
+
+
+@pytest.fixture
+def internet(world, agent):
+    """The far side, having seen nothing yet. Its CA is ca.pem in the workspace."""
+    agent.machine.write(agent.workspace / "ca.pem", world.ca)
+    world.forget()
+    return world
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a skip would hide a missing package, so it fails."""
+    report = (yield).get_result()
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and os.environ.get("CI") == "true":
+        reason = report.longrepr[2]
+        if not item.get_closest_marker("outside_data") and "shared" not in reason:
+            report.outcome = "failed"
+            report.longrepr = f"a test may not skip in CI. {reason}"

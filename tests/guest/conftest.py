@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Each test here runs once in each kernel, on runc. One guest serves all of a kernel's tests."""
+
+import pytest
+
+from rig.guest import kernel
+from rig.guest.qemu import Guest
+from rig.internet.client import Internet
+
+
+def pytest_collection_finish(session):
+    """A download has to come before any system test takes this process off the network."""
+    if any("/guest/" in item.nodeid for item in session.items):
+        for series in kernel.SERIES:
+            kernel.fetch(series)
+
+
+@pytest.fixture(scope="session", params=kernel.SERIES)
+def machine(request):
+    with Guest(request.param) as guest:
+        yield guest
+        console = guest.console()
+    assert "Call Trace" not in console, console
+
+
+@pytest.fixture(scope="session")
+def world(machine):
+    return Internet(machine)
+
+
+@pytest.fixture
+def runtime():
+    return "runc"

@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Drives the built program, with a state directory and a workspace of its own."""
+
+import json
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from rig.internet import RESOLVER
+from rig.machine import Machine, Result, Word
+
+KILLED = 137
+
+
+class Agent:
+    """The first `run` starts the agent itself, as it does for a user."""
+
+    def __init__(self, machine: Machine, runtime: str = "runc") -> None:
+        self.machine = machine
+        self.runtime = runtime
+        self.folder = machine.make_folder()  # for a test's files outside the workspace
+        self.state_dir = self.folder / "state"
+        self.workspace = self.folder / "workspace"
+        self.env = machine.environment(
+            {"CORPOCLAW_STATE_DIR": str(self.state_dir), "CORPOCLAW_DNS": RESOLVER}
+        )
+        self._numbers = count(1)
+        machine.run("mkdir", self.workspace).check()
+
+    def cli(
+        self, *arguments: Word, stdin: str | bytes = b"", env: Mapping[str, str] | None = None
+    ) -> Result:
+        """`corpoclaw ARGUMENTS...`, from the workspace."""
+        return self._execute([self.machine.corpoclaw, *arguments], stdin, env)
+
+    def policy_file(self, text: str) -> Path:
+        """The text may be indented, and may leave out `version` and `name`."""
+        text = textwrap.dedent(text).lstrip("\n")
+        if not re.search("^version:", text, re.MULTILINE):
+            text = f"version: 1\nname: test\n{text}"
+        path = self.folder / f"policy-{next(self._numbers)}.yaml"
+        self.machine.write(path, text)
+        return path
+
+    def run_argv(self, policy: str, *command: Word, options: Sequence[Word] = ()) -> list[str]:
+        """What `run` would execute; for Popen, with cwd=agent.workspace and env=agent.env."""
+        runtime = [] if "--runtime" in options else ["--runtime", self.runtime]
+        arguments = ["run", "--policy", self.policy_file(policy), *runtime, *options]
+        return [str(word) for word in (self.machine.corpoclaw, *arguments, "--", *command)]
+
+    def run(
+        self,
+        policy: str,
+        *command: Word,
+        options: Sequence[Word] = (),
+        stdin: str | bytes = b"",
+        env: Mapping[str, str] | None = None,
+    ) -> Result:
+        return self._execute(self.run_argv(policy, *command, options=options), stdin, env)
+
+    def events(self, kind: str | None = None) -> list[dict[str, Any]]:
+        """What `corpoclaw events --json` prints, all of it or one type."""
+        events = map(json.loads, self.cli("events", "--json").check().stdout.splitlines())
+        return [event for event in events if kind in (None, event["type"])]
+
+    def stop(self) -> None:
+        """Stops the agent and checks its log, if it ever ran."""
+        if self.machine.run("test", "-d", self.state_dir / "log").status == 0:
+            self.cli("agent", "stop").check()
+            self.cli("log", "verify").check()
+
+    def _execute(
+        self, argv: Sequence[Word], stdin: str | bytes, env: Mapping[str, str] | None
+    ) -> Result:
+        env = {**self.env, **(env or {})}
+        return self.machine.run(*argv, cwd=self.workspace, env=env, stdin=stdin)

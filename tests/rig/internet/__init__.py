@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The rig's internet: its addresses and names. All are reserved for documentation or tests."""
+
+NAMESPACE = "/run/netns/internet"
+RANGES = ("203.0.113.0/24", "198.51.100.0/24", "2001:db8::/48")
+
+# The two ends of the host's only link. Replies to any other source have no route.
+HOST = "192.0.2.254"
+HOST6 = "2001:db8:ffff::2"
+ROUTER = "192.0.2.253"
+ROUTER6 = "2001:db8:ffff::1"
+
+RESOLVER = "203.0.113.53"
+
+# One server behind many names, as on a CDN.
+WEB = "203.0.113.10"
+WEB6 = "2001:db8::10"
+WEB_TLS_PORTS = (443, 8443)
+WEB_PLAIN_PORT = 80
+GREETING = "hello from the origin\n"  # at /hello
+LARGE = bytes(range(256)) * 16384  # at /large
+PACKAGE = "greeting"  # its name in the git server, the Python index and the npm registry
+
+# Sends back what it gets, over TCP and UDP.
+ECHO = "198.51.100.7"
+ECHO6 = "2001:db8::7"
+OTHER_ECHO = "198.51.100.200"
+ECHO_PORTS = (22, 53, 80, 443, 9000, 9001)
+
+# For the benchmark's own server.
+LOAD = "203.0.113.20"
+
+NAMES = {
+    "files.example.com": [WEB, WEB6],
+    "git.example.com": [WEB, WEB6],
+    "pypi.example.com": [WEB, WEB6],
+    "npm.example.com": [WEB, WEB6],
+    "attacker.example.net": [WEB, WEB6],
+    "v6only.example.com": [WEB6],
+    "echo.example.com": [ECHO, ECHO6],
+    "load.example.com": [LOAD],
+}
