@@ -1,0 +1,28 @@
+pkg_check_modules(oci_libraries REQUIRED IMPORTED_TARGET jansson libseccomp)
+
+# The init runs on any root, an image's too: it is static, and so never sanitized.
+file(GLOB sources CONFIGURE_DEPENDS init/*.c)
+list(APPEND sources ../base/alloc.c ../base/buffer.c ../base/fd.c ../base/text.c)
+add_executable(sandbox-init ${sources})
+target_compile_options(sandbox-init PRIVATE -fno-sanitize=all -ffunction-sections)
+set_target_properties(sandbox-init PROPERTIES OUTPUT_NAME init
+                      RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR}
+                      LINK_OPTIONS "-static-pie;LINKER:-z,relro,-z,now,--gc-sections")
+install(TARGETS sandbox-init DESTINATION lib/corpoclaw)
+
+file(GLOB sources CONFIGURE_DEPENDS oci/*.c)
+add_library(plugin-oci STATIC ${sources} init/launch.c)
+target_link_libraries(plugin-oci PUBLIC base PkgConfig::oci_libraries)
+
+foreach(runtime runc gvisor)
+  file(GLOB sources CONFIGURE_DEPENDS ${runtime}/*.c)
+  add_library(plugin-${runtime} MODULE ${sources})
+  target_link_libraries(plugin-${runtime} PRIVATE plugin-oci)
+  add_dependencies(plugin-${runtime} sandbox-init)
+  set_target_properties(plugin-${runtime} PROPERTIES PREFIX "" OUTPUT_NAME ${runtime}
+                        LIBRARY_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR}/plugins)
+  install(TARGETS plugin-${runtime} DESTINATION lib/corpoclaw/plugins)
+endforeach()
+
+configure_file(runc/runc.apparmor ${CORPOCLAW_LIB_DIR}/runc.apparmor COPYONLY)
+install(FILES runc/runc.apparmor DESTINATION lib/corpoclaw)

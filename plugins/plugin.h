@@ -23,7 +23,10 @@ struct corpoclaw_message {
 	char text[CORPOCLAW_MESSAGE_SIZE];
 };
 
-/* A host path to bind into the sandbox. Its mount point exists already. */
+/*
+ * A host path to bind into the sandbox, with the mounts below it. Its mount point exists already.
+ * If `source` is `target` under the root, it is in place, and is listed to say that it is writable.
+ */
 struct corpoclaw_mount {
 	size_t size;
 	const char *source;

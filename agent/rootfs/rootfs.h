@@ -8,6 +8,8 @@
 #include "base/identity.h"
 #include "plugins/plugin.h"
 
+#define ROOTFS_PATHS_MAX 4096 /* in each list below: a path costs a mount */
+
 /* Paths are absolute, as the sandbox sees them. Lists end with NULL. */
 struct rootfs_options {
 	const char *directory;  /* empty, on a tmpfs that sandbox ids may search */

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Tier 1-alt: gVisor. The workload's system calls end in the sentry, a kernel in user space. */
+#include <fcntl.h>
+#include <sys/mount.h>
+
+#include "base/alloc.h"
+#include "plugins/init/protocol.h"
+#include "plugins/oci/config.h"
+#include "plugins/oci/filter.h"
+#include "plugins/oci/sandbox.h"
+#include "plugins/oci/stage.h"
+
+#define NETNS_PATH "/run/netns"
+
+/* The gofer serves the root read-only, so each writable part needs a mount of its own. */
+static int configure(const struct corpoclaw_spec *spec, json_t *config, struct error *err)
+{
+	config_add_namespace(config, "network", NETNS_PATH);
+	for (const struct corpoclaw_mount *const *mount = spec->mounts; mount && *mount; mount++) {
+		const char *target = (*mount)->target;
+		_cleanup_free_ char *source = xasprintf(STAGE_ROOT "%s", target);
+
+		if (config_add_mount(config, "bind", source, target,
+		                     (*mount)->writable ? "rbind,rw" : "rbind,ro") < 0)
+			return error_set(err, EILSEQ,
+			                 "gVisor cannot mount %s: the path is not UTF-8; rename it",
+			                 target);
+	}
+	return 0;
+}
+
+static int prepare(const struct corpoclaw_spec *spec _unused_, struct error *err)
+{
+	_cleanup_close_ int place = open(NETNS_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	if (place < 0 || mount("/proc/self/ns/net", NETNS_PATH, NULL, MS_BIND, NULL) < 0)
+		return error_errno(err, errno, "cannot name the sandbox's network");
+	return 0;
+}
+
+static int confine(const struct corpoclaw_spec *spec, struct launch *launch, struct error *err)
+{
+	/* Namespaces in there are the sentry's, and open nothing of the host's kernel. */
+	struct filter_options options = {
+		.socket_families = spec->socket_families,
+		.allow_namespaces = true,
+	};
+	int r = filter_compile_rules(&options, &launch->filters[0]);
+
+	if (r < 0)
+		return error_errno(err, r, "cannot compile the seccomp filter");
+	launch->flags |= LAUNCH_SEND_SIGWINCH;
+	spec->report_mechanism(spec->context, "kernel.socket_families", "gvisor-seccomp", NULL);
+	spec->report_mechanism(spec->context, "kernel.modules", "gvisor",
+	                       spec->kill_on_module_call
+	                               ? "the call fails inside gVisor, without a kill or an event"
+	                               : NULL);
+	spec->report_mechanism(spec->context, "lsm-profile", "none",
+	                       "the workload makes no system call to the host");
+	spec->report_mechanism(spec->context, "files.landlock", "none",
+	                       "gVisor has no Landlock; the host's read-only mounts stop writes");
+	return 0;
+}
+
+_Static_assert(INIT_FD_STDIN == 3 && INIT_FD_PROGRAM == 8, "the arguments name init's descriptors");
+
+static const char *const arguments[] = {
+	"--root=" STAGE_STATE,
+	"--platform=systrap",
+	"--network=sandbox",
+	"--ignore-cgroups",
+	"--overlay2=none",
+	/*
+	 * Only the gofer touches files. A mount point resists unlink and rename only in its own
+	 * namespace, and with direct access the sentry would make those calls from another.
+	 */
+	"--directfs=false",
+	"--panic-log=" STAGE_BUNDLE "/runtime.log",
+	"run",
+	"--bundle=" STAGE_BUNDLE,
+	"--detach",
+	"--pass-fd=3:3",
+	"--pass-fd=4:4",
+	"--pass-fd=5:5",
+	"--pass-fd=6:6",
+	"--pass-fd=7:7",
+	"--exec-fd=8",
+	NULL,
+};
+
+static const struct oci_runtime runsc = {
+	.program = "runsc",
+	.install_hint = "apt-get install runsc (on Debian 12, from bookworm-backports)",
+	.arguments = arguments,
+	.configure = configure,
+	.prepare = prepare,
+	.confine = confine,
+};
+
+static int probe(struct corpoclaw_message *message)
+{
+	return oci_probe(&runsc, message);
+}
+
+static int start(const struct corpoclaw_spec *spec, struct corpoclaw_sandbox **out,
+                 struct corpoclaw_message *message)
+{
+	return oci_start(&runsc, spec, out, message);
+}
+
+const struct corpoclaw_plugin corpoclaw_plugin = {
+	.abi = CORPOCLAW_PLUGIN_ABI,
+	.size = sizeof(corpoclaw_plugin),
+	.name = "gvisor",
+	.tier = "1-alt",
+	/*
+	 * The sentry holds the exact limit. Each process in it costs the host several threads, and
+	 * it crashes when refused one, so the cgroup's limit is only a backstop.
+	 */
+	.pids_overhead = 16384,
+	.memory_overhead = 128 << 20,
+	.probe = probe,
+	.start = start,
+	.poll_fd = oci_poll_fd,
+	.wait = oci_wait,
+	.signal = oci_signal,
+	.resize = oci_resize,
+	.destroy = oci_destroy,
+};

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The command that init runs and the limits that it puts on it first. */
+#pragma once
+
+#include <linux/filter.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+#define LAUNCH_SIZE_MAX (16u << 20)
+#define LAUNCH_FILTERS 2
+
+enum {
+	LAUNCH_TERMINAL = 1 << 0,
+	LAUNCH_STDERR_ON_TERMINAL = 1 << 1,
+	LAUNCH_LANDLOCK = 1 << 2,
+	LAUNCH_SEND_SIGWINCH = 1 << 3, /* the kernel does not, when a terminal is resized */
+};
+
+/* Lists end with NULL. */
+struct launch {
+	uint32_t flags;
+	uint16_t rows;
+	uint16_t columns;
+	uint64_t pids_limit;                       /* 0 for none */
+	struct sock_fprog filters[LAUNCH_FILTERS]; /* seccomp programs; an empty one is skipped */
+	const char *directory;
+	const char *const *argv;
+	const char *const *environment;
+	const char *const *writable; /* for Landlock */
+};
+
+void launch_encode(const struct launch *launch, struct buffer *out);
+/* The strings in `out` point into `data`. Call launch_free() whatever the result. */
+int launch_decode(const void *data, size_t size, struct launch *out);
+/* For a decoded launch only. */
+void launch_free(struct launch *launch);

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The host's end of the conversation with init. What comes from there may be the workload's. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+#include "plugins/init/protocol.h"
+
+struct channel {
+	int fd; /* a stream socket */
+	bool started;
+	size_t received;
+	struct init_message incoming;
+};
+
+/* Never blocks. */
+int channel_send(const struct channel *channel, enum init_message_type type, uint16_t value,
+                 uint16_t detail);
+/*
+ * Never blocks, and reads two messages at most. Returns the command's status, -EAGAIN, -EPIPE when
+ * the other end closed without one, or another error that `err` explains.
+ */
+int channel_receive_status(struct channel *channel, struct error *err);

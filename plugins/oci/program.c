@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "plugins/oci/program.h"
+
+#include <ctype.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define SUMMARY_MAX 1024
+
+char *program_find(const char *name)
+{
+	_cleanup_free_ char *folders = xasprintf("%s:" SYSTEM_PATH, secure_getenv("PATH") ?: "");
+
+	for (char *rest = folders; rest;) {
+		_cleanup_free_ char *path = xasprintf("%s/%s", strsep(&rest, ":"), name);
+
+		if (path[0] == '/' && strcmp(path + 1, name) != 0 && access(path, X_OK) == 0)
+			return realpath(path, NULL);
+	}
+	return NULL;
+}
+
+void program_summarise_log(int log, struct buffer *out)
+{
+	char text[SUMMARY_MAX];
+	ssize_t size = pread(log, text, sizeof(text), 0);
+
+	while (size > 0 && isspace((unsigned char)text[size - 1]))
+		size--;
+	for (ssize_t i = 0; i < size; i++)
+		if (text[i] == '\n')
+			text[i] = ' ';
+	if (size > 0)
+		text_escape(out, text, size);
+}

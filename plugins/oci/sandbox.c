@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "plugins/oci/sandbox.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "plugins/oci/channel.h"
+#include "plugins/oci/program.h"
+#include "plugins/oci/spawn.h"
+
+#define STATUS_KILLED (128 + SIGKILL)
+
+struct corpoclaw_sandbox {
+	const struct oci_runtime *runtime;
+	struct channel channel;
+	int log;
+	int pidfd;  /* the runtime's; unlike a pid it stays right if the caller reaps it first */
+	int result; /* the status or the error, and -EAGAIN until there is one */
+	struct error failure;
+};
+
+DEFINE_CLEANUP(struct corpoclaw_sandbox *, oci_destroy)
+
+static int explain(struct corpoclaw_message *message, int result, const struct error *err)
+{
+	snprintf(message->text, sizeof(message->text), "%s", err->message);
+	return result;
+}
+
+static int not_installed(const struct oci_runtime *runtime, struct error *err)
+{
+	return error_set(err, ENOENT, "%s is not installed: %s", runtime->program,
+	                 runtime->install_hint);
+}
+
+int oci_probe(const struct oci_runtime *runtime, struct corpoclaw_message *message)
+{
+	_cleanup_free_ char *program = program_find(runtime->program);
+	struct error err;
+
+	if (!program)
+		return explain(message, not_installed(runtime, &err), &err);
+	snprintf(message->text, sizeof(message->text), "%s", program);
+	return 0;
+}
+
+static const char **writable_targets(const struct corpoclaw_spec *spec)
+{
+	const char **targets = NULL;
+	size_t count = 0;
+
+	for (const struct corpoclaw_mount *const *mount = spec->mounts; mount && *mount; mount++)
+		if ((*mount)->writable)
+			*ARRAY_PUSH(targets, count) = (*mount)->target;
+	*ARRAY_PUSH(targets, count) = NULL;
+	return targets;
+}
+
+static int write_launch(const struct oci_runtime *runtime, const struct corpoclaw_spec *spec,
+                        int fd, struct error *err)
+{
+	_cleanup_free_ const char **writable = writable_targets(spec);
+	_cleanup_buffer_ struct buffer encoded = {};
+	struct launch launch = {
+		.flags = (spec->terminal ? LAUNCH_TERMINAL : 0) |
+		         (spec->stdio[2] < 0 ? LAUNCH_STDERR_ON_TERMINAL : 0),
+		.rows = spec->rows,
+		.columns = spec->columns,
+		.pids_limit = spec->pids_limit,
+		.directory = spec->directory,
+		.argv = spec->argv,
+		.environment = spec->environment,
+		.writable = writable,
+	};
+	int r = runtime->confine(spec, &launch, err);
+
+	launch_encode(&launch, &encoded);
+	for (size_t i = 0; i < LAUNCH_FILTERS; i++)
+		free(launch.filters[i].filter);
+	if (r < 0)
+		return r;
+	if (encoded.size > LAUNCH_SIZE_MAX)
+		return error_set(err, E2BIG, "the command and its environment exceed %u MiB",
+		                 LAUNCH_SIZE_MAX >> 20);
+	/* The offset is shared with init, and stays at the start. */
+	if (pwrite(fd, encoded.data, encoded.size, 0) != (ssize_t)encoded.size)
+		return error_errno(err, errno, "cannot pass the command to the sandbox");
+	return 0;
+}
+
+static int launch_runtime(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec *spec,
+                          int launch, struct error *err)
+{
+	_cleanup_free_ char *program = program_find(sandbox->runtime->program);
+	_cleanup_free_ char *log_path = xasprintf("%s/runtime.log", spec->private_dir);
+	_cleanup_close_ int far_end = -1;
+	int pair[2], pid;
+
+	if (!program)
+		return not_installed(sandbox->runtime, err);
+	sandbox->log = open(log_path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+	if (sandbox->log < 0)
+		return error_errno(err, errno, "cannot create %s", log_path);
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_errno(err, errno, "cannot make the control channel");
+	sandbox->channel.fd = pair[0];
+	far_end = pair[1];
+
+	pid = spawn_runtime(sandbox->runtime, program, spec,
+	                    &(struct spawn_files){ sandbox->log, far_end, launch }, err);
+	if (pid < 0)
+		return pid;
+	sandbox->pidfd = pidfd_open(pid, 0);
+	return sandbox->pidfd < 0 ? error_errno(err, errno, "cannot watch %s", program) : 0;
+}
+
+/* Init waits for the word, so the filters and the commit cost no time: they overlap the runtime. */
+static int start(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec *spec,
+                 struct error *err)
+{
+	_cleanup_close_ int launch = memfd_create("launch", MFD_CLOEXEC);
+	int r;
+
+	if (launch < 0)
+		return error_errno(err, errno, "cannot make a file in memory");
+	r = launch_runtime(sandbox, spec, launch, err)
+	            ?: write_launch(sandbox->runtime, spec, launch, err);
+	if (r < 0)
+		return r;
+	r = spec->commit(spec->context);
+	if (r < 0)
+		return error_errno(err, r, "the start was called off");
+	/* If the runtime has failed already, wait() says why. */
+	r = channel_send(&sandbox->channel, INIT_GO, 0, 0);
+	return r < 0 && r != -EPIPE ? error_errno(err, r, "cannot reach the sandbox's init") : 0;
+}
+
+int oci_start(const struct oci_runtime *runtime, const struct corpoclaw_spec *spec,
+              struct corpoclaw_sandbox **out, struct corpoclaw_message *message)
+{
+	_cleanup_(oci_destroyp) struct corpoclaw_sandbox *sandbox = xcalloc(1, sizeof(*sandbox));
+	struct error err;
+	int r;
+
+	sandbox->runtime = runtime;
+	sandbox->channel.fd = sandbox->log = sandbox->pidfd = -1;
+	sandbox->result = -EAGAIN;
+	r = start(sandbox, spec, &err);
+	if (r < 0)
+		return explain(message, r, &err);
+	*out = TAKE_PTR(sandbox);
+	return 0;
+}
+
+int oci_poll_fd(struct corpoclaw_sandbox *sandbox)
+{
+	return sandbox->channel.fd;
+}
+
+/* Init and the runtime are both gone, and gave no status. */
+static int judge_silence(struct corpoclaw_sandbox *sandbox)
+{
+	_cleanup_buffer_ struct buffer said = {};
+
+	program_summarise_log(sandbox->log, &said);
+	/* Only SIGKILL ends a running sandbox without a word: ours, or the memory limit's. */
+	if (sandbox->channel.started && !said.size)
+		return STATUS_KILLED;
+	return error_set(&sandbox->failure, EIO, "%s failed: %s", sandbox->runtime->program,
+	                 said.size ? said.data
+	                           : "it ended before the command began; are the limits too low?");
+}
+
+int oci_wait(struct corpoclaw_sandbox *sandbox, int *status, struct corpoclaw_message *message)
+{
+	if (sandbox->result == -EAGAIN)
+		sandbox->result = channel_receive_status(&sandbox->channel, &sandbox->failure);
+	if (sandbox->result == -EPIPE)
+		sandbox->result = judge_silence(sandbox);
+	if (sandbox->result < 0)
+		return explain(message, sandbox->result, &sandbox->failure);
+	*status = sandbox->result;
+	return 0;
+}
+
+int oci_signal(struct corpoclaw_sandbox *sandbox, int number)
+{
+	if (number <= 0 || number >= NSIG)
+		return -EINVAL;
+	return channel_send(&sandbox->channel, INIT_SIGNAL, number, 0);
+}
+
+int oci_resize(struct corpoclaw_sandbox *sandbox, uint16_t rows, uint16_t columns)
+{
+	return channel_send(&sandbox->channel, INIT_RESIZE, rows, columns);
+}
+
+void oci_destroy(struct corpoclaw_sandbox *sandbox)
+{
+	siginfo_t ending;
+
+	closep(&sandbox->channel.fd);
+	if (sandbox->pidfd >= 0) {
+		/* After a failed start it may still be running. */
+		pidfd_send_signal(sandbox->pidfd, SIGKILL, NULL, 0);
+		TEMP_FAILURE_RETRY(waitid(P_PIDFD, sandbox->pidfd, &ending, WEXITED));
+	}
+	closep(&sandbox->pidfd);
+	closep(&sandbox->log);
+	free(sandbox);
+}
