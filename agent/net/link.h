@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 
+#define NET_LINK_PREFIX "cclaw" /* and the slot: the name of the host's end */
+
 struct net_link {
 	uint32_t slot; /* unique in the host's network namespace; gives the addresses */
 	int ifindex;   /* of the host's end */
@@ -32,3 +34,5 @@ void net_link_remove_orphan(uint32_t slot, int ifindex);
  */
 int net_link_attach(const struct net_link *link, int from_sandbox_fd, int to_sandbox_fd,
                     const char **mechanism, struct error *err);
+/* The fallback of net_link_attach(), by itself. */
+int net_link_attach_clsact(const struct net_link *link, int from_sandbox_fd, int to_sandbox_fd);

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "agent/net/link.h"
+
+/* From Linux 6.6, which is newer than the headers that we build with. */
+#define ATTACH_TCX_INGRESS 46
+#define ATTACH_TCX_EGRESS 47
+#define ATTACH_BEFORE (1U << 3)
+
+/* Not a bpf_link, which would go away with its last descriptor. */
+static int attach_tcx(int ifindex, int program_fd, int direction)
+{
+	return bpf_prog_attach(program_fd, ifindex, (enum bpf_attach_type)direction, ATTACH_BEFORE);
+}
+
+static int attach_filter(int ifindex, int program_fd, enum bpf_tc_attach_point direction)
+{
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = ifindex, .attach_point = direction);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program_fd, .handle = 1, .priority = 1);
+
+	return bpf_tc_attach(&hook, &filter);
+}
+
+int net_link_attach_clsact(const struct net_link *link, int from_sandbox_fd, int to_sandbox_fd)
+{
+	LIBBPF_OPTS(bpf_tc_hook, qdisc, .ifindex = link->ifindex,
+	            .attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS);
+	int r = bpf_tc_hook_create(&qdisc);
+
+	r = r ?: attach_filter(link->ifindex, from_sandbox_fd, BPF_TC_INGRESS);
+	return r ?: attach_filter(link->ifindex, to_sandbox_fd, BPF_TC_EGRESS);
+}
+
+int net_link_attach(const struct net_link *link, int from_sandbox_fd, int to_sandbox_fd,
+                    const char **mechanism, struct error *err)
+{
+	int r = attach_tcx(link->ifindex, from_sandbox_fd, ATTACH_TCX_INGRESS);
+
+	if (r == -EINVAL) {
+		*mechanism = "clsact";
+		r = net_link_attach_clsact(link, from_sandbox_fd, to_sandbox_fd);
+	} else {
+		*mechanism = "tcx";
+		r = r ?: attach_tcx(link->ifindex, to_sandbox_fd, ATTACH_TCX_EGRESS);
+	}
+	if (r < 0)
+		return error_errno(err, r, "cannot attach the filter to %s through %s", link->name,
+		                   *mechanism);
+	return 0;
+}
