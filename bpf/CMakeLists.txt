@@ -1,1 +1,29 @@
+find_program(BPF_CLANG NAMES clang-19 clang REQUIRED)
+find_program(BPFTOOL bpftool PATHS /usr/sbin /sbin REQUIRED)
+
+# tests/ and the linter compile these sources with the same flags.
+set(flags -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter
+          -I${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+          -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=.)
+string(REPLACE ";" "\n" flag_lines "${flags}")
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/compile_flags.txt "${flag_lines}\n")
+
+set(generated ${PROJECT_BINARY_DIR}/generated/bpf)
+file(MAKE_DIRECTORY ${generated})
+foreach(name egress process lsm)
+  add_custom_command(
+    OUTPUT ${generated}/${name}.skel.h
+    COMMAND ${BPF_CLANG} ${flags} -MD -MT ${generated}/${name}.skel.h -MF ${name}.d
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.bpf.c -o ${name}.debug.o
+    COMMAND ${BPFTOOL} gen object ${name}.bpf.o ${name}.debug.o
+    COMMAND ${BPFTOOL} gen skeleton ${name}.bpf.o name ${name}_bpf > ${name}.skel.h
+    COMMAND ${CMAKE_COMMAND} -E rename ${name}.skel.h ${generated}/${name}.skel.h
+    DEPENDS ${name}.bpf.c
+    DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${name}.d
+    COMMENT "Building the BPF skeleton ${name}")
+  list(APPEND skeletons ${generated}/${name}.skel.h)
+endforeach()
+
+add_custom_target(bpf-objects DEPENDS ${skeletons})
 add_library(bpf-skeletons INTERFACE)
+add_dependencies(bpf-skeletons bpf-objects)

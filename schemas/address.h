@@ -2,8 +2,14 @@
 /* Addresses, and the ranges that rules treat specially. Shared by the kernel and user space. */
 #pragma once
 
-#include <asm/byteorder.h>
 #include <linux/types.h>
+
+/* Either way. The kernel's own headers swap with assembly that BPF cannot use. */
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define NET32(word) __builtin_bswap32(word)
+#else
+#define NET32(word) (word)
+#endif
 
 /* IPv6, or IPv4 in its mapped form ::ffff:a.b.c.d. */
 struct address {
@@ -39,13 +45,13 @@ enum address_class {
 
 ADDRESS_INLINE struct address address_from_ipv4(__be32 ipv4)
 {
-	return (struct address){ .words = { 0, 0, __cpu_to_be32(0xffff), ipv4 } };
+	return (struct address){ .words = { 0, 0, NET32(0xffff), ipv4 } };
 }
 
 ADDRESS_INLINE int address_is_ipv4(const struct address *address)
 {
 	return !address->words[0] && !address->words[1] &&
-	       address->words[2] == __cpu_to_be32(0xffff);
+	       address->words[2] == NET32(0xffff);
 }
 
 ADDRESS_INLINE int address_equal(const struct address *a, const struct address *b)
@@ -56,13 +62,13 @@ ADDRESS_INLINE int address_equal(const struct address *a, const struct address *
 
 ADDRESS_INLINE struct address address_of_slot4(__u32 slot, __u32 end)
 {
-	return address_from_ipv4(__cpu_to_be32(SANDBOX_NET4 + slot * 4 + end));
+	return address_from_ipv4(NET32(SANDBOX_NET4 + slot * 4 + end));
 }
 
 ADDRESS_INLINE struct address address_of_slot6(__u32 slot, __u32 end)
 {
-	return (struct address){ .words = { __cpu_to_be32(SANDBOX_NET6), __cpu_to_be32(slot), 0,
-		                            __cpu_to_be32(end) } };
+	return (struct address){ .words = { NET32(SANDBOX_NET6), NET32(slot), 0,
+		                            NET32(end) } };
 }
 
 #define IPV4_IN(ip, network, bits) (((ip) ^ (network)) >> (32 - (bits)) == 0)
@@ -85,11 +91,11 @@ ADDRESS_INLINE enum address_class address_classify_ipv4(__u32 ip)
 
 ADDRESS_INLINE enum address_class address_classify(const struct address *address)
 {
-	__u32 first = __be32_to_cpu(address->words[0]), second = __be32_to_cpu(address->words[1]);
+	__u32 first = NET32(address->words[0]), second = NET32(address->words[1]);
 
 	/* NAT64 and 6to4 lead to the IPv4 address inside them. */
 	if (address_is_ipv4(address) || (first == 0x0064ff9bu && !second && !address->words[2]))
-		return address_classify_ipv4(__be32_to_cpu(address->words[3]));
+		return address_classify_ipv4(NET32(address->words[3]));
 	if (first >> 16 == 0x2002)
 		return address_classify_ipv4(first << 16 | second >> 16);
 	if (first == SANDBOX_NET6)

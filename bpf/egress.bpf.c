@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The filter on the host's end of a sandbox's link: nothing passes unless the policy names it. */
+#include <linux/errno.h>
+
+#include "bpf/local.h"
+#include "bpf/reject.h"
+#include "bpf/tls.h"
+
+/* Interface index to slot. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 2 * SANDBOX_SLOTS);
+	__uint(pinning, LIBBPF_PIN_BY_NAME);
+	__type(key, __u32);
+	__type(value, __u32);
+} links SEC(".maps");
+
+static __always_inline struct sandbox *sandbox_of_link(const struct __sk_buff *skb)
+{
+	__u32 ifindex = skb->ifindex;
+	const __u32 *slot = bpf_map_lookup_elem(&links, &ifindex);
+
+	return slot ? bpf_map_lookup_elem(&sandboxes, slot) : NULL;
+}
+
+/* False when the sandbox is not running, or is latched. */
+static __always_inline bool filter_begin(struct filter *filter)
+{
+	if (filter->sandbox->state != SANDBOX_RUNNING)
+		return false;
+	filter->scratch = bpf_map_lookup_elem(&scratch_space, &(__u32){ 0 });
+	filter->flows = bpf_map_lookup_elem(&flows, &filter->sandbox->slot);
+	return filter->scratch && filter->flows;
+}
+
+/* For what `audit` cannot let through. */
+static __always_inline enum action blocking_action(const struct sandbox *sandbox)
+{
+	return sandbox->settings.egress_action == ACTION_KILL ? ACTION_KILL : ACTION_DENY;
+}
+
+/* After a kill there is no reply, so that the offender stays in its call until it is gone. */
+static __always_inline int refuse(struct filter *filter, enum action action, enum reason reason)
+{
+	flow_report(filter, NULL, EVENT_FLOW_REFUSED, action, reason);
+	return action == ACTION_KILL ? DROP : packet_reject(filter->skb, &filter->scratch->packet);
+}
+
+/* Anything but plain TCP or UDP from the sandbox's own address to a single host. */
+static __noinline int refuse_odd_packet(struct filter *filter, enum reason reason)
+{
+	const struct packet *packet = &filter->scratch->packet;
+	bool innocent = reason == REASON_FRAGMENT || reason == REASON_MULTICAST;
+
+	if (reason == REASON_PROTOCOL && packet_is_neighbour_discovery(packet))
+		return neighbour_discovery_from_sandbox(filter);
+	if (!packet_is_kernel_chatter(packet))
+		flow_report(filter, NULL, EVENT_FLOW_REFUSED,
+			    innocent ? ACTION_DENY : blocking_action(filter->sandbox), reason);
+	return DROP;
+}
+
+static __always_inline int flow_create(struct filter *filter, __u32 rule, enum action action,
+				       enum reason reason)
+{
+	const struct packet *packet = &filter->scratch->packet;
+	struct flow *flow;
+	long error;
+
+	error = bpf_map_update_elem(filter->flows, &packet->key, &zeroed.flow, BPF_NOEXIST);
+	if (error == -E2BIG)
+		return refuse(filter, ACTION_DENY, REASON_FLOW_LIMIT);
+	flow = error ? NULL : bpf_map_lookup_elem(filter->flows, &packet->key);
+	if (!flow)
+		return DROP;
+
+	flow->key = packet->key;
+	flow->rule = rule;
+	flow->action = action;
+	flow->reason = reason;
+	flow->client_start = packet->sequence + 1;
+	flow->opened_ns = flow->active_ns = bpf_ktime_get_ns();
+	if (reason != REASON_NO_HELLO)
+		flow_report(filter, flow, EVENT_FLOW_OPENED, action, reason);
+	flow->sent.bytes = packet->payload_size;
+	__sync_lock_test_and_set(&flow->phase, reason == REASON_NO_HELLO ? FLOW_CHECKING : FLOW_OPEN);
+	return PASS;
+}
+
+/* Decides on the first packet of a flow. */
+static __noinline int flow_begin(struct filter *filter)
+{
+	const struct packet *packet = &filter->scratch->packet;
+	struct sandbox *sandbox = filter->sandbox;
+	bool tcp = packet->key.protocol == IPPROTO_TCP;
+	__u32 kind = tcp ? 0 : TARGET_UDP;
+	__u32 rule = match_scope(sandbox, &packet->key, SCOPE_OPEN, kind, 0);
+	enum action action = ACTION_ALLOW;
+	enum reason reason = REASON_RULE;
+
+	if (rule == NO_RULE) {
+		if (match_scope(sandbox, &packet->key, SCOPE_ANY_NAME, 0, 0) != NO_RULE) {
+			/* Refused without a kill, so that the client falls back to TCP. */
+			if (!tcp)
+				return refuse(filter, ACTION_DENY, REASON_QUIC);
+			reason = REASON_NO_HELLO;
+		} else if (sandbox->settings.egress_action == ACTION_AUDIT &&
+			   address_classify(&packet->key.remote) == ADDRESS_PUBLIC) {
+			action = ACTION_AUDIT;
+			reason = REASON_UNLISTED;
+		} else {
+			return refuse(filter, blocking_action(sandbox), REASON_UNLISTED);
+		}
+	}
+
+	/* A straggler of a flow that has ended. */
+	if (tcp && (packet->tcp_flags & (TCP_SYN | TCP_ACK | TCP_RST | TCP_FIN)) != TCP_SYN)
+		return packet_reject(filter->skb, packet);
+	/* Fast Open: the client sends the SYN again without its data. */
+	if (reason == REASON_NO_HELLO && packet->payload_size)
+		return DROP;
+
+	if (!host_would_forward(filter->skb, packet)) {
+		rule = match_scope(sandbox, &packet->key, SCOPE_OPEN, kind, TARGET_EXACT);
+		if (rule == NO_RULE)
+			return refuse(filter, ACTION_DENY, REASON_NOT_FORWARDED);
+	}
+	return flow_create(filter, rule, action, reason);
+}
+
+static __always_inline void flow_take_fast_path(struct filter *filter, struct flow *flow)
+{
+	flow_forget_checked_bytes(filter, flow);
+	flow->phase = FLOW_OPEN;
+}
+
+/* A packet of a flow that has yet to earn the fast path. */
+static __noinline int flow_check(struct filter *filter, struct flow *flow)
+{
+	enum action action = filter->sandbox->settings.egress_action;
+	__u32 problem = REASON_NONE;
+
+	if (!flow_lock(flow, &filter->scratch->packet.key))
+		return DROP;
+	if (tls_settled(flow))
+		flow_take_fast_path(filter, flow);
+	else
+		problem = tls_check_client(filter, flow);
+
+	if (problem && problem != TLS_NOT_NOW) {
+		if (action == ACTION_AUDIT && address_classify(&flow->key.remote) != ADDRESS_PUBLIC)
+			action = ACTION_DENY;
+		flow->rule = NO_RULE;
+		flow_report(filter, flow, action == ACTION_AUDIT ? EVENT_FLOW_OPENED : EVENT_FLOW_REFUSED,
+			    action, problem);
+		if (action != ACTION_AUDIT) {
+			flow_delete(filter, flow);
+			return action == ACTION_KILL ? DROP : packet_reject(filter->skb, &filter->scratch->packet);
+		}
+		flow->action = action;
+		flow->reason = problem;
+		flow_take_fast_path(filter, flow);
+	}
+	flow_unlock(flow);
+	return problem == TLS_NOT_NOW ? DROP : PASS;
+}
+
+static __always_inline bool syn_is_repeat(const struct packet *packet, const struct flow *flow)
+{
+	return packet->sequence + 1 == flow->client_start && !packet->payload_size &&
+	       !(packet->tcp_flags & TCP_ACK) && !flow->sent.bytes && !flow->received.bytes;
+}
+
+SEC("tc")
+int from_sandbox(struct __sk_buff *skb)
+{
+	struct filter filter = { .skb = skb, .sandbox = sandbox_of_link(skb) };
+	struct packet *packet;
+	enum reason problem;
+	struct flow *flow;
+
+	if (!filter.sandbox)
+		return PASS;
+	if (!filter_begin(&filter))
+		return DROP;
+	if (skb->protocol == bpf_htons(ETH_P_ARP) && !skb->vlan_present)
+		return arp_from_sandbox(&filter);
+
+	packet = &filter.scratch->packet;
+	problem = packet_parse(skb, packet, OUTBOUND);
+	if (!problem && packet_is_multicast(packet))
+		problem = REASON_MULTICAST;
+	if (!problem && !link_has_address(filter.sandbox, SANDBOX_END_INSIDE, &packet->local))
+		problem = REASON_FORGED_SOURCE;
+	if (problem)
+		return refuse_odd_packet(&filter, problem);
+
+	flow = bpf_map_lookup_elem(filter.flows, &packet->key);
+	if (flow && !(packet->tcp_flags & TCP_SYN)) {
+		int verdict = flow->phase == FLOW_OPEN && flow_is(flow, &packet->key) ? PASS : flow_check(&filter, flow);
+
+		if (verdict == PASS)
+			flow_track(&filter, flow, OUTBOUND);
+		return verdict;
+	}
+
+	if (flow && syn_is_repeat(packet, flow))
+		return PASS;
+	/* A port used again starts over, with nothing of the old flow's verdict. */
+	if (flow && !flow_close(&filter, flow))
+		return DROP;
+	if (packet_is_dns(&filter, OUTBOUND))
+		return dns_swap_port(&filter, OUTBOUND);
+	return packet->tcp_flags & TCP_RST ? DROP : flow_begin(&filter);
+}
+
+/* Only answers come in. */
+SEC("tc")
+int to_sandbox(struct __sk_buff *skb)
+{
+	struct filter filter = { .skb = skb, .sandbox = sandbox_of_link(skb) };
+	struct packet *packet;
+	enum reason problem;
+	struct flow *flow;
+
+	if (!filter.sandbox)
+		return PASS;
+	if (!filter_begin(&filter))
+		return DROP;
+	/* The second is a reply of packet_reject()'s. */
+	if (skb->protocol == bpf_htons(ETH_P_ARP) || skb->ingress_ifindex == skb->ifindex)
+		return PASS;
+
+	packet = &filter.scratch->packet;
+	problem = packet_parse(skb, packet, INBOUND);
+	if (problem)
+		return problem == REASON_PROTOCOL && (packet_is_icmp_error(packet) ||
+						      packet_is_neighbour_discovery(packet)) ?
+			       PASS :
+			       DROP;
+
+	flow = bpf_map_lookup_elem(filter.flows, &packet->key);
+	if (!flow)
+		return packet_is_dns(&filter, INBOUND) ? dns_swap_port(&filter, INBOUND) : DROP;
+	if ((packet->tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
+		return DROP;
+	if (flow->phase == FLOW_CHECKING)
+		tls_watch_server(&filter, flow);
+	flow_track(&filter, flow, INBOUND);
+	return PASS;
+}

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A sandbox's table of flows: counting their bytes, reporting them, and seeing them end. */
+#pragma once
+
+#include "bpf/packet.h"
+
+INNER_MAP(flow_table, BPF_MAP_TYPE_HASH, struct flow_key, struct flow, 1);
+INNER_MAP(chunk_table, BPF_MAP_TYPE_HASH, struct hello_chunk_key, struct hello_chunk, 1);
+PER_SANDBOX(flows, struct flow_table);
+PER_SANDBOX(hello_chunks, struct chunk_table);
+
+/* What a new element starts as. */
+static const union {
+	struct flow flow;
+	struct hello_chunk chunk;
+} zeroed;
+
+static __always_inline bool flow_is(const struct flow *flow, const struct flow_key *key)
+{
+	return address_equal(&flow->key.remote, &key->remote) &&
+	       flow->key.remote_port == key->remote_port &&
+	       flow->key.local_port == key->local_port && flow->key.protocol == key->protocol;
+}
+
+static __always_inline void flow_unlock(struct flow *flow)
+{
+	__sync_lock_test_and_set(&flow->busy, 0);
+}
+
+/* Never waits. One socket's packets come one at a time, so an honest sender always gets it. */
+static __always_inline bool flow_lock(struct flow *flow, const struct flow_key *key)
+{
+	if (__sync_val_compare_and_swap(&flow->busy, 0, 1))
+		return false;
+	if (flow->phase != FLOW_NEW && flow_is(flow, key))
+		return true;
+	flow_unlock(flow);
+	return false;
+}
+
+/* `flow` is NULL for a packet that has none. */
+static __noinline void flow_report(struct filter *filter, const struct flow *flow,
+				   enum kernel_event_type type, enum action action,
+				   enum reason reason)
+{
+	struct kernel_report *report = &filter->scratch->report;
+
+	report->event = (struct kernel_event){
+		.type = type,
+		.action = action,
+		.reason = reason,
+		.rule = flow ? flow->rule : NO_RULE,
+		.flow.key = filter->scratch->packet.key,
+	};
+	report->text.name[0] = '\0';
+	if (flow) {
+		report->event.flow.bytes_sent = flow->sent.bytes;
+		report->event.flow.bytes_received = flow->received.bytes;
+		report->event.flow.duration_ns = bpf_ktime_get_ns() - flow->opened_ns;
+		report->text = flow->hello.name;
+	}
+	sandbox_report(filter->sandbox, report);
+}
+
+struct chunk_walk {
+	void *chunks;
+	struct hello_chunk_key key;
+};
+
+static long chunk_delete(__u32 index, struct chunk_walk *walk)
+{
+	walk->key.index = index;
+	bpf_map_delete_elem(walk->chunks, &walk->key);
+	return 0;
+}
+
+static __always_inline void flow_forget_checked_bytes(struct filter *filter, struct flow *flow)
+{
+	struct chunk_walk walk = {
+		.chunks = bpf_map_lookup_elem(&hello_chunks, &filter->sandbox->slot),
+		.key.flow = flow->key,
+	};
+
+	if (walk.chunks && flow->phase == FLOW_CHECKING)
+		bpf_loop(flow->hello.offset / HELLO_CHUNK_SIZE + 1, chunk_delete, &walk, 0);
+}
+
+/* With the lock held, which dies with the flow. */
+static __noinline void flow_delete(struct filter *filter, struct flow *flow)
+{
+	flow_forget_checked_bytes(filter, flow);
+	bpf_map_delete_elem(filter->flows, &filter->scratch->packet.key);
+}
+
+static __always_inline bool flow_close(struct filter *filter, struct flow *flow)
+{
+	if (!flow_lock(flow, &filter->scratch->packet.key))
+		return false;
+	flow_report(filter, flow, EVENT_FLOW_CLOSED, flow->action, flow->reason);
+	flow_delete(filter, flow);
+	return true;
+}
+
+/* Accounts for a packet that passes. A flow ends on a reset, or once both FINs are acknowledged. */
+static __always_inline void flow_track(struct filter *filter, struct flow *flow,
+				       enum direction direction)
+{
+	const struct packet *packet = &filter->scratch->packet;
+	struct flow_side *sender = direction == OUTBOUND ? &flow->sent : &flow->received;
+	struct flow_side *receiver = direction == OUTBOUND ? &flow->received : &flow->sent;
+
+	if (packet->payload_size)
+		__sync_fetch_and_add(&sender->bytes, packet->payload_size);
+	flow->active_ns = bpf_ktime_get_coarse_ns();
+
+	if (packet->tcp_flags & TCP_FIN) {
+		sender->fin_end = packet->sequence + packet->payload_size + 1;
+		sender->fin_sent = 1;
+	}
+	if (receiver->fin_sent && packet->acknowledgement == receiver->fin_end)
+		receiver->fin_acknowledged = 1;
+	if ((packet->tcp_flags & TCP_RST) || (sender->fin_acknowledged && receiver->fin_acknowledged))
+		flow_close(filter, flow);
+}

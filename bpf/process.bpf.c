@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What tracepoints can do on any kernel: record each exec, and latch on a module call. */
+#include <asm/posix_types.h>
+#include <asm/siginfo.h>
+
+#include "bpf/task.h"
+
+#define SIGSYS 31
+
+/* Filled in by the loader: the module calls of each ABI that a task can use here. */
+const volatile struct module_call module_calls[MODULE_CALLS_MAX] = {};
+
+/* A tracepoint's program is never entered twice on one CPU. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct exec_report);
+} exec_scratch SEC(".maps");
+
+static __always_inline __u32 pid_namespace_depth(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, thread_pid, level);
+}
+
+/* The ancestors within the task's PID namespace. */
+static __always_inline __u32 lineage_describe(struct process_info *out)
+{
+	struct task_struct *task = current_task();
+	__u32 count = 0, depth = pid_namespace_depth(task);
+
+	for (; count < LINEAGE_MAX; count++) {
+		task = BPF_CORE_READ(task, real_parent);
+		if (pid_namespace_depth(task) < depth)
+			break;
+		process_describe(&out[count], task);
+	}
+	return count;
+}
+
+SEC("raw_tp/sched_process_exec")
+int BPF_PROG(record_exec, struct task_struct *task, int old_pid, struct linux_binprm *program)
+{
+	struct sandbox *sandbox = sandbox_of_current();
+	struct exec_report *report;
+	__u64 start, used, size;
+	long path_size;
+
+	report = sandbox ? bpf_map_lookup_elem(&exec_scratch, &(__u32){ 0 }) : NULL;
+	if (!report)
+		return 0;
+	report->event = (struct kernel_event){ .time_ns = bpf_ktime_get_ns(), .type = EVENT_EXEC };
+	process_describe(&report->event.process, task);
+	report->lineage_count = lineage_describe((struct process_info *)report->data);
+
+	used = *(volatile __u16 *)&report->lineage_count;
+	if (used > LINEAGE_MAX)
+		return 0;
+	used *= sizeof(struct process_info);
+	path_size = bpf_probe_read_kernel_str(report->data + used, EXEC_PATH_MAX,
+					      BPF_CORE_READ(program, filename));
+	if (path_size < 1 || path_size > EXEC_PATH_MAX)
+		path_size = 1;
+	report->path_size = path_size;
+	used += path_size;
+
+	start = BPF_CORE_READ(task, mm, arg_start);
+	size = BPF_CORE_READ(task, mm, arg_end) - start;
+	report->arguments_cut = size > EXEC_ARGUMENTS_MAX;
+	barrier_var(size);
+	if (size > EXEC_ARGUMENTS_MAX)
+		size = EXEC_ARGUMENTS_MAX;
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	if (bpf_probe_read_user(report->data + used, size, (void *)start)) {
+		report->arguments_cut = 1;
+		size = 0;
+	}
+	report->arguments_size = size;
+	sandbox_send(sandbox, report, offsetof(struct exec_report, data) + used + size);
+	return 0;
+}
+
+/*
+ * A module call fails its capability check before any LSM hook. seccomp kills the caller in its
+ * place, and the SIGSYS that it raises latches the rest of the sandbox.
+ */
+SEC("raw_tp/signal_generate")
+int BPF_PROG(latch_module_call, int signal, const void *kernel_info)
+{
+	struct sandbox *sandbox = signal == SIGSYS ? sandbox_of_current() : NULL;
+	struct kernel_report report = {
+		.event = { .type = EVENT_MODULE, .action = ACTION_KILL, .reason = REASON_MODULE },
+	};
+	__SIGINFO info; /* the kernel's form is the start of user space's */
+
+	if (!sandbox || sandbox->module_action != ACTION_KILL ||
+	    bpf_probe_read_kernel(&info, sizeof(info), kernel_info) || info.si_code != SYS_SECCOMP)
+		return 0;
+	for (int i = 0; i < MODULE_CALLS_MAX; i++) {
+		if (module_calls[i].architecture != info.si_arch ||
+		    module_calls[i].number != info.si_syscall)
+			continue;
+		report.event.operation = module_calls[i].operation;
+		process_describe(&report.event.process, current_task());
+		sandbox_report(sandbox, &report);
+		break;
+	}
+	return 0;
+}

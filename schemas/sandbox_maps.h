@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: Apache-2.0 OR BSD-2-Clause OR GPL-2.0-only */
+/*
+ * What the kernel keeps for each sandbox, and the events that it sends up. These layouts are private
+ * to one build: pins are named after a hash of the programs, so two builds never share a map.
+ */
+#pragma once
+
+#include "schemas/policy_maps.h"
+
+/* Each sandbox has maps of its own, so one that fills them harms only itself. */
+#define FLOWS_MAX 4096
+#define GRANTS_MAX 65536
+#define HELLO_CHUNKS_MAX 2048
+#define MARKED_FILES_MAX 4096
+#define EVENT_RING_BYTES (128 * 1024)
+
+/* What a sandbox may send in hellos that it never finishes, and so never has judged. */
+#define UNFINISHED_HELLO_BUDGET (256 * 1024)
+
+#define NO_RULE 0xffffffffu
+
+/* X(constant, the word in the log, the words for a person) */
+#define REASONS(X)                                                                                 \
+	X(REASON_NONE, "", "")                                                                     \
+	X(REASON_RULE, "rule", "a rule allows it")                                                 \
+	X(REASON_UNLISTED, "unlisted", "no rule allows it")                                        \
+	X(REASON_WRONG_NAME, "wrong_server_name", "no rule allows that server name at that address") \
+	X(REASON_NO_NAME, "no_server_name", "the TLS hello names no server")                       \
+	X(REASON_NOT_TLS, "not_tls", "the rule for that name wants TLS, and this is not TLS")      \
+	X(REASON_BAD_HELLO, "bad_hello", "the TLS hello is malformed or ambiguous")                \
+	X(REASON_CHANGED_BYTES, "changed_bytes", "bytes were sent again with other contents")      \
+	X(REASON_NO_HELLO, "no_hello", "the connection ended before it sent anything")             \
+	X(REASON_UNFINISHED_HELLO, "unfinished_hello", "the TLS hello was never finished")         \
+	X(REASON_HELLO_BUDGET, "hello_budget", "too many TLS hellos were left unfinished")         \
+	X(REASON_QUIC, "quic", "that name is allowed over TCP only")                               \
+	X(REASON_NOT_FORWARDED, "not_forwarded", "the address is the host's own, or has no route") \
+	X(REASON_MULTICAST, "multicast", "multicast never leaves a sandbox")                       \
+	X(REASON_FRAGMENT, "fragment", "IP fragments never leave a sandbox")                       \
+	X(REASON_PROTOCOL, "protocol", "only TCP and UDP can leave a sandbox")                     \
+	X(REASON_BAD_PACKET, "bad_packet", "the packet is malformed or has IP options")            \
+	X(REASON_FORGED_SOURCE, "forged_source", "the source address is not the sandbox's")        \
+	X(REASON_FLOW_LIMIT, "flow_limit", "the sandbox has too many connections")                 \
+	X(REASON_DENIED_FILE, "denied_file", "the policy denies that file")                        \
+	X(REASON_DENIED_PROGRAM, "denied_program", "the policy denies that program")               \
+	X(REASON_MODULE, "module", "a sandbox may not load or remove kernel modules")              \
+	X(REASON_AUTOLOAD, "autoload", "a sandbox may not make the kernel load a module")
+
+enum reason {
+#define X(constant, word, words) constant,
+	REASONS(X)
+#undef X
+		REASON_COUNT
+};
+
+/* The sandbox's own address is implied. Ports are in host order. */
+struct flow_key {
+	struct address remote;
+	__u16 remote_port;
+	__u16 local_port;
+	__u32 protocol;
+};
+
+enum hello_error {
+	HELLO_FINE,
+	HELLO_NOT_TLS,
+	HELLO_MALFORMED,
+	HELLO_NAMELESS,
+};
+
+/* All that bpf/hello.h remembers between two bytes. It starts zeroed. */
+struct hello_parser {
+	struct name_key name;
+	__u32 offset;         /* bytes taken so far */
+	__u32 hello_ends[2];  /* offsets just past the first and the second hello */
+	__u32 record_left;    /* 0 while a record's header is being read */
+	__u32 record_length;
+	__u32 message_left;
+	__u32 skip;           /* bytes to pass over before the next field */
+	__u32 value;          /* of the field being read */
+	__u32 extension_length;
+	__u16 extension_type;
+	__u16 name_length;
+	__u16 name_at;
+	__u8 header_at;
+	__u8 record_type;
+	__u8 field;
+	__u8 field_at;
+	__u8 hellos;          /* finished ones */
+	__u8 has_name;        /* this hello's name has been read */
+	__u8 name_known;      /* `name` is whole */
+	__u8 error;           /* enum hello_error */
+};
+
+/* A record header, a handshake header, a version and a random. */
+#define SERVER_HELLO_PREFIX 43
+
+enum flow_phase {
+	FLOW_NEW,      /* still being filled in */
+	FLOW_CHECKING, /* allowed by address so far; its bytes go through the hello parser */
+	FLOW_OPEN,     /* the fast path */
+};
+
+struct flow_side {
+	__u64 bytes;
+	__u32 fin_end; /* the sequence number past this side's FIN */
+	__u8 fin_sent;
+	__u8 fin_acknowledged;
+};
+
+struct flow {
+	struct flow_key key; /* a freed element is reused at once, so holders check this */
+	__u32 phase;
+	__u32 busy; /* held to parse, and to delete */
+	struct flow_side sent;
+	struct flow_side received;
+	__u64 opened_ns; /* CLOCK_MONOTONIC */
+	__u64 active_ns;
+	__u32 rule;
+	__u8 action;
+	__u8 reason;
+	__u8 name_allowed;
+
+	/* Written by the server's packets. */
+	__u8 accepted; /* it has answered this very SYN */
+	__u32 server_start;
+	__u32 server_end;
+	__u32 acknowledged; /* how many of the client's bytes it has */
+	__u32 server_prefix_size;
+	__u8 server_prefix[2 * SERVER_HELLO_PREFIX]; /* twice, as for a hello_chunk */
+
+	__u32 client_start; /* the sequence number of the first byte */
+	__u32 unjudged;     /* this flow's share of the sandbox's unfinished_hello_bytes */
+	struct hello_parser hello;
+};
+
+/* The bytes that were checked, kept until the server has them. */
+#define HELLO_CHUNK_SIZE 2048
+#define HELLO_PIECE_SIZE 256
+#define HELLO_STREAM_MAX (64 * HELLO_CHUNK_SIZE)
+
+struct hello_chunk_key {
+	struct flow_key flow;
+	__u32 index;
+};
+
+struct hello_chunk {
+	/* The verifier bounds a piece's offset and its size apart, and so needs room for both. */
+	__u8 bytes[HELLO_CHUNK_SIZE + HELLO_PIECE_SIZE];
+};
+
+/* Value of the files map, whose key is the address of an inode. */
+struct file_mark {
+	__u32 object; /* the supervisor's own index */
+	__u8 open_action;
+	__u8 exec_action;
+	__u8 reason;
+	__u8 unused;
+};
+
+enum kernel_event_type {
+	EVENT_FLOW_OPENED,
+	EVENT_FLOW_CLOSED,
+	EVENT_FLOW_REFUSED,
+	EVENT_EXEC,
+	EVENT_FILE_OPEN,
+	EVENT_FILE_EXEC,
+	EVENT_MODULE,
+	EVENT_LATCHED, /* a doorbell: the cause is in the latch */
+};
+
+enum module_operation {
+	MODULE_INIT,
+	MODULE_FINIT,
+	MODULE_DELETE,
+	MODULE_AUTOLOAD,
+};
+
+#define MODULE_CALLS_MAX 9
+
+struct module_call {
+	__u32 architecture; /* AUDIT_ARCH_* */
+	__s32 number;
+	__u32 operation;
+};
+
+struct process_info {
+	__u32 pid;
+	__u32 parent_pid;
+	char name[16];
+};
+
+struct kernel_event {
+	__u64 time_ns; /* CLOCK_MONOTONIC */
+	__u8 type;
+	__u8 action;
+	__u8 reason;
+	__u8 operation; /* enum module_operation */
+	__u32 rule;     /* an egress rule, or a file_mark's object */
+	union {
+		struct process_info process;
+		struct {
+			struct flow_key key;
+			__u64 bytes_sent;
+			__u64 bytes_received;
+			__u64 duration_ns;
+		} flow;
+	};
+};
+
+/* In the ring, `text` is left off when there is none. */
+struct kernel_report {
+	struct kernel_event event;
+	struct name_key text; /* a server name, a path or a module */
+};
+
+#define LINEAGE_MAX 16
+#define EXEC_PATH_MAX 1024
+#define EXEC_ARGUMENTS_MAX 8192
+
+struct exec_report {
+	struct kernel_event event;
+	__u16 lineage_count;
+	__u16 path_size;
+	__u16 arguments_size;
+	__u16 arguments_cut;
+	/* Packed, in this order: the ancestors, the path, the NUL-separated arguments. */
+	char data[LINEAGE_MAX * sizeof(struct process_info) + EXEC_PATH_MAX + EXEC_ARGUMENTS_MAX];
+};
+
+/* The latch. It only moves forward, and in every state but RUNNING no packet passes. */
+enum sandbox_state {
+	SANDBOX_PREPARED,
+	SANDBOX_RUNNING,
+	SANDBOX_LATCHING, /* the kernel is writing the cause */
+	SANDBOX_LATCHED,
+	SANDBOX_STOPPED, /* by user space, with no violation */
+};
+
+/* An element of the sandboxes array, which user space maps into its memory. */
+struct sandbox {
+	__u32 state;
+	__u32 slot;
+	__u32 ifindex;
+	__u16 dns_udp_port;
+	__u16 dns_tcp_port;
+	__u64 cgroup_id;
+	__u8 policy[POLICY_DIGEST_SIZE];
+	struct policy_settings settings;
+	__u32 module_action;
+	__u16 has_marked_files;
+	__u16 has_marked_folders;
+	__u32 reader_polling; /* the supervisor will look again soon, and needs no wake-up */
+	__u32 unfinished_hello_bytes;
+	__u64 events_lost;
+	struct kernel_report cause;
+};
