@@ -38,6 +38,16 @@ int BPF_PROG(mark_file, __u32 slot, __u32 fd, __u64 mark_bits)
 	return (int)bpf_map_update_elem(marks, &inode, &(__u64){ mark_bits }, BPF_ANY);
 }
 
+bool hooks_run;
+
+/* Attached for a moment, to see whether this kernel runs our hooks at all. */
+SEC("lsm/file_open")
+int BPF_PROG(notice_open, struct file *file, int earlier)
+{
+	hooks_run = true;
+	return earlier;
+}
+
 struct folder_walk {
 	void *marks;
 	struct dentry *dentry;

@@ -27,6 +27,19 @@ struct segment_walk {
 	struct hello_chunk_key key;
 };
 
+/* 1 <= *size <= limit, put so that the verifier of Linux 6.1 learns the lower bound too. */
+static __always_inline bool size_is_within(__u64 *size, __u64 limit)
+{
+	__u64 last = *size - 1;
+
+	barrier_var(last);
+	if (last >= limit)
+		return false;
+	barrier_var(last);
+	*size = last + 1;
+	return true;
+}
+
 __noinline int hello_feed(struct hello_parser *parser, __u32 byte, __u32 available)
 {
 	if (parser)
@@ -83,8 +96,7 @@ static long segment_step(__u32 step __attribute__((unused)), struct segment_walk
 
 	if (size > HELLO_PIECE_SIZE - cursor % HELLO_PIECE_SIZE)
 		size = HELLO_PIECE_SIZE - cursor % HELLO_PIECE_SIZE;
-	barrier_var(size);
-	if (size < 1 || size > HELLO_PIECE_SIZE)
+	if (!size_is_within(&size, HELLO_PIECE_SIZE))
 		return 1;
 	walk.chunk = chunk_get(&walk);
 	if (!walk.chunk)
@@ -228,9 +240,8 @@ static __always_inline void tls_watch_server(struct filter *filter, struct flow 
 		return;
 	if (size > SERVER_HELLO_PREFIX - known)
 		size = SERVER_HELLO_PREFIX - known;
-	barrier_var(size);
 	barrier_var(known);
-	if (size >= 1 && size <= SERVER_HELLO_PREFIX && known < SERVER_HELLO_PREFIX &&
+	if (size_is_within(&size, SERVER_HELLO_PREFIX) && known < SERVER_HELLO_PREFIX &&
 	    !bpf_skb_load_bytes(filter->skb, packet->payload_offset, flow->server_prefix + known, size))
 		flow->server_prefix_size = known + size;
 }

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The folder on bpffs where one agent's programs and maps outlive it. */
+#pragma once
+
+#include "base/error.h"
+
+/*
+ * Under /sys/fs/bpf where that is mounted, else on a bpffs of our own at STATE/bpf. `tag` tells this
+ * state directory from others. The caller frees the path.
+ */
+int pins_root_open(const char *state_dir, const char *tag, char **out, struct error *err);
+/* Unpins everything, and undoes pins_root_open(). */
+void pins_root_remove(const char *root);
+
+int pin_create(const char *directory, const char *name, int fd);
+/* Returns the descriptor. */
+int pin_open(const char *directory, const char *name);
