@@ -1,3 +1,5 @@
+add_subdirectory(bench)
+
 if(CORPOCLAW_UNIT_TESTS)
   pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.c)

@@ -78,7 +78,9 @@ def add_programs(root: Path) -> None:
 def add_modules(root: Path, kernel: Kernel) -> None:
     copy(kernel.modules, root, Path("/usr/lib/modules") / kernel.modules.name)
     module = next(kernel.modules.glob("kernel/drivers/net/dummy.ko*"))
-    content = lzma.decompress(module.read_bytes()) if module.suffix == ".xz" else module.read_bytes()
+    content = (
+        lzma.decompress(module.read_bytes()) if module.suffix == ".xz" else module.read_bytes()
+    )
     (root / HARMLESS_MODULE.relative_to("/")).write_bytes(content)
 
 

@@ -1,0 +1,4 @@
+pkg_check_modules(ssl REQUIRED IMPORTED_TARGET libssl libcrypto)
+
+add_executable(bench-load load.c)
+target_link_libraries(bench-load PRIVATE PkgConfig::ssl)

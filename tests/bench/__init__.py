@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What CorpoClaw costs, against the same work without it. See docs/testing.md."""

@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Prints throughput, new TLS connections a second and start time, with and without CorpoClaw."""
+
+import argparse
+import os
+import platform
+import statistics
+
+from bench.trials import Trial, network_trials, start_trials
+from rig import isolation
+from rig.agent import Agent
+from rig.internet.client import Internet
+
+Pair = tuple[float, float]  # ours, bare
+
+
+def sample(trials: list[Trial], rounds: int) -> dict[Trial, list[Pair]]:
+    """The two sides take turns to go first, so that drift and order favour neither."""
+    pairs: dict[Trial, list[Pair]] = {trial: [] for trial in trials}
+    for _ in range(rounds):
+        for trial, taken in pairs.items():
+            for _ in range(trial.repeats):
+                if len(taken) % 2:
+                    bare, ours = trial.bare(), trial.ours()
+                else:
+                    ours, bare = trial.ours(), trial.bare()
+                taken.append((ours, bare))
+    return pairs
+
+
+def spread(values: list[float]) -> str:
+    low, median, high = statistics.quantiles(values, method="inclusive")
+    digits = 0 if median >= 1000 else 1 if median >= 5 else 2
+    return f"{median:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+
+
+def verdict(trial: Trial, ratio: float) -> str:
+    if trial.at_least:
+        return f">= {trial.at_least} {'met' if ratio >= trial.at_least else 'MISSED'}"
+    if trial.at_most:
+        return f"<= {trial.at_most} {'met' if ratio <= trial.at_most else 'MISSED'}"
+    return ""
+
+
+def report(results: dict[Trial, list[Pair]]) -> None:
+    rows = [("median (quartiles)", "CorpoClaw", "without", "ratio", "target")]
+    for trial, pairs in results.items():
+        ratios = [ours / bare for ours, bare in pairs]
+        rows.append(
+            (
+                f"{trial.title}, {trial.unit}",
+                spread([ours for ours, _ in pairs]),
+                spread([bare for _, bare in pairs]),
+                spread(ratios),
+                verdict(trial, statistics.median(ratios)),
+            )
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("   ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--seconds", type=float, default=0.5, help="of each network sample")
+    parser.add_argument("--only", choices=("network", "start"))
+    options = parser.parse_args()
+    if options.rounds < 2:
+        parser.error("quartiles need at least 2 rounds")
+
+    print(f"Linux {platform.release()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
+    machine = isolation.enter()
+    internet = Internet(machine, capture=False)
+    agent = Agent(machine)
+    trials = network_trials(agent, internet, options.seconds) if options.only != "start" else []
+    trials += start_trials(agent) if options.only != "network" else []
+    try:
+        agent.run("", "true").check()  # starts the agent
+        report(sample(trials, options.rounds))
+    finally:
+        agent.stop()
+
+
+main()

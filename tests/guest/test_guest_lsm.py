@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: Apache-2.0
+"""File and module rules under BPF LSM: the offender dies before its call returns.
+
+Each offender prints a word straight after its call, whether that call worked or failed.
+"""
+
+import shlex
+
+import pytest
+
+from rig.agent import KILLED
+from rig.guest.disk import HARMLESS_MODULE
+
+SECRET = "/opt/secret/key"
+DENY_SECRET = f"files: {{deny: [{SECRET}]}}"
+# `read` is built in, so the shell itself makes the call.
+READ_SECRET = f"echo before; read key <{SECRET}; echo returned $key"
+LOAD_MODULE = f"echo before; exec busybox insmod {HARMLESS_MODULE} 2>&1"
+
+
+@pytest.fixture(autouse=True)
+def secret(machine):
+    machine.sh(f"mkdir -p /opt/secret; echo hunter2 >{SECRET}")
+
+
+def module_is_loaded(machine):
+    return machine.run("test", "-d", f"/sys/module/{HARMLESS_MODULE.stem}").status == 0
+
+
+@pytest.mark.parametrize("denied", [SECRET, "/opt/secret"])
+def test_a_denied_file_kills(run, events, denied):
+    result = run(f"files: {{deny: [{denied}]}}", "sh", "-c", f"exec 2>&1; {READ_SECRET}")
+
+    assert (result.status, result.stdout) == (KILLED, "before\n")
+    assert SECRET in result.stderr
+    [start], [access], [kill] = events("start"), events("file"), events("kill")
+    assert "bpf-lsm" in {m["rule"]: m["mechanism"] for m in start["mechanisms"]}["files.deny"]
+    assert (access["path"], access["verdict"], access["observer"]) == (SECRET, "kill", "host")
+    assert denied in kill["rule"]
+
+
+def test_the_same_file_is_read_when_another_is_denied(run):
+    result = run(f"files: {{deny: [{HARMLESS_MODULE}]}}", "sh", "-c", READ_SECRET)
+
+    assert result.check().stdout == "before\nreturned hunter2\n"
+
+
+def test_under_deny_the_open_fails_and_returns(run, events):
+    result = run(f"files: {{deny: [{SECRET}], on_violation: deny}}", "sh", "-c", READ_SECRET)
+
+    assert result.check().stdout == "before\nreturned\n"
+    assert [(e["path"], e["verdict"]) for e in events("file")] == [(SECRET, "deny")]
+
+
+def test_a_module_load_kills(run, events, machine):
+    result = run("kernel: {modules: deny}", "sh", "-c", LOAD_MODULE)
+
+    assert (result.status, result.stdout) == (KILLED, "before\n")
+    assert not module_is_loaded(machine)
+    assert [event["verdict"] for event in events("module")] == ["kill"]
+    assert [kill["reason"] for kill in events("kill")] == ["module"]
+
+
+def test_a_process_outside_is_untouched_while_a_sandbox_runs(agent, machine):
+    """Also the twin of the module load: no policy allows one, and here the same command works."""
+    inside = f"echo up; read go; {READ_SECRET}"
+    script = f"""
+        mkfifo ../in ../out
+        {shlex.join(agent.run_argv(DENY_SECRET, "sh", "-c", inside))} <../in >../out &
+        exec 3>../in 4<../out
+        read up <&4
+        sh -c '{READ_SECRET}'
+        sh -c '{LOAD_MODULE}' && grep -c ^{HARMLESS_MODULE.stem} /proc/modules
+        rmmod {HARMLESS_MODULE.stem}
+        echo go >&3
+        wait $!
+    """
+    result = machine.run("sh", "-c", script, cwd=agent.workspace, env=agent.env)
+
+    assert result.stdout == "before\nreturned hunter2\nbefore\n1\n"
+    assert result.status == KILLED  # so the rules were in force all along
+    assert len(agent.events("file")) == 1
+    assert agent.events("module") == []

@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: Apache-2.0
+"""However sandboxes end, nothing of them is left."""
+
+import random
+import signal
+import subprocess
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+from rig import census
+from rig.agent import KILLED
+from rig.egress_cases import CURL, FILES, allow, send
+from rig.internet import ECHO
+from rig.machine import LocalMachine, wait_for
+
+RUNS = 200
+WAIT = "echo up; exec sleep 600"
+
+
+@contextmanager
+def client(agent, runtime, script):
+    argv = agent.run_argv(allow(FILES), "sh", "-c", script, options=["--runtime", runtime])
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(argv, cwd=agent.workspace, env=agent.env, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def expect(process, status):
+    output, _ = process.communicate(timeout=LocalMachine.patience)
+    assert process.returncode == status, output
+
+
+def finishes(script, status):
+    def ending(agent, runtime, _):
+        with client(agent, runtime, script) as process:
+            expect(process, status)
+
+    return ending
+
+
+def is_signalled(number, status):
+    def ending(agent, runtime, _):
+        with client(agent, runtime, WAIT) as process:
+            assert process.stdout.readline() == b"up\n"
+            process.send_signal(number)
+            expect(process, status)
+
+    return ending
+
+
+def is_cut_short(agent, runtime, chance):
+    """The client dies at any point of the start."""
+    with client(agent, runtime, WAIT):
+        time.sleep(chance.uniform(0, 0.15))
+
+
+ENDINGS = [
+    finishes("true", 0),
+    finishes("sleep 600 & exit 3", 3),
+    finishes(f"{CURL} https://files.example.com/hello", 0),
+    finishes(f"echo work >result; {send(ECHO, 9000)}", KILLED),
+    is_signalled(signal.SIGINT, 128 + signal.SIGINT),
+    is_signalled(signal.SIGKILL, -signal.SIGKILL),
+    is_cut_short,
+]
+
+
+def without_id(bpf_object):
+    return bpf_object.rpartition(" ")[0]
+
+
+def test_200_runs_leave_nothing(agent, machine, internet):
+    before = census.take(machine)
+
+    # The twin: the census does see a sandbox that exists.
+    with client(agent, "runc", WAIT) as process:
+        assert process.stdout.readline() == b"up\n"
+        alive = census.added(before, census.take(machine))
+    assert set(alive) >= set(before) - {"mount"}
+
+    def one_run(number):
+        runtime = "gvisor" if number % 6 == 0 else "runc"
+        ENDINGS[number % len(ENDINGS)](agent, runtime, random.Random(number))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(one_run, range(RUNS)))
+    agent.stop()
+
+    left = census.added(before, census.take(machine))
+    # The kernel frees BPF objects a little later, and other programs may load their own.
+    kinds = set(map(without_id, alive["bpf"]))
+    ours = {item for item in left.pop("bpf", ()) if without_id(item) in kinds}
+    assert left == {}
+    with suppress(TimeoutError):
+        wait_for(lambda: not ours & census.bpf_objects(machine), "BPF objects to go")
+    assert ours & census.bpf_objects(machine) == set()
+    assert [*agent.state_dir.glob("bpf/*"), *agent.state_dir.glob("sandboxes/*")] == []
+
+    starts, stops = (Counter(e["sandbox"] for e in agent.events(t)) for t in ("start", "stop"))
+    assert len(starts) > RUNS * (len(ENDINGS) - 1) // len(ENDINGS)
+    assert all(stops[sandbox] == 1 for sandbox in starts)
