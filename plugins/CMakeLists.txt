@@ -14,6 +14,12 @@ file(GLOB sources CONFIGURE_DEPENDS oci/*.c)
 add_library(plugin-oci STATIC ${sources} init/launch.c)
 target_link_libraries(plugin-oci PUBLIC base PkgConfig::oci_libraries)
 
+# libseccomp takes longer over the allowlist than runc takes to start, so that is done here.
+add_executable(write-allowlist runc/generate/allowlist.c)
+target_link_libraries(write-allowlist PRIVATE plugin-oci)
+set(allowlist ${PROJECT_BINARY_DIR}/generated/runc-allowlist.inc)
+add_custom_command(OUTPUT ${allowlist} COMMAND write-allowlist ${allowlist} DEPENDS write-allowlist)
+
 foreach(runtime runc gvisor)
   file(GLOB sources CONFIGURE_DEPENDS ${runtime}/*.c)
   add_library(plugin-${runtime} MODULE ${sources})
@@ -23,6 +29,7 @@ foreach(runtime runc gvisor)
                         LIBRARY_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR}/plugins)
   install(TARGETS plugin-${runtime} DESTINATION lib/corpoclaw/plugins)
 endforeach()
+target_sources(plugin-runc PRIVATE ${allowlist})
 
 configure_file(runc/runc.apparmor ${CORPOCLAW_LIB_DIR}/runc.apparmor COPYONLY)
 install(FILES runc/runc.apparmor DESTINATION lib/corpoclaw)

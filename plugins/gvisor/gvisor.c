@@ -2,6 +2,7 @@
 /* Tier 1-alt: gVisor. The workload's system calls end in the sentry, a kernel in user space. */
 #include <fcntl.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "plugins/init/protocol.h"
@@ -11,6 +12,7 @@
 #include "plugins/oci/stage.h"
 
 #define NETNS_PATH "/run/netns"
+#define NET_SYSCTLS "/proc/sys/net/core"
 
 /* The gofer serves the root read-only, so each writable part needs a mount of its own. */
 static int configure(const struct corpoclaw_spec *spec, json_t *config, struct error *err)
@@ -29,13 +31,34 @@ static int configure(const struct corpoclaw_spec *spec, json_t *config, struct e
 	return 0;
 }
 
+/*
+ * runsc refuses the host's own network, whose addresses it would take away. Releases up to 20240729
+ * know that one by rmem_default, which newer kernels show in every namespace; later releases look
+ * for dev_weight. Where the later test passes, the earlier one is made to agree with it.
+ */
+static int correct_host_network_test(struct error *err)
+{
+	const unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+	if (access(NET_SYSCTLS "/rmem_default", F_OK) < 0 ||
+	    access(NET_SYSCTLS "/dev_weight", F_OK) == 0)
+		return 0;
+	/* The sentry may mount a /proc only while one with nothing covered is in its namespace. */
+	if (mkdir("/run/proc", 0700) < 0 || mount("proc", "/run/proc", "proc", flags, NULL) < 0 ||
+	    mount("tmpfs", NET_SYSCTLS, "tmpfs", flags | MS_RDONLY, NULL) < 0)
+		return error_errno(err, errno, "cannot cover " NET_SYSCTLS " for runsc");
+	return 0;
+}
+
 static int prepare(const struct corpoclaw_spec *spec _unused_, struct error *err)
 {
 	_cleanup_close_ int place = open(NETNS_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
 	if (place < 0 || mount("/proc/self/ns/net", NETNS_PATH, NULL, MS_BIND, NULL) < 0)
 		return error_errno(err, errno, "cannot name the sandbox's network");
-	return 0;
+	/* The gofer wants its mount point for init in the root, which is read-only. */
+	return stage_bind(STAGE_DEV, STAGE_ROOT "/dev", MOUNT_ATTR_RDONLY, err)
+	               ?: correct_host_network_test(err);
 }
 
 static int confine(const struct corpoclaw_spec *spec, struct launch *launch, struct error *err)
@@ -62,7 +85,7 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 	return 0;
 }
 
-_Static_assert(INIT_FD_STDIN == 3 && INIT_FD_PROGRAM == 8, "the arguments name init's descriptors");
+_Static_assert(INIT_FD_STDIN == 3 && INIT_FD_END == 8, "the arguments name init's descriptors");
 
 static const char *const arguments[] = {
 	"--root=" STAGE_STATE,
@@ -84,7 +107,6 @@ static const char *const arguments[] = {
 	"--pass-fd=5:5",
 	"--pass-fd=6:6",
 	"--pass-fd=7:7",
-	"--exec-fd=8",
 	NULL,
 };
 

@@ -91,7 +91,6 @@ static void start(struct init *init)
 	/* The runtime's log is no place for the workload to write. */
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		close(fd);
-	close(INIT_FD_PROGRAM);
 	tell(INIT_STARTED, 0, 0);
 	init->command =
 		check(INIT_STEP_FORK,

@@ -15,8 +15,7 @@ enum {
 	INIT_FD_STDOUT,
 	INIT_FD_STDERR,
 	INIT_FD_CONTROL,
-	INIT_FD_LAUNCH,  /* a struct launch, encoded; complete once INIT_GO arrives */
-	INIT_FD_PROGRAM, /* init itself, so that no root needs a place for it */
+	INIT_FD_LAUNCH, /* a struct launch, encoded; complete once INIT_GO arrives */
 	INIT_FD_END,
 };
 

@@ -3,9 +3,9 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "plugins/init/protocol.h"
 #include "plugins/oci/stage.h"
 
+#define INIT_PATH "/dev/init" /* /dev is the runtime's, so no root needs a place for it */
 #define SHM_BYTES_MAX (UINT64_C(1) << 30)
 
 static json_t *id_range(uint32_t inside, uint32_t outside)
@@ -25,10 +25,9 @@ static json_t *id_mappings(uint32_t inside, uint32_t host_id)
 
 static json_t *init_process(const struct corpoclaw_spec *spec)
 {
-	return json_pack("{s[o] s[] ss sb s{sIsI} s{s[]s[]s[]s[]s[]}}", "args",
-	                 json_sprintf("/proc/self/fd/%d", INIT_FD_PROGRAM), "env", "cwd", "/",
-	                 "noNewPrivileges", true, "user", "uid", (json_int_t)spec->uid, "gid",
-	                 (json_int_t)spec->gid, "capabilities", "bounding", "effective",
+	return json_pack("{s[s] s[] ss sb s{sIsI} s{s[]s[]s[]s[]s[]}}", "args", INIT_PATH, "env",
+	                 "cwd", "/", "noNewPrivileges", true, "user", "uid", (json_int_t)spec->uid,
+	                 "gid", (json_int_t)spec->gid, "capabilities", "bounding", "effective",
 	                 "inheritable", "permitted", "ambient");
 }
 
@@ -52,6 +51,7 @@ json_t *config_new(const struct corpoclaw_spec *spec)
 	config_add_mount(config, "devpts", "devpts", "/dev/pts",
 	                 "nosuid,noexec,newinstance,ptmxmode=0666,mode=0600,max=256");
 	config_add_mount(config, "tmpfs", "shm", "/dev/shm", shm_options);
+	config_add_mount(config, "bind", STAGE_DEV "/init", INIT_PATH, "bind,ro,nosuid,nodev");
 	return config;
 }
 

@@ -71,7 +71,6 @@ static int become_runtime(const struct oci_runtime *runtime, const char *program
                           const struct corpoclaw_spec *spec, struct spawn_files *files,
                           struct error *err)
 {
-	_cleanup_free_ char *init = xasprintf("%s/init", spec->lib_dir);
 	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	int fds[INIT_FD_END] = {
 		[STDIN_FILENO] = null,
@@ -82,12 +81,9 @@ static int become_runtime(const struct oci_runtime *runtime, const char *program
 		[INIT_FD_STDERR] = spec->stdio[2] >= 0 ? spec->stdio[2] : spec->stdio[1],
 		[INIT_FD_CONTROL] = files->control,
 		[INIT_FD_LAUNCH] = files->launch,
-		[INIT_FD_PROGRAM] = open(init, O_RDONLY | O_CLOEXEC),
 	};
 	int r;
 
-	if (fds[INIT_FD_PROGRAM] < 0)
-		return error_errno(err, errno, "cannot open %s", init);
 	umask(022);
 	setsid();
 	r = stage_enter(spec, err) ?: runtime->prepare(spec, err);

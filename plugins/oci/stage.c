@@ -66,15 +66,18 @@ static int place_mount(const char *root_path, const struct corpoclaw_mount *moun
 /* Each source is taken before the new /run goes on, since it may lie under the old one. */
 static int replace_run(const struct corpoclaw_spec *spec, struct error *err)
 {
+	_cleanup_free_ char *init_path = xasprintf("%s/init", spec->lib_dir);
+	_cleanup_close_ int init = clone_tree(init_path, MOUNT_ATTR_RDONLY, err);
 	_cleanup_close_ int root = clone_tree(spec->root, 0, err);
 	_cleanup_close_ int bundle = clone_tree(spec->private_dir, 0, err);
 	_cleanup_close_ int cgroup = clone_tree(spec->cgroup_dir, 0, err);
 
-	if (root < 0 || bundle < 0 || cgroup < 0)
-		return MIN(root, MIN(bundle, cgroup));
-	if (mount("tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m") < 0)
-		return error_errno(err, errno, "cannot mount a tmpfs on /run");
-	return attach_tree(root, STAGE_ROOT, err) ?:
+	if (init < 0 || root < 0 || bundle < 0 || cgroup < 0)
+		return MIN(MIN(init, root), MIN(bundle, cgroup));
+	if (mount("tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m") < 0 ||
+	    mkdir(STAGE_DEV, 0755) < 0 || mknod(STAGE_DEV "/init", S_IFREG, 0) < 0)
+		return error_errno(err, errno, "cannot give the runtime its own /run");
+	return attach_tree(init, STAGE_DEV "/init", err) ?: attach_tree(root, STAGE_ROOT, err) ?:
 	       attach_tree(bundle, STAGE_BUNDLE, err) ?: attach_tree(cgroup, STAGE_CGROUP, err);
 }
 

@@ -11,6 +11,7 @@
 #define STAGE_ROOT "/run/root"
 #define STAGE_BUNDLE "/run/bundle" /* the plugin's private folder */
 #define STAGE_STATE STAGE_BUNDLE "/state"
+#define STAGE_DEV "/run/dev" /* holds init */
 #define STAGE_CGROUP "/run/cgroup"
 
 /* Moves the calling process into a mount namespace of its own and into the sandbox's network. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mount.h>
 
+#include "base/alloc.h"
 #include "plugins/init/confine.h"
 #include "plugins/init/protocol.h"
 #include "plugins/oci/config.h"
@@ -13,6 +14,10 @@
 
 #define CPU_FOLDER "/sys/devices/system/cpu"
 #define CGROUP_FOLDER "/sys/fs/cgroup"
+
+static const struct sock_filter allowlist[] = {
+#include "runc-allowlist.inc"
+};
 
 static int configure(const struct corpoclaw_spec *spec, json_t *config, struct error *err _unused_)
 {
@@ -54,11 +59,13 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 		.socket_families = spec->socket_families,
 		.kill_on_module_call = spec->kill_on_module_call,
 	};
-	int r = filter_compile_rules(&options, &launch->filters[0])
-	                ?: filter_compile_allowlist(&launch->filters[1]);
+	int r = filter_compile_rules(&options, &launch->filters[0]);
 
 	if (r < 0)
 		return error_errno(err, r, "cannot compile the seccomp filter");
+	launch->filters[1].len = ARRAY_SIZE(allowlist);
+	launch->filters[1].filter =
+		memcpy(xcalloc(1, sizeof(allowlist)), allowlist, sizeof(allowlist));
 	spec->report_mechanism(spec->context, "kernel.socket_families", "seccomp", NULL);
 	spec->report_mechanism(spec->context, "kernel.modules", "seccomp", NULL);
 	if (landlock_abi() >= LANDLOCK_ABI_MIN) {
@@ -72,13 +79,13 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 	return 0;
 }
 
-_Static_assert(INIT_FD_END - INIT_FD_STDIN == 6, "--preserve-fds passes all of init's");
+_Static_assert(INIT_FD_END - INIT_FD_STDIN == 5, "--preserve-fds passes all of init's");
 
 static const struct oci_runtime runc = {
 	.program = "runc",
 	.install_hint = "apt-get install runc",
 	.arguments = (const char *const[]){ "--root=" STAGE_STATE, "run", "--bundle=" STAGE_BUNDLE,
-	                                    "--detach", "--preserve-fds=6", NULL },
+	                                    "--detach", "--preserve-fds=5", NULL },
 	.configure = configure,
 	.prepare = prepare,
 	.confine = confine,
