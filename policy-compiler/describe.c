@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Rules as text that could be pasted into a policy. */
+#include <arpa/inet.h>
 #include <string.h>
 
 #include "policy-compiler/evaluate.h"
@@ -62,7 +63,7 @@ void policy_describe_path_rule(const char *key, const struct path_rule *rule, st
 static bool in_sinkhole(const struct address *address)
 {
 	return address_is_ipv4(address) &&
-	       __be32_to_cpu(address->words[3]) - SINKHOLE_NET4 < SINKHOLE_SIZE;
+	       ntohl(address->words[3]) - SINKHOLE_NET4 < SINKHOLE_SIZE;
 }
 
 bool policy_suggest_rule(const struct flow_query *query, struct buffer *out)
