@@ -62,8 +62,7 @@ void policy_describe_path_rule(const char *key, const struct path_rule *rule, st
 
 static bool in_sinkhole(const struct address *address)
 {
-	return address_is_ipv4(address) &&
-	       ntohl(address->words[3]) - SINKHOLE_NET4 < SINKHOLE_SIZE;
+	return address_is_ipv4(address) && ntohl(address->words[3]) - SINKHOLE_NET4 < SINKHOLE_SIZE;
 }
 
 bool policy_suggest_rule(const struct flow_query *query, struct buffer *out)

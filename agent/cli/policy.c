@@ -67,7 +67,7 @@ static int command_policy_check(int argc, char **argv)
 		.usage = "Usage: corpoclaw policy check FILE [--json]\n\n"
 			 "Checks a policy and prints the digest of its meaning. FILE may be - for\n"
 			 "standard input. Exits with 1 when the policy is not "
-		         "valid.\n\n" POLICY_USAGE,
+			 "valid.\n\n" POLICY_USAGE,
 		.options = options,
 	};
 	_cleanup_(policy_freep) struct policy *policy = NULL;

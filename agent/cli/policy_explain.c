@@ -5,7 +5,7 @@
 
 static const char usage[] =
 	"Usage: corpoclaw policy explain FILE (--name HOST | --ip ADDR | --file PATH) "
-        "[OPTION]...\n\n"
+	"[OPTION]...\n\n"
 	"Says what a policy does with a connection or a file, and which rule decides.\n"
 	"Nothing is resolved or sent. Exits with 0 whatever the verdict.\n\n"
 	"  --name HOST      a client that looks HOST up and names it in its TLS hello\n"

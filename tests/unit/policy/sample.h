@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Policies compiled from memory, and a seeded source of choices. */
+#pragma once
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+#include "policy-compiler/policy.h"
+
+#define V1 "version: 1\n"
+#define ALLOW(rules) V1 "egress: {allow: [" rules "]}\n"
+#define _cleanup_policy_ _cleanup_(policy_freep)
+
+/* Pairs of path and contents. The first is compiled; profiles are in /profiles. */
+#define FILES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* NULL, with `err` filled in, when it is refused. */
+struct policy *sample_try(const char *const *files, struct error *err);
+struct policy *sample_compile_files(const char *const *files);
+/* As the file p.yaml. */
+struct policy *sample_compile(const char *text);
+void sample_expect_error(const char *const *files, const char *place, const char *cause);
+
+/* Below `bound`. */
+uint32_t sample_random(uint64_t *state, uint32_t bound);
+#define SAMPLE_PICK(state, array) ((array)[sample_random(state, ARRAY_SIZE(array))])
