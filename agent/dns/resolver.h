@@ -36,6 +36,7 @@ struct resolver {
 	int tcp_fd;
 	uint16_t udp_port; /* the filter turns port 53 of the link's host end into these */
 	uint16_t tcp_port;
+	const struct policy *policy; /* borrowed from the options, to check reports against */
 };
 
 #define RESOLVER_INIT { .channel_fd = -1, .udp_fd = -1, .tcp_fd = -1 }
@@ -54,7 +55,10 @@ struct resolver_options {
 /* Forks the child, which dies with its caller. Does not wait for it to be ready. */
 int resolver_start(struct resolver *resolver, const struct resolver_options *options,
                    struct error *err);
-/* Takes one report, checked as if the child were hostile. -EAGAIN: none. -EPIPE: the child died. */
+/*
+ * Takes one report, checked as if the child were hostile. -EAGAIN: none. -EPIPE: the child died,
+ * or was killed here for a report that the policy does not bear out.
+ */
 int resolver_receive(struct resolver *resolver, struct dns_lookup *out);
 /* Once for each report, in order. Without `granted` the workload gets SERVFAIL. */
 int resolver_acknowledge(struct resolver *resolver, bool granted);

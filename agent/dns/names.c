@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/dns/names.h"
+
+#include <arpa/inet.h>
+#include <search.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_.\\+"
+
+struct sunk_name {
+	const char *name; /* in the same allocation */
+	uint32_t number;
+};
+
+static int compare_sunk(const void *a, const void *b)
+{
+	return strcmp(((const struct sunk_name *)a)->name, ((const struct sunk_name *)b)->name);
+}
+
+static enum dns_result sink(struct names *names, struct dns_lookup *lookup)
+{
+	struct sunk_name **found = (struct sunk_name **)tfind(
+		&(struct sunk_name){ .name = lookup->name }, &names->sinkhole, compare_sunk);
+	struct sunk_name *entry = found ? *found : NULL;
+	size_t size = strlen(lookup->name) + 1;
+
+	if (!entry) {
+		if (names->sinkhole_count == SINKHOLE_NAMES_MAX)
+			return DNS_NXDOMAIN;
+		entry = xcalloc(1, sizeof(*entry) + size);
+		entry->name = memcpy(entry + 1, lookup->name, size);
+		entry->number = ++names->sinkhole_count;
+		if (!tsearch(entry, &names->sinkhole, compare_sunk))
+			abort();
+	}
+	lookup->addresses[lookup->address_count++] =
+		address_from_ipv4(htonl(SINKHOLE_NET4 + entry->number));
+	return DNS_SINKHOLE;
+}
+
+void names_free(struct names *names)
+{
+	tdestroy(TAKE_PTR(names->sinkhole), free);
+}
+
+/* The length of what `name` has in front of ".DOMAIN", or 0. */
+static size_t length_before(const char *name, const char *domain)
+{
+	size_t length = strlen(name), suffix = strlen(domain);
+
+	if (suffix && domain[suffix - 1] == '.')
+		suffix--;
+	if (length <= suffix + 1 || name[length - suffix - 1] != '.' ||
+	    strncasecmp(name + length - suffix, domain, suffix) != 0)
+		return 0;
+	return length - suffix - 1;
+}
+
+/* A sinkhole address for one of these would end the client's search before the real name. */
+static bool is_search_form(const struct names *names, const char *name)
+{
+	for (size_t i = 0; i < names->search_domain_count; i++) {
+		_cleanup_free_ char *stem =
+			xstrndup(name, length_before(name, names->search_domains[i]));
+
+		if (*stem && policy_name_status(names->policy, stem) != NAME_UNLISTED)
+			return true;
+	}
+	return false;
+}
+
+/* Names that honest programs look up in passing, and that lead nowhere. */
+static bool is_noise(const struct names *names, const char *name)
+{
+	return !strchr(name, '.') || length_before(name, "in-addr.arpa") ||
+	       length_before(name, "ip6.arpa") || length_before(name, "localhost") ||
+	       is_search_form(names, name);
+}
+
+static bool is_audited(const struct policy *policy, const char *name)
+{
+	return policy->settings.egress_action == ACTION_AUDIT && !strchr(name, '\\');
+}
+
+bool names_answer(struct names *names, const struct dns_query *query, struct dns_lookup *out)
+{
+	enum name_status status = policy_name_status(names->policy, query->name);
+	bool ipv4 = query->class == ns_c_in && query->type == ns_t_a;
+	bool ipv6 = query->class == ns_c_in && query->type == ns_t_aaaa && names->ipv6;
+
+	memset(out, 0, sizeof(*out));
+	memcpy(out->name, query->name, sizeof(out->name));
+	out->type = query->type;
+
+	if (query->name_cut || status == NAME_IGNORED ||
+	    (status == NAME_UNLISTED && is_noise(names, query->name)))
+		out->result = DNS_NXDOMAIN;
+	else if ((ipv4 || ipv6) &&
+	         (status == NAME_ALLOWED || is_audited(names->policy, query->name)))
+		return false;
+	else
+		out->result = ipv4 ? sink(names, out) : DNS_EMPTY;
+	return true;
+}
+
+bool name_may_resolve_to(const struct policy *policy, const char *name,
+                         const struct address *address)
+{
+	enum name_status status = policy_name_status(policy, name);
+
+	if (status == NAME_ALLOWED && policy_name_may_use(policy, name, address))
+		return true;
+	return status != NAME_IGNORED && is_audited(policy, name) &&
+	       address_classify(address) == ADDRESS_PUBLIC;
+}
+
+static bool addresses_are_sound(const struct policy *policy, const struct dns_lookup *lookup)
+{
+	for (uint32_t i = 0; i < lookup->address_count; i++) {
+		const struct address *address = &lookup->addresses[i];
+
+		if (lookup->type != (address_is_ipv4(address) ? ns_t_a : ns_t_aaaa) ||
+		    !name_may_resolve_to(policy, lookup->name, address))
+			return false;
+	}
+	return true;
+}
+
+bool lookup_is_sound(const struct policy *policy, const struct dns_lookup *lookup)
+{
+	const struct address *first = &lookup->addresses[0];
+
+	if (!memchr(lookup->name, '\0', sizeof(lookup->name)) ||
+	    lookup->name[strspn(lookup->name, NAME_CHARACTERS)])
+		return false;
+	switch (lookup->result) {
+	case DNS_RESOLVED:
+		return lookup->address_count && lookup->address_count <= DNS_ADDRESSES_MAX &&
+		       addresses_are_sound(policy, lookup);
+	case DNS_SINKHOLE:
+		return lookup->address_count == 1 && address_is_ipv4(first) &&
+		       ntohl(first->words[3]) - SINKHOLE_NET4 <= SINKHOLE_NAMES_MAX &&
+		       policy_name_status(policy, lookup->name) == NAME_UNLISTED;
+	case DNS_EMPTY:
+	case DNS_NXDOMAIN:
+	case DNS_FAILED:
+		return !lookup->address_count;
+	}
+	return false;
+}

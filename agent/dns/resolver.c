@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The supervisor's side. */
+#include "agent/dns/resolver.h"
+
+#include <netinet/in.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "agent/dns/names.h"
+#include "agent/dns/server.h"
+
+#define BACKLOG 256
+#define CHANNEL_BUFFER (256 << 10) /* holds an acknowledgement for every request in flight */
+
+/* Returns the socket. */
+static int bind_to_link(const struct net_link *link, int type, uint16_t *port)
+{
+	struct sockaddr_in place = {
+		.sin_family = AF_INET,
+		.sin_addr.s_addr = address_of_slot4(link->slot, SANDBOX_END_HOST).words[3],
+	};
+	_cleanup_close_ int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	socklen_t size = sizeof(place);
+
+	if (fd < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &link->ifindex, sizeof(link->ifindex)) <
+	            0 ||
+	    bind(fd, (struct sockaddr *)&place, size) < 0 ||
+	    getsockname(fd, (struct sockaddr *)&place, &size) < 0 ||
+	    (type == SOCK_STREAM && listen(fd, BACKLOG) < 0))
+		return -errno;
+	*port = ntohs(place.sin_port);
+	return TAKE_FD(fd);
+}
+
+int resolver_listen(struct resolver *resolver, const struct net_link *link, struct error *err)
+{
+	_cleanup_close_ int udp_fd = bind_to_link(link, SOCK_DGRAM, &resolver->udp_port);
+	_cleanup_close_ int tcp_fd = bind_to_link(link, SOCK_STREAM, &resolver->tcp_port);
+
+	if (udp_fd < 0 || tcp_fd < 0)
+		return error_errno(err, MIN(udp_fd, tcp_fd), "cannot listen for DNS on %s",
+		                   link->name);
+	resolver->udp_fd = TAKE_FD(udp_fd);
+	resolver->tcp_fd = TAKE_FD(tcp_fd);
+	return 0;
+}
+
+int resolver_start(struct resolver *resolver, const struct resolver_options *options,
+                   struct error *err)
+{
+	_cleanup_close_ int ours = -1, theirs = -1;
+	int pair[2], r = resolver_check_upstream(options->upstream, err);
+	pid_t parent = getpid(), pid;
+
+	if (r < 0)
+		return r;
+	if (options->id == 0 || options->id == (uid_t)-1)
+		return error_set(err, EINVAL, "the resolver needs an unprivileged user");
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_errno(err, errno, "cannot make the resolver's channel");
+	ours = pair[0];
+	theirs = pair[1];
+	setsockopt(ours, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ CHANNEL_BUFFER }, sizeof(int));
+
+	pid = fork();
+	if (pid < 0)
+		return error_errno(err, errno, "cannot start the resolver");
+	if (pid == 0) {
+		sigset_t all;
+
+		/* Signals for the supervisor's process group are not for us. */
+		sigfillset(&all);
+		sigprocmask(SIG_SETMASK, &all, NULL);
+		resolver->channel_fd = theirs;
+		_exit(-server_run(resolver, options, parent));
+	}
+	resolver->pid = pid;
+	resolver->channel_fd = TAKE_FD(ours);
+	resolver->policy = options->policy;
+	return 0;
+}
+
+static void end_child(struct resolver *resolver)
+{
+	/* A caller that reaps all its children may have taken this one, and freed its pid. */
+	if (resolver->pid > 0 && waitpid(resolver->pid, NULL, WNOHANG) == 0) {
+		kill(resolver->pid, SIGKILL);
+		TEMP_FAILURE_RETRY(waitpid(resolver->pid, NULL, 0));
+	}
+	resolver->pid = 0;
+}
+
+int resolver_receive(struct resolver *resolver, struct dns_lookup *out)
+{
+	ssize_t size;
+
+	if (!resolver->pid)
+		return -EPIPE;
+	size = recv(resolver->channel_fd, out, sizeof(*out), MSG_DONTWAIT | MSG_TRUNC);
+	if (size < 0 && (errno == EAGAIN || errno == EINTR))
+		return -EAGAIN;
+	if (size != sizeof(*out) || !lookup_is_sound(resolver->policy, out)) {
+		end_child(resolver);
+		return -EPIPE;
+	}
+	/* So that the name can serve as a map's key. */
+	memset(out->name + strlen(out->name), 0, sizeof(out->name) - strlen(out->name));
+	return 0;
+}
+
+int resolver_acknowledge(struct resolver *resolver, bool granted)
+{
+	if (send(resolver->channel_fd, &(uint8_t){ granted }, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1)
+		return 0;
+	end_child(resolver);
+	return -EPIPE;
+}
+
+void resolver_stop(struct resolver *resolver)
+{
+	end_child(resolver);
+	closep(&resolver->channel_fd);
+	closep(&resolver->udp_fd);
+	closep(&resolver->tcp_fd);
+}
