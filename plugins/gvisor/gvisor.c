@@ -14,10 +14,25 @@
 #define NETNS_PATH "/run/netns"
 #define NET_SYSCTLS "/proc/sys/net/core"
 
+/* Init replaces /dev/tty as the sentry's root, and gives that up before it starts the command. */
+static void lend_root(json_t *config)
+{
+	json_t *process = json_object_get(config, "process");
+	json_t *sets = json_object_get(process, "capabilities");
+	json_auto_t *names = json_pack("[sss]", "CAP_CHOWN", "CAP_SETUID", "CAP_SETPCAP");
+
+	json_object_set_new(json_object_get(process, "user"), "uid", json_integer(0));
+	json_object_set(sets, "bounding", names);
+	json_object_set(sets, "permitted", names);
+	json_object_set(sets, "effective", names);
+}
+
 /* The gofer serves the root read-only, so each writable part needs a mount of its own. */
 static int configure(const struct corpoclaw_spec *spec, json_t *config, struct error *err)
 {
 	config_add_namespace(config, "network", NETNS_PATH);
+	if (spec->terminal)
+		lend_root(config);
 	for (const struct corpoclaw_mount *const *mount = spec->mounts; mount && *mount; mount++) {
 		const char *target = (*mount)->target;
 		_cleanup_free_ char *source = xasprintf(STAGE_ROOT "%s", target);
@@ -63,16 +78,18 @@ static int prepare(const struct corpoclaw_spec *spec _unused_, struct error *err
 
 static int confine(const struct corpoclaw_spec *spec, struct launch *launch, struct error *err)
 {
-	/* Namespaces in there are the sentry's, and open nothing of the host's kernel. */
 	struct filter_options options = {
 		.socket_families = spec->socket_families,
+		/* Namespaces in there are the sentry's, and open nothing of the host's kernel. */
 		.allow_namespaces = true,
+		/* The gofer cannot set them, and its EBADF on a symlink makes `ls -l` complain. */
+		.hide_xattrs = true,
 	};
 	int r = filter_compile_rules(&options, &launch->filters[0]);
 
 	if (r < 0)
 		return error_errno(err, r, "cannot compile the seccomp filter");
-	launch->flags |= LAUNCH_SEND_SIGWINCH;
+	launch->flags |= LAUNCH_PARTIAL_TERMINAL;
 	spec->report_mechanism(spec->context, "kernel.socket_families", "gvisor-seccomp", NULL);
 	spec->report_mechanism(spec->context, "kernel.modules", "gvisor",
 	                       spec->kill_on_module_call

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include "base/text.h"
@@ -17,18 +16,20 @@ enum {
 	STATUS_SIGNAL_BASE = 128,
 };
 
-static int attach_stdio(const struct launch *launch, int terminal)
+static int attach_stdio(const struct launch *launch, const char *terminal)
 {
 	int fds[] = { INIT_FD_STDIN, INIT_FD_STDOUT, INIT_FD_STDERR };
 
-	if (setsid() < 0)
+	if (setpgid(0, 0) < 0)
 		return -errno;
-	if (terminal >= 0) {
-		if (ioctl(terminal, TIOCSCTTY, 0) < 0)
+	if (terminal) {
+		int fd = open(terminal, O_RDWR | O_NOCTTY);
+
+		if (fd < 0 || tcsetpgrp(fd, getpid()) < 0)
 			return -errno;
-		fds[STDIN_FILENO] = fds[STDOUT_FILENO] = terminal;
+		fds[STDIN_FILENO] = fds[STDOUT_FILENO] = fd;
 		if (launch->flags & LAUNCH_STDERR_ON_TERMINAL)
-			fds[STDERR_FILENO] = terminal;
+			fds[STDERR_FILENO] = fd;
 	}
 	for (int i = 0; i < (int)ARRAY_SIZE(fds); i++)
 		if (dup2(fds[i], i) < 0)
@@ -37,7 +38,7 @@ static int attach_stdio(const struct launch *launch, int terminal)
 	return 0;
 }
 
-static _Noreturn void execute(const struct launch *launch, int terminal)
+static _Noreturn void execute(const struct launch *launch, const char *terminal)
 {
 	const char *name = launch->argv[0];
 	int r = attach_stdio(launch, terminal);
@@ -62,7 +63,7 @@ static _Noreturn void execute(const struct launch *launch, int terminal)
 	_exit(r == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
-pid_t command_start(const struct launch *launch, int terminal)
+pid_t command_start(const struct launch *launch, const char *terminal)
 {
 	pid_t pid = fork();
 
@@ -93,11 +94,13 @@ void command_signal(pid_t command, int number)
 	kill(command, number);
 }
 
-int command_reap(pid_t command)
+int command_reap(pid_t command, bool resume)
 {
 	int status;
 
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+		if (pid == command && WIFSTOPPED(status) && WSTOPSIG(status) == SIGTSTP && resume)
+			command_signal(command, SIGCONT);
 		if (pid == command && WIFEXITED(status))
 			return WEXITSTATUS(status);
 		if (pid == command && WIFSIGNALED(status))

@@ -2,10 +2,13 @@
 #include "plugins/init/confine.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+
+#include "plugins/init/protocol.h"
 
 #ifndef LANDLOCK_ACCESS_FS_TRUNCATE
 #define LANDLOCK_ACCESS_FS_TRUNCATE (1ULL << 14)
@@ -30,14 +33,41 @@ static int lower_limit(int resource, rlim_t value)
 	return setrlimit(resource, &limit) < 0 ? -errno : 0;
 }
 
+static int become(uid_t uid, const char *terminal)
+{
+	if (getuid() == uid)
+		return 0;
+	/* The command reopens these by name. */
+	if ((terminal && chown(terminal, uid, -1) < 0) || fchown(INIT_FD_STDERR, uid, -1) < 0)
+		return -errno;
+	return setresuid(uid, uid, uid) < 0 ? -errno : 0;
+}
+
+int confine_privileges(uid_t uid, const char *terminal)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
+	int r;
+
+	for (int held, capability = 0; (held = prctl(PR_CAPBSET_READ, capability, 0, 0, 0)) >= 0;
+	     capability++)
+		if (held && prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
+			return -errno;
+	r = become(uid, terminal);
+	if (r < 0)
+		return r;
+	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return -errno;
+	/* The command has init's user: this keeps it out of init's memory and descriptors. */
+	return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ? -errno : 0;
+}
+
 int confine_limits(const struct launch *launch)
 {
 	int r = lower_limit(RLIMIT_CORE, 0);
 
 	if (r < 0)
 		return r;
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-		return -errno;
 	/* Init has the command's user, and counts as one. */
 	return launch->pids_limit ? lower_limit(RLIMIT_NPROC, launch->pids_limit + 1) : 0;
 }

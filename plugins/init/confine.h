@@ -15,6 +15,8 @@ static inline long landlock_abi(void)
 	return syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
 }
 
+/* Leaves it that user, with no capability and no way to gain one. `terminal` may be NULL. */
+int confine_privileges(uid_t uid, const char *terminal);
 int confine_limits(const struct launch *launch);
 /* Landlock: nothing is written outside `writable`, /dev and /proc. */
 int confine_writes(const char *const *writable);

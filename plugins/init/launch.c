@@ -31,6 +31,7 @@ void launch_encode(const struct launch *launch, struct buffer *out)
 {
 	put_number(out, INIT_PROTOCOL_VERSION, 2);
 	put_number(out, launch->flags, 4);
+	put_number(out, launch->uid, 4);
 	put_number(out, launch->rows, 2);
 	put_number(out, launch->columns, 2);
 	put_number(out, launch->pids_limit, 8);
@@ -90,6 +91,7 @@ int launch_decode(const void *data, size_t size, struct launch *out)
 	if (reader_number(&in, 2) != INIT_PROTOCOL_VERSION)
 		return -EPROTONOSUPPORT;
 	out->flags = reader_number(&in, 4);
+	out->uid = reader_number(&in, 4);
 	out->rows = reader_number(&in, 2);
 	out->columns = reader_number(&in, 2);
 	out->pids_limit = reader_number(&in, 8);

@@ -14,12 +14,13 @@ enum {
 	LAUNCH_TERMINAL = 1 << 0,
 	LAUNCH_STDERR_ON_TERMINAL = 1 << 1,
 	LAUNCH_LANDLOCK = 1 << 2,
-	LAUNCH_SEND_SIGWINCH = 1 << 3, /* the kernel does not, when a terminal is resized */
+	LAUNCH_PARTIAL_TERMINAL = 1 << 3, /* gVisor's: init makes up for what it lacks */
 };
 
 /* Lists end with NULL. */
 struct launch {
 	uint32_t flags;
+	uint32_t uid; /* if init starts as another user, it becomes this one */
 	uint16_t rows;
 	uint16_t columns;
 	uint64_t pids_limit;                       /* 0 for none */

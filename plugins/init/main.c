@@ -74,15 +74,19 @@ static int watch_children(void)
 static void start(struct init *init)
 {
 	const struct launch *launch = &init->launch;
+	const char *terminal = NULL;
 
 	init->has_terminal = launch->flags & LAUNCH_TERMINAL;
 	umask(022);
-	check(INIT_STEP_DIRECTORY, chdir(launch->directory) < 0 ? -errno : 0);
 	if (init->has_terminal) {
 		check(INIT_STEP_TERMINAL,
-		      terminal_open(&init->terminal, INIT_FD_STDIN, INIT_FD_STDOUT));
+		      terminal_open(&init->terminal, INIT_FD_STDIN, INIT_FD_STDOUT,
+		                    launch->flags & LAUNCH_PARTIAL_TERMINAL));
 		terminal_resize(&init->terminal, launch->rows, launch->columns);
+		terminal = init->terminal.name;
 	}
+	check(INIT_STEP_PRIVILEGES, confine_privileges(launch->uid, terminal));
+	check(INIT_STEP_DIRECTORY, chdir(launch->directory) < 0 ? -errno : 0);
 	check(INIT_STEP_LIMITS, confine_limits(launch));
 	if (launch->flags & LAUNCH_LANDLOCK)
 		check(INIT_STEP_LANDLOCK, confine_writes(launch->writable));
@@ -92,9 +96,7 @@ static void start(struct init *init)
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		close(fd);
 	tell(INIT_STARTED, 0, 0);
-	init->command =
-		check(INIT_STEP_FORK,
-	              command_start(launch, init->has_terminal ? init->terminal.slave : -1));
+	init->command = check(INIT_STEP_FORK, command_start(launch, terminal));
 
 	/* The far end of a pipe should notice when the command closes it. */
 	close(INIT_FD_STDERR);
@@ -108,14 +110,8 @@ static void obey(struct init *init, struct init_message message)
 {
 	if (message.type == INIT_SIGNAL)
 		command_signal(init->command, message.value);
-	if (message.type == INIT_RESIZE && init->has_terminal) {
+	if (message.type == INIT_RESIZE && init->has_terminal)
 		terminal_resize(&init->terminal, message.value, message.detail);
-		if (init->launch.flags & LAUNCH_SEND_SIGWINCH) {
-			pid_t job = terminal_foreground(&init->terminal);
-
-			command_signal(job > 1 ? job : init->command, SIGWINCH);
-		}
-	}
 }
 
 static int serve(struct init *init)
@@ -143,7 +139,7 @@ static int serve(struct init *init)
 		if (init->has_terminal)
 			terminal_relay(&init->terminal, &fds[TERMINAL]);
 		if (fds[CHILDREN].revents && read(init->child_events, &event, sizeof(event)) > 0) {
-			int status = command_reap(init->command);
+			int status = command_reap(init->command, init->has_terminal);
 
 			if (status >= 0)
 				return status;
@@ -156,8 +152,6 @@ int main(void)
 	static struct init init;
 	int status;
 
-	/* The command has init's user: this keeps it out of init's memory and descriptors. */
-	check(INIT_STEP_LIMITS, prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ? -errno : 0);
 	prctl(PR_SET_NAME, "corpoclaw-init", 0, 0, 0);
 	init.child_events = check(INIT_STEP_WAIT, watch_children());
 	check(INIT_STEP_LAUNCH, read_launch(&init.launch));

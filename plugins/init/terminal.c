@@ -2,26 +2,34 @@
 #include "plugins/init/terminal.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 
 #include "base/fd.h"
+#include "plugins/init/keys.h"
 
 /* More than a terminal holds. A process left in the background could write for ever. */
 #define DRAIN_MAX (1u << 20)
 
-int terminal_open(struct terminal *terminal, int keys_fd, int screen_fd)
+int terminal_open(struct terminal *terminal, int keys_fd, int screen_fd, bool partial)
 {
+	const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK;
 	struct termios modes;
-	char name[32];
 	int r;
 
-	terminal->master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+	terminal->partial = partial;
+	terminal->master = posix_openpt(flags);
 	if (terminal->master < 0 || unlockpt(terminal->master) < 0 ||
-	    ptsname_r(terminal->master, name, sizeof(name)))
+	    ptsname_r(terminal->master, terminal->name, sizeof(terminal->name)))
 		return -errno;
-	terminal->slave = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
-	if (terminal->slave < 0 || tcgetattr(terminal->slave, &modes) < 0)
+	setsid(); /* most runtimes have done so */
+	terminal->slave = open(terminal->name, flags);
+	if (terminal->slave < 0 || ioctl(terminal->slave, TIOCSCTTY, 0) < 0 ||
+	    tcgetattr(terminal->slave, &modes) < 0)
+		return -errno;
+	/* Pagers and password prompts open /dev/tty, which there always fails. */
+	if (partial && (unlink("/dev/tty") < 0 || symlink(terminal->name, "/dev/tty") < 0))
 		return -errno;
 	modes.c_iflag |= IUTF8;
 	if (tcsetattr(terminal->slave, TCSANOW, &modes) < 0)
@@ -37,11 +45,8 @@ int terminal_open(struct terminal *terminal, int keys_fd, int screen_fd)
 void terminal_resize(const struct terminal *terminal, uint16_t rows, uint16_t columns)
 {
 	ioctl(terminal->master, TIOCSWINSZ, &(struct winsize){ .ws_row = rows, .ws_col = columns });
-}
-
-int terminal_foreground(const struct terminal *terminal)
-{
-	return tcgetpgrp(terminal->master);
+	if (terminal->partial)
+		keys_signal_foreground(terminal->slave, SIGWINCH);
 }
 
 static struct pollfd relay_wanted(const struct relay *relay)
@@ -51,7 +56,7 @@ static struct pollfd relay_wanted(const struct relay *relay)
 	return (struct pollfd){ .fd = relay->from, .events = POLLIN };
 }
 
-static void relay_step(struct relay *relay)
+static void relay_step(const struct terminal *terminal, struct relay *relay)
 {
 	ssize_t moved;
 
@@ -65,7 +70,11 @@ static void relay_step(struct relay *relay)
 		relay->start = 0;
 		relay->end = moved;
 	}
-	moved = write(relay->to, relay->data + relay->start, relay->end - relay->start);
+	if (terminal->partial && relay == &terminal->keys)
+		moved = keys_write(terminal->master, terminal->slave, relay->data + relay->start,
+		                   relay->end - relay->start);
+	else
+		moved = write(relay->to, relay->data + relay->start, relay->end - relay->start);
 	if (moved >= 0)
 		relay->start += moved;
 	else if (errno != EAGAIN)
@@ -81,11 +90,12 @@ void terminal_prepare_poll(const struct terminal *terminal, struct pollfd *fds)
 void terminal_relay(struct terminal *terminal, const struct pollfd *fds)
 {
 	if (fds[0].revents)
-		relay_step(&terminal->keys);
+		relay_step(terminal, &terminal->keys);
 	if (fds[1].revents)
-		relay_step(&terminal->screen);
+		relay_step(terminal, &terminal->screen);
 	/* With nobody to see the screen, hang up rather than let the command block on it. */
-	if (terminal->screen.from < 0) {
+	if (terminal->screen.from < 0 && terminal->master >= 0) {
+		keys_signal_foreground(terminal->slave, SIGHUP);
 		terminal->keys.from = -1;
 		closep(&terminal->master);
 	}

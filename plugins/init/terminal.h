@@ -23,15 +23,16 @@ struct relay {
 
 struct terminal {
 	int master;
-	int slave; /* held, so that the master stays usable while the command has it closed */
+	int slave; /* init's own, which never blocks; the command opens `name` */
+	char name[32];
+	bool partial; /* see LAUNCH_PARTIAL_TERMINAL */
 	struct relay keys;
 	struct relay screen;
 };
 
-int terminal_open(struct terminal *terminal, int keys_fd, int screen_fd);
+/* It becomes the controlling terminal of a session that the caller leads. */
+int terminal_open(struct terminal *terminal, int keys_fd, int screen_fd, bool partial);
 void terminal_resize(const struct terminal *terminal, uint16_t rows, uint16_t columns);
-/* The process group that keys would signal, or -1. */
-int terminal_foreground(const struct terminal *terminal);
 void terminal_prepare_poll(const struct terminal *terminal, struct pollfd *fds);
 /* Moves what poll() found ready. Never blocks. */
 void terminal_relay(struct terminal *terminal, const struct pollfd *fds);

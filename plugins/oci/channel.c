@@ -7,6 +7,7 @@
 static const char *const step_names[INIT_STEP_COUNT] = {
 	[INIT_STEP_LAUNCH] = "read its command",
 	[INIT_STEP_DIRECTORY] = "enter the working directory",
+	[INIT_STEP_PRIVILEGES] = "give up its privileges",
 	[INIT_STEP_LIMITS] = "set the process limits",
 	[INIT_STEP_TERMINAL] = "make a terminal",
 	[INIT_STEP_LANDLOCK] = "apply the Landlock rules",

@@ -148,6 +148,8 @@ int filter_compile_rules(const struct filter_options *options, struct sock_fprog
 	/* The kernel reads 32 bits of the request. */
 	add_if(&filter, REFUSE, "ioctl", SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI));
 	add_if(&filter, REFUSE, "ioctl", SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCLINUX));
+	if (options->hide_xattrs)
+		add(&filter, SCMP_ACT_ERRNO(EOPNOTSUPP), "getxattr lgetxattr", NULL, 0);
 	/* Every other namespace needs a capability, which only this one would give. */
 	if (!options->allow_namespaces)
 		add_if(&filter, REFUSE, "clone unshare", HAS_BITS(0, CLONE_NEWUSER));

@@ -70,6 +70,7 @@ static int write_launch(const struct oci_runtime *runtime, const struct corpocla
 	struct launch launch = {
 		.flags = (spec->terminal ? LAUNCH_TERMINAL : 0) |
 		         (spec->stdio[2] < 0 ? LAUNCH_STDERR_ON_TERMINAL : 0),
+		.uid = spec->uid,
 		.rows = spec->rows,
 		.columns = spec->columns,
 		.pids_limit = spec->pids_limit,
