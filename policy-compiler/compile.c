@@ -67,6 +67,8 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	for (size_t i = 0; i < list.count && !draft->failed; i++)
 		extend(compiler, list.items[i]);
 
+	if (name && name->kind == NODE_SCALAR && (name->null || !*name->text))
+		name = NULL;
 	policy->name = arena_string(draft->kept, node_text(draft, name, "'name'"));
 	if (name && strlen(policy->name) > POLICY_NAME_MAX)
 		draft_fail(draft, &name->place, "the name is over the limit of %d bytes",

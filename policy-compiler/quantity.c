@@ -125,7 +125,9 @@ int policy_parse_cpus(const char *text, uint64_t *millicpus, struct error *err)
 
 int policy_parse_pids(const char *text, uint64_t *pids, struct error *err)
 {
-	*pids = text[strspn(text, DIGITS)] ? 0 : strtoull(text, NULL, 10);
+	const char *rest = text + strspn(text, DIGITS);
+
+	*pids = *rest && strcmp(rest, ".0") != 0 ? 0 : strtoull(text, NULL, 10);
 	if (!*pids || *pids > PIDS_MAX)
 		return error_set(err, EINVAL, "'%.80s' is not a whole number from 1 to %d", text,
 		                 PIDS_MAX);

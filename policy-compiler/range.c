@@ -113,6 +113,8 @@ static uint16_t take_port(const char **text)
 	unsigned long port = length ? strtoul(*text, NULL, 10) : 0;
 
 	*text += length;
+	if (!strncmp(*text, ".0", 2)) /* as some JSON writers spell a whole number */
+		*text += 2;
 	*text += strspn(*text, " ");
 	return port <= UINT16_MAX ? port : 0;
 }

@@ -48,6 +48,29 @@ static bool convert_utf16(struct buffer *text)
 	return !in_left;
 }
 
+/* What libyaml would misread, or report in terms that hide the cause. Moves *at to the fault. */
+static const char *line_fault(const char **at, size_t length)
+{
+	const char *end = *at + length, *unquoted_end = *at + strcspn(*at, "#\"'\r\n");
+
+	/* It compares each of these with all the others. */
+	if (text_starts_with(*at, "%TAG"))
+		return "a policy has no use for %TAG; remove it";
+	if (text_starts_with(*at, "// "))
+		return "a comment starts with '#', not '//'";
+	for (; *at < end; ++*at) {
+		if (!(**at & 0x80))
+			continue;
+		/* To YAML these end a comment; to most editors and reviewers they do not. */
+		if (text_starts_with(*at, "\xc2\x85") || text_starts_with(*at, "\xe2\x80\xa8") ||
+		    text_starts_with(*at, "\xe2\x80\xa9"))
+			return "an invisible Unicode line break; remove it";
+		if (*at < unquoted_end && text_starts_with(*at, "\xc2\xa0"))
+			return "a no-break space, as web pages have them; use a plain space";
+	}
+	return NULL;
+}
+
 void source_prepare(struct draft *draft, const char *file, struct buffer *text)
 {
 	buffer_extend(text, 0);
@@ -63,27 +86,16 @@ void source_prepare(struct draft *draft, const char *file, struct buffer *text)
 		        "UTF-8");
 
 	for (char *line = text->data; *line && !draft->failed;) {
-		size_t indent = strspn(line, " \t");
+		size_t indent = strspn(line, " \t"), length = strcspn(line, "\r\n");
+		const char *at = line + indent, *fault = line_fault(&at, length - indent);
 
 		/* libyaml takes a tab on a blank line for indentation. */
-		if (strchr("\r\n", line[indent]))
+		if (indent == length)
 			memset(line, ' ', indent);
-		/* It also compares each of these with all the others. */
-		if (!strncmp(line, "%TAG", 4))
-			fail_at(draft, file, text, line - text->data,
-			        "a policy has no use for %TAG; remove it");
-		line += strcspn(line, "\r\n");
-		line += *line != '\0';
+		if (fault)
+			fail_at(draft, file, text, at - text->data, fault);
+		line += length + (line[length] != '\0');
 	}
-	for (const char *at = text->data; (at = strpbrk(at, "\xc2\xe2")); at++)
-		if (!strncmp(at, "\xc2\x85", 2) || !strncmp(at, "\xe2\x80\xa8", 3) ||
-		    !strncmp(at, "\xe2\x80\xa9", 3)) {
-			/* To YAML these end a comment; to most editors and reviewers they do not.
-			 */
-			fail_at(draft, file, text, at - text->data,
-			        "an invisible Unicode line break; remove it");
-			break;
-		}
 }
 
 static const char *likely_fix(const char *problem)
@@ -99,6 +111,7 @@ static const char *likely_fix(const char *problem)
 		{ "',' or ']'", "close the '['" },
 		{ "',' or '}'", "close the '{'" },
 		{ "end of stream", "close the quote" },
+		{ "Unicode character escape", "write the character itself, not a surrogate pair" },
 		{ "start any token", "put the value in quotes" },
 	};
 
@@ -123,6 +136,8 @@ void source_report(struct draft *draft, const char *file, const struct buffer *t
 	} else if (strstr(problem, "a tab") ||
 	           (parser->error == YAML_SCANNER_ERROR && *parser->buffer.pointer == '\t')) {
 		draft_fail(draft, &place, "a tab; YAML is indented with spaces");
+	} else if (parser->error == YAML_SCANNER_ERROR && *parser->buffer.pointer == '`') {
+		draft_fail(draft, &place, "a backtick; remove Markdown's code fence or quotes");
 	} else if (strstr(context, "scanning an alias")) {
 		draft_fail(draft, &start,
 		           "wildcards are refused, because they match more than was meant; "
