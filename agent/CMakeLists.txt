@@ -10,3 +10,5 @@ add_executable(corpoclaw main.c)
 target_link_libraries(corpoclaw PRIVATE agent)
 set_target_properties(corpoclaw PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_BIN_DIR})
 install(TARGETS corpoclaw DESTINATION bin)
+
+add_subdirectory(image/unpack)

@@ -1,4 +1,5 @@
 add_subdirectory(bench)
+add_subdirectory(tools)
 
 if(CORPOCLAW_UNIT_TESTS)
   pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
@@ -20,4 +21,5 @@ if(CORPOCLAW_FUZZ)
     target_link_libraries(fuzz-${name} PRIVATE agent)
     add_dependencies(fuzzers fuzz-${name})
   endforeach()
+  target_link_libraries(fuzz-image PRIVATE unpack-core)
 endif()

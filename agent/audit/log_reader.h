@@ -35,7 +35,10 @@ int log_reader_open(const char *state_dir, enum log_start start, struct log_read
 int log_reader_next(struct log_reader *reader, const Corpoclaw__Record **out, struct error *err);
 /* After -EBADMSG: goes on from the next readable segment header, which it believes. */
 void log_reader_skip_damage(struct log_reader *reader);
-/* At the end: the size of a last record that a crash, not a write in progress, left unfinished. */
+/*
+ * At the end: the size of a last record that a crash, not a write in progress, left unfinished.
+ * Not for the writer's own process, whose lock it would drop.
+ */
 uint64_t log_reader_torn_size(const struct log_reader *reader);
 void log_reader_close(struct log_reader *reader);
 

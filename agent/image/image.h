@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* OCI images as root folders, unpacked once for each digest under STATE/images. */
+/* OCI images as root folders, unpacked once for each user and digest under STATE/images. */
 #pragma once
 
 #include "base/error.h"
@@ -19,5 +19,6 @@ struct image_request {
 	const char *lib_dir;
 };
 
+/* Needs root. Blocks while the image is pulled and unpacked, in children that it waits for. */
 int image_open(const struct image_request *request, struct image *out, struct error *err);
 void image_free(struct image *image);
