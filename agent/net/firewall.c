@@ -183,9 +183,12 @@ static bool has_exactly(const struct nft_listing *listing, const struct rules *w
 	for (size_t i = 0; i < listing->rule_count; i++) {
 		const char *comment = listing->rules[i].comment;
 
-		if (*comment && (matched == wanted->count ||
-		                 strcmp(comment, wanted->items[matched++].comment) != 0))
+		if (!*comment)
+			continue;
+		if (matched == wanted->count ||
+		    strcmp(comment, wanted->items[matched].comment) != 0)
 			return false;
+		matched++;
 	}
 	return matched == wanted->count;
 }

@@ -10,7 +10,11 @@
 
 struct net_host;
 
-/* Sets it all up, or takes over what a dead agent left. */
+/*
+ * Sets it all up, or takes over what a dead agent left. It holds a socket that marks this agent as
+ * alive, which a child must not keep. These three may fork and wait, so SIGCHLD must not be
+ * ignored.
+ */
 int net_host_open(struct net_host **out, struct error *err);
 /* Cheap when nothing changed. Repairs what a firewall reload or a new IPv6 route has outdated. */
 int net_host_refresh(struct net_host *host, struct error *err);

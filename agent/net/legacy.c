@@ -14,7 +14,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 
-#define SANDBOXES NET_LINK_PREFIX "+"
+#define SANDBOXES (NET_LINK_PREFIX "+")
 #define SANDBOX_RANGE "169.254.64.0/18"
 #define COMMENT RULE_TAG "sandboxes"
 #define EMPTY_TABLE_ENTRIES 4 /* three policies and the end marker */
@@ -165,7 +165,7 @@ int legacy_update(bool present, struct error *err)
 		int r = update(&flavours[i], present);
 
 		if (r == -ESRCH)
-			return error_set(err, EIO, "%s refused a rule for " SANDBOXES, program);
+			return error_set(err, EIO, "%s refused a rule for %s", program, SANDBOXES);
 		if (r < 0)
 			return error_errno(err, r,
 			                   "this host has legacy firewall rules; cannot use %s",
