@@ -10,6 +10,9 @@
 #include "base/error.h"
 
 #define LAYER_DEFAULT_BYTES (UINT64_C(16) << 30)
+#define LAYER_MIN_BYTES (UINT64_C(1) << 20)
+#define LAYER_MAX_BYTES (UINT64_C(4) << 40)
+#define LAYER_IMAGE "layer.ext4" /* in the sandbox's folder */
 
 struct layer;
 
@@ -21,3 +24,8 @@ uint64_t layer_size(const struct layer *layer);
 const char *layer_scratch(const struct layer *layer);
 /* Unmounts it and removes its files. */
 void layer_destroy(struct layer *layer);
+
+/* The top of the filesystem. The descriptor is the layer's. */
+int layer_root(const struct layer *layer);
+/* Mounts the image that a dead supervisor left, once the kernel has let go of it. */
+int layer_mount_orphan(const char *sandbox_dir, const char *mount_point, struct error *err);

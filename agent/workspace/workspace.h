@@ -8,7 +8,10 @@
 #include "base/buffer.h"
 #include "base/identity.h"
 
-/* All of it outlives the workspace. Lists end with NULL and are relative to the workspace. */
+/*
+ * All of it outlives the workspace. Lists end with NULL, and their paths are absolute or relative
+ * to the workspace. A denied path outside it keeps its hard links from being staged.
+ */
 struct workspace_options {
 	const char *path;            /* absolute, free of symlinks */
 	const struct identity *user; /* the host's folder is read and written with these rights */
@@ -42,7 +45,7 @@ struct workspace;
 
 int workspace_open(const struct workspace_options *options, struct workspace **out,
                    struct error *err);
-/* The folder to bind into the sandbox. */
+/* The folder to bind into the sandbox, recursively: live mode has mounts below it. */
 const char *workspace_source(const struct workspace *workspace);
 /* Paths that exist and must be mounted read-only on top of the policy's: those of live mode. */
 const char *const *workspace_protected(const struct workspace *workspace);

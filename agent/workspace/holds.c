@@ -1,0 +1,351 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/workspace/holds.h"
+
+#include "agent/workspace/gitconfig.h"
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/text.h"
+
+#define INCLUDE_DEPTH_MAX 10 /* git's own */
+
+struct rule {
+	const char *name; /* folded; one or two names, at any depth; `*` ends a prefix */
+	enum hold hold;
+};
+
+static const struct rule rules[] = {
+	{ ".corpoclaw*", HOLD_POLICY }, /* also keeps a workload off the names of our drafts */
+	{ "corpoclaw.yaml", HOLD_POLICY },
+	{ "corpoclaw.yml", HOLD_POLICY },
+
+	{ ".githooks", HOLD_GIT_HOOK },
+	{ ".husky", HOLD_GIT_HOOK },
+	{ ".pre-commit-config.y*", HOLD_GIT_HOOK },
+	{ "lefthook.*", HOLD_GIT_HOOK },
+	{ "lefthook-local.*", HOLD_GIT_HOOK },
+	{ ".lefthook*", HOLD_GIT_HOOK },
+	{ ".gitconfig", HOLD_GIT_CONFIG },
+	{ ".config/git", HOLD_GIT_CONFIG },
+	{ ".hg/hgrc", HOLD_GIT_CONFIG },
+
+	{ ".envrc*", HOLD_SHELL },
+	{ ".direnv", HOLD_SHELL },
+	{ "mise.toml", HOLD_SHELL },
+	{ "mise.local.toml", HOLD_SHELL },
+	{ ".mise*", HOLD_SHELL },
+	{ ".profile", HOLD_SHELL },
+	{ ".bashrc", HOLD_SHELL },
+	{ ".bash_profile", HOLD_SHELL },
+	{ ".bash_login", HOLD_SHELL },
+	{ ".bash_logout", HOLD_SHELL },
+	{ ".bash_aliases", HOLD_SHELL },
+	{ ".zshrc", HOLD_SHELL },
+	{ ".zshenv", HOLD_SHELL },
+	{ ".zprofile", HOLD_SHELL },
+	{ ".zlogin", HOLD_SHELL },
+	{ ".ssh", HOLD_SHELL },
+	{ ".config/fish", HOLD_SHELL },
+	{ ".config/direnv", HOLD_SHELL },
+	{ ".config/autostart", HOLD_SHELL },
+	{ ".config/systemd", HOLD_SHELL },
+
+	{ ".claude", HOLD_AGENT },
+	{ ".claude.json", HOLD_AGENT },
+	{ "claude.md", HOLD_AGENT },
+	{ "claude.local.md", HOLD_AGENT },
+	{ ".codex", HOLD_AGENT },
+	{ ".agents", HOLD_AGENT },
+	{ "agents.md", HOLD_AGENT },
+	{ "agents.override.md", HOLD_AGENT },
+	{ ".gemini", HOLD_AGENT },
+	{ "gemini.md", HOLD_AGENT },
+	{ ".mcp.json", HOLD_AGENT },
+	{ ".cursor", HOLD_AGENT },
+	{ ".cursorrules", HOLD_AGENT },
+	{ ".windsurf*", HOLD_AGENT },
+	{ ".clinerules", HOLD_AGENT },
+	{ ".continue", HOLD_AGENT },
+	{ ".roo", HOLD_AGENT },
+	{ ".kiro", HOLD_AGENT },
+	{ ".amazonq", HOLD_AGENT },
+	{ ".aider.conf.yml", HOLD_AGENT },
+	{ ".opencode", HOLD_AGENT },
+	{ "opencode.json*", HOLD_AGENT },
+	{ ".github/copilot-instructions.md", HOLD_AGENT },
+	{ ".github/hooks", HOLD_AGENT },
+
+	{ ".vscode", HOLD_EDITOR },
+	{ ".idea", HOLD_EDITOR },
+	{ ".zed", HOLD_EDITOR },
+	{ ".helix", HOLD_EDITOR },
+	{ ".devcontainer*", HOLD_EDITOR },
+	{ ".exrc", HOLD_EDITOR },
+	{ ".vimrc", HOLD_EDITOR },
+	{ ".lvimrc", HOLD_EDITOR },
+	{ ".vim", HOLD_EDITOR },
+	{ ".nvimrc", HOLD_EDITOR },
+	{ ".nvim.lua", HOLD_EDITOR },
+	{ ".lazy.lua", HOLD_EDITOR },
+	{ ".config/nvim", HOLD_EDITOR },
+	{ ".dir-locals*", HOLD_EDITOR },
+	{ ".emacs*", HOLD_EDITOR },
+};
+
+/* From the top of a git directory. */
+static const struct rule git_rules[] = {
+	{ "hooks", HOLD_GIT_HOOK },
+	{ "rebase-merge/git-rebase-todo", HOLD_GIT_HOOK }, /* has `exec` lines */
+	{ "commondir", HOLD_GIT_LAYOUT },
+	{ "gitdir", HOLD_GIT_LAYOUT },
+	{ "objects/info/alternates", HOLD_GIT_LAYOUT },
+};
+
+static bool ends_with(const char *text, const char *end)
+{
+	size_t length = strlen(text), tail = strlen(end);
+
+	return length >= tail && !strcmp(text + length - tail, end);
+}
+
+/* Is `rest` the rule's path or below it? With `redirects`, or on the way to it? */
+static enum hold rule_find(const struct rule *rule, size_t count, const char *rest, bool redirects)
+{
+	for (; count--; rule++) {
+		size_t same = 0;
+
+		while (rest[same] && rest[same] == rule->name[same] && rule->name[same] != '*')
+			same++;
+		if (rule->name[same] == '*' ||
+		    (!rule->name[same] && (!rest[same] || rest[same] == '/')) ||
+		    (redirects && !rest[same] && rule->name[same] == '/'))
+			return rule->hold;
+	}
+	return HOLD_NONE;
+}
+
+/* Git takes a folder of any name for a repository if it looks like one, and HEAD is needed. */
+bool holds_is_git_dir(struct holds *holds, const char *folder)
+{
+	_cleanup_free_ char *folded = path_folded(folder), *head = path_join(folder, "HEAD");
+	_cleanup_free_ char *rooted = xasprintf("/%s/", folded);
+	int64_t known = string_map_get(&holds->git_dirs, folded, strlen(folded));
+	const char *top = strstr(rooted, "/.git/");
+	struct stat status;
+
+	if (!strcmp(path_name(folded), ".git"))
+		return true;
+	/* refs/remotes/origin has a HEAD, and a branch may be called "config". */
+	if (top && (text_starts_with(top, "/.git/refs/") || text_starts_with(top, "/.git/logs/")))
+		return false;
+	if (known == GIT_DIR_UNKNOWN) {
+		bool has_head =
+			tree_stat(holds->host, head, &status) == 0 && !S_ISDIR(status.st_mode);
+
+		known = has_head ? GIT_DIR_YES : GIT_DIR_NO;
+		string_map_set(&holds->git_dirs, folded, known);
+	}
+	return known == GIT_DIR_YES;
+}
+
+bool holds_is_git_config(struct holds *holds, const char *path)
+{
+	_cleanup_free_ char *name = path_folded(path_name(path)), *folder = path_parent(path);
+
+	return (!strcmp(name, "config") || !strcmp(name, "config.worktree")) &&
+	       holds_is_git_dir(holds, folder);
+}
+
+bool holds_may_be_policy(const char *path)
+{
+	return ends_with(path, ".yaml") || ends_with(path, ".yml");
+}
+
+static bool is_sample_hook(const char *rest, mode_t mode)
+{
+	return S_ISREG(mode) && text_starts_with(rest, "hooks/") &&
+	       path_name(rest) == rest + strlen("hooks/") && ends_with(rest, ".sample");
+}
+
+static enum hold check_names(struct holds *holds, const char *path, const char *folded, mode_t mode,
+                             bool redirects)
+{
+	const char *spelled = path;
+
+	for (const char *rest = folded;; rest++, spelled++) {
+		enum hold hold = rule_find(rules, ARRAY_SIZE(rules), rest, redirects);
+
+		if (hold)
+			return hold;
+		hold = rule_find(git_rules, ARRAY_SIZE(git_rules), rest, redirects);
+		if (hold && !is_sample_hook(rest, mode)) {
+			_cleanup_free_ char *folder = xstrndup(path, MAX(spelled - path - 1, 0));
+
+			if (holds_is_git_dir(holds, folder))
+				return hold;
+		}
+		rest = strchr(rest, '/');
+		spelled = strchr(spelled, '/');
+		if (!rest || !spelled)
+			return ends_with(folded, ".code-workspace") ? HOLD_EDITOR : HOLD_NONE;
+	}
+}
+
+enum hold holds_check(struct holds *holds, const char *path, mode_t mode)
+{
+	_cleanup_free_ char *folded = path_folded(path);
+	bool link = S_ISLNK(mode);
+	enum hold hold = guards_find(&holds->protected, folded, link);
+
+	hold = hold ?: check_names(holds, path, folded, mode, link);
+	hold = hold ?: guards_find(&holds->held, folded, link);
+	if (!hold && !S_ISDIR(mode) && !strcmp(path_name(folded), ".git"))
+		return HOLD_GIT_LAYOUT;
+	return hold;
+}
+
+void holds_notice(struct holds *holds, const struct tree_entry *entry)
+{
+	if (S_ISLNK(entry->status.st_mode))
+		strings_push(&holds->links, xstrdup(entry->path));
+	if (!S_ISDIR(entry->status.st_mode) &&
+	    (!strcmp(entry->name, "config") || !strcmp(entry->name, "config.worktree")))
+		strings_push(&holds->configs, xstrdup(entry->path));
+}
+
+static int read_config(const struct holds *holds, const char *path, struct buffer *out)
+{
+	_cleanup_free_ char *absolute =
+		path_join(*path == '/' ? "" : holds->manifest->workspace, path);
+	_cleanup_free_ char *real = realpath(absolute, NULL);
+	const char *inside = real ? text_path_below(real, holds->manifest->workspace) : NULL;
+	struct stat status;
+	_cleanup_close_ int fd = inside ? tree_open_file(holds->host, inside, &status) : -ENOENT;
+
+	return fd < 0 ? fd : fd_read_all(fd, GIT_CONFIG_MAX, out);
+}
+
+bool holds_host_config_is_harmless(const struct holds *holds, const char *path)
+{
+	_cleanup_buffer_ struct buffer text = {};
+
+	return read_config(holds, path, &text) == 0 &&
+	       git_config_change_is_harmless(&(struct buffer){}, &text);
+}
+
+struct repository {
+	struct holds *holds;
+	char *work_tree; /* where hooks run */
+	const char *file;
+	int depth;
+};
+
+static void follow_config(struct repository *repository, const char *file);
+
+static void follow_setting(void *context, const struct git_setting *setting)
+{
+	struct repository *repository = context;
+	struct holds *holds = repository->holds;
+	const char *value = setting->value, *name = setting->name;
+	_cleanup_free_ char *folder = path_parent(repository->file), *path = NULL;
+	bool core = !strcmp(setting->section, "core");
+
+	if (!value || !*value)
+		return;
+	if (core && (!strcmp(name, "hookspath") || !strcmp(name, "fsmonitor"))) {
+		path = path_join(*value == '/' ? "" : repository->work_tree, value);
+		guards_add(&holds->held, holds->manifest->workspace, path, HOLD_GIT_HOOK);
+		return;
+	}
+	path = path_join(*value == '/' ? "" : folder, value);
+	if (core && !strcmp(name, "worktree")) {
+		free(repository->work_tree);
+		repository->work_tree = TAKE_PTR(path);
+	} else if (text_starts_with(setting->section, "include") && !strcmp(name, "path")) {
+		size_t known = holds->held.paths.count;
+
+		guards_add(&holds->held, holds->manifest->workspace, path, HOLD_GIT_CONFIG);
+		if (holds->held.paths.count > known && repository->depth < INCLUDE_DEPTH_MAX)
+			follow_config(repository, path);
+	}
+}
+
+static void follow_config(struct repository *repository, const char *file)
+{
+	_cleanup_buffer_ struct buffer text = {};
+	const char *includer = repository->file;
+
+	repository->file = file;
+	repository->depth++;
+	if (read_config(repository->holds, file, &text) == 0)
+		git_config_parse(text.data, text.size, follow_setting, repository);
+	repository->depth--;
+	repository->file = includer;
+}
+
+static void follow_repository(struct holds *holds, const char *config)
+{
+	_cleanup_free_ char *git_dir = path_parent(config);
+	struct repository repository = {
+		.holds = holds,
+		.work_tree = strcmp(path_name(git_dir), ".git") ? xstrdup(git_dir)
+		                                                : path_parent(git_dir),
+	};
+
+	follow_config(&repository, config);
+	free(repository.work_tree);
+}
+
+/* Editing what a held symlink points at is as good as editing the link. True if it was held. */
+static bool follow_link(struct holds *holds, const char *link)
+{
+	const char *workspace = holds->manifest->workspace;
+	_cleanup_free_ char *folded = path_folded(link);
+	enum hold hold = check_names(holds, link, folded, S_IFLNK, false);
+
+	hold = hold ?: guards_find(&holds->held, folded, false);
+	if (!hold && holds_is_git_config(holds, link))
+		hold = HOLD_GIT_CONFIG;
+	if (hold) {
+		guards_add(&holds->held, workspace, link, hold);
+		return true;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+		const char *below = text_path_below(rules[i].name, path_name(folded));
+		_cleanup_free_ char *path = below ? path_join(link, below) : NULL;
+
+		if (path)
+			guards_add(&holds->held, workspace, path, rules[i].hold);
+	}
+	return false;
+}
+
+void holds_resolve(struct holds *holds)
+{
+	const struct manifest *manifest = holds->manifest;
+	size_t known;
+
+	for (size_t i = 0; i < manifest->protected.count; i++)
+		guards_add(&holds->protected, manifest->workspace, manifest->protected.items[i],
+		           HOLD_PROTECTED);
+	for (size_t i = 0; i < manifest->policies.count; i++)
+		guards_add(&holds->held, manifest->workspace, manifest->policies.items[i],
+		           HOLD_POLICY);
+	for (size_t i = 0; i < holds->configs.count; i++)
+		if (holds_is_git_config(holds, holds->configs.items[i]))
+			follow_repository(holds, holds->configs.items[i]);
+	do { /* a link may lead to a folder with more links in it */
+		known = holds->held.paths.count;
+		for (size_t i = 0; i < holds->links.count; i++)
+			if (holds->links.items[i] && follow_link(holds, holds->links.items[i]))
+				free(TAKE_PTR(holds->links.items[i]));
+	} while (holds->held.paths.count > known);
+}
+
+void holds_free(struct holds *holds)
+{
+	strings_free(&holds->links);
+	strings_free(&holds->configs);
+	string_map_free(&holds->git_dirs);
+	guards_free(&holds->held);
+	guards_free(&holds->protected);
+}

@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/workspace/layer.h"
+
+#include <linux/loop.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+
+#include "agent/workspace/content.h"
+#include "agent/workspace/template.h"
+#include "agent/workspace/tree.h"
+#include "base/alloc.h"
+
+/* From the kernel's ext4.h, which older headers do not export. */
+#define EXT4_IOC_SHUTDOWN _IOR('X', 125, uint32_t)
+#define EXT4_GOING_FLAGS_NOLOGFLUSH 2
+
+#define BLOCK_BYTES 4096
+#define MOUNT_OPTIONS "errors=remount-ro,noinit_itable,no_prefetch_block_bitmaps"
+#define RELEASE_WAIT_MS 60000
+
+struct layer {
+	char *image;
+	char *mount_point;
+	char *scratch;
+	uint64_t bytes;
+	int root;
+};
+
+/* The device lets go of the image when its last user, this descriptor or a mount, is gone. */
+static int loop_attach(int image, char *device, size_t size, struct error *err)
+{
+	struct loop_config config = {
+		.fd = image,
+		.block_size = BLOCK_BYTES,
+		.info.lo_flags = LO_FLAGS_AUTOCLEAR,
+	};
+	_cleanup_close_ int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+
+	if (control < 0)
+		return error_errno(err, errno, "cannot open /dev/loop-control (try modprobe loop)");
+	/* Finding a free device does not reserve it, so another start may get there first. */
+	for (int tries = 0; tries < 4096; tries++) {
+		int number = ioctl(control, LOOP_CTL_GET_FREE);
+		_cleanup_close_ int loop = -1;
+
+		if (number < 0)
+			return error_errno(err, errno, "cannot get a loop device");
+		snprintf(device, size, "/dev/loop%d", number);
+		loop = open(device, O_RDWR | O_CLOEXEC);
+		if (loop >= 0 && ioctl(loop, LOOP_CONFIGURE, &config) == 0)
+			return TAKE_FD(loop);
+		if (errno != EBUSY && errno != ENXIO)
+			break;
+	}
+	return error_errno(err, errno, "cannot set up %s", device);
+}
+
+/* Returns a descriptor of the mounted filesystem's top. */
+static int image_mount(int image, const char *mount_point, struct error *err)
+{
+	char device[32];
+	_cleanup_close_ int loop = loop_attach(image, device, sizeof(device), err);
+	_cleanup_close_ int root = -1;
+	struct stat of_loop, of_root;
+
+	if (loop < 0)
+		return loop;
+	if (mount(device, mount_point, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME, MOUNT_OPTIONS) <
+	    0)
+		return error_errno(err, errno, "cannot mount the writable layer as ext4");
+	/* layer_destroy() shuts this filesystem down: be sure which one it is. */
+	root = open(mount_point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (root < 0 || fstat(root, &of_root) < 0 || fstat(loop, &of_loop) < 0 ||
+	    of_root.st_dev != of_loop.st_rdev)
+		return error_set(err, EXDEV, "the writable layer is not at %s", mount_point);
+	return TAKE_FD(root);
+}
+
+static int layer_fill(struct layer *layer, const char *state_dir, struct error *err)
+{
+	_cleanup_close_ int template = template_open(state_dir, layer->bytes, err);
+	_cleanup_close_ int image = -1;
+	int r;
+
+	if (template <0)
+		return template;
+	/* The loop device shares this open file, so the lock lasts as long as the mount does. */
+	image = open(layer->image, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (image < 0 || flock(image, LOCK_EX) < 0)
+		return error_errno(err, errno, "cannot create %s", layer->image);
+	r = content_copy(template, image, (off_t)layer->bytes);
+	if (r < 0)
+		return error_errno(err, r, "cannot write %s", layer->image);
+	layer->root = image_mount(image, layer->mount_point, err);
+	if (layer->root < 0)
+		return layer->root;
+	if (mkdir(layer->scratch, 0755) < 0 || chmod(layer->scratch, 0755) < 0)
+		return error_errno(err, errno, "cannot create %s", layer->scratch);
+	return 0;
+}
+
+int layer_create(const char *state_dir, const char *sandbox_dir, const char *mount_point,
+                 uint64_t bytes, struct layer **out, struct error *err)
+{
+	struct layer *layer;
+	int r;
+
+	if (bytes < LAYER_MIN_BYTES || bytes > LAYER_MAX_BYTES)
+		return error_set(err, ERANGE, "limits.disk must be between 1MiB and 4TiB");
+	layer = xcalloc(1, sizeof(*layer));
+	*layer = (struct layer){
+		.image = path_join(sandbox_dir, LAYER_IMAGE),
+		.mount_point = xstrdup(mount_point),
+		.scratch = path_join(mount_point, "scratch"),
+		.bytes = bytes,
+		.root = -1,
+	};
+	r = layer_fill(layer, state_dir, err);
+	if (r < 0) {
+		layer_destroy(layer);
+		return r;
+	}
+	*out = layer;
+	return 0;
+}
+
+int layer_mount_orphan(const char *sandbox_dir, const char *mount_point, struct error *err)
+{
+	_cleanup_free_ char *path = path_join(sandbox_dir, LAYER_IMAGE);
+	_cleanup_close_ int image = open(path, O_RDWR | O_CLOEXEC);
+	_cleanup_close_ int root = -1;
+
+	if (image < 0)
+		return error_errno(err, errno, "cannot open %s", path);
+	for (int waited = 0; flock(image, LOCK_EX | LOCK_NB) < 0; waited += 5) {
+		if (errno != EWOULDBLOCK || waited >= RELEASE_WAIT_MS)
+			return error_set(err, EBUSY, "%s is still mounted somewhere", path);
+		usleep(5000);
+	}
+	root = image_mount(image, mount_point, err);
+	return MIN(root, 0);
+}
+
+uint64_t layer_size(const struct layer *layer)
+{
+	return layer->bytes;
+}
+
+const char *layer_scratch(const struct layer *layer)
+{
+	return layer->scratch;
+}
+
+int layer_root(const struct layer *layer)
+{
+	return layer->root;
+}
+
+void layer_destroy(struct layer *layer)
+{
+	bool discarded;
+
+	if (!layer)
+		return;
+	discarded = unlink(layer->image) == 0; /* else it was moved away, to be kept */
+	if (layer->root >= 0) {
+		/* Otherwise the unmount would first write out all that is being thrown away. */
+		if (discarded)
+			ioctl(layer->root, EXT4_IOC_SHUTDOWN,
+			      &(uint32_t){ EXT4_GOING_FLAGS_NOLOGFLUSH });
+		close(layer->root);
+		umount2(layer->mount_point, MNT_DETACH);
+	}
+	free(layer->image);
+	free(layer->mount_point);
+	free(layer->scratch);
+	free(layer);
+}

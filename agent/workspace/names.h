@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A list and a map of byte strings. Zeroed, each is empty. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+
+struct strings {
+	char **items; /* ends with NULL, unless it is NULL itself */
+	size_t count;
+};
+
+/* Takes `text` over. */
+void strings_push(struct strings *list, char *text);
+/* Hands the last item to the caller; NULL when there is none. */
+char *strings_pop(struct strings *list);
+/* Copies a list that ends with NULL, or is NULL. */
+void strings_extend(struct strings *list, const char *const *more);
+void strings_sort_unique(struct strings *list);
+void strings_free(struct strings *list);
+
+struct string_map {
+	json_t *table;
+};
+
+void string_map_set(struct string_map *map, const char *key, int64_t value);
+/* 0 for a key that is not there. */
+int64_t string_map_get(const struct string_map *map, const char *key, size_t length);
+void string_map_free(struct string_map *map);
+
+#define _cleanup_strings_ _cleanup_(strings_free)
+#define _cleanup_string_map_ _cleanup_(string_map_free)

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+
+#include "agent/workspace/live.h"
+#include "agent/workspace/quarantine.h"
+#include "agent/workspace/settle.h"
+#include "base/alloc.h"
+
+/* What the child that mounts the layer tells its parent, in memory that they share. */
+struct answer {
+	bool given;
+	int r;
+	const char *result; /* a literal */
+	struct error err;
+	char report[8192];
+};
+
+static int mount_and_settle(const char *state_dir, const char *sandbox_dir,
+                            struct manifest *manifest, struct workspace_outcome *outcome,
+                            struct error *err)
+{
+	_cleanup_free_ char *mount_point = path_join(sandbox_dir, "recovery");
+	_cleanup_(overlay_close) struct overlay overlay = OVERLAY_INIT;
+	_cleanup_close_ int dir = -1, layer = -1;
+	int r;
+
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+		return error_errno(err, errno, "cannot make a mount namespace");
+	dir = open(sandbox_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (dir < 0 || (mkdir(mount_point, 0700) < 0 && errno != EEXIST))
+		return error_errno(err, errno, "cannot write to %s", sandbox_dir);
+	overlay.base = tree_open_folder(dir, BASE_DIR);
+	if (overlay.base < 0)
+		return error_errno(err, overlay.base, "cannot open %s/" BASE_DIR, sandbox_dir);
+	r = layer_mount_orphan(sandbox_dir, mount_point, err);
+	if (r < 0)
+		return r;
+	layer = open(mount_point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	r = overlay_mount_again(&overlay, layer, mount_point, err);
+	if (overlay.upper == -ENOENT)
+		return 0; /* the power failed before the layer's first commit */
+	if (r < 0)
+		return r;
+	return settle(&(struct settlement){ .state_dir = state_dir,
+	                                    .sandbox_dir = dir,
+	                                    .mount_dir = mount_point,
+	                                    .overlay = &overlay,
+	                                    .manifest = manifest,
+	                                    .reason = "interrupted" },
+	              outcome, err);
+}
+
+static int recover_staged(const char *state_dir, const char *sandbox_dir, struct manifest *manifest,
+                          struct workspace_outcome *outcome, struct error *err)
+{
+	struct answer *answer = mmap(NULL, sizeof(*answer), PROT_READ | PROT_WRITE,
+	                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t child;
+	int r;
+
+	if (answer == MAP_FAILED)
+		return error_errno(err, errno, "cannot map memory");
+	child = fork();
+	if (child == 0) {
+		answer->r =
+			mount_and_settle(state_dir, sandbox_dir, manifest, outcome, &answer->err);
+		answer->result = outcome->result;
+		snprintf(answer->report, sizeof(answer->report), "%s", outcome->report.data ?: "");
+		answer->given = true;
+		_exit(EXIT_SUCCESS);
+	}
+	if (child > 0)
+		TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+	if (answer->given) {
+		r = answer->r < 0 ? error_set(err, answer->r, "%s", answer->err.message) : 0;
+		outcome->result = answer->result;
+		buffer_append(&outcome->report, answer->report, strlen(answer->report));
+	} else {
+		r = error_set(err, ECHILD, "the process that reads the layer did not finish");
+	}
+	munmap(answer, sizeof(*answer));
+	return r;
+}
+
+int workspace_recover(const char *state_dir, const char *sandbox_dir, const char *id,
+                      struct workspace_outcome *outcome, struct error *err)
+{
+	_cleanup_close_ int dir = open(sandbox_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	_cleanup_free_ char *quarantine = quarantine_path(state_dir, id, "");
+	_cleanup_manifest_ struct manifest manifest = {};
+	int r = dir < 0 ? -errno : manifest_read(dir, &manifest, NULL, err);
+
+	*outcome = (struct workspace_outcome){ .result = "unchanged" };
+	if (r == -ENOENT)
+		return 0; /* never opened, or finished */
+	if (r == 0 && manifest.live) {
+		outcome->result = "live";
+		return live_recover(&manifest, &outcome->report, err);
+	}
+	if (access(quarantine, F_OK) == 0) {
+		outcome->result = "quarantined"; /* it died just after that */
+		return 0;
+	}
+	r = r ?: recover_staged(state_dir, sandbox_dir, &manifest, outcome, err);
+	if (r == 0)
+		return 0;
+	outcome->result = "quarantined";
+	if (faccessat(dir, MANIFEST_FILE, F_OK, 0) == 0)
+		settle_keep_raw(state_dir, id, dir, outcome);
+	return error_wrap(err, r, "cannot recover the workspace of %s", id);
+}

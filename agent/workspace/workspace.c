@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/workspace/workspace.h"
+
+#include <linux/openat2.h>
+#include <sys/mount.h>
+
+#include "agent/workspace/live.h"
+#include "agent/workspace/settle.h"
+#include "agent/workspace/stage.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+struct workspace {
+	struct workspace_options options;
+	struct manifest
+		manifest; /* also in the sandbox's folder, for as long as recovery has work */
+	struct holds holds;
+	struct overlay overlay;
+	struct live live;
+	struct buffer notes;
+	int host;
+	int sandbox_dir;
+	bool finished;
+};
+
+DEFINE_CLEANUP(struct workspace *, workspace_close)
+
+static int open_host_folder(const struct workspace_options *options, struct error *err)
+{
+	_cleanup_close_ int fd = -1;
+	int r;
+
+	if (!strcmp(options->path, "/"))
+		return error_set(err, EINVAL,
+		                 "the workspace cannot be /; run in a project's folder, "
+		                 "or name one with --workspace");
+	if (text_path_below(options->path, options->state_dir))
+		return error_set(err, EINVAL,
+		                 "the workspace cannot be inside the state directory %s",
+		                 options->state_dir);
+	r = identity_enter(options->user);
+	if (r < 0)
+		return error_errno(err, r, "cannot act as user %u", options->user->uid);
+	fd = file_open_resolved(AT_FDCWD, options->path, O_RDONLY | O_DIRECTORY, 0,
+	                        RESOLVE_NO_SYMLINKS);
+	identity_leave();
+	if (fd < 0)
+		return error_errno(err, fd, "cannot open the workspace %s", options->path);
+	if (tree_is_kernel_interface(fd))
+		return error_set(err, EINVAL, "the workspace %s is on a kernel filesystem",
+		                 options->path);
+	return TAKE_FD(fd);
+}
+
+static void describe(struct manifest *manifest, const struct workspace_options *options)
+{
+	*manifest = (struct manifest){
+		.id = xstrdup(options->id),
+		.workspace = xstrdup(options->path),
+		.time_ns = clock_ns(CLOCK_REALTIME_COARSE), /* the clock that files get */
+		.uid = options->user->uid,
+		.gid = options->user->gid,
+		.live = options->live,
+	};
+	strings_extend(&manifest->policies, options->policies);
+	strings_extend(&manifest->protected, options->denied);
+	strings_extend(&manifest->protected, options->read_only);
+}
+
+static int open_staged(struct workspace *workspace, struct error *err)
+{
+	const struct workspace_options *options = &workspace->options;
+	struct overlay *overlay = &workspace->overlay;
+	int r;
+
+	if (mkdirat(workspace->sandbox_dir, BASE_DIR, 0700) < 0)
+		return error_errno(err, errno, "cannot write to %s", options->sandbox_dir);
+	overlay->base = tree_open_folder(workspace->sandbox_dir, BASE_DIR);
+	if (overlay->base < 0)
+		return error_errno(err, overlay->base, "cannot write to %s", options->sandbox_dir);
+	r = stage_copy(options, workspace->host, overlay->base, &workspace->holds,
+	               &workspace->notes, err);
+	return r ?: overlay_mount(overlay, layer_root(options->layer), options->mount_dir, err);
+}
+
+static int open_live(struct workspace *workspace, struct error *err)
+{
+	const struct workspace_options *options = &workspace->options;
+
+	if (text_path_below(options->state_dir, options->path))
+		return error_set(err, EINVAL, "a live workspace cannot hold the state directory %s",
+		                 options->state_dir);
+	return live_open(&workspace->live, options, &workspace->holds, err);
+}
+
+int workspace_open(const struct workspace_options *options, struct workspace **out,
+                   struct error *err)
+{
+	_cleanup_(workspace_closep) struct workspace *workspace = xcalloc(1, sizeof(*workspace));
+	int r;
+
+	*workspace = (struct workspace){
+		.options = *options,
+		.overlay = OVERLAY_INIT,
+		.live.tree = -1,
+		.host = open_host_folder(options, err),
+		.sandbox_dir = -1,
+		.finished = true, /* until it is open, there is nothing to lose */
+	};
+	if (workspace->host < 0)
+		return workspace->host;
+	workspace->sandbox_dir = open(options->sandbox_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (workspace->sandbox_dir < 0)
+		return error_errno(err, errno, "cannot open %s", options->sandbox_dir);
+	describe(&workspace->manifest, options);
+	workspace->holds =
+		(struct holds){ .manifest = &workspace->manifest, .host = workspace->host };
+
+	r = options->live ? open_live(workspace, err) : open_staged(workspace, err);
+	if (r < 0)
+		return r;
+	r = manifest_write(workspace->sandbox_dir, &workspace->manifest, NULL, false);
+	if (r < 0)
+		return error_errno(err, r, "cannot write to %s", options->sandbox_dir);
+	workspace->finished = false;
+	*out = TAKE_PTR(workspace);
+	return 0;
+}
+
+const char *workspace_source(const struct workspace *workspace)
+{
+	return workspace->options.mount_dir;
+}
+
+const char *const *workspace_protected(const struct workspace *workspace)
+{
+	static const char *const none[] = { NULL };
+
+	return (const char *const *)workspace->live.protected.items ?: none;
+}
+
+int workspace_finish(struct workspace *workspace, enum workspace_ending ending,
+                     struct workspace_outcome *outcome, struct error *err)
+{
+	const struct workspace_options *options = &workspace->options;
+	bool write_back = ending == WORKSPACE_WRITE_BACK;
+	const struct settlement settlement = {
+		.state_dir = options->state_dir,
+		.sandbox_dir = workspace->sandbox_dir,
+		.mount_dir = options->mount_dir,
+		.overlay = &workspace->overlay,
+		.manifest = &workspace->manifest,
+		.reason = write_back ? "review" : "stopped",
+		.user = write_back ? options->user : NULL,
+		.holds = write_back ? &workspace->holds : NULL,
+	};
+	int r = 0;
+
+	*outcome = (struct workspace_outcome){ .report = workspace->notes };
+	workspace->notes = (struct buffer){};
+	if (options->live) {
+		outcome->result = "live";
+		r = live_finish(&workspace->live, &workspace->holds, &outcome->report, err);
+	} else if (ending == WORKSPACE_DISCARD) {
+		outcome->result = "discarded";
+	} else {
+		r = settle(&settlement, outcome, err);
+	}
+	unlinkat(workspace->sandbox_dir, MANIFEST_FILE, 0);
+	workspace->finished = true;
+	return r;
+}
+
+void workspace_close(struct workspace *workspace)
+{
+	if (!workspace)
+		return;
+	overlay_close(&workspace->overlay);
+	live_close(&workspace->live);
+	if (workspace->sandbox_dir >= 0) {
+		umount2(workspace->options.mount_dir, MNT_DETACH);
+		if (workspace->finished)
+			file_remove_tree(workspace->sandbox_dir, BASE_DIR);
+	}
+	holds_free(&workspace->holds);
+	manifest_free(&workspace->manifest);
+	buffer_free(&workspace->notes);
+	closep(&workspace->host);
+	closep(&workspace->sandbox_dir);
+	free(workspace);
+}
