@@ -10,7 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "plugins/oci/channel.h"
+#include "plugins/oci/control.h"
 #include "plugins/oci/program.h"
 #include "plugins/oci/spawn.h"
 
@@ -18,7 +18,7 @@
 
 struct corpoclaw_sandbox {
 	const struct oci_runtime *runtime;
-	struct channel channel;
+	struct control control;
 	int log;
 	int pidfd;  /* the runtime's; unlike a pid it stays right if the caller reaps it first */
 	int result; /* the status or the error, and -EAGAIN until there is one */
@@ -110,7 +110,7 @@ static int launch_runtime(struct corpoclaw_sandbox *sandbox, const struct corpoc
 		return error_errno(err, errno, "cannot create %s", log_path);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_errno(err, errno, "cannot make the control channel");
-	sandbox->channel.fd = pair[0];
+	sandbox->control.fd = pair[0];
 	far_end = pair[1];
 
 	pid = spawn_runtime(sandbox->runtime, program, spec,
@@ -138,7 +138,7 @@ static int start(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec 
 	if (r < 0)
 		return error_errno(err, r, "the start was called off");
 	/* If the runtime has failed already, wait() says why. */
-	r = channel_send(&sandbox->channel, INIT_GO, 0, 0);
+	r = control_send(&sandbox->control, INIT_GO, 0, 0);
 	return r < 0 && r != -EPIPE ? error_errno(err, r, "cannot reach the sandbox's init") : 0;
 }
 
@@ -150,7 +150,7 @@ int oci_start(const struct oci_runtime *runtime, const struct corpoclaw_spec *sp
 	int r;
 
 	sandbox->runtime = runtime;
-	sandbox->channel.fd = sandbox->log = sandbox->pidfd = -1;
+	sandbox->control.fd = sandbox->log = sandbox->pidfd = -1;
 	sandbox->result = -EAGAIN;
 	r = start(sandbox, spec, &err);
 	if (r < 0)
@@ -161,7 +161,7 @@ int oci_start(const struct oci_runtime *runtime, const struct corpoclaw_spec *sp
 
 int oci_poll_fd(struct corpoclaw_sandbox *sandbox)
 {
-	return sandbox->channel.fd;
+	return sandbox->control.fd;
 }
 
 /* Init and the runtime are both gone, and gave no status. */
@@ -171,7 +171,7 @@ static int judge_silence(struct corpoclaw_sandbox *sandbox)
 
 	program_summarise_log(sandbox->log, &said);
 	/* Only SIGKILL ends a running sandbox without a word: ours, or the memory limit's. */
-	if (sandbox->channel.started && !said.size)
+	if (sandbox->control.started && !said.size)
 		return STATUS_KILLED;
 	return error_set(&sandbox->failure, EIO, "%s failed: %s", sandbox->runtime->program,
 	                 said.size ? said.data
@@ -181,7 +181,7 @@ static int judge_silence(struct corpoclaw_sandbox *sandbox)
 int oci_wait(struct corpoclaw_sandbox *sandbox, int *status, struct corpoclaw_message *message)
 {
 	if (sandbox->result == -EAGAIN)
-		sandbox->result = channel_receive_status(&sandbox->channel, &sandbox->failure);
+		sandbox->result = control_receive_status(&sandbox->control, &sandbox->failure);
 	if (sandbox->result == -EPIPE)
 		sandbox->result = judge_silence(sandbox);
 	if (sandbox->result < 0)
@@ -194,19 +194,19 @@ int oci_signal(struct corpoclaw_sandbox *sandbox, int number)
 {
 	if (number <= 0 || number >= NSIG)
 		return -EINVAL;
-	return channel_send(&sandbox->channel, INIT_SIGNAL, number, 0);
+	return control_send(&sandbox->control, INIT_SIGNAL, number, 0);
 }
 
 int oci_resize(struct corpoclaw_sandbox *sandbox, uint16_t rows, uint16_t columns)
 {
-	return channel_send(&sandbox->channel, INIT_RESIZE, rows, columns);
+	return control_send(&sandbox->control, INIT_RESIZE, rows, columns);
 }
 
 void oci_destroy(struct corpoclaw_sandbox *sandbox)
 {
 	siginfo_t ending;
 
-	closep(&sandbox->channel.fd);
+	closep(&sandbox->control.fd);
 	if (sandbox->pidfd >= 0) {
 		/* After a failed start it may still be running. */
 		pidfd_send_signal(sandbox->pidfd, SIGKILL, NULL, 0);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "plugins/oci/channel.h"
+#include "plugins/oci/control.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -16,36 +16,36 @@ static const char *const step_names[INIT_STEP_COUNT] = {
 	[INIT_STEP_WAIT] = "wait for the command",
 };
 
-int channel_send(const struct channel *channel, enum init_message_type type, uint16_t value,
+int control_send(const struct control *control, enum init_message_type type, uint16_t value,
                  uint16_t detail)
 {
 	struct init_message message = { INIT_PROTOCOL_VERSION, type, value, detail };
 
-	return send(channel->fd, &message, sizeof(message), MSG_DONTWAIT | MSG_NOSIGNAL) < 0
+	return send(control->fd, &message, sizeof(message), MSG_DONTWAIT | MSG_NOSIGNAL) < 0
 	               ? -errno
 	               : 0;
 }
 
-static int receive_message(struct channel *channel)
+static int receive_message(struct control *control)
 {
-	while (channel->received < sizeof(channel->incoming)) {
-		ssize_t got = recv(channel->fd, (char *)&channel->incoming + channel->received,
-		                   sizeof(channel->incoming) - channel->received, MSG_DONTWAIT);
+	while (control->received < sizeof(control->incoming)) {
+		ssize_t got = recv(control->fd, (char *)&control->incoming + control->received,
+		                   sizeof(control->incoming) - control->received, MSG_DONTWAIT);
 
 		if (got <= 0)
 			return got < 0 && errno == EAGAIN ? -EAGAIN : -EPIPE;
-		channel->received += got;
+		control->received += got;
 	}
-	channel->received = 0;
+	control->received = 0;
 	return 0;
 }
 
-int channel_receive_status(struct channel *channel, struct error *err)
+int control_receive_status(struct control *control, struct error *err)
 {
-	const struct init_message *message = &channel->incoming;
+	const struct init_message *message = &control->incoming;
 
 	for (;;) {
-		int r = receive_message(channel);
+		int r = receive_message(control);
 
 		if (r < 0)
 			return r;
@@ -54,14 +54,14 @@ int channel_receive_status(struct channel *channel, struct error *err)
 				err, EPROTO,
 				"the sandbox's init speaks protocol %u, and this plugin %u",
 				message->version, INIT_PROTOCOL_VERSION);
-		if (message->type == INIT_EXITED && channel->started && message->value <= UINT8_MAX)
+		if (message->type == INIT_EXITED && control->started && message->value <= UINT8_MAX)
 			return message->value;
 		/* Its errno only goes into the text: as ours it could pose as -EAGAIN. */
 		if (message->type == INIT_FAILED && message->value < INIT_STEP_COUNT)
 			return error_set(err, EIO, "the sandbox's init cannot %s: %s",
 			                 step_names[message->value], strerror(message->detail));
-		if (message->type != INIT_STARTED || channel->started)
+		if (message->type != INIT_STARTED || control->started)
 			return error_set(err, EPROTO, "the sandbox's init sent a bad message");
-		channel->started = true;
+		control->started = true;
 	}
 }

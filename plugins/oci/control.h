@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "plugins/init/protocol.h"
 
-struct channel {
+struct control {
 	int fd; /* a stream socket */
 	bool started;
 	size_t received;
@@ -16,10 +16,10 @@ struct channel {
 };
 
 /* Never blocks. */
-int channel_send(const struct channel *channel, enum init_message_type type, uint16_t value,
+int control_send(const struct control *control, enum init_message_type type, uint16_t value,
                  uint16_t detail);
 /*
  * Never blocks, and reads two messages at most. Returns the command's status, -EAGAIN, -EPIPE when
  * the other end closed without one, or another error that `err` explains.
  */
-int channel_receive_status(struct channel *channel, struct error *err);
+int control_receive_status(struct control *control, struct error *err);
