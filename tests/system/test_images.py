@@ -183,7 +183,7 @@ def test_names_keep_their_bytes(bench, form):
     names = ["caf\u00e9", "cafe\u0301", "raw\udcff", "new\nline", "long" * 60, "..dots"]
     links = [symlink(f"{name}.link", name) for name in names]
     bench.build(tar(*(entry(name, "x") for name in names), *links, form=form))
-    assert bench.contents() == {name: "x" for name in names} | {
+    assert bench.contents() == dict.fromkeys(names, "x") | {
         f"{name}.link": f"-> {name}" for name in names
     }
 

@@ -161,21 +161,24 @@ def test_json_is_flat_and_foreign_text_stays_text(empty):
     empty.add((21, message((1, decision), (2, process), (3, path), (4, "open"))))
     empty.add((999, b"from a later version"))
     event, later = empty.events()
-    assert event.items() >= {
-        "sequence": 1,
-        "time": "2026-01-31T09:00:00.000000000Z",
-        "type": "file",
-        "sandbox": "box",
-        "tenant": "blue",
-        "user": "ann",
-        "task": "",
-        "observer": "host",
-        "verdict": "kill",
-        "reason": "denied-file",
-        "rule": "files.deny",
-        "process": {"pid": 70, "parent_pid": 69, "name": "cat"},
-        "path": r'/a b"\\\x0a\x1b[2J\xffé',
-    }.items()
+    assert (
+        event.items()
+        >= {
+            "sequence": 1,
+            "time": "2026-01-31T09:00:00.000000000Z",
+            "type": "file",
+            "sandbox": "box",
+            "tenant": "blue",
+            "user": "ann",
+            "task": "",
+            "observer": "host",
+            "verdict": "kill",
+            "reason": "denied-file",
+            "rule": "files.deny",
+            "process": {"pid": 70, "parent_pid": 69, "name": "cat"},
+            "path": r'/a b"\\\x0a\x1b[2J\xffé',
+        }.items()
+    )
     assert later["type"] == "unknown"
     assert empty.run("events").stdout.splitlines()[0] == (
         r'2026-01-31T09:00:00.000Z box file       kill open "/a b\"\\\x0a\x1b[2J\xffé" by=cat[70] '

@@ -7,7 +7,7 @@
 int main(int argc, char **argv)
 {
 	_cleanup_(image_free) struct image image = {};
-	_cleanup_free_ char *directory = getcwd(NULL, 0);
+	_cleanup_free_ char *directory = get_current_dir_name();
 	struct identity user = {};
 	json_t *environment;
 	struct error err;

@@ -128,13 +128,13 @@ static int purge(struct tree *tree, int dir, const char *name, int depth)
 		return -ENAMETOOLONG;
 	if (fstat(fd, &status) < 0 || !(listing = fdopendir(fd)))
 		return -errno;
-	TAKE_FD(fd);
+	dir = TAKE_FD(fd);
 	if (is_own(tree, status.st_ino, PURGED))
 		return 0;
 	make_own(tree, status.st_ino, PURGED);
 	while (r == 0 && (entry = readdir(listing)))
 		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			r = white_out(tree, dirfd(listing), status.st_ino, entry->d_name, depth);
+			r = white_out(tree, dir, status.st_ino, entry->d_name, depth);
 	return r;
 }
 
