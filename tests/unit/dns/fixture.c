@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "schemas/address_text.h"
+#include "tests/unit/net/netns.h"
 
 static int read_policy(void *on_violation, _unused_ const char *path, struct buffer *out)
 {
@@ -149,8 +150,10 @@ void zone_open(struct zone *zone)
 		                           .sin_port = htons(5353),
 		                           .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 
-	*zone = (struct zone){ .udp_fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0),
-		               .tcp_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0) };
+	*zone = (struct zone){
+		.udp_fd = netns_socket(NETNS_HERE, AF_INET, SOCK_DGRAM | SOCK_NONBLOCK),
+		.tcp_fd = netns_socket(NETNS_HERE, AF_INET, SOCK_STREAM | SOCK_NONBLOCK)
+	};
 	cr_assert_eq(bind(zone->udp_fd, (const void *)&place, sizeof(place)), 0);
 	cr_assert_eq(bind(zone->tcp_fd, (const void *)&place, sizeof(place)), 0);
 	cr_assert_eq(listen(zone->tcp_fd, 8), 0);

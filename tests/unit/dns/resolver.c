@@ -326,6 +326,8 @@ Test(dns_resolver, glibc_resolves_through_a_search_list_and_tcp)
 		"RES_OPTIONS=ndots:5 getent -s dns ahostsv4 chain.example' | grep -c STREAM",
 		dup(sandbox.netns_fd));
 	client = popen(output.data, "r"); /* NOLINT(cert-env33-c) */
+	if (!client)
+		abort();
 	supervise_until_readable(fileno(client));
 	buffer_truncate(&output, 0);
 	fd_read_all(fileno(client), 100, &output);

@@ -34,8 +34,8 @@ static const char *describe_host(void)
 	return HOST_SHELL(
 		"nft -s list ruleset 2>&1; for save in iptables-nft-save ip6tables-nft-save "
 		"iptables-legacy-save ip6tables-legacy-save; do $save 2>&1; done |"
-		"sed '/^# [GC]/d; s/ \\[.*//'; grep -r . /proc/sys/net/ipv[46]/conf "
-		"/proc/sys/net/ipv4/ip_forward --exclude=stable_secret | sort");
+		"sed '/^# [GC]/d; s/ \\[.*//'; grep -rs . /proc/sys/net/ipv[46]/conf "
+		"/proc/sys/net/ipv4/ip_forward | sort");
 }
 
 static void remember_host(void)
@@ -172,6 +172,8 @@ static void advertise_router(uint16_t lifetime)
 
 	cr_assert_eq(setns(far, CLONE_NEWNET), 0);
 	fd = socket(AF_INET6, SOCK_RAW, IPPROTO_ICMPV6);
+	if (fd < 0)
+		abort();
 	all_nodes.sin6_scope_id = if_nametoindex("far");
 	cr_assert_eq(setns(home, CLONE_NEWNET), 0);
 	inet_pton(AF_INET6, "ff02::1", &all_nodes.sin6_addr);

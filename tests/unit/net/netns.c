@@ -48,6 +48,8 @@ const char *netns_shell(int netns_fd, const char *format, ...)
 	va_end(arguments);
 	buffer_free(&output);
 	pipe = popen(command, "r"); /* NOLINT(cert-env33-c) */
+	if (!pipe)
+		abort();
 	cr_assert_eq(fd_read_all(fileno(pipe), 1 << 20, &output), 0);
 	cr_assert_eq(pclose(pipe), 0, "failed: %s\n%s", command, output.data);
 	return output.data;
@@ -108,7 +110,7 @@ int netns_socket(int netns_fd, int family, int type)
 
 static bool arrives(int from, int to, const char *address, int type, char *seen_from)
 {
-	_cleanup_close_ int server = -1, client = -1, accepted = -1;
+	_cleanup_close_ int server = -1, client = -1;
 	struct sockaddr_storage peer;
 	socklen_t size = sizeof(peer);
 	struct addrinfo *place;
@@ -127,7 +129,9 @@ static bool arrives(int from, int to, const char *address, int type, char *seen_
 	if (poll(&(struct pollfd){ .fd = server, .events = POLLIN }, 1, ARRIVAL_MS) != 1)
 		return false;
 	if (seen_from) {
-		accepted = accept(server, (struct sockaddr *)&peer, &size);
+		_cleanup_close_ int accepted = accept(server, (struct sockaddr *)&peer, &size);
+
+		cr_assert_geq(accepted, 0);
 		getnameinfo((struct sockaddr *)&peer, size, seen_from, INET6_ADDRSTRLEN, NULL, 0,
 		            NI_NUMERICHOST);
 	}
