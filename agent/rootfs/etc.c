@@ -101,15 +101,16 @@ static bool is_harmless(const char *name)
 static int show_host_entries(struct builder *builder, int etc)
 {
 	_cleanup_closedir_ DIR *host = opendir("/etc");
+	int host_etc = host ? dirfd(host) : -1;
 	int r = 0;
 
-	if (!host)
+	if (host_etc < 0)
 		return -errno;
 	for (const struct dirent *entry; !r && (entry = readdir(host));)
 		if (is_harmless(entry->d_name))
-			r = show_entry(builder, dirfd(host), etc, entry->d_name);
+			r = show_entry(builder, host_etc, etc, entry->d_name);
 	for (size_t i = 0; !r && i < ARRAY_SIZE(harmless_paths); i++)
-		r = show_entry(builder, dirfd(host), etc, harmless_paths[i]);
+		r = show_entry(builder, host_etc, etc, harmless_paths[i]);
 	return !r && symlinkat("../proc/self/mounts", etc, "mtab") < 0 ? -errno : r;
 }
 

@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Empty files and folders, mounted over what the policy denies. */
 #include <fcntl.h>
-#include <linux/openat2.h>
 
 #include "agent/rootfs/builder.h"
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/text.h"
 
 /* Per denied folder. An entry past these is still denied, but an open of it is not seen. */
@@ -79,7 +77,10 @@ static int make_stand_ins(struct denial *denial, DIR *real, const char *name, co
 {
 	size_t first = denial->builder->out->object_count, end;
 	const struct dirent *entry;
-	int r = 0;
+	int dir = dirfd(real), r = 0;
+
+	if (dir < 0)
+		return -errno;
 
 	while (!r && denial->stand_ins < STAND_INS_MAX && (entry = readdir(real))) {
 		_cleanup_free_ char *inner_name = xasprintf("%s/%s", name, entry->d_name);
@@ -87,7 +88,7 @@ static int make_stand_ins(struct denial *denial, DIR *real, const char *name, co
 		struct stat status;
 
 		if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-		    fstatat(dirfd(real), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+		    fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
 			continue;
 		denial->stand_ins++;
 		r = make_mask(denial, inner_name, inner_path, status.st_mode);
@@ -97,7 +98,7 @@ static int make_stand_ins(struct denial *denial, DIR *real, const char *name, co
 		const char *inner_path = denial->builder->out->objects[i].path;
 		const char *leaf = strrchr(inner_path, '/') + 1;
 		_cleanup_free_ char *inner_name = xasprintf("%s/%s", name, leaf);
-		_cleanup_closedir_ DIR *inner = list_as_user(denial->builder, dirfd(real), leaf);
+		_cleanup_closedir_ DIR *inner = list_as_user(denial->builder, dir, leaf);
 
 		if (inner)
 			r = make_stand_ins(denial, inner, inner_name, inner_path, depth + 1);
@@ -178,13 +179,8 @@ static int mask_in_workspace(struct denial *denial)
 	int r = view_resolve(builder->root, denial->path, &walk, &place);
 	const char *inside = text_path_below(view_place_path(&place), builder->workspace);
 
-	if (denial->last_link && (!inside || !*inside)) {
-		view_place_free(&place);
-		buffer_printf(&place.path, "%s", denial->last_link);
-		place.fd = file_open_resolved(builder->root, denial->last_link, O_PATH | O_NOFOLLOW,
-		                              0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
-		r = place.fd < 0 ? place.fd : (fstat(place.fd, &place.status) < 0 ? -errno : 0);
-	}
+	if (denial->last_link && (!inside || !*inside))
+		r = view_open(builder->root, denial->last_link, &place);
 	if (r == -ENOENT || r == -ENOTDIR || r == -ELOOP)
 		return 0;
 	return r ?: protect_route(builder, denial->path) ?: mask_shown(denial, &place);

@@ -190,6 +190,32 @@ static int hide_state(struct builder *builder)
 	return protect_route(builder, path) ?: view_bind(empty, place.fd, VIEW_READ_ONLY);
 }
 
+static void mount_free(struct corpoclaw_mount *mount)
+{
+	free((char *)mount->source);
+	free((char *)mount->target);
+	free(mount);
+}
+
+/* A mask may lie over the home or a temporary folder, and the plugin must not look for it there. */
+static void drop_masked_mounts(struct rootfs *rootfs)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < rootfs->mount_count; i++) {
+		bool masked = false;
+
+		for (size_t j = 0; !masked && j < rootfs->masked_count; j++)
+			masked =
+				text_path_below(rootfs->mounts[i]->target, rootfs->masked_paths[j]);
+		if (masked)
+			mount_free(rootfs->mounts[i]);
+		else
+			rootfs->mounts[kept++] = rootfs->mounts[i];
+	}
+	rootfs->mount_count = kept;
+}
+
 static int check_count(const char *const *paths, const char *what, struct error *err)
 {
 	for (size_t count = 0; paths && paths[count]; count++)
@@ -224,6 +250,7 @@ static int build(struct builder *builder)
 	r = mask_denied_paths(builder) ?: protect_read_only_paths(builder);
 	if (r < 0)
 		return r;
+	drop_masked_mounts(builder->out);
 	r = view_restrict(builder->root, 0, VIEW_READ_ONLY);
 	return r < 0 ? error_errno(err, r, "cannot make the sandbox's root read-only") : 0;
 }
@@ -258,11 +285,8 @@ int rootfs_build(const struct rootfs_options *options, struct rootfs *out, struc
 
 void rootfs_free(struct rootfs *rootfs)
 {
-	for (size_t i = 0; i < rootfs->mount_count; i++) {
-		free((char *)rootfs->mounts[i]->source);
-		free((char *)rootfs->mounts[i]->target);
-		free(rootfs->mounts[i]);
-	}
+	for (size_t i = 0; i < rootfs->mount_count; i++)
+		mount_free(rootfs->mounts[i]);
 	for (size_t i = 0; i < rootfs->masked_count; i++)
 		free(rootfs->masked_paths[i]);
 	for (size_t i = 0; i < rootfs->object_count; i++) {

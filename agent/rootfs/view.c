@@ -33,6 +33,13 @@ static int arrive(int root, struct view_place *place)
 	return fstat(fd, &place->status) < 0 ? -errno : 0;
 }
 
+int view_open(int root, const char *path, struct view_place *out)
+{
+	view_place_free(out);
+	buffer_printf(&out->path, "%s", path);
+	return arrive(root, out);
+}
+
 static void drop_last_name(struct view_place *place)
 {
 	if (place->path.size)

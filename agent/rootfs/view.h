@@ -34,6 +34,8 @@ struct view_walk {
 
 /* `walk` may be NULL. Call view_place_free() whatever the result. */
 int view_resolve(int root, const char *path, const struct view_walk *walk, struct view_place *out);
+/* For a path that a walk has reported: it follows no symlink, and may end on one. */
+int view_open(int root, const char *path, struct view_place *out);
 const char *view_place_path(const struct view_place *place);
 void view_place_free(struct view_place *place);
 

@@ -105,7 +105,7 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 _Static_assert(INIT_FD_STDIN == 3 && INIT_FD_END == 8, "the arguments name init's descriptors");
 
 static const char *const arguments[] = {
-	"--root=" STAGE_STATE,
+	("--root=" STAGE_STATE),
 	"--platform=systrap",
 	"--network=sandbox",
 	"--ignore-cgroups",
@@ -115,9 +115,9 @@ static const char *const arguments[] = {
 	 * namespace, and with direct access the sentry would make those calls from another.
 	 */
 	"--directfs=false",
-	"--panic-log=" STAGE_BUNDLE "/runtime.log",
+	("--panic-log=" STAGE_BUNDLE "/runtime.log"),
 	"run",
-	"--bundle=" STAGE_BUNDLE,
+	("--bundle=" STAGE_BUNDLE),
 	"--detach",
 	"--pass-fd=3:3",
 	"--pass-fd=4:4",

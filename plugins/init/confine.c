@@ -78,7 +78,7 @@ static int allow_beneath(int ruleset, const char *path, uint64_t access)
 	struct landlock_path_beneath_attr rule = { .allowed_access = access, .parent_fd = fd };
 	struct stat status;
 
-	/* A mount under a mask is out of reach, and needs no rule. */
+	/* A mount that another has covered is out of reach, and needs no rule. */
 	if (fd < 0)
 		return errno == EACCES || errno == ENOENT ? 0 : -errno;
 	if (fstat(fd, &status) < 0)

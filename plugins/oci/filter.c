@@ -73,8 +73,11 @@ static int export_program(scmp_filter_ctx context, struct sock_fprog *out)
 {
 	_cleanup_close_ int fd = memfd_create("seccomp", MFD_CLOEXEC);
 	_cleanup_buffer_ struct buffer program = {};
-	int r = fd < 0 ? -errno : seccomp_export_bpf(context, fd);
+	int r;
 
+	if (fd < 0)
+		return -errno;
+	r = seccomp_export_bpf(context, fd);
 	if (r < 0)
 		return r;
 	if (lseek(fd, 0, SEEK_SET) < 0)

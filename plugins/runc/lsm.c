@@ -37,10 +37,10 @@ static const char *apparmor_load_profile(const char *lib_dir)
 	if (!parser)
 		return "the kernel has AppArmor, but apparmor_parser is missing: install apparmor";
 	profile = xasprintf("%s/runc.apparmor", lib_dir);
-	if (!posix_spawn(
-		    &pid, parser, NULL, NULL,
-		    (char *[]){ parser, "--replace", "--skip-cache", "--quiet", profile, NULL },
-		    (char *[]){ NULL }))
+	if (!posix_spawn(&pid, parser, NULL, NULL,
+	                 (char *[]){ parser, "--replace", "--skip-cache", "--quiet",
+	                             "--config-file=/dev/null", profile, NULL },
+	                 (char *[]){ NULL }))
 		TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 	return apparmor_profile_is_loaded() ? NULL : "apparmor_parser could not load runc.apparmor";
 }

@@ -53,7 +53,7 @@ Test(rootfs_rules, watched_masks_let_an_open_through_to_an_empty_inode_of_their_
 	struct stat first, second;
 
 	site_prepare("cd " HOME "; mkdir -p .ssh/old; echo key | tee >/dev/null .ssh/id "
-	                        ".ssh/old/id; cp /bin/true /opt/nc");
+	             ".ssh/old/id; cp /bin/true /opt/nc");
 	site_options.denied = LIST(HOME "/.ssh", "/opt/nc");
 	site_options.masks_watched = true;
 	site_build();
@@ -111,6 +111,15 @@ Test(rootfs_rules, everything_may_be_read_only)
 	site_build();
 	cr_assert(site_allows("ls a"));
 	cr_assert_not(site_allows("touch new || touch /tmp/new || cat .env"));
+}
+
+Test(rootfs_rules, a_masked_scratch_folder_is_not_listed_as_writable)
+{
+	site_options.denied = LIST("/var");
+	site_build();
+	cr_assert_eq(site_rootfs.mount_count, 3);
+	cr_assert_str_eq(site_rootfs.mounts[1]->target, HOME);
+	cr_assert_not(site_allows("touch /var/tmp/new"));
 }
 
 Test(rootfs_rules, a_rule_that_would_cover_the_workspace_is_refused)

@@ -38,8 +38,8 @@ static bool shell(const char *root, const char *script)
 
 	cr_assert_geq(pid, 0);
 	if (pid == 0) {
-		if (root && (dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO) < 0 ||
-		             dup2(STDOUT_FILENO, STDERR_FILENO) < 0 || chroot(root) < 0 ||
+		if (root && (!freopen("/dev/null", "w", stdout) ||
+		             !freopen("/dev/null", "w", stderr) || chroot(root) < 0 ||
 		             identity_become(&ada) < 0 || chdir(site_options.workspace) < 0))
 			abort();
 		execle("/bin/sh", "sh", "-ec", script, NULL,
