@@ -12,7 +12,7 @@ static const struct cli_command commands[] = {
 	{ "events", command_events, "show what the log has recorded" },
 	{ "log", command_log, "verify the log" },
 
-	/* { "workspace", command_workspace, "review changes that were not written back" }, */
+	{ "workspace", command_workspace, "review changes that were not written back" },
 
 	{},
 };

@@ -10,15 +10,11 @@
 
 #include "agent/workspace/content.h"
 #include "agent/workspace/draft.h"
+#include "agent/workspace/place.h"
 #include "base/alloc.h"
-#include "base/error.h"
 
-/* What the host had at a path when it was compared. */
 struct step {
-	mode_t mode;
-	ino_t inode;
-	off_t size;
-	struct timespec mtime;
+	struct stamp compared;
 	bool drafted;
 	bool keeps_something; /* a folder with a change inside that was not made */
 };
@@ -42,14 +38,6 @@ struct apply {
 	size_t unlocked_count;
 };
 
-/* One path on the host, as it is now. */
-struct place {
-	int dir;
-	const char *name;
-	struct stat folder;
-	struct stat status; /* zeroed when nothing is there */
-};
-
 static struct step *step_of(const struct apply *apply, const struct change *change)
 {
 	return &apply->steps[change - apply->changes->items];
@@ -60,21 +48,6 @@ static bool is_gone(int error)
 	return error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
 }
 
-static int place_find(struct apply *apply, const struct change *change, struct place *place)
-{
-	*place = (struct place){
-		.dir = tree_cursor_seek(&apply->host, change->path),
-		.name = path_name(change->path),
-	};
-	if (place->dir < 0)
-		return place->dir;
-	if (fstat(place->dir, &place->folder) < 0 ||
-	    (fstatat(place->dir, place->name, &place->status, AT_SYMLINK_NOFOLLOW) < 0 &&
-	     errno != ENOENT))
-		return error_negative(errno);
-	return 0;
-}
-
 /* The workload can have made its own read-only folder writable for a while. So can we. */
 static void place_unlock(struct apply *apply, const struct place *place)
 {
@@ -83,47 +56,6 @@ static void place_unlock(struct apply *apply, const struct place *place)
 	if (!(mode & S_IWUSR) && apply->uid != 0 && fchmod(place->dir, mode | S_IWUSR) == 0)
 		*ARRAY_PUSH(apply->unlocked, apply->unlocked_count) =
 			(struct unlocked_folder){ xstrdup(apply->host.folder), mode };
-}
-
-/* Does the host's file or symlink have the contents of that side? Times prove nothing. */
-static bool place_matches(const struct apply *apply, const struct place *place,
-                          const struct change *change, enum side side)
-{
-	const struct version *version = change_version(change, side);
-	_cleanup_close_ int ours = -1, theirs = -1;
-	struct stat status;
-
-	if (version->target) {
-		_cleanup_free_ char *target = tree_read_link(place->dir, place->name);
-
-		return target && !strcmp(target, version->target);
-	}
-	if (!S_ISREG(version->mode) || !S_ISREG(place->status.st_mode) ||
-	    place->status.st_size != version->size)
-		return false;
-	ours = changes_open(apply->changes, change, side);
-	theirs = tree_open_file(place->dir, place->name, &status);
-	return ours >= 0 && theirs >= 0 && content_equal(ours, theirs, version->size) > 0;
-}
-
-static void step_remember(struct step *step, const struct stat *status)
-{
-	step->mode = status->st_mode;
-	step->inode = status->st_ino;
-	step->size = status->st_size;
-	step->mtime = status->st_mtim;
-}
-
-/* Comparing and copying take time, in which the host may have saved the file again. */
-static bool step_still_holds(const struct step *step, const struct place *place)
-{
-	struct stat now;
-
-	if (fstatat(place->dir, place->name, &now, AT_SYMLINK_NOFOLLOW) < 0)
-		return errno == ENOENT && !step->mode;
-	return now.st_mode == step->mode && now.st_ino == step->inode &&
-	       now.st_size == step->size && now.st_mtim.tv_sec == step->mtime.tv_sec &&
-	       now.st_mtim.tv_nsec == step->mtime.tv_nsec;
 }
 
 /* Each pass returns the change's next state, or -errno. */
@@ -137,16 +69,17 @@ static int pass_remove(struct apply *apply, const struct change *change)
 
 	if (!change->old.mode || (replaced && folder == S_ISDIR(change->new.mode)))
 		return CHANGE_PENDING;
-	r = place_find(apply, change, &place);
+	r = place_find(&apply->host, change->path, &place);
 	if (r < 0 && !is_gone(r))
 		return r;
 	if (!place.status.st_mode)
 		return replaced ? CHANGE_PENDING : CHANGE_NEEDLESS;
 	if (folder != S_ISDIR(place.status.st_mode))
 		return replaced ? CHANGE_PENDING : CHANGE_CONFLICT;
-	step_remember(step, &place.status);
+	step->compared = place_stamp(&place);
 	if (!folder && !apply->force &&
-	    !(place_matches(apply, &place, change, SIDE_OLD) && step_still_holds(step, &place)))
+	    !(place_matches(apply->changes, &place, change, SIDE_OLD) &&
+	      place_is_still(&place, &step->compared)))
 		return CHANGE_CONFLICT;
 
 	place_unlock(apply, &place);
@@ -180,24 +113,6 @@ static int make_folder(struct apply *apply, const struct change *change, const s
 	return CHANGE_PENDING;
 }
 
-/* The permissions to end up with, or -1 when both sides changed them in different ways. */
-static int merge_modes(const struct apply *apply, const struct change *change, mode_t host)
-{
-	mode_t mask = S_ISDIR(host) ? ACCESSPERMS | S_ISVTX : ACCESSPERMS;
-	mode_t old = change->old.mode & mask, new = change->new.mode & mask;
-
-	if ((host & S_IFMT) != (change->new.mode &S_IFMT))
-		return (int)(change->new.mode &ACCESSPERMS);
-	host &= mask;
-	if ((change->old.mode & S_IFMT) != (change->new.mode &S_IFMT))
-		/* Both sides made it, unless it is a folder as make_folder() leaves them. */
-		return (int)(apply->force || (S_ISDIR(change->new.mode) && host == S_IRWXU) ? new
-		                                                                            : host);
-	if (old == new)
-		return (int)host;
-	return host == old || host == new || apply->force ? (int)new : -1;
-}
-
 /* Hard links stay links, or a small layer could fill the host's disk with copies. */
 static bool link_to_draft(struct apply *apply, const struct change *change,
                           const struct draft *draft)
@@ -223,7 +138,7 @@ static bool link_to_draft(struct apply *apply, const struct change *change,
 static int make_draft(struct apply *apply, const struct change *change, const struct place *place)
 {
 	const struct stat *host = &place->status;
-	int mode = merge_modes(apply, change, host->st_mode), r = 0;
+	int mode = change_merge_modes(change, apply->force, host->st_mode), r = 0;
 	struct draft draft = { .dir = place->dir, .mode = mode, .uid = -1, .gid = -1 };
 	bool expected = change->old.mode && !S_ISDIR(change->old.mode);
 
@@ -231,11 +146,11 @@ static int make_draft(struct apply *apply, const struct change *change, const st
 	unlinkat(draft.dir, draft.name, 0);
 	if (S_ISDIR(host->st_mode) || mode < 0)
 		return CHANGE_CONFLICT;
-	if (host->st_mode && place_matches(apply, place, change, SIDE_NEW)) {
+	if (host->st_mode && place_matches(apply->changes, place, change, SIDE_NEW)) {
 		if ((host->st_mode & ACCESSPERMS) == draft.mode)
 			return CHANGE_NEEDLESS;
 	} else if (!apply->force && (host->st_mode || expected) &&
-	           !place_matches(apply, place, change, SIDE_OLD)) {
+	           !place_matches(apply->changes, place, change, SIDE_OLD)) {
 		return CHANGE_CONFLICT;
 	}
 
@@ -248,7 +163,7 @@ static int make_draft(struct apply *apply, const struct change *change, const st
 	place_unlock(apply, place);
 	if (!change->link_group || !link_to_draft(apply, change, &draft))
 		r = draft_write(&draft, apply->changes, change);
-	step_remember(step_of(apply, change), host);
+	step_of(apply, change)->compared = place_stamp(place);
 	step_of(apply, change)->drafted = r == 0;
 	return r < 0 ? r : CHANGE_PENDING;
 }
@@ -262,7 +177,7 @@ static void make_parents(struct apply *apply, const char *path)
 		_cleanup_close_ int fd = -1;
 		struct place place;
 
-		if (place_find(apply, &folder, &place) < 0 || place.status.st_mode)
+		if (place_find(&apply->host, prefix, &place) < 0 || place.status.st_mode)
 			continue;
 		make_folder(apply, &folder, &place);
 		fd = tree_open_folder(place.dir, place.name);
@@ -278,10 +193,10 @@ static int pass_prepare(struct apply *apply, const struct change *change)
 
 	if (!change->new.mode)
 		return CHANGE_PENDING;
-	r = place_find(apply, change, &place);
+	r = place_find(&apply->host, change->path, &place);
 	if (r == -ENOENT && apply->force) {
 		make_parents(apply, change->path);
-		r = place_find(apply, change, &place);
+		r = place_find(&apply->host, change->path, &place);
 	}
 	if (r < 0)
 		return is_gone(r) ? CHANGE_CONFLICT : r;
@@ -302,9 +217,9 @@ static int pass_rename(struct apply *apply, const struct change *change)
 	if (place.dir < 0)
 		return is_gone(place.dir) ? CHANGE_CONFLICT : place.dir;
 	draft_name(name, apply->id, change);
-	if (step_still_holds(step, &place)) {
+	if (place_is_still(&place, &step->compared)) {
 		r = renameat2(place.dir, name, place.dir, place.name,
-		              step->mode ? 0 : RENAME_NOREPLACE);
+		              step->compared.mode ? 0 : RENAME_NOREPLACE);
 		if (r < 0 && errno == EINVAL) /* NFS knows no flags */
 			r = renameat(place.dir, name, place.dir, place.name);
 		if (r == 0)
@@ -328,7 +243,7 @@ static int pass_set_mode(struct apply *apply, const struct change *change)
 		return is_gone(fd) ? CHANGE_CONFLICT : fd;
 	if (fstat(fd, &status) < 0)
 		return -errno;
-	mode = merge_modes(apply, change, status.st_mode);
+	mode = change_merge_modes(change, apply->force, status.st_mode);
 	if (mode < 0)
 		return CHANGE_CONFLICT;
 	/* A shared folder's setgid bit is the host's own, given or inherited. */

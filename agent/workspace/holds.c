@@ -215,9 +215,9 @@ void holds_notice(struct holds *holds, const struct tree_entry *entry)
 static int read_config(const struct holds *holds, const char *path, struct buffer *out)
 {
 	_cleanup_free_ char *absolute =
-		path_join(*path == '/' ? "" : holds->manifest->workspace, path);
+		path_join(*path == '/' ? "" : holds->inventory->workspace, path);
 	_cleanup_free_ char *real = realpath(absolute, NULL);
-	const char *inside = real ? text_path_below(real, holds->manifest->workspace) : NULL;
+	const char *inside = real ? text_path_below(real, holds->inventory->workspace) : NULL;
 	struct stat status;
 	_cleanup_close_ int fd = inside ? tree_open_file(holds->host, inside, &status) : -ENOENT;
 
@@ -253,7 +253,7 @@ static void follow_setting(void *context, const struct git_setting *setting)
 		return;
 	if (core && (!strcmp(name, "hookspath") || !strcmp(name, "fsmonitor"))) {
 		path = path_join(*value == '/' ? "" : repository->work_tree, value);
-		guards_add(&holds->held, holds->manifest->workspace, path, HOLD_GIT_HOOK);
+		guards_add(&holds->held, holds->inventory->workspace, path, HOLD_GIT_HOOK);
 		return;
 	}
 	path = path_join(*value == '/' ? "" : folder, value);
@@ -263,7 +263,7 @@ static void follow_setting(void *context, const struct git_setting *setting)
 	} else if (text_starts_with(setting->section, "include") && !strcmp(name, "path")) {
 		size_t known = holds->held.paths.count;
 
-		guards_add(&holds->held, holds->manifest->workspace, path, HOLD_GIT_CONFIG);
+		guards_add(&holds->held, holds->inventory->workspace, path, HOLD_GIT_CONFIG);
 		if (holds->held.paths.count > known && repository->depth < INCLUDE_DEPTH_MAX)
 			follow_config(repository, path);
 	}
@@ -298,7 +298,7 @@ static void follow_repository(struct holds *holds, const char *config)
 /* Editing what a held symlink points at is as good as editing the link. True if it was held. */
 static bool follow_link(struct holds *holds, const char *link)
 {
-	const char *workspace = holds->manifest->workspace;
+	const char *workspace = holds->inventory->workspace;
 	_cleanup_free_ char *folded = path_folded(link);
 	enum hold hold = check_names(holds, link, folded, S_IFLNK, false);
 
@@ -321,14 +321,14 @@ static bool follow_link(struct holds *holds, const char *link)
 
 void holds_resolve(struct holds *holds)
 {
-	const struct manifest *manifest = holds->manifest;
+	const struct inventory *inventory = holds->inventory;
 	size_t known;
 
-	for (size_t i = 0; i < manifest->protected.count; i++)
-		guards_add(&holds->protected, manifest->workspace, manifest->protected.items[i],
+	for (size_t i = 0; i < inventory->protected.count; i++)
+		guards_add(&holds->protected, inventory->workspace, inventory->protected.items[i],
 		           HOLD_PROTECTED);
-	for (size_t i = 0; i < manifest->policies.count; i++)
-		guards_add(&holds->held, manifest->workspace, manifest->policies.items[i],
+	for (size_t i = 0; i < inventory->policies.count; i++)
+		guards_add(&holds->held, inventory->workspace, inventory->policies.items[i],
 		           HOLD_POLICY);
 	for (size_t i = 0; i < holds->configs.count; i++)
 		if (holds_is_git_config(holds, holds->configs.items[i]))

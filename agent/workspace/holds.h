@@ -3,14 +3,14 @@
 #pragma once
 
 #include "agent/workspace/guards.h"
-#include "agent/workspace/manifest.h"
+#include "agent/workspace/inventory.h"
 
 struct holds {
-	struct manifest *manifest;  /* borrowed: the workspace, its policies and protected paths */
-	int host;                   /* borrowed; negative when the folder is gone */
-	struct strings links;       /* every symlink in the folder */
-	struct strings configs;     /* every file named as git's configuration is */
-	struct string_map git_dirs; /* folded path -> enum git_dir */
+	struct inventory *inventory; /* borrowed: the workspace, its policies and protected paths */
+	int host;                    /* borrowed; negative when the folder is gone */
+	struct strings links;        /* every symlink in the folder */
+	struct strings configs;      /* every file named as git's configuration is */
+	struct string_map git_dirs;  /* folded path -> enum git_dir */
 	struct guards held;
 	struct guards protected;
 };

@@ -10,10 +10,7 @@
 #include "agent/workspace/template.h"
 #include "agent/workspace/tree.h"
 #include "base/alloc.h"
-
-/* From the kernel's ext4.h, which older headers do not export. */
-#define EXT4_IOC_SHUTDOWN _IOR('X', 125, uint32_t)
-#define EXT4_GOING_FLAGS_NOLOGFLUSH 2
+#include "base/file.h"
 
 #define BLOCK_BYTES 4096
 #define MOUNT_OPTIONS "errors=remount-ro,noinit_itable,no_prefetch_block_bitmaps"
@@ -61,20 +58,15 @@ static int image_mount(int image, const char *mount_point, struct error *err)
 {
 	char device[32];
 	_cleanup_close_ int loop = loop_attach(image, device, sizeof(device), err);
-	_cleanup_close_ int root = -1;
-	struct stat of_loop, of_root;
+	int root;
 
 	if (loop < 0)
 		return loop;
 	if (mount(device, mount_point, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME, MOUNT_OPTIONS) <
 	    0)
 		return error_errno(err, errno, "cannot mount the writable layer as ext4");
-	/* layer_destroy() shuts this filesystem down: be sure which one it is. */
 	root = open(mount_point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (root < 0 || fstat(root, &of_root) < 0 || fstat(loop, &of_loop) < 0 ||
-	    of_root.st_dev != of_loop.st_rdev)
-		return error_set(err, EXDEV, "the writable layer is not at %s", mount_point);
-	return TAKE_FD(root);
+	return root < 0 ? error_errno(err, errno, "cannot open %s", mount_point) : root;
 }
 
 static int layer_fill(struct layer *layer, const char *state_dir, struct error *err)
@@ -157,6 +149,16 @@ int layer_root(const struct layer *layer)
 	return layer->root;
 }
 
+/* Otherwise the unmount would first write out all that is being thrown away. */
+static void layer_empty(const struct layer *layer)
+{
+	_cleanup_strings_ struct strings names = {};
+
+	tree_list(layer->root, &names);
+	for (size_t i = 0; i < names.count; i++)
+		file_remove_tree(layer->root, names.items[i]);
+}
+
 void layer_destroy(struct layer *layer)
 {
 	bool discarded;
@@ -165,10 +167,8 @@ void layer_destroy(struct layer *layer)
 		return;
 	discarded = unlink(layer->image) == 0; /* else it was moved away, to be kept */
 	if (layer->root >= 0) {
-		/* Otherwise the unmount would first write out all that is being thrown away. */
 		if (discarded)
-			ioctl(layer->root, EXT4_IOC_SHUTDOWN,
-			      &(uint32_t){ EXT4_GOING_FLAGS_NOLOGFLUSH });
+			layer_empty(layer);
 		close(layer->root);
 		umount2(layer->mount_point, MNT_DETACH);
 	}

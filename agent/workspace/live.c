@@ -98,36 +98,7 @@ static enum hold hold_of(const struct live *live, struct holds *holds, const str
 	return fd >= 0 && file_looks_like_policy(fd) ? HOLD_POLICY : HOLD_NONE;
 }
 
-/* A mount point cannot be renamed or removed, and this one stays writable. */
-static int pin_folder(int view, const char *path)
-{
-	_cleanup_close_ int folder = tree_open(view, path, O_PATH | O_DIRECTORY), copy = -1;
-
-	if (folder < 0)
-		return folder == -ENOENT || folder == -EACCES ? 0 : folder;
-	copy = open_tree(folder, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
-	if (copy < 0 ||
-	    move_mount(copy, "", folder, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
-		return -errno;
-	return 0;
-}
-
-/* The folders that could be swapped for a copy with another file in the protected one's place. */
-static void list_pins(struct holds *holds, const char *path, enum hold hold, struct strings *pins)
-{
-	bool pinning = hold == HOLD_POLICY;
-
-	for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-		_cleanup_free_ char *folder = xstrndup(path, slash - path);
-
-		pinning = pinning || holds_is_git_dir(holds, folder);
-		if (pinning)
-			strings_push(pins, TAKE_PTR(folder));
-	}
-}
-
-static void classify(struct live *live, struct holds *holds, const struct survey *survey,
-                     struct strings *pins)
+static void classify(struct live *live, struct holds *holds, const struct survey *survey)
 {
 	_cleanup_string_map_ struct string_map covered = {};
 
@@ -141,23 +112,10 @@ static void classify(struct live *live, struct holds *holds, const struct survey
 			string_map_set(&live->before, seen->path, seen->stamp);
 		if (S_ISDIR(seen->mode) && (hold || inside))
 			string_map_set(&covered, seen->path, true);
-		if (!hold || inside || (!S_ISDIR(seen->mode) && !S_ISREG(seen->mode)))
-			continue;
-		list_pins(holds, seen->path, hold, pins);
-		if (hold != HOLD_PROTECTED) /* those the caller mounts by the policy's own lists */
+		/* The caller has the policy's own lists. */
+		if (hold && hold != HOLD_PROTECTED && !inside)
 			strings_push(&live->protected, xstrdup(seen->path));
 	}
-	strings_sort_unique(pins);
-}
-
-static int pin_all(const struct strings *pins, const char *mount_dir)
-{
-	_cleanup_close_ int view = open(mount_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	int r = view < 0 ? -errno : 0;
-
-	for (size_t i = 0; i < pins->count && r == 0; i++)
-		r = pin_folder(view, pins->items[i]);
-	return r;
 }
 
 /* Root works in another user's folder as that user, so that new files are theirs. */
@@ -172,7 +130,6 @@ int live_open(struct live *live, const struct workspace_options *options, struct
               struct error *err)
 {
 	_cleanup_(survey_free) struct survey survey = { .owner = &live->owner, .holds = holds };
-	_cleanup_strings_ struct strings pins = {};
 	struct stat top;
 	int r;
 
@@ -190,15 +147,13 @@ int live_open(struct live *live, const struct workspace_options *options, struct
 	if (r < 0)
 		return error_errno(err, r, "cannot act as user %u", options->user->uid);
 	holds_resolve(holds);
-	classify(live, holds, &survey, &pins);
+	classify(live, holds, &survey);
 	identity_leave();
-	if (pins.count + live->protected.count > LIVE_MOUNTS_MAX)
+	if (live->protected.count > LIVE_MOUNTS_MAX)
 		return error_set(err, E2BIG,
 		                 "%s has more than %d paths to protect; use a smaller folder",
 		                 options->path, LIVE_MOUNTS_MAX);
-	r = pin_all(&pins, options->mount_dir);
-	return r < 0 ? error_errno(err, r, "cannot protect the repositories in %s", options->path)
-	             : 0;
+	return 0;
 }
 
 static int strip_set_id(int tree, const char *path, uid_t owner)
@@ -276,9 +231,9 @@ int live_finish(struct live *live, struct holds *holds, struct buffer *report, s
 	return r;
 }
 
-int live_recover(const struct manifest *manifest, struct buffer *report, struct error *err)
+int live_recover(const struct inventory *inventory, struct buffer *report, struct error *err)
 {
-	_cleanup_close_ int host = file_open_resolved(AT_FDCWD, manifest->workspace,
+	_cleanup_close_ int host = file_open_resolved(AT_FDCWD, inventory->workspace,
 	                                              O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
 	_cleanup_(live_close) struct live live = { .tree = -1 };
 	_cleanup_(survey_free) struct survey survey = { .owner = &live.owner };
@@ -288,11 +243,11 @@ int live_recover(const struct manifest *manifest, struct buffer *report, struct 
 		return 0; /* the folder is gone */
 	live.tree = open_tree(host, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	if (live.tree < 0 || fstat(live.tree, &top) < 0)
-		return error_errno(err, errno, "cannot bind %s", manifest->workspace);
+		return error_errno(err, errno, "cannot bind %s", inventory->workspace);
 	live.owner =
-		owner_of(&(struct identity){ .uid = manifest->uid, .gid = manifest->gid }, &top);
+		owner_of(&(struct identity){ .uid = inventory->uid, .gid = inventory->gid }, &top);
 	tree_walk(live.tree, sight, &survey);
-	return strip_all(&live, &survey, manifest->time_ns, report, err);
+	return strip_all(&live, &survey, inventory->time_ns, report, err);
 }
 
 void live_close(struct live *live)

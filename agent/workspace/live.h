@@ -19,8 +19,8 @@ int live_open(struct live *live, const struct workspace_options *options, struct
               struct error *err);
 /* Strips the set-id bits that appeared, and reports held paths that appeared or changed. */
 int live_finish(struct live *live, struct holds *holds, struct buffer *report, struct error *err);
-/* The first of these, when all that is left is the manifest. */
-int live_recover(const struct manifest *manifest, struct buffer *report, struct error *err);
+/* The first of these, when all that is left is the inventory. */
+int live_recover(const struct inventory *inventory, struct buffer *report, struct error *err);
 void live_close(struct live *live);
 
 /* Mounts the folder `host` so that `owner`'s files are `host_id`'s, and the reverse. */

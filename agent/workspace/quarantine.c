@@ -8,7 +8,7 @@
 #include "base/file.h"
 
 struct store {
-	const struct manifest *manifest;
+	const struct inventory *inventory;
 	const struct changes *changes;
 	struct string_map linked; /* link group -> 1 + the number of its stored file */
 	bool few;
@@ -44,7 +44,7 @@ static void remove_emptied(int top)
 
 static int hand_over(const struct store *store, int fd)
 {
-	if (fchown(fd, store->manifest->uid, store->manifest->gid) < 0 ||
+	if (fchown(fd, store->inventory->uid, store->inventory->gid) < 0 ||
 	    (store->few && fsync(fd) < 0))
 		return -errno;
 	return 0;
@@ -104,7 +104,7 @@ static int store_side(struct store *store, int draft, const char *name, enum sid
 
 static int store_all(struct store *store, int top, const char *name)
 {
-	_cleanup_close_ int draft = -1, manifest = -1;
+	_cleanup_close_ int draft = -1, inventory = -1;
 	struct stat status;
 	int r = file_remove_tree(top, name);
 
@@ -114,24 +114,24 @@ static int store_all(struct store *store, int top, const char *name)
 	r = MIN(draft, 0);
 	r = r ?: store_side(store, draft, "old", SIDE_OLD);
 	r = r ?: store_side(store, draft, "new", SIDE_NEW);
-	r = r ?: manifest_write(draft, store->manifest, store->changes, false);
+	r = r ?: inventory_write(draft, store->inventory, store->changes, false);
 	if (r < 0)
 		return r;
-	manifest = tree_open_file(draft, MANIFEST_FILE, &status);
-	r = manifest < 0 ? manifest : hand_over(store, manifest);
+	inventory = tree_open_file(draft, INVENTORY_FILE, &status);
+	r = inventory < 0 ? inventory : hand_over(store, inventory);
 	r = r ?: hand_over(store, draft); /* last: from here on the user can reach in */
 	if (r == 0 && !store->few && syncfs(draft) < 0)
 		return -errno;
 	return r;
 }
 
-int quarantine_create(const char *state_dir, const struct manifest *manifest,
+int quarantine_create(const char *state_dir, const struct inventory *inventory,
                       const struct changes *changes, struct error *err)
 {
-	_cleanup_free_ char *draft = xasprintf("%s.new", manifest->id);
+	_cleanup_free_ char *draft = xasprintf("%s.new", inventory->id);
 	_cleanup_close_ int top = open_top(state_dir);
 	struct store store = {
-		.manifest = manifest,
+		.inventory = inventory,
 		.changes = changes,
 		.few = changes_tally(changes).open <= CONTENT_FSYNC_MAX / 2,
 	};
@@ -141,7 +141,7 @@ int quarantine_create(const char *state_dir, const struct manifest *manifest,
 		remove_emptied(top);
 		r = store_all(&store, top, draft);
 		string_map_free(&store.linked);
-		if (r == 0 && (renameat(top, draft, top, manifest->id) < 0 || fsync(top) < 0))
+		if (r == 0 && (renameat(top, draft, top, inventory->id) < 0 || fsync(top) < 0))
 			r = -errno;
 		if (r < 0)
 			file_remove_tree(top, draft);

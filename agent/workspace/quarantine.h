@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Changes that were not written back. STATE/quarantine/ID belongs to the user who ran the sandbox
- * and holds a manifest, and the two versions of each file as old/NUMBER and new/NUMBER.
+ * and holds an inventory, and the two versions of each file as old/NUMBER and new/NUMBER.
  */
 #pragma once
 
-#include "agent/workspace/manifest.h"
+#include "agent/workspace/inventory.h"
 
 #define QUARANTINE_DIR "quarantine"
 #define QUARANTINE_RAW_SUFFIX ".raw" /* a sandbox's own files, which could not be unpacked */
 
 /* Stores the open changes, all or nothing, on disk by the time it returns. Needs root. */
-int quarantine_create(const char *state_dir, const struct manifest *manifest,
+int quarantine_create(const char *state_dir, const struct inventory *inventory,
                       const struct changes *changes, struct error *err);
 /* The last resort: moves `files` out of the sandbox's folder as they are. Takes no space. */
 int quarantine_keep_raw(const char *state_dir, const char *id, int sandbox_dir,
@@ -19,7 +19,7 @@ int quarantine_keep_raw(const char *state_dir, const char *id, int sandbox_dir,
 char *quarantine_path(const char *state_dir, const char *id, const char *suffix);
 
 struct quarantine {
-	struct manifest manifest;
+	struct inventory inventory;
 	struct changes changes; /* reviewed against the host's folder as it is now */
 	char *path;
 	int dir;
@@ -35,6 +35,7 @@ DEFINE_CLEANUP(struct quarantine *, quarantine_close)
 struct restore_options {
 	const char *const *paths; /* relative to the workspace; NULL for all */
 	bool held;                /* also what is held for review, but never what is protected */
+	bool everything;          /* for showing: protected paths too */
 	bool force;
 };
 
@@ -44,6 +45,5 @@ int quarantine_select(struct quarantine *quarantine, const struct restore_option
 /* Makes the selected changes and forgets those that were made; with the last goes all of it. */
 int quarantine_restore(struct quarantine *quarantine, const struct restore_options *options,
                        struct error *err);
-int quarantine_drop(struct quarantine *quarantine, struct error *err);
-/* Removes one that need not be readable. */
-int quarantine_remove(const char *path);
+/* Also takes one that is damaged. */
+int quarantine_drop(const char *state_dir, const char *id, bool raw, struct error *err);

@@ -13,13 +13,14 @@
 struct answer {
 	bool given;
 	int r;
+	bool raw_kept;
 	const char *result; /* a literal */
 	struct error err;
 	char report[8192];
 };
 
 static int mount_and_settle(const char *state_dir, const char *sandbox_dir,
-                            struct manifest *manifest, struct workspace_outcome *outcome,
+                            struct inventory *inventory, struct workspace_outcome *outcome,
                             struct error *err)
 {
 	_cleanup_free_ char *mount_point = path_join(sandbox_dir, "recovery");
@@ -48,13 +49,14 @@ static int mount_and_settle(const char *state_dir, const char *sandbox_dir,
 	                                    .sandbox_dir = dir,
 	                                    .mount_dir = mount_point,
 	                                    .overlay = &overlay,
-	                                    .manifest = manifest,
+	                                    .inventory = inventory,
 	                                    .reason = "interrupted" },
 	              outcome, err);
 }
 
-static int recover_staged(const char *state_dir, const char *sandbox_dir, struct manifest *manifest,
-                          struct workspace_outcome *outcome, struct error *err)
+static int recover_staged(const char *state_dir, const char *sandbox_dir,
+                          struct inventory *inventory, struct workspace_outcome *outcome,
+                          struct error *err)
 {
 	struct answer *answer = mmap(NULL, sizeof(*answer), PROT_READ | PROT_WRITE,
 	                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -66,8 +68,9 @@ static int recover_staged(const char *state_dir, const char *sandbox_dir, struct
 	child = fork();
 	if (child == 0) {
 		answer->r =
-			mount_and_settle(state_dir, sandbox_dir, manifest, outcome, &answer->err);
+			mount_and_settle(state_dir, sandbox_dir, inventory, outcome, &answer->err);
 		answer->result = outcome->result;
+		answer->raw_kept = outcome->raw_kept;
 		snprintf(answer->report, sizeof(answer->report), "%s", outcome->report.data ?: "");
 		answer->given = true;
 		_exit(EXIT_SUCCESS);
@@ -77,6 +80,7 @@ static int recover_staged(const char *state_dir, const char *sandbox_dir, struct
 	if (answer->given) {
 		r = answer->r < 0 ? error_set(err, answer->r, "%s", answer->err.message) : 0;
 		outcome->result = answer->result;
+		outcome->raw_kept = answer->raw_kept;
 		buffer_append(&outcome->report, answer->report, strlen(answer->report));
 	} else {
 		r = error_set(err, ECHILD, "the process that reads the layer did not finish");
@@ -89,26 +93,26 @@ int workspace_recover(const char *state_dir, const char *sandbox_dir, const char
                       struct workspace_outcome *outcome, struct error *err)
 {
 	_cleanup_close_ int dir = open(sandbox_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	_cleanup_free_ char *quarantine = quarantine_path(state_dir, id, "");
-	_cleanup_manifest_ struct manifest manifest = {};
-	int r = dir < 0 ? -errno : manifest_read(dir, &manifest, NULL, err);
+	_cleanup_free_ char *stored = quarantine_path(state_dir, id, "/" INVENTORY_FILE);
+	_cleanup_inventory_ struct inventory inventory = {};
+	int r = dir < 0 ? -errno : inventory_read(dir, &inventory, NULL, err);
 
 	*outcome = (struct workspace_outcome){ .result = "unchanged" };
 	if (r == -ENOENT)
 		return 0; /* never opened, or finished */
-	if (r == 0 && manifest.live) {
+	if (r == 0 && inventory.live) {
 		outcome->result = "live";
-		return live_recover(&manifest, &outcome->report, err);
+		return live_recover(&inventory, &outcome->report, err);
 	}
-	if (access(quarantine, F_OK) == 0) {
+	if (access(stored, F_OK) == 0) {
 		outcome->result = "quarantined"; /* it died just after that */
 		return 0;
 	}
-	r = r ?: recover_staged(state_dir, sandbox_dir, &manifest, outcome, err);
+	r = r ?: recover_staged(state_dir, sandbox_dir, &inventory, outcome, err);
 	if (r == 0)
 		return 0;
 	outcome->result = "quarantined";
-	if (faccessat(dir, MANIFEST_FILE, F_OK, 0) == 0)
+	if (!outcome->raw_kept)
 		settle_keep_raw(state_dir, id, dir, outcome);
 	return error_wrap(err, r, "cannot recover the workspace of %s", id);
 }

@@ -27,7 +27,7 @@ static int notice_entry(void *context, const struct tree_entry *entry)
 
 static void review(struct quarantine *quarantine)
 {
-	struct holds holds = { .manifest = &quarantine->manifest, .host = quarantine->host };
+	struct holds holds = { .inventory = &quarantine->inventory, .host = quarantine->host };
 
 	if (quarantine->host >= 0)
 		tree_walk(quarantine->host, notice_entry, &holds);
@@ -49,7 +49,7 @@ int quarantine_open(const char *state_dir, const char *id, struct quarantine **o
 	quarantine->dir = open(quarantine->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (quarantine->dir < 0 || TEMP_FAILURE_RETRY(flock(quarantine->dir, LOCK_EX)) < 0)
 		return error_errno(err, errno, "cannot open %s", quarantine->path);
-	r = manifest_read(quarantine->dir, &quarantine->manifest, changes, err);
+	r = inventory_read(quarantine->dir, &quarantine->inventory, changes, err);
 	if (r < 0)
 		return error_wrap(err, r, "%s", quarantine->path);
 	changes->trees[SIDE_OLD] = tree_open_folder(quarantine->dir, "old");
@@ -57,7 +57,7 @@ int quarantine_open(const char *state_dir, const char *id, struct quarantine **o
 	r = MIN(changes->trees[SIDE_OLD], changes->trees[SIDE_NEW]);
 	if (r < 0)
 		return error_errno(err, r, "cannot open the files in %s", quarantine->path);
-	quarantine->host = file_open_resolved(AT_FDCWD, quarantine->manifest.workspace,
+	quarantine->host = file_open_resolved(AT_FDCWD, quarantine->inventory.workspace,
 	                                      O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
 	review(quarantine);
 	*out = TAKE_PTR(quarantine);
@@ -71,14 +71,15 @@ void quarantine_close(struct quarantine *quarantine)
 	closep(&quarantine->host);
 	closep(&quarantine->dir);
 	changes_free(&quarantine->changes);
-	manifest_free(&quarantine->manifest);
+	inventory_free(&quarantine->inventory);
 	free(quarantine->path);
 	free(quarantine);
 }
 
 static bool is_released(const struct change *change, const struct restore_options *options)
 {
-	return !change->hold || (options->held && change->hold != HOLD_PROTECTED);
+	return options->everything || !change->hold ||
+	       (options->held && change->hold != HOLD_PROTECTED);
 }
 
 /* The path, what is below it, and the new folders that lead to it. */
@@ -110,8 +111,24 @@ int quarantine_select(struct quarantine *quarantine, const struct restore_option
 	for (const char *const *path = options->paths; path && *path; path++)
 		if (!select_path(&quarantine->changes, *path, options))
 			return error_set(err, ENOENT, "%s has no change at '%s'",
-			                 quarantine->manifest.id, *path);
+			                 quarantine->inventory.id, *path);
 	return 0;
+}
+
+static int quarantine_remove(const char *path)
+{
+	_cleanup_close_ int dir = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	_cleanup_strings_ struct strings names = {};
+	int r;
+
+	/* The inventory first: what a kill leaves after that is no longer listed. */
+	if (dir < 0 || (unlinkat(dir, INVENTORY_FILE, 0) < 0 && errno != ENOENT))
+		return -errno;
+	r = tree_list(dir, &names);
+	for (size_t i = 0; i < names.count && r == 0; i++)
+		r = file_remove_tree(dir, names.items[i]);
+	rmdir(path); /* takes root; otherwise the next quarantine clears it away */
+	return r;
 }
 
 static void remove_closed_files(const struct changes *changes)
@@ -130,56 +147,42 @@ static void remove_closed_files(const struct changes *changes)
 int quarantine_restore(struct quarantine *quarantine, const struct restore_options *options,
                        struct error *err)
 {
-	const struct manifest *manifest = &quarantine->manifest;
+	const struct inventory *inventory = &quarantine->inventory;
 	struct changes *changes = &quarantine->changes;
 	int r;
 
 	if (quarantine->host < 0)
-		return error_errno(err, quarantine->host, "cannot open %s", manifest->workspace);
+		return error_errno(err, quarantine->host, "cannot open %s", inventory->workspace);
 	r = quarantine_select(quarantine, options, err);
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < changes->count; i++)
 		if (changes->items[i].wanted)
 			changes->items[i].state = CHANGE_PENDING;
-	changes_remove_drafts(changes, quarantine->host, manifest->id);
-	r = changes_apply(changes, quarantine->host, manifest->id, options->force);
+	changes_remove_drafts(changes, quarantine->host, inventory->id);
+	r = changes_apply(changes, quarantine->host, inventory->id, options->force);
 	if (r < 0)
-		return error_errno(err, r, "cannot write to %s", manifest->workspace);
+		return error_errno(err, r, "cannot write to %s", inventory->workspace);
 
 	if (!changes_tally(changes).open)
 		r = quarantine_remove(quarantine->path);
 	else
-		r = manifest_write(quarantine->dir, manifest, changes, true);
+		r = inventory_write(quarantine->dir, inventory, changes, true);
 	if (r < 0)
 		return error_errno(err, r, "cannot update %s", quarantine->path);
 	remove_closed_files(changes);
 	return 0;
 }
 
-int quarantine_drop(struct quarantine *quarantine, struct error *err)
+int quarantine_drop(const char *state_dir, const char *id, bool raw, struct error *err)
 {
+	_cleanup_free_ char *path =
+		quarantine_path(state_dir, id, raw ? QUARANTINE_RAW_SUFFIX : "");
+	_cleanup_(quarantine_closep) struct quarantine *quarantine = NULL;
 	int r;
 
-	if (quarantine->host >= 0)
-		changes_remove_drafts(&quarantine->changes, quarantine->host,
-		                      quarantine->manifest.id);
-	r = quarantine_remove(quarantine->path);
-	return r < 0 ? error_errno(err, r, "cannot remove %s", quarantine->path) : 0;
-}
-
-int quarantine_remove(const char *path)
-{
-	_cleanup_close_ int dir = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	_cleanup_strings_ struct strings names = {};
-	int r;
-
-	/* The manifest first: what a kill leaves after that is no longer listed. */
-	if (dir < 0 || (unlinkat(dir, MANIFEST_FILE, 0) < 0 && errno != ENOENT))
-		return -errno;
-	r = tree_list(dir, &names);
-	for (size_t i = 0; i < names.count && r == 0; i++)
-		r = file_remove_tree(dir, names.items[i]);
-	rmdir(path); /* takes root; otherwise the next quarantine clears it away */
-	return r;
+	if (!raw && quarantine_open(state_dir, id, &quarantine, NULL) == 0 && quarantine->host >= 0)
+		changes_remove_drafts(&quarantine->changes, quarantine->host, id);
+	r = quarantine_remove(path);
+	return r < 0 ? error_errno(err, r, "cannot remove %s", path) : 0;
 }

@@ -7,9 +7,9 @@
 
 static bool is_policy_key(const char *key, size_t length)
 {
-	static const char *const keys[] = { "version", "name",   "description", "extends", "trust",
-		                            "require", "egress", "files",       "exec",    "kernel",
-		                            "limits",  "env",    "workspace" };
+	static const char *const keys[] = { "version", "name",   "extends", "trust",
+		                            "require", "egress", "files",   "exec",
+		                            "kernel",  "limits", "env",     "workspace" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (strlen(keys[i]) == length && !memcmp(keys[i], key, length))

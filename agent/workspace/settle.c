@@ -36,7 +36,7 @@ static int flush_sources(const struct settlement *settlement, const struct chang
 		if (S_ISREG(change->new.mode))
 			r = r ?: flush_path(overlay->upper, change->path);
 	}
-	r = r ?: flush_path(settlement->sandbox_dir, MANIFEST_FILE);
+	r = r ?: flush_path(settlement->sandbox_dir, INVENTORY_FILE);
 	/* With a change of its own to flush, this commits the layer's journal: all the names. */
 	if (r == 0 && (futimens(overlay->upper, NULL) < 0 || fsync(overlay->upper) < 0 ||
 	               fsync(settlement->sandbox_dir) < 0))
@@ -68,7 +68,7 @@ static int write_back(const struct settlement *settlement, struct changes *chang
 	holds_review(settlement->holds, changes);
 	for (size_t i = 0; i < changes->count; i++)
 		changes->items[i].wanted = !changes->items[i].hold;
-	r = changes_apply(changes, settlement->holds->host, settlement->manifest->id, false);
+	r = changes_apply(changes, settlement->holds->host, settlement->inventory->id, false);
 	changes->acting_as = NULL;
 	allow_exceeding_quota(true);
 	identity_leave();
@@ -78,11 +78,12 @@ static int write_back(const struct settlement *settlement, struct changes *chang
 void settle_keep_raw(const char *state_dir, const char *id, int sandbox_dir,
                      struct workspace_outcome *outcome)
 {
-	static const char *const files[] = { LAYER_IMAGE, BASE_DIR, MANIFEST_FILE, NULL };
+	static const char *const files[] = { LAYER_IMAGE, BASE_DIR, INVENTORY_FILE, NULL };
 	_cleanup_free_ char *path = quarantine_path(state_dir, id, QUARANTINE_RAW_SUFFIX);
 	_cleanup_free_ char *shown = text_escaped(path);
 	int r = quarantine_keep_raw(state_dir, id, sandbox_dir, files);
 
+	outcome->raw_kept = r == 0;
 	if (r < 0)
 		buffer_printf(&outcome->report, "cannot keep the sandbox's disk in %s: %s\n", shown,
 		              strerror(-r));
@@ -94,19 +95,19 @@ void settle_keep_raw(const char *state_dir, const char *id, int sandbox_dir,
 static int quarantine_rest(const struct settlement *settlement, const struct changes *changes,
                            struct workspace_outcome *outcome, struct error *err)
 {
-	struct manifest manifest = *settlement->manifest;
+	struct inventory inventory = *settlement->inventory;
 	int r;
 
-	manifest.reason = (char *)settlement->reason;
-	manifest.time_ns = clock_ns(CLOCK_REALTIME);
+	inventory.reason = (char *)settlement->reason;
+	inventory.time_ns = clock_ns(CLOCK_REALTIME);
 	changes_report(changes, &outcome->report);
-	r = quarantine_create(settlement->state_dir, &manifest, changes, err);
+	r = quarantine_create(settlement->state_dir, &inventory, changes, err);
 	if (r == 0)
 		buffer_printf(&outcome->report,
 		              "%s kept in quarantine: `corpoclaw workspace diff %s`, then "
 		              "`restore%s` or `drop`\n",
 		              settlement->user ? "what was not written back is" : "the changes are",
-		              manifest.id, outcome->held ? " --held" : "");
+		              inventory.id, outcome->held ? " --held" : "");
 	return r;
 }
 
@@ -127,7 +128,7 @@ static int settle_changes(const struct settlement *settlement, struct changes *c
 		int kept = quarantine_rest(settlement, changes, outcome, err);
 
 		if (kept < 0) {
-			settle_keep_raw(settlement->state_dir, settlement->manifest->id,
+			settle_keep_raw(settlement->state_dir, settlement->inventory->id,
 			                settlement->sandbox_dir, outcome);
 			return kept;
 		}
@@ -154,7 +155,7 @@ int settle(const struct settlement *settlement, struct workspace_outcome *outcom
 		r = settle_changes(settlement, &changes, outcome, err);
 	if (incomplete) {
 		syncfs(settlement->overlay->upper);
-		settle_keep_raw(settlement->state_dir, settlement->manifest->id,
+		settle_keep_raw(settlement->state_dir, settlement->inventory->id,
 		                settlement->sandbox_dir, outcome);
 	}
 	return r;

@@ -13,7 +13,7 @@ struct settlement {
 	int sandbox_dir;
 	const char *mount_dir;
 	struct overlay *overlay;
-	struct manifest *manifest;
+	struct inventory *inventory;
 	const char *reason; /* for the quarantine, if there is one */
 	/* Both NULL when nothing is to be written back. */
 	const struct identity *user;

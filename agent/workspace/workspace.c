@@ -14,8 +14,8 @@
 
 struct workspace {
 	struct workspace_options options;
-	struct manifest
-		manifest; /* also in the sandbox's folder, for as long as recovery has work */
+	struct inventory
+		inventory; /* also in the sandbox's folder, for as long as recovery has work */
 	struct holds holds;
 	struct overlay overlay;
 	struct live live;
@@ -54,9 +54,9 @@ static int open_host_folder(const struct workspace_options *options, struct erro
 	return TAKE_FD(fd);
 }
 
-static void describe(struct manifest *manifest, const struct workspace_options *options)
+static void describe(struct inventory *inventory, const struct workspace_options *options)
 {
-	*manifest = (struct manifest){
+	*inventory = (struct inventory){
 		.id = xstrdup(options->id),
 		.workspace = xstrdup(options->path),
 		.time_ns = clock_ns(CLOCK_REALTIME_COARSE), /* the clock that files get */
@@ -64,9 +64,9 @@ static void describe(struct manifest *manifest, const struct workspace_options *
 		.gid = options->user->gid,
 		.live = options->live,
 	};
-	strings_extend(&manifest->policies, options->policies);
-	strings_extend(&manifest->protected, options->denied);
-	strings_extend(&manifest->protected, options->read_only);
+	strings_extend(&inventory->policies, options->policies);
+	strings_extend(&inventory->protected, options->denied);
+	strings_extend(&inventory->protected, options->read_only);
 }
 
 static int open_staged(struct workspace *workspace, struct error *err)
@@ -114,14 +114,14 @@ int workspace_open(const struct workspace_options *options, struct workspace **o
 	workspace->sandbox_dir = open(options->sandbox_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (workspace->sandbox_dir < 0)
 		return error_errno(err, errno, "cannot open %s", options->sandbox_dir);
-	describe(&workspace->manifest, options);
+	describe(&workspace->inventory, options);
 	workspace->holds =
-		(struct holds){ .manifest = &workspace->manifest, .host = workspace->host };
+		(struct holds){ .inventory = &workspace->inventory, .host = workspace->host };
 
 	r = options->live ? open_live(workspace, err) : open_staged(workspace, err);
 	if (r < 0)
 		return r;
-	r = manifest_write(workspace->sandbox_dir, &workspace->manifest, NULL, false);
+	r = inventory_write(workspace->sandbox_dir, &workspace->inventory, NULL, false);
 	if (r < 0)
 		return error_errno(err, r, "cannot write to %s", options->sandbox_dir);
 	workspace->finished = false;
@@ -151,7 +151,7 @@ int workspace_finish(struct workspace *workspace, enum workspace_ending ending,
 		.sandbox_dir = workspace->sandbox_dir,
 		.mount_dir = options->mount_dir,
 		.overlay = &workspace->overlay,
-		.manifest = &workspace->manifest,
+		.inventory = &workspace->inventory,
 		.reason = write_back ? "review" : "stopped",
 		.user = write_back ? options->user : NULL,
 		.holds = write_back ? &workspace->holds : NULL,
@@ -168,7 +168,7 @@ int workspace_finish(struct workspace *workspace, enum workspace_ending ending,
 	} else {
 		r = settle(&settlement, outcome, err);
 	}
-	unlinkat(workspace->sandbox_dir, MANIFEST_FILE, 0);
+	unlinkat(workspace->sandbox_dir, INVENTORY_FILE, 0);
 	workspace->finished = true;
 	return r;
 }
@@ -185,7 +185,7 @@ void workspace_close(struct workspace *workspace)
 			file_remove_tree(workspace->sandbox_dir, BASE_DIR);
 	}
 	holds_free(&workspace->holds);
-	manifest_free(&workspace->manifest);
+	inventory_free(&workspace->inventory);
 	buffer_free(&workspace->notes);
 	closep(&workspace->host);
 	closep(&workspace->sandbox_dir);

@@ -38,6 +38,8 @@ struct workspace_outcome {
 	uint64_t written;
 	uint64_t held;
 	uint64_t conflicts;
+	bool raw_kept;        /* the layer itself went into quarantine, since not all of it could be
+	                         unpacked */
 	struct buffer report; /* escaped lines for the user; empty when there is nothing to say */
 };
 
@@ -45,7 +47,7 @@ struct workspace;
 
 int workspace_open(const struct workspace_options *options, struct workspace **out,
                    struct error *err);
-/* The folder to bind into the sandbox, recursively: live mode has mounts below it. */
+/* The folder to bind into the sandbox. */
 const char *workspace_source(const struct workspace *workspace);
 /* Paths that exist and must be mounted read-only on top of the policy's: those of live mode. */
 const char *const *workspace_protected(const struct workspace *workspace);

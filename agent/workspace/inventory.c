@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/workspace/manifest.h"
+#include "agent/workspace/inventory.h"
 
 #include <ctype.h>
 
@@ -62,17 +62,17 @@ static void append_line(struct buffer *out, json_t *value)
 	json_decref(value);
 }
 
-void manifest_format(const struct manifest *manifest, const struct changes *changes,
-                     struct buffer *out)
+void inventory_format(const struct inventory *inventory, const struct changes *changes,
+                      struct buffer *out)
 {
 	append_line(out,
 	            json_pack("{s:i, s:s, s:o, s:s, s:I, s:I, s:I, s:b, s:o, s:o, s:I}", "version",
-	                      MANIFEST_VERSION, "id", manifest->id, "workspace",
-	                      json_escaped(manifest->workspace), "reason", manifest->reason ?: "",
-	                      "time_ns", (json_int_t)manifest->time_ns, "uid",
-	                      (json_int_t)manifest->uid, "gid", (json_int_t)manifest->gid, "live",
-	                      manifest->live, "policies", list_to_json(&manifest->policies),
-	                      "protected", list_to_json(&manifest->protected), "changes",
+	                      INVENTORY_VERSION, "id", inventory->id, "workspace",
+	                      json_escaped(inventory->workspace), "reason", inventory->reason ?: "",
+	                      "time_ns", (json_int_t)inventory->time_ns, "uid",
+	                      (json_int_t)inventory->uid, "gid", (json_int_t)inventory->gid, "live",
+	                      inventory->live, "policies", list_to_json(&inventory->policies),
+	                      "protected", list_to_json(&inventory->protected), "changes",
 	                      (json_int_t)(changes ? changes_tally(changes).open : 0)));
 	for (size_t i = 0; changes && i < changes->count; i++) {
 		const struct change *change = &changes->items[i];
@@ -126,7 +126,7 @@ static bool id_is_plain(const char *id)
 	return *id && strlen(id) <= ID_MAX;
 }
 
-static int parse_header(json_t *line, struct manifest *out, json_int_t *count, struct error *err)
+static int parse_header(json_t *line, struct inventory *out, json_int_t *count, struct error *err)
 {
 	json_int_t version = json_integer_value(json_object_get(line, "version")), time, uid, gid;
 	const char *id, *workspace, *reason;
@@ -134,15 +134,15 @@ static int parse_header(json_t *line, struct manifest *out, json_int_t *count, s
 	json_error_t problem;
 	int live;
 
-	if (version != MANIFEST_VERSION)
+	if (version != INVENTORY_VERSION)
 		return error_set(err, EPROTO, "format version %lld, and this program reads only %d",
-		                 version, MANIFEST_VERSION);
+		                 version, INVENTORY_VERSION);
 	if (json_unpack_ex(line, &problem, 0, "{s:s, s:s, s:s, s:I, s:I, s:I, s:b, s:o, s:o, s:I}",
 	                   "id", &id, "workspace", &workspace, "reason", &reason, "time_ns", &time,
 	                   "uid", &uid, "gid", &gid, "live", &live, "policies", &policies,
 	                   "protected", &protected, "changes", count) < 0)
 		return error_set(err, EBADMSG, "%s", problem.text);
-	*out = (struct manifest){
+	*out = (struct inventory){
 		.id = xstrdup(id),
 		.workspace = text_unescaped(workspace),
 		.reason = xstrdup(reason),
@@ -220,8 +220,8 @@ static int read_line(FILE *input, json_t **out, struct error *err)
 	return *out ? 0 : error_set(err, EBADMSG, "%s", problem.text);
 }
 
-int manifest_parse(FILE *input, struct manifest *manifest, struct changes *changes,
-                   struct error *err)
+int inventory_parse(FILE *input, struct inventory *inventory, struct changes *changes,
+                    struct error *err)
 {
 	json_int_t count = 0;
 
@@ -231,42 +231,42 @@ int manifest_parse(FILE *input, struct manifest *manifest, struct changes *chang
 
 		if (r == 0)
 			r = at ? parse_change(line, changes, err)
-			       : parse_header(line, manifest, &count, err);
+			       : parse_header(line, inventory, &count, err);
 		if (r == 0 && (count < 0 || count > CHANGES_MAX))
 			r = error_set(err, E2BIG, "more than %d changes", CHANGES_MAX);
 		if (r < 0)
-			return error_wrap(err, r, MANIFEST_FILE ":%lld", at + 1);
+			return error_wrap(err, r, INVENTORY_FILE ":%lld", at + 1);
 	}
 	return 0;
 }
 
-int manifest_read(int dir, struct manifest *manifest, struct changes *changes, struct error *err)
+int inventory_read(int dir, struct inventory *inventory, struct changes *changes, struct error *err)
 {
 	struct stat status;
-	_cleanup_close_ int fd = tree_open_file(dir, MANIFEST_FILE, &status);
+	_cleanup_close_ int fd = tree_open_file(dir, INVENTORY_FILE, &status);
 	_cleanup_fclose_ FILE *input = fd < 0 ? NULL : fdopen(fd, "r");
 
 	if (!input)
-		return error_errno(err, fd < 0 ? fd : errno, "cannot open " MANIFEST_FILE);
+		return error_errno(err, fd < 0 ? fd : errno, "cannot open " INVENTORY_FILE);
 	fd = -1;
-	return manifest_parse(input, manifest, changes, err);
+	return inventory_parse(input, inventory, changes, err);
 }
 
-int manifest_write(int dir, const struct manifest *manifest, const struct changes *changes,
-                   bool durable)
+int inventory_write(int dir, const struct inventory *inventory, const struct changes *changes,
+                    bool durable)
 {
 	_cleanup_buffer_ struct buffer text = {};
 
-	manifest_format(manifest, changes, &text);
-	return file_replace(dir, MANIFEST_FILE, text.data, text.size, 0600, durable);
+	inventory_format(inventory, changes, &text);
+	return file_replace(dir, INVENTORY_FILE, text.data, text.size, 0600, durable);
 }
 
-void manifest_free(struct manifest *manifest)
+void inventory_free(struct inventory *inventory)
 {
-	free(manifest->id);
-	free(manifest->workspace);
-	free(manifest->reason);
-	strings_free(&manifest->policies);
-	strings_free(&manifest->protected);
-	*manifest = (struct manifest){};
+	free(inventory->id);
+	free(inventory->workspace);
+	free(inventory->reason);
+	strings_free(&inventory->policies);
+	strings_free(&inventory->protected);
+	*inventory = (struct inventory){};
 }

@@ -8,10 +8,10 @@
 #include "agent/workspace/changes.h"
 #include "base/error.h"
 
-#define MANIFEST_VERSION 1
-#define MANIFEST_FILE "workspace.jsonl"
+#define INVENTORY_VERSION 1
+#define INVENTORY_FILE "workspace.jsonl"
 
-struct manifest {
+struct inventory {
 	char *id;
 	char *workspace;
 	char *reason;     /* "stopped", "review" or "interrupted" once quarantined */
@@ -24,18 +24,19 @@ struct manifest {
 };
 
 /* Leaves out changes that are no longer open. `changes` may be NULL. */
-void manifest_format(const struct manifest *manifest, const struct changes *changes,
-                     struct buffer *out);
+void inventory_format(const struct inventory *inventory, const struct changes *changes,
+                      struct buffer *out);
 /* Reads the first line alone if `changes` is NULL. The caller frees both, also on failure. */
-int manifest_parse(FILE *input, struct manifest *manifest, struct changes *changes,
+int inventory_parse(FILE *input, struct inventory *inventory, struct changes *changes,
+                    struct error *err);
+/* The same for INVENTORY_FILE in the folder `dir`. */
+int inventory_read(int dir, struct inventory *inventory, struct changes *changes,
                    struct error *err);
-/* The same for MANIFEST_FILE in the folder `dir`. */
-int manifest_read(int dir, struct manifest *manifest, struct changes *changes, struct error *err);
-int manifest_write(int dir, const struct manifest *manifest, const struct changes *changes,
-                   bool durable);
-void manifest_free(struct manifest *manifest);
+int inventory_write(int dir, const struct inventory *inventory, const struct changes *changes,
+                    bool durable);
+void inventory_free(struct inventory *inventory);
 
-#define _cleanup_manifest_ _cleanup_(manifest_free)
+#define _cleanup_inventory_ _cleanup_(inventory_free)
 
 json_t *json_escaped(const char *text);
 /* Undoes text_escape(). NULL for a bad escape or a NUL. */
