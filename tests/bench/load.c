@@ -2,9 +2,12 @@
 /*
  * Both ends of the benchmark's traffic. Every connection opens with a real TLS 1.3 handshake. Bulk
  * data then goes unencrypted, since a cipher would be the bottleneck and hide the filter's cost.
+ * For the same reason `replay` sends one recorded handshake over and over, with no cryptography.
  *
  *   load serve ADDRESS CERTIFICATE KEY
- *   load upload|download|connect HOST SERVER_NAME SECONDS     prints bytes or connections a second
+ *   load upload|download|connect|replay HOST SERVER_NAME SECONDS
+ *
+ * The client prints bytes or connections a second.
  */
 #include <err.h>
 #include <netdb.h>
@@ -12,6 +15,7 @@
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -24,7 +28,11 @@ enum request {
 	UPLOAD = 'u',
 	DOWNLOAD = 'd',
 	CONNECT = 'c',
+	REPLAY = 'r', /* has its own port */
 };
+
+#define TLS_PORT "443"
+#define REPLAY_PORT "8443"
 
 struct peer {
 	SSL_CTX *tls;
@@ -32,17 +40,23 @@ struct peer {
 	const char *server_name;
 };
 
+/* What one side sends before it waits for the other. */
+struct flight {
+	char data[4096];
+	int size;
+};
+
 static char bulk[256 << 10];
 
-static struct peer peer_of(const char *host, const SSL_METHOD *method)
+static struct peer peer_of(const char *host, const char *port, const SSL_METHOD *method)
 {
 	struct addrinfo hints = { .ai_family = AF_INET, .ai_socktype = SOCK_STREAM };
 	struct peer peer = { .tls = SSL_CTX_new(method) };
-	int r = getaddrinfo(host, "443", &hints, &peer.address);
+	int r = getaddrinfo(host, port, &hints, &peer.address);
 
 	if (r)
 		errx(1, "%s: %s", host, gai_strerror(r));
-	if (!peer.tls)
+	if (!peer.tls || !SSL_CTX_set1_groups_list(peer.tls, "X25519"))
 		errx(1, "cannot set up TLS");
 	return peer;
 }
@@ -54,6 +68,34 @@ static int open_socket(void)
 	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0)
 		err(1, "socket");
 	return fd;
+}
+
+/* What `tls` would send after `received` bytes in `bulk`. */
+static void flight_record(struct flight *flight, SSL *tls, int received)
+{
+	BIO *in = BIO_new(BIO_s_mem()), *out = BIO_new(BIO_s_mem());
+
+	BIO_write(in, bulk, received);
+	SSL_set_bio(tls, in, out);
+	SSL_do_handshake(tls);
+	flight->size = BIO_read(out, flight->data, sizeof(flight->data));
+	if (flight->size <= 0)
+		errx(1, "cannot record a handshake");
+}
+
+static void attend_replay(SSL_CTX *context, int fd)
+{
+	static struct flight answer;
+	ssize_t received = read(fd, bulk, sizeof(bulk));
+
+	if (received > 0 && !answer.size) {
+		_cleanup_(SSL_freep) SSL *tls = SSL_new(context);
+
+		SSL_set_accept_state(tls);
+		flight_record(&answer, tls, received);
+	}
+	if (write(fd, answer.data, answer.size) < 0 || read(fd, bulk, sizeof(bulk)) < 0)
+		warn("replay");
 }
 
 static void attend(SSL_CTX *context, int fd)
@@ -72,7 +114,9 @@ static void attend(SSL_CTX *context, int fd)
 
 static _Noreturn void serve(const char *address, const char *certificate, const char *key)
 {
-	struct peer self = peer_of(address, TLS_server_method());
+	bool replaying = fork() == 0;
+	struct peer self =
+		peer_of(address, replaying ? REPLAY_PORT : TLS_PORT, TLS_server_method());
 	int listener = open_socket();
 
 	if (SSL_CTX_use_certificate_file(self.tls, certificate, SSL_FILETYPE_PEM) != 1 ||
@@ -88,21 +132,51 @@ static _Noreturn void serve(const char *address, const char *certificate, const 
 		_cleanup_close_ int fd = accept(listener, NULL, NULL);
 
 		if (fd >= 0)
-			attend(self.tls, fd);
+			(replaying ? attend_replay : attend)(self.tls, fd);
 	}
+}
+
+static SSL *client_new(const struct peer *server)
+{
+	SSL *tls = SSL_new(server->tls);
+
+	if (!tls || !SSL_set_tlsext_host_name(tls, server->server_name))
+		errx(1, "cannot set up TLS");
+	SSL_set_connect_state(tls);
+	return tls;
+}
+
+static bool shake_hands(const struct peer *server, int fd, char request)
+{
+	_cleanup_(SSL_freep) SSL *tls = client_new(server);
+
+	return SSL_set_fd(tls, fd) && SSL_write(tls, &request, 1) == 1 &&
+	       SSL_read(tls, &request, 1) == 1;
+}
+
+static bool replay(const struct peer *server, int fd)
+{
+	/* ChangeCipherSpec, and an encrypted record of a Finished message's size. */
+	static const char finished[64] = { 20, 3, 3, 0, 1, 1, 23, 3, 3, 0, 53 };
+	static struct flight hello;
+
+	if (!hello.size) {
+		_cleanup_(SSL_freep) SSL *tls = client_new(server);
+
+		flight_record(&hello, tls, 0);
+	}
+	return write(fd, hello.data, hello.size) > 0 && read(fd, bulk, sizeof(bulk)) > 0 &&
+	       write(fd, finished, sizeof(finished)) > 0;
 }
 
 static int dial(const struct peer *server, char request)
 {
-	_cleanup_(SSL_freep) SSL *tls = SSL_new(server->tls);
 	int fd = open_socket();
 
 	if (connect(fd, server->address->ai_addr, server->address->ai_addrlen) < 0)
 		err(1, "connect");
-	if (!tls || !SSL_set_fd(tls, fd) || !SSL_set_tlsext_host_name(tls, server->server_name) ||
-	    SSL_connect(tls) != 1 || SSL_write(tls, &request, 1) != 1 ||
-	    SSL_read(tls, &request, 1) != 1)
-		errx(1, "the TLS handshake failed");
+	if (!(request == REPLAY ? replay(server, fd) : shake_hands(server, fd, request)))
+		errx(1, "the handshake failed");
 	return fd;
 }
 
@@ -122,7 +196,7 @@ static ssize_t step(const struct peer *server, char request, int flow)
 
 static double measure(const struct peer *server, char request, double seconds)
 {
-	_cleanup_close_ int flow = dial(server, request); /* also warms up for CONNECT */
+	_cleanup_close_ int flow = dial(server, request); /* where it is not used, a warm-up */
 	uint64_t began = clock_ns(CLOCK_MONOTONIC), total = 0;
 	double elapsed;
 
@@ -144,10 +218,10 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	if (argc == 5 && !strcmp(argv[1], "serve"))
 		serve(argv[2], argv[3], argv[4]);
-	if (argc != 5 || (argv[1][0] != UPLOAD && argv[1][0] != DOWNLOAD && argv[1][0] != CONNECT))
+	if (argc != 5 || !strchr((char[]){ UPLOAD, DOWNLOAD, CONNECT, REPLAY, 0 }, *argv[1]))
 		errx(2, "usage: load serve ADDRESS CERTIFICATE KEY, or "
-		        "load upload|download|connect HOST SERVER_NAME SECONDS");
-	server = peer_of(argv[2], TLS_client_method());
+		        "load upload|download|connect|replay HOST SERVER_NAME SECONDS");
+	server = peer_of(argv[2], *argv[1] == REPLAY ? REPLAY_PORT : TLS_PORT, TLS_client_method());
 	server.server_name = argv[3];
 	printf("%.1f\n", measure(&server, argv[1][0], strtod(argv[4], NULL)));
 	return 0;

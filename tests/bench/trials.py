@@ -16,7 +16,7 @@ from rig.internet.client import Internet
 
 LOAD_PROGRAM = BUILD / "tests/bench/bench-load"
 NAME = "load.example.com"
-POLICY = f"egress: {{allow: [{{name: {NAME}}}]}}"
+POLICY = f"egress: {{allow: [{{name: {NAME}, ports: [443, 8443]}}]}}"
 SETTLE_SECONDS = 0.25  # for the last run's teardown, and for the agent to make a spare slot
 
 # What a sandbox has, less the filter: a veth pair, forwarding and NAT.
@@ -52,10 +52,10 @@ def network_trials(agent: Agent, internet: Internet, seconds: float) -> list[Tri
     program = shutil.copy(LOAD_PROGRAM, agent.workspace)
     serve = (LOAD_PROGRAM, "serve", LOAD, internet.certificate_file, internet.key_file)
     server = subprocess.Popen(("nsenter", f"--net={NAMESPACE}", *serve), stdout=subprocess.PIPE)
-    if not (server.stdout and server.stdout.readline()):
+    if not (server.stdout and server.stdout.readline() and server.stdout.readline()):  # both ports
         raise RuntimeError("the load server did not start")
 
-    def trial(title: str, unit: str, scale: float, mode: str, at_least: float) -> Trial:
+    def trial(title: str, unit: str, scale: float, mode: str, at_least: float | None) -> Trial:
         def ours() -> float:
             time.sleep(SETTLE_SECONDS)
             result = agent.run(POLICY, program, mode, NAME, NAME, str(seconds))
@@ -73,6 +73,7 @@ def network_trials(agent: Agent, internet: Internet, seconds: float) -> list[Tri
         trial("one flow, upload", "Gbit/s", 8e-9, "upload", 0.9),
         trial("one flow, download", "Gbit/s", 8e-9, "download", 0.9),
         trial("new TLS connections", "1/s", 1, "connect", 0.85),
+        trial("the same, with no cryptography", "1/s", 1, "replay", None),
     ]
 
 
