@@ -17,7 +17,7 @@ target_link_libraries(plugin-oci PUBLIC base PkgConfig::oci_libraries)
 # libseccomp takes longer over the allowlist than runc takes to start, so that is done here.
 add_executable(write-allowlist runc/generate/allowlist.c)
 target_link_libraries(write-allowlist PRIVATE plugin-oci)
-set(allowlist ${PROJECT_BINARY_DIR}/generated/runc-allowlist.inc)
+set(allowlist ${PROJECT_BINARY_DIR}/generated/runc-allowlist.c)
 add_custom_command(OUTPUT ${allowlist} COMMAND write-allowlist ${allowlist} DEPENDS write-allowlist)
 
 foreach(runtime runc gvisor)

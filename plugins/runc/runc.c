@@ -10,14 +10,11 @@
 #include "plugins/oci/filter.h"
 #include "plugins/oci/sandbox.h"
 #include "plugins/oci/stage.h"
+#include "plugins/runc/allowlist.h"
 #include "plugins/runc/lsm.h"
 
 #define CPU_FOLDER "/sys/devices/system/cpu"
 #define CGROUP_FOLDER "/sys/fs/cgroup"
-
-static const struct sock_filter allowlist[] = {
-#include "runc-allowlist.inc"
-};
 
 static int configure(const struct corpoclaw_spec *spec, json_t *config, struct error *err _unused_)
 {
@@ -63,9 +60,9 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 
 	if (r < 0)
 		return error_errno(err, r, "cannot compile the seccomp filter");
-	launch->filters[1].len = ARRAY_SIZE(allowlist);
-	launch->filters[1].filter =
-		memcpy(xcalloc(1, sizeof(allowlist)), allowlist, sizeof(allowlist));
+	launch->filters[1].len = allowlist_length;
+	launch->filters[1].filter = xcalloc(allowlist_length, sizeof(*allowlist));
+	memcpy(launch->filters[1].filter, allowlist, allowlist_length * sizeof(*allowlist));
 	spec->report_mechanism(spec->context, "kernel.socket_families", "seccomp", NULL);
 	spec->report_mechanism(spec->context, "kernel.modules", "seccomp", NULL);
 	if (landlock_abi() >= LANDLOCK_ABI_MIN) {

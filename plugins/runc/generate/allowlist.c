@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Run by the build: writes the seccomp allowlist as the initialiser of an array. */
+/* Run by the build: writes the source behind allowlist.h. */
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -17,8 +17,12 @@ int main(int argc, char **argv)
 		        strerror(r < 0 ? -r : errno));
 		return EXIT_FAILURE;
 	}
+	fprintf(out, "#include \"plugins/runc/allowlist.h\"\n");
+	fprintf(out, "const size_t allowlist_length = %u;\n", program.len);
+	fprintf(out, "const struct sock_filter allowlist[] = {\n");
 	for (size_t i = 0; i < program.len; i++)
 		fprintf(out, "{ %#x, %u, %u, %#x },\n", code[i].code, code[i].jt, code[i].jf,
 		        code[i].k);
+	fprintf(out, "};\n");
 	return fclose(out) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
