@@ -22,7 +22,7 @@ enum {
 struct request {
 	const char *id;
 	bool json;
-	struct strings paths;
+	struct names paths;
 	struct restore_options restore;
 	struct summaries summaries;
 	struct quarantine *quarantine;
@@ -31,7 +31,7 @@ struct request {
 
 static void request_free(struct request *request)
 {
-	strings_free(&request->paths);
+	names_free(&request->paths);
 	summaries_free(&request->summaries);
 	quarantine_closep(&request->quarantine);
 }
@@ -46,7 +46,7 @@ static int request_parse(struct request *request, const struct cli_parser *parse
 		request->restore.held |= option == OPTION_HELD;
 		request->restore.force |= option == OPTION_FORCE;
 		if (option == OPTION_PATH)
-			strings_push(&request->paths, xstrdup(optarg));
+			names_push(&request->paths, xstrdup(optarg));
 	}
 	if (takes_id && optind < argc)
 		request->id = argv[optind++];
@@ -181,9 +181,9 @@ static int workspace_restore(int argc, char **argv)
 {
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw workspace restore [ID] [--path PATH]... [--held] "
-		         "[--force] "
+			 "[--force] "
 			 "[--json]\n\nWrites quarantined changes to their folder. Exits 1 on a "
-		         "conflict.\n\n" PATH_HELP
+			 "conflict.\n\n" PATH_HELP
 			 "               a held file that is named is written\n"
 			 "  --held       also write what is held for review\n"
 			 "  --force      overwrite the host's own edits\n" WHICH,
@@ -215,7 +215,7 @@ static int workspace_drop(int argc, char **argv)
 {
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw workspace drop [ID]\n\nDeletes quarantined changes for "
-		         "good.\n" WHICH,
+			 "good.\n" WHICH,
 	};
 	_cleanup_request_ struct request request = {};
 	const struct summary *summary = NULL;

@@ -38,7 +38,7 @@ int summaries_load(struct summaries *out, struct error *err)
 {
 	_cleanup_free_ char *path = path_join(cli_state_dir(), QUARANTINE_DIR);
 	_cleanup_close_ int top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	_cleanup_strings_ struct strings names = {};
+	_cleanup_names_ struct names names = {};
 	int r = top < 0 ? -errno : tree_list(top, &names);
 
 	if (r < 0 && r != -ENOENT)
@@ -62,7 +62,7 @@ void summaries_free(struct summaries *summaries)
 /* In a subfolder, the nearest workspace above it counts. */
 static const struct summary *pick_by_folder(const struct summaries *summaries, struct error *err)
 {
-	_cleanup_free_ char *here = getcwd(NULL, 0);
+	_cleanup_free_ char *here = realpath(".", NULL);
 	const struct summary *best = NULL;
 
 	for (size_t i = 0; here && i < summaries->count; i++) {

@@ -4,14 +4,14 @@
 #include "agent/workspace/gitconfig.h"
 #include "base/text.h"
 
-struct names {
+struct key_names {
 	const char *section;
 	bool subsection;
 	const char *names; /* each between spaces */
 };
 
 /* A list of what is harmless, since each release of git adds new ways to run a command. */
-static const struct names harmless[] = {
+static const struct key_names harmless[] = {
 	{ "core", false,
 	  " repositoryformatversion filemode bare logallrefupdates ignorecase precomposeunicode"
 	  " symlinks autocrlf safecrlf eol quotepath whitespace abbrev sparsecheckout"
@@ -41,14 +41,14 @@ static const struct names harmless[] = {
 	{ "lfs", false, " repositoryformatversion " },
 };
 
-static const struct names addresses[] = {
+static const struct key_names addresses[] = {
 	{ "remote", true, " url pushurl " },
 	{ "remote", false, " pushdefault " },
 	{ "branch", true, " remote pushremote " },
 	{ "submodule", true, " url " },
 };
 
-static bool is_listed(const struct git_setting *setting, const struct names *rows, size_t count)
+static bool is_listed(const struct git_setting *setting, const struct key_names *rows, size_t count)
 {
 	size_t length = strlen(setting->name);
 

@@ -27,7 +27,7 @@ static const struct {
 /* Folds the character at `bytes`, and returns how many bytes that took. */
 static size_t fold_character(struct buffer *out, const uint8_t *bytes, size_t size)
 {
-	size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+	size_t length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
 	uint32_t point = bytes[0] & (0x7f >> length);
 	bool valid = bytes[0] >= 0xc2 && length <= size;
 
@@ -104,7 +104,8 @@ void guards_add(struct guards *guards, const char *workspace, const char *path, 
 	buffer_printf(&reached, "%s", *path == '/' ? "" : workspace);
 	while (*(next += strspn(next, "/"))) {
 		size_t length = strcspn(next, "/"), before = reached.size;
-		_cleanup_free_ char *target = NULL, *used = NULL;
+		_cleanup_free_ char *target = NULL;
+		char *longer;
 		const char *name = next, *slash = strrchr(reached.data, '/');
 
 		next += length;
@@ -118,12 +119,13 @@ void guards_add(struct guards *guards, const char *workspace, const char *path, 
 		if (!target || ++symlinks > SYMLINKS_MAX)
 			continue;
 		buffer_truncate(&reached, *target == '/' ? 0 : before);
-		used = ahead;
-		next = ahead = xasprintf("%s/%s", target, next);
+		longer = xasprintf("%s/%s", target, next);
+		free(ahead);
+		next = ahead = longer;
 	}
 	inside = mark(&guards->trees, workspace, reached.data, hold);
 	if (inside)
-		strings_push(&guards->paths, xstrdup(inside));
+		names_push(&guards->paths, xstrdup(inside));
 }
 
 enum hold guards_find(const struct guards *guards, const char *folded, bool redirects)
@@ -141,5 +143,5 @@ void guards_free(struct guards *guards)
 {
 	string_map_free(&guards->trees);
 	string_map_free(&guards->waypoints);
-	strings_free(&guards->paths);
+	names_free(&guards->paths);
 }

@@ -37,7 +37,7 @@ char *text_unescaped(const char *text)
 	return text ? buffer_take(&out) : NULL;
 }
 
-static json_t *list_to_json(const struct strings *list)
+static json_t *list_to_json(const struct names *list)
 {
 	json_t *array = json_array();
 
@@ -91,14 +91,14 @@ void inventory_format(const struct inventory *inventory, const struct changes *c
 	}
 }
 
-static bool list_from_json(const json_t *array, struct strings *out)
+static bool list_from_json(const json_t *array, struct names *out)
 {
 	for (size_t i = 0; i < json_array_size(array); i++) {
 		char *path = text_unescaped(json_string_value(json_array_get(array, i)));
 
 		if (!path)
 			return false;
-		strings_push(out, path);
+		names_push(out, path);
 	}
 	return json_is_array(array);
 }
@@ -243,12 +243,14 @@ int inventory_parse(FILE *input, struct inventory *inventory, struct changes *ch
 int inventory_read(int dir, struct inventory *inventory, struct changes *changes, struct error *err)
 {
 	struct stat status;
-	_cleanup_close_ int fd = tree_open_file(dir, INVENTORY_FILE, &status);
+	int fd = tree_open_file(dir, INVENTORY_FILE, &status);
 	_cleanup_fclose_ FILE *input = fd < 0 ? NULL : fdopen(fd, "r");
+	int r = fd < 0 ? fd : -ENOMEM;
 
-	if (!input)
-		return error_errno(err, fd < 0 ? fd : errno, "cannot open " INVENTORY_FILE);
-	fd = -1;
+	if (!input) {
+		closep(&fd);
+		return error_errno(err, r, "cannot open " INVENTORY_FILE);
+	}
 	return inventory_parse(input, inventory, changes, err);
 }
 
@@ -266,7 +268,7 @@ void inventory_free(struct inventory *inventory)
 	free(inventory->id);
 	free(inventory->workspace);
 	free(inventory->reason);
-	strings_free(&inventory->policies);
-	strings_free(&inventory->protected);
+	names_free(&inventory->policies);
+	names_free(&inventory->protected);
 	*inventory = (struct inventory){};
 }

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 
-void strings_push(struct strings *list, char *text)
+void names_push(struct names *list, char *text)
 {
 	if (!list->items)
 		list->items = (char **)array_reserve(NULL, 0, sizeof(char *));
@@ -12,7 +12,7 @@ void strings_push(struct strings *list, char *text)
 	list->items[list->count] = NULL;
 }
 
-char *strings_pop(struct strings *list)
+char *names_pop(struct names *list)
 {
 	if (!list->count)
 		return NULL;
@@ -20,10 +20,10 @@ char *strings_pop(struct strings *list)
 	return TAKE_PTR(list->items[list->count]);
 }
 
-void strings_extend(struct strings *list, const char *const *more)
+void names_extend(struct names *list, const char *const *more)
 {
 	for (; more && *more; more++)
-		strings_push(list, xstrdup(*more));
+		names_push(list, xstrdup(*more));
 }
 
 static int compare(const void *a, const void *b)
@@ -31,7 +31,7 @@ static int compare(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void strings_sort_unique(struct strings *list)
+void names_sort_unique(struct names *list)
 {
 	size_t kept = 1;
 
@@ -48,12 +48,12 @@ void strings_sort_unique(struct strings *list)
 	list->count = kept;
 }
 
-void strings_free(struct strings *list)
+void names_free(struct names *list)
 {
 	for (size_t i = 0; i < list->count; i++)
 		free(list->items[i]);
 	free((void *)list->items);
-	*list = (struct strings){};
+	*list = (struct names){};
 }
 
 /* A JSON object is a hash table with a random seed, which is what hostile names call for. */

@@ -7,19 +7,19 @@
 
 #include "base/cleanup.h"
 
-struct strings {
+struct names {
 	char **items; /* ends with NULL, unless it is NULL itself */
 	size_t count;
 };
 
 /* Takes `text` over. */
-void strings_push(struct strings *list, char *text);
+void names_push(struct names *list, char *text);
 /* Hands the last item to the caller; NULL when there is none. */
-char *strings_pop(struct strings *list);
+char *names_pop(struct names *list);
 /* Copies a list that ends with NULL, or is NULL. */
-void strings_extend(struct strings *list, const char *const *more);
-void strings_sort_unique(struct strings *list);
-void strings_free(struct strings *list);
+void names_extend(struct names *list, const char *const *more);
+void names_sort_unique(struct names *list);
+void names_free(struct names *list);
 
 struct string_map {
 	json_t *table;
@@ -30,5 +30,5 @@ void string_map_set(struct string_map *map, const char *key, int64_t value);
 int64_t string_map_get(const struct string_map *map, const char *key, size_t length);
 void string_map_free(struct string_map *map);
 
-#define _cleanup_strings_ _cleanup_(strings_free)
+#define _cleanup_names_ _cleanup_(names_free)
 #define _cleanup_string_map_ _cleanup_(string_map_free)

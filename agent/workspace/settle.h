@@ -20,7 +20,7 @@ struct settlement {
 	struct holds *holds;
 };
 
-/* Once this returns, the sandbox's folder holds nothing that is still needed. */
+/* Once this has succeeded, the sandbox's folder holds nothing that is still needed. */
 int settle(const struct settlement *settlement, struct workspace_outcome *outcome,
            struct error *err);
 /* Moves the layer and the copy into quarantine as they are, and says so in the report. */

@@ -64,9 +64,9 @@ static void describe(struct inventory *inventory, const struct workspace_options
 		.gid = options->user->gid,
 		.live = options->live,
 	};
-	strings_extend(&inventory->policies, options->policies);
-	strings_extend(&inventory->protected, options->denied);
-	strings_extend(&inventory->protected, options->read_only);
+	names_extend(&inventory->policies, options->policies);
+	names_extend(&inventory->protected, options->denied);
+	names_extend(&inventory->protected, options->read_only);
 }
 
 static int open_staged(struct workspace *workspace, struct error *err)
@@ -168,8 +168,9 @@ int workspace_finish(struct workspace *workspace, enum workspace_ending ending,
 	} else {
 		r = settle(&settlement, outcome, err);
 	}
-	unlinkat(workspace->sandbox_dir, INVENTORY_FILE, 0);
-	workspace->finished = true;
+	workspace->finished = r == 0; /* else recovery may yet save something */
+	if (workspace->finished)
+		unlinkat(workspace->sandbox_dir, INVENTORY_FILE, 0);
 	return r;
 }
 

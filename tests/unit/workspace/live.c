@@ -36,15 +36,15 @@ Test(workspace_live, root_works_as_the_folders_owner)
 
 Test(workspace_live, held_paths_that_exist_are_listed_for_protection)
 {
-	_cleanup_strings_ struct strings paths = {};
+	_cleanup_names_ struct names paths = {};
 	_cleanup_buffer_ struct buffer text = {};
 
 	on_host("git init -q; put env.sh; mkdir sub; ln -s ../env.sh sub/.envrc; put .vscode/a/b;"
 	        "put p; put src/main.c; put other.yaml 'version: 1'");
 	bench.options.policies = LIST("p");
 	bench_open();
-	strings_extend(&paths, workspace_protected(bench.workspace));
-	strings_sort_unique(&paths);
+	names_extend(&paths, workspace_protected(bench.workspace));
+	names_sort_unique(&paths);
 	for (size_t i = 0; i < paths.count; i++)
 		buffer_printf(&text, "%s ", paths.items[i]);
 	cr_assert_str_eq(text.data,
@@ -60,7 +60,7 @@ Test(workspace_live, what_appeared_is_reported_and_set_id_bits_are_removed)
 	assert_reported("(shell-config): a/.envrc\n");
 	assert_reported("(editor-config): .vscode/tasks.json\n");
 	assert_reported("(git-config): armed/.git/config\n");
-	cr_assert(!strstr(bench.outcome.report.data, "fresh") &&
+	cr_assert(bench.outcome.report.data && !strstr(bench.outcome.report.data, "fresh") &&
 	          !strstr(bench.outcome.report.data, ": .envrc"));
 	as_root("is \"$(stat -c %a old hidden/new | xargs)\" '4755 755'");
 }

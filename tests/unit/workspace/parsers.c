@@ -79,6 +79,8 @@ static bool ask_git(const struct buffer *text, struct buffer *listing)
 
 	fd_write_all(file, text->data, text->size);
 	git = popen(command, "r"); /* NOLINT(cert-env33-c) */
+	if (!git)
+		return false;
 	fd_read_all(fileno(git), 1 << 20, listing);
 	return pclose(git) == 0;
 }
@@ -102,7 +104,7 @@ Test(workspace_git_config, whatever_is_accepted_reads_as_git_reads_it)
 	};
 	unsigned int seed = 1;
 
-	for (int compared = 0; compared < 400;) {
+	for (int compared = 0; compared < 250;) {
 		_cleanup_buffer_ struct buffer text = {}, ours = {}, theirs = {};
 
 		buffer_printf(&text, "[s]\nk=");

@@ -36,7 +36,7 @@ Test(workspace_stage, a_denied_file_enters_under_no_name)
 	        "put real/token secret; ln -s real alias; put target secret; ln -s target soft;"
 	        "ln ../home/.ssh/id hard3; put plain");
 	bench_run("is $(grep -rl secret . | wc -l) 7");
-	bench.options.denied = LIST(".env", "vault", "alias/token", "soft", DISK "/home/.ssh");
+	bench.options.denied = LIST(".env", "vault", "alias/token", "soft", (DISK "/home/.ssh"));
 	bench_open();
 	inside("test -f .env; test -d vault; is \"$(find . -type f -size +0)\" ./plain; rm -r ./*");
 	as_root("no grep -r secret " STATE "/sandboxes/run2/base");

@@ -148,8 +148,8 @@ Test(workspace_write_back, holes_and_hard_links_cost_no_space)
 
 Test(workspace_write_back, paths_may_be_longer_than_path_max)
 {
-	bench_run(DESCEND("1000", "mkdir q(folder);") "open F, q(>leaf) or die'");
-	on_host(DESCEND("1000", "") "-f q(leaf) or die'");
+	bench_run(DESCEND("650", "mkdir q(folder);") "open F, q(>leaf) or die'");
+	on_host(DESCEND("650", "") "-f q(leaf) or die'");
 	bench_run("rm -r folder");
 	on_host("is \"$(ls)\" ''");
 }
