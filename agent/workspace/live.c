@@ -114,7 +114,7 @@ static void classify(struct live *live, struct holds *holds, const struct survey
 			string_map_set(&covered, seen->path, true);
 		/* The caller has the policy's own lists. */
 		if (hold && hold != HOLD_PROTECTED && !inside)
-			names_push(&live->protected, xstrdup(seen->path));
+			path_list_push(&live->protected, xstrdup(seen->path));
 	}
 }
 
@@ -253,6 +253,6 @@ int live_recover(const struct inventory *inventory, struct buffer *report, struc
 void live_close(struct live *live)
 {
 	closep(&live->tree);
-	names_free(&live->protected);
+	path_list_free(&live->protected);
 	string_map_free(&live->before);
 }

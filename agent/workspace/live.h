@@ -10,7 +10,7 @@
 struct live {
 	int tree; /* the folder without the mounts inside it, and without the id mapping */
 	struct identity owner; /* whose files the workload's are */
-	struct names protected;
+	struct path_list protected;
 	struct string_map before; /* held paths and set-id files -> a stamp of their state */
 };
 

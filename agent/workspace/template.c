@@ -52,7 +52,7 @@ static int run_mkfs(const char *path, struct error *err)
 /* Users choose the sizes, so the oldest image makes way. Whoever has it open is not disturbed. */
 static void make_room(int dir)
 {
-	_cleanup_names_ struct names names = {};
+	_cleanup_path_list_ struct path_list names = {};
 	const char *oldest = NULL;
 	time_t oldest_time = 0;
 

@@ -64,9 +64,9 @@ static void describe(struct inventory *inventory, const struct workspace_options
 		.gid = options->user->gid,
 		.live = options->live,
 	};
-	names_extend(&inventory->policies, options->policies);
-	names_extend(&inventory->protected, options->denied);
-	names_extend(&inventory->protected, options->read_only);
+	path_list_extend(&inventory->policies, options->policies);
+	path_list_extend(&inventory->protected, options->denied);
+	path_list_extend(&inventory->protected, options->read_only);
 }
 
 static int open_staged(struct workspace *workspace, struct error *err)

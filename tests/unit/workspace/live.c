@@ -36,15 +36,15 @@ Test(workspace_live, root_works_as_the_folders_owner)
 
 Test(workspace_live, held_paths_that_exist_are_listed_for_protection)
 {
-	_cleanup_names_ struct names paths = {};
+	_cleanup_path_list_ struct path_list paths = {};
 	_cleanup_buffer_ struct buffer text = {};
 
 	on_host("git init -q; put env.sh; mkdir sub; ln -s ../env.sh sub/.envrc; put .vscode/a/b;"
 	        "put p; put src/main.c; put other.yaml 'version: 1'");
 	bench.options.policies = LIST("p");
 	bench_open();
-	names_extend(&paths, workspace_protected(bench.workspace));
-	names_sort_unique(&paths);
+	path_list_extend(&paths, workspace_protected(bench.workspace));
+	path_list_sort_unique(&paths);
 	for (size_t i = 0; i < paths.count; i++)
 		buffer_printf(&text, "%s ", paths.items[i]);
 	cr_assert_str_eq(text.data,

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/workspace/names.h"
+#include "agent/workspace/collections.h"
 
 #include "base/alloc.h"
 
-void names_push(struct names *list, char *text)
+void path_list_push(struct path_list *list, char *text)
 {
 	if (!list->items)
 		list->items = (char **)array_reserve(NULL, 0, sizeof(char *));
@@ -12,7 +12,7 @@ void names_push(struct names *list, char *text)
 	list->items[list->count] = NULL;
 }
 
-char *names_pop(struct names *list)
+char *path_list_pop(struct path_list *list)
 {
 	if (!list->count)
 		return NULL;
@@ -20,10 +20,10 @@ char *names_pop(struct names *list)
 	return TAKE_PTR(list->items[list->count]);
 }
 
-void names_extend(struct names *list, const char *const *more)
+void path_list_extend(struct path_list *list, const char *const *more)
 {
 	for (; more && *more; more++)
-		names_push(list, xstrdup(*more));
+		path_list_push(list, xstrdup(*more));
 }
 
 static int compare(const void *a, const void *b)
@@ -31,7 +31,7 @@ static int compare(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void names_sort_unique(struct names *list)
+void path_list_sort_unique(struct path_list *list)
 {
 	size_t kept = 1;
 
@@ -48,12 +48,12 @@ void names_sort_unique(struct names *list)
 	list->count = kept;
 }
 
-void names_free(struct names *list)
+void path_list_free(struct path_list *list)
 {
 	for (size_t i = 0; i < list->count; i++)
 		free(list->items[i]);
 	free((void *)list->items);
-	*list = (struct names){};
+	*list = (struct path_list){};
 }
 
 /* A JSON object is a hash table with a random seed, which is what hostile names call for. */
