@@ -1,13 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Showing quarantined changes. diff(1) finds the hunks; all that it prints is escaped. */
-#include <spawn.h>
-#include <sys/wait.h>
-
 #include "agent/audit/event_time.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/workspace.h"
+#include "agent/workspace/tool.h"
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "base/text.h"
 
 #define DIFF_PROGRAM "/usr/bin/diff"
@@ -68,27 +65,12 @@ static int run_diff(int old, int new, struct buffer *output, struct error *err)
 {
 	_cleanup_free_ char *from = xasprintf("/dev/fd/%d", old),
 			    *to = xasprintf("/dev/fd/%d", new);
-	const char *argv[] = { "diff", "--text", "--unified", from, to, NULL };
-	posix_spawn_file_actions_t actions;
-	int ends[2], status = -1, r;
-	pid_t child;
+	const char *argv[] = { DIFF_PROGRAM, "-a", "-u", from, to, NULL };
+	int r = tool_run(argv, (const int[]){ old, new }, 2, output);
 
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return error_errno(err, errno, "cannot make a pipe");
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, old, old); /* clears close-on-exec */
-	posix_spawn_file_actions_adddup2(&actions, new, new);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	r = posix_spawn(&child, DIFF_PROGRAM, &actions, NULL, (char **)argv, (char *[]){ NULL });
-	posix_spawn_file_actions_destroy(&actions);
-	close(ends[1]);
-	fd_read_all(ends[0], SIZE_MAX, output);
-	close(ends[0]);
-	if (r)
+	if (r < 0)
 		return error_errno(err, r, "cannot run " DIFF_PROGRAM);
-	TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-	return WIFEXITED(status) && WEXITSTATUS(status) <= 1 ? 0
-	                                                     : error_set(err, EIO, "diff failed");
+	return r > 1 ? error_set(err, EIO, "%s", output->data) : 0;
 }
 
 static int open_side(const struct changes *changes, const struct change *change, enum side side)

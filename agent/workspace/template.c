@@ -2,16 +2,15 @@
 #include "agent/workspace/template.h"
 
 #include <inttypes.h>
-#include <spawn.h>
 #include <sys/file.h>
-#include <sys/wait.h>
 
+#include "agent/workspace/tool.h"
 #include "agent/workspace/tree.h"
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "base/file.h"
 
 #define DRAFT "draft"
+#define MKFS "/sbin/mkfs.ext4"
 
 /*
  * Every feature is spelled out, so that the host's mke2fs.conf adds none that an older kernel
@@ -25,28 +24,15 @@ static const char extended[] = "lazy_itable_init=1,lazy_journal_init=1,nodiscard
 
 static int run_mkfs(const char *path, struct error *err)
 {
-	const char *program = access("/sbin/mke2fs", X_OK) ? "/usr/sbin/mke2fs" : "/sbin/mke2fs";
+	const char *program = access(MKFS, X_OK) == 0 ? MKFS : "/usr" MKFS;
 	const char *argv[] = { program, "-qF",    "-b4096", "-I256",  "-i8192", "-m0",
 		               "-O",    features, "-E",     extended, path,     NULL };
 	_cleanup_buffer_ struct buffer output = {};
-	posix_spawn_file_actions_t actions;
-	int pipe_ends[2], status = -1, r;
-	pid_t child;
+	int r = tool_run(argv, NULL, 0, &output);
 
-	if (pipe2(pipe_ends, O_CLOEXEC) < 0)
-		return error_errno(err, errno, "cannot make a pipe");
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, pipe_ends[1], STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, pipe_ends[1], STDERR_FILENO);
-	r = posix_spawn(&child, program, &actions, NULL, (char **)argv, (char *[]){ NULL });
-	posix_spawn_file_actions_destroy(&actions);
-	close(pipe_ends[1]);
-	fd_read_all(pipe_ends[0], 1 << 16, &output);
-	close(pipe_ends[0]);
-	if (r)
-		return error_errno(err, r, "cannot run mke2fs (from the package e2fsprogs)");
-	TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-	return status ? error_set(err, EIO, "mke2fs failed: %s", output.data ?: "") : 0;
+	if (r < 0)
+		return error_errno(err, r, "cannot run mkfs.ext4 (from the package e2fsprogs)");
+	return r ? error_set(err, EIO, "mkfs.ext4 failed: %s", output.data) : 0;
 }
 
 /* Users choose the sizes, so the oldest image makes way. Whoever has it open is not disturbed. */
