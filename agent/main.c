@@ -5,15 +5,15 @@
 #include "agent/cli/commands.h"
 
 static const struct cli_command commands[] = {
-	/* { "run", command_run, "run a command in a sandbox, under a policy" }, */
-
+	{ "run", command_run, "run a command in a sandbox, under a policy" },
+	{ "ps", command_ps, "list running sandboxes" },
+	{ "kill", command_kill, "end running sandboxes" },
 	{ "policy", command_policy, "check, compile or question a policy" },
-
 	{ "events", command_events, "show what the log has recorded" },
 	{ "log", command_log, "verify the log" },
-
 	{ "workspace", command_workspace, "review changes that were not written back" },
-
+	{ "agent", command_agent, "run or stop the host agent" },
+	{ "supervise", command_supervise, NULL },
 	{},
 };
 

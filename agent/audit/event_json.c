@@ -77,7 +77,7 @@ static json_t *enum_to_json(const ProtobufCEnumDescriptor *schema, int number)
 
 static void add_fields(json_t *object, const ProtobufCMessage *message, bool lift);
 
-static json_t *message_to_json(const ProtobufCMessage *message)
+json_t *message_to_json(const ProtobufCMessage *message)
 {
 	json_t *object = message ? json_object() : json_null();
 

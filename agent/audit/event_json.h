@@ -14,3 +14,5 @@ const char **event_type_names(void);
 
 /* `event` is record->event, unpacked. The caller releases the result. */
 json_t *event_to_json(const Corpoclaw__Record *record, const Corpoclaw__Event *event);
+/* Any other message, spelled the same way. */
+json_t *message_to_json(const ProtobufCMessage *message);

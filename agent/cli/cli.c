@@ -49,6 +49,15 @@ int cli_fail(int status, const char *format, ...)
 	return status;
 }
 
+int cli_fail_in_file(int status, const struct error *err)
+{
+	_cleanup_buffer_ struct buffer shown = {};
+
+	text_escape_message(&shown, err->message);
+	fprintf(stderr, "%s\n", shown.data);
+	return status;
+}
+
 void cli_print_json(json_t *value)
 {
 	json_dumpf(value, stdout, JSON_PRESERVE_ORDER);

@@ -41,5 +41,7 @@ const char *cli_state_dir(void);
 
 /* Prints "corpoclaw: message" on standard error, escaped, and returns `status`. */
 int cli_fail(int status, const char *format, ...) _printf_(2, 3);
+/* For "FILE:LINE:COLUMN: ...": with nothing in front, so that an editor can jump there. */
+int cli_fail_in_file(int status, const struct error *err);
 /* Prints the value on one line, and releases it. */
 void cli_print_json(json_t *value);

@@ -11,3 +11,5 @@ int command_events(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_workspace(int argc, char **argv);
+/* Not for users: the agent starts each supervisor this way. */
+int command_supervise(int argc, char **argv);

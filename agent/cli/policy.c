@@ -45,15 +45,12 @@ int policy_request_load(const struct policy_request *request, struct policy **ou
 {
 	struct policy_loader loader = policy_files_loader();
 	const char *profiles[] = { request->profile, NULL };
-	_cleanup_buffer_ struct buffer shown = {};
 	struct error err;
 	int r = policy_compile(&loader, request->path, profiles, out, &err);
 
 	if (r == 0)
 		return 0;
-	/* With nothing in front, so that an editor can jump to the place. */
-	text_escape_message(&shown, err.message);
-	fprintf(stderr, "%s\n", shown.data);
+	cli_fail_in_file(0, &err);
 	if (request->json)
 		cli_print_json(json_pack("{s:b, s:o}", "valid", false, "error",
 		                         policy_json_text(err.message)));

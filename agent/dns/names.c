@@ -40,7 +40,7 @@ static enum dns_result sink(struct names *names, struct dns_lookup *lookup)
 	return DNS_SINKHOLE;
 }
 
-void names_free(struct names *names)
+void dns_names_free(struct names *names)
 {
 	tdestroy(TAKE_PTR(names->sinkhole), free);
 }

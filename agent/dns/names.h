@@ -17,7 +17,7 @@ struct names {
 
 /* Fills in the lookup and returns true, or only its name and type when upstream must be asked. */
 bool names_answer(struct names *names, const struct dns_query *query, struct dns_lookup *out);
-void names_free(struct names *names);
+void dns_names_free(struct names *names);
 
 /* Whether a lookup of `name` may hand out `address`. */
 bool name_may_resolve_to(const struct policy *policy, const char *name,

@@ -22,8 +22,8 @@ static bool is_bpffs(const char *path)
 
 int pins_root_open(const char *state_dir, const char *tag, char **out, struct error *err)
 {
-	_cleanup_free_ char *root = is_bpffs(SYSTEM_BPFFS) ? xasprintf(SYSTEM_BPFFS "/%s", tag) :
-							     xasprintf("%s/bpf", state_dir);
+	_cleanup_free_ char *root = is_bpffs(SYSTEM_BPFFS) ? xasprintf(SYSTEM_BPFFS "/%s", tag)
+	                                                   : xasprintf("%s/bpf", state_dir);
 
 	if (mkdir(root, 0700) < 0 && errno != EEXIST)
 		return error_errno(err, errno, "cannot create %s", root);
@@ -60,4 +60,14 @@ int pin_open(const char *directory, const char *name)
 	_cleanup_free_ char *path = xasprintf("%s/%s", directory, name);
 
 	return bpf_obj_get(path);
+}
+
+int pinned_map_set(const char *directory, const char *name, const void *key, const void *value)
+{
+	_cleanup_close_ int map = pin_open(directory, name);
+
+	if (map < 0)
+		return map;
+	return value ? bpf_map_update_elem(map, key, value, BPF_ANY)
+	             : bpf_map_delete_elem(map, key);
 }

@@ -5,8 +5,8 @@
 #include "base/error.h"
 
 /*
- * Under /sys/fs/bpf where that is mounted, else on a bpffs of our own at STATE/bpf. `tag` tells this
- * state directory from others. The caller frees the path.
+ * Under /sys/fs/bpf where that is mounted, else on a bpffs of our own at STATE/bpf. `tag` tells
+ * this state directory from others. The caller frees the path.
  */
 int pins_root_open(const char *state_dir, const char *tag, char **out, struct error *err);
 /* Unpins everything, and undoes pins_root_open(). */
@@ -15,3 +15,5 @@ void pins_root_remove(const char *root);
 int pin_create(const char *directory, const char *name, int fd);
 /* Returns the descriptor. */
 int pin_open(const char *directory, const char *name);
+/* Sets an element of a pinned map or, if `value` is NULL, deletes it. */
+int pinned_map_set(const char *directory, const char *name, const void *key, const void *value);

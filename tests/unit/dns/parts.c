@@ -109,7 +109,7 @@ Test(dns_message, types_have_names)
 Test(dns_names, a_full_sinkhole_keeps_its_names_and_takes_no_more)
 {
 	_cleanup_(policy_freep) struct policy *policy = dns_test_policy("kill");
-	_cleanup_(names_free) struct names names = { .policy = policy };
+	_cleanup_(dns_names_free) struct names names = { .policy = policy };
 	struct dns_query query = { .type = ns_t_a, .class = ns_c_in };
 	struct dns_lookup lookup;
 

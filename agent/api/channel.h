@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Protobuf messages, with descriptors, over a Unix stream socket. It never blocks unless asked to.
+ */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+#include <stdbool.h>
+
+#include "base/buffer.h"
+
+#define API_VERSION 1
+#define CHANNEL_MESSAGE_MAX (80u << 20)
+#define CHANNEL_FDS_MAX 3
+#define CHANNEL_FOREVER (-1)
+
+struct channel {
+	int fd;
+	struct buffer in; /* at most one message, so that the socket can be handed on */
+	struct buffer out;
+	int received_fds[CHANNEL_FDS_MAX];
+	size_t received_count;
+	int sending_fds[CHANNEL_FDS_MAX];
+	size_t sending_count;
+	size_t sending_at; /* the byte of `out` that they travel with */
+};
+
+#define CHANNEL_INIT { .fd = -1 }
+
+/* Queues the message and sends what the socket takes. It takes the descriptors, even on failure. */
+int channel_send_fds(struct channel *channel, const ProtobufCMessage *message, const int *fds,
+                     size_t count);
+int channel_send(struct channel *channel, const ProtobufCMessage *message);
+/* -EAGAIN if some is still queued after `timeout_ms`. */
+int channel_flush(struct channel *channel, int timeout_ms);
+/* What to poll for. */
+short channel_events(const struct channel *channel);
+
+/*
+ * The caller frees the message with message_free(). -EAGAIN if none is whole after `timeout_ms`,
+ * -EPIPE at the end of the stream.
+ */
+int channel_receive(struct channel *channel, const ProtobufCMessageDescriptor *type, int timeout_ms,
+                    void *out);
+/* Descriptor number `index` of the last message, or -1. */
+int channel_take_fd(struct channel *channel, size_t index);
+void channel_close(struct channel *channel);
+
+void message_free(void *message);
+void message_freep(void *pointer);
+#define _cleanup_message_ _cleanup_(message_freep)
+void message_pack(const ProtobufCMessage *message, struct buffer *out);
+/* A deep copy. */
+void *message_copy(const ProtobufCMessage *message);
+
+/* Borrows the string. */
+static inline ProtobufCBinaryData message_bytes(const char *text)
+{
+	return (ProtobufCBinaryData){ .len = __builtin_strlen(text), .data = (uint8_t *)text };
+}

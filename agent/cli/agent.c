@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* `corpoclaw agent` and `corpoclaw agent stop`. */
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+#include "agent/api/client.h"
+#include "agent/cli/cli.h"
+#include "agent/cli/commands.h"
+#include "agent/daemon/daemon.h"
+
+#define EXIT_PATIENCE_MS 5000
+
+static const struct cli_parser parser = {
+	.usage = "Usage: corpoclaw agent [--config FILE]\n"
+		 "       corpoclaw agent stop\n"
+		 "\n"
+		 "Runs the agent in the foreground; `run` starts one by itself if there is none.\n"
+		 "`stop` waits for teardowns and leaves running sandboxes running, still "
+		 "contained.\n"
+		 "\n"
+		 "  --config FILE   instead of " CONFIG_DEFAULT_PATH "\n",
+	.options = (const struct option[]){ { "config", required_argument, NULL, 'c' },
+	                                    { "on-demand", no_argument, NULL, 'd' },
+	                                    {} },
+};
+
+static int stop_agent(void)
+{
+	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
+	Corpoclaw__StopRequest stop = CORPOCLAW__STOP_REQUEST__INIT;
+	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
+	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
+	socklen_t size = sizeof(struct ucred);
+	_cleanup_close_ int process = -1;
+	struct ucred agent;
+	struct error err;
+	int r;
+
+	request.type_case = CORPOCLAW__REQUEST__TYPE_STOP;
+	request.stop = &stop;
+	r = client_call(cli_state_dir(), CLIENT_START_IF_SANDBOXES, &request, &channel, &reply,
+	                &err);
+	if (r < 0)
+		return r == -ESRCH ? EXIT_SUCCESS : cli_fail(EXIT_BAD_INPUT, "%s", err.message);
+
+	if (getsockopt(channel.fd, SOL_SOCKET, SO_PEERCRED, &agent, &size) == 0)
+		process = (int)syscall(SYS_pidfd_open, agent.pid, 0);
+	if (process >= 0)
+		poll(&(struct pollfd){ .fd = process, .events = POLLIN }, 1, EXIT_PATIENCE_MS);
+	if (reply->sandboxes->n_sandboxes)
+		cli_fail(0,
+		         "the agent has stopped; %zu running sandbox(es) go on, and `corpoclaw "
+		         "kill --all` ends them",
+		         reply->sandboxes->n_sandboxes);
+	return EXIT_SUCCESS;
+}
+
+/* sd_notify(3), which is one datagram. */
+static void notify_systemd(void)
+{
+	const char *path = getenv("NOTIFY_SOCKET");
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	size_t length = path ? strlen(path) : 0;
+
+	if (!length || length > sizeof(address.sun_path))
+		return;
+	memcpy(address.sun_path, path, length);
+	if (*path == '@')
+		address.sun_path[0] = '\0';
+	sendto(fd, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address,
+	       offsetof(struct sockaddr_un, sun_path) + length);
+	unsetenv("NOTIFY_SOCKET");
+}
+
+static int run_agent(const char *config, bool on_demand)
+{
+	struct daemon daemon = DAEMON_INIT;
+	struct error err;
+	int r;
+
+	daemon.state_dir = cli_state_dir();
+	daemon.on_demand = on_demand;
+	if (on_demand)
+		fcntl(AGENT_READY_FD, F_SETFD, FD_CLOEXEC);
+	r = config_load(config, &daemon.config, &err) ?: daemon_open(&daemon, &err);
+	if (on_demand) {
+		if (r == -EALREADY)
+			return EXIT_SUCCESS;
+		if (r < 0)
+			dprintf(AGENT_READY_FD, "%s", err.message);
+		else
+			close(AGENT_READY_FD);
+	} else if (!r) {
+		notify_systemd();
+		daemon_complain("ready, with its state in %s", daemon.state_dir);
+	}
+	r = r ?: daemon_run(&daemon, &err);
+	daemon_close(&daemon);
+	return r < 0 ? cli_fail(EXIT_BAD_INPUT, "%s", err.message) : EXIT_SUCCESS;
+}
+
+int command_agent(int argc, char **argv)
+{
+	const char *config = NULL;
+	bool on_demand = false;
+	int option;
+
+	while ((option = cli_next_option(&parser, argc, argv)) != -1) {
+		if (option == 'c')
+			config = optarg;
+		else
+			on_demand = true;
+	}
+	if (optind == argc)
+		return run_agent(config, on_demand);
+	if (optind + 1 == argc && !strcmp(argv[optind], "stop"))
+		return stop_agent();
+	return cli_fail(EXIT_BAD_INPUT, "`agent` takes no argument but `stop`");
+}

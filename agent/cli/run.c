@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* `corpoclaw run`: from the command line to a request. */
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include "agent/cli/cli.h"
+#include "agent/cli/commands.h"
+#include "agent/cli/policy_files.h"
+#include "agent/run/session.h"
+#include "base/alloc.h"
+#include "base/strings.h"
+
+static const struct cli_parser parser = {
+	.usage =
+		"Usage: corpoclaw run (--policy FILE | --profile NAME) [OPTION]... -- COMMAND...\n"
+		"\n"
+		"Runs the command in a sandbox. Exits with its status, with 137 after a kill, and\n"
+		"with 125 if CorpoClaw itself fails.\n"
+		"\n"
+		"  --policy FILE     the policy\n"
+		"  --profile NAME    a policy that comes with CorpoClaw; may be repeated\n"
+		"  --runtime NAME    auto (the default), gvisor or runc\n"
+		"  --workspace DIR   the folder to work in; by default the current one\n"
+		"  --image REF       an OCI image in place of the host's system folders\n"
+		"  --task ID         a name for the job, for the log and for `kill --task`\n"
+		"  --tenant T        root only: the tenant in the log\n"
+		"  --user U          root only: the user in the log\n"
+		"  --as ACCOUNT      root only: run with that account's file rights and home\n"
+		"  --accel kvm|tcg   for a runtime that is a virtual machine\n"
+		"\n"
+		"Example: corpoclaw run --profile offline -- make test\n",
+	.options =
+		(const struct option[]){
+			{ "policy", required_argument, NULL, 'p' },
+			{ "profile", required_argument, NULL, 'P' },
+			{ "runtime", required_argument, NULL, 'r' },
+			{ "workspace", required_argument, NULL, 'w' },
+			{ "image", required_argument, NULL, 'i' },
+			{ "task", required_argument, NULL, 't' },
+			{ "tenant", required_argument, NULL, 'T' },
+			{ "user", required_argument, NULL, 'u' },
+			{ "as", required_argument, NULL, 'a' },
+			{ "accel", required_argument, NULL, 'x' },
+			{},
+		},
+	.bad_usage_status = EXIT_OWN_FAILURE,
+	.stop_at_operand = 1,
+};
+
+/* What the request points to lives until the process exits. */
+static Corpoclaw__RunRequest request = CORPOCLAW__RUN_REQUEST__INIT;
+
+static int parse_arguments(int argc, char **argv, struct error *err)
+{
+	char **const texts[UINT8_MAX] = {
+		['p'] = &request.policy_path, ['r'] = &request.runtime, ['w'] = &request.workspace,
+		['i'] = &request.image,       ['t'] = &request.task,    ['T'] = &request.tenant,
+		['u'] = &request.user,        ['a'] = &request.account, ['x'] = &request.accel,
+	};
+	static struct strings profiles;
+	int option;
+
+	while ((option = cli_next_option(&parser, argc, argv)) != -1) {
+		if (option == 'p' && *request.policy_path)
+			return error_set(
+				err, EINVAL,
+				"--policy is given twice; one file can `extends` the other");
+		if (option == 'P')
+			strings_add(&profiles, optarg);
+		else
+			*texts[option] = optarg;
+	}
+	request.profiles = (char **)strings_list(&profiles);
+	request.n_profiles = profiles.count;
+	for (int i = optind; i < argc; i++)
+		*ARRAY_PUSH(request.argv, request.n_argv) = message_bytes(argv[i]);
+
+	if (!*request.policy_path && !request.n_profiles)
+		return error_set(err, EINVAL,
+		                 "give --policy FILE or --profile NAME; `--profile offline` allows "
+		                 "no network");
+	if (!request.n_argv)
+		return error_set(err, EINVAL, "give the command to run, after --");
+	if (*request.accel && strcmp(request.accel, "kvm") != 0 &&
+	    strcmp(request.accel, "tcg") != 0)
+		return error_set(err, EINVAL, "--accel is kvm or tcg, not '%s'", request.accel);
+	return 0;
+}
+
+static int read_and_keep(void *context, const char *path, struct buffer *out)
+{
+	int r = policy_files_read(context, path, out);
+	Corpoclaw__PolicySource *source;
+	struct buffer copy = {};
+
+	if (r < 0)
+		return r;
+	buffer_append(&copy, out->data, out->size);
+	source = xcalloc(1, sizeof(*source));
+	corpoclaw__policy_source__init(source);
+	source->path = xstrdup(path);
+	source->real_path = realpath(path, NULL) ?: "";
+	source->text = (ProtobufCBinaryData){ copy.size, (uint8_t *)copy.data };
+	*ARRAY_PUSH(request.sources, request.n_sources) = source;
+	return 0;
+}
+
+/* Compiling here finds the policy's files, and the only variables that need to leave this process.
+ */
+static int add_policy(struct error *err)
+{
+	_cleanup_(policy_freep) struct policy *policy = NULL;
+	struct policy_loader loader = policy_files_loader();
+	int r;
+
+	loader.read = read_and_keep;
+	r = policy_compile(&loader, *request.policy_path ? request.policy_path : NULL,
+	                   (const char *const *)request.profiles, &policy, err);
+	for (size_t i = 0; !r && i < policy->environment_count; i++) {
+		const struct policy_variable *variable = &policy->environment[i];
+		const char *value = variable->value ? NULL : getenv(variable->name);
+
+		if (value)
+			*ARRAY_PUSH(request.environment, request.n_environment) =
+				message_bytes(xasprintf("%s=%s", variable->name, value));
+	}
+	return r;
+}
+
+static int add_workspace(struct error *err)
+{
+	const char *given = *request.workspace ? request.workspace : ".",
+		   *sudo_user = getenv("SUDO_USER");
+	const struct passwd *sudoer;
+	struct stat status;
+
+	request.directory = getcwd(NULL, 0) ?: "";
+	request.workspace = realpath(given, NULL);
+	if (!request.workspace || stat(request.workspace, &status) < 0)
+		return error_errno(err, errno, "cannot use the workspace %s", given);
+	if (!S_ISDIR(status.st_mode))
+		return error_set(err, ENOTDIR, "the workspace %s is not a folder", given);
+	request.workspace_inode = status.st_ino;
+
+	/* Under sudo, in the caller's own folder, `~` is the caller's and not root's. */
+	sudoer = geteuid() == 0 && sudo_user && !*request.account ? getpwnam(sudo_user) : NULL;
+	if (sudoer && sudoer->pw_uid == status.st_uid)
+		request.account = (char *)sudo_user;
+	return 0;
+}
+
+int command_run(int argc, char **argv)
+{
+	struct error err;
+	int r = parse_arguments(argc, argv, &err);
+
+	if (r < 0)
+		return cli_fail(EXIT_OWN_FAILURE, "%s", err.message);
+	if (add_policy(&err) < 0)
+		return cli_fail_in_file(EXIT_OWN_FAILURE, &err);
+	if (geteuid() == 0)
+		request.dns = getenv("CORPOCLAW_DNS") ?: "";
+	r = add_workspace(&err) ?: session_run(cli_state_dir(), &request, &err);
+	return r < 0 ? cli_fail(EXIT_OWN_FAILURE, "%s", err.message) : r;
+}

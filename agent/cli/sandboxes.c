@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* `corpoclaw ps` and `corpoclaw kill`. */
+#include <inttypes.h>
+
+#include "agent/api/client.h"
+#include "agent/audit/event_json.h"
+#include "agent/cli/cli.h"
+#include "agent/cli/commands.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#define COMMAND_SHOWN 60
+
+/* Without an agent there are no sandboxes, and *out stays NULL. */
+static int ask(Corpoclaw__Request *request, Corpoclaw__Reply **out)
+{
+	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
+	struct error err;
+	int r = client_call(cli_state_dir(), CLIENT_START_IF_SANDBOXES, request, &channel, out,
+	                    &err);
+
+	return r < 0 && r != -ESRCH ? cli_fail(EXIT_BAD_INPUT, "%s", err.message) : EXIT_SUCCESS;
+}
+
+static void print_json(const Corpoclaw__SandboxList *list)
+{
+	json_t *sandboxes = json_array();
+
+	for (size_t i = 0; list && i < list->n_sandboxes; i++)
+		json_array_append_new(sandboxes, message_to_json(&list->sandboxes[i]->base));
+	cli_print_json(sandboxes);
+}
+
+static void print_row(const Corpoclaw__SandboxInfo *info)
+{
+	uint64_t now = clock_ns(CLOCK_REALTIME),
+		 age = (now - MIN(now, info->started_ns)) / NS_PER_SECOND;
+	_cleanup_free_ char *policy = text_escaped(*info->policy_name ? info->policy_name : "-");
+	_cleanup_buffer_ struct buffer raw = {}, command = {};
+
+	for (size_t i = 0; i < info->n_argv && raw.size < COMMAND_SHOWN; i++) {
+		buffer_append(&raw, " ", i ? 1 : 0);
+		buffer_append(&raw, info->argv[i].data, MIN(info->argv[i].len, COMMAND_SHOWN));
+	}
+	text_escape(&command, raw.data, raw.size);
+	printf("%-12s  %-8s %-10s %-10s %-12s %-14s %3" PRIu64 ":%02" PRIu64 ":%02" PRIu64 "  %s\n",
+	       info->sandbox, *info->runtime ? info->runtime : info->state, info->tenant,
+	       info->user, info->task, policy, age / 3600, age / 60 % 60, age % 60, command.data);
+}
+
+int command_ps(int argc, char **argv)
+{
+	const struct cli_parser parser = {
+		.usage = "Usage: corpoclaw ps [--json]\n\nLists your running sandboxes; root sees "
+			 "everyone's.\n",
+		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
+	};
+	Corpoclaw__ListRequest list = CORPOCLAW__LIST_REQUEST__INIT;
+	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
+	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
+	bool json = false;
+
+	while (cli_next_option(&parser, argc, argv) != -1)
+		json = true;
+	if (optind != argc)
+		return cli_fail(EXIT_BAD_INPUT, "`ps` takes no arguments");
+	request.type_case = CORPOCLAW__REQUEST__TYPE_LIST;
+	request.list = &list;
+	if (ask(&request, &reply))
+		return EXIT_BAD_INPUT;
+
+	if (json) {
+		print_json(reply ? reply->sandboxes : NULL);
+		return EXIT_SUCCESS;
+	}
+	printf("%-12s  %-8s %-10s %-10s %-12s %-14s %9s  %s\n", "SANDBOX", "RUNTIME", "TENANT",
+	       "USER", "TASK", "POLICY", "TIME", "COMMAND");
+	for (size_t i = 0; reply && i < reply->sandboxes->n_sandboxes; i++)
+		print_row(reply->sandboxes->sandboxes[i]);
+	return EXIT_SUCCESS;
+}
+
+int command_kill(int argc, char **argv)
+{
+	const struct cli_parser parser = {
+		.usage = "Usage: corpoclaw kill (ID | --task ID | --tenant T | --all) [--json]\n"
+			 "\n"
+			 "Cuts sandboxes off, ends them, and prints their ids once no process is "
+			 "left.\n"
+			 "Their changes are quarantined. The start of an ID will do. Exits with 1 "
+			 "if\n"
+			 "nothing matched, except for --all.\n",
+		.options = (const struct option[]){ { "task", required_argument, NULL, 't' },
+		                                    { "tenant", required_argument, NULL, 'T' },
+		                                    { "all", no_argument, NULL, 'a' },
+		                                    { "json", no_argument, NULL, 'j' },
+		                                    {} },
+	};
+	Corpoclaw__KillRequest kill = CORPOCLAW__KILL_REQUEST__INIT;
+	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
+	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
+	int option, selectors = 0;
+	bool json = false;
+	size_t count;
+
+	while ((option = cli_next_option(&parser, argc, argv)) != -1) {
+		if (option == 't')
+			kill.task = optarg;
+		if (option == 'T')
+			kill.tenant = optarg;
+		kill.all |= option == 'a';
+		json |= option == 'j';
+		selectors += option != 'j';
+	}
+	if (selectors + argc - optind != 1)
+		return cli_fail(EXIT_BAD_INPUT,
+		                "give one of a sandbox's id, --task, --tenant or --all");
+	if (optind < argc)
+		kill.sandbox = argv[optind];
+	request.type_case = CORPOCLAW__REQUEST__TYPE_KILL;
+	request.kill = &kill;
+	if (ask(&request, &reply))
+		return EXIT_BAD_INPUT;
+
+	count = reply ? reply->sandboxes->n_sandboxes : 0;
+	if (json)
+		print_json(reply ? reply->sandboxes : NULL);
+	for (size_t i = 0; !json && i < count; i++)
+		puts(reply->sandboxes->sandboxes[i]->sandbox);
+	if (!count && !kill.all)
+		return cli_fail(EXIT_CHECK_FAILED,
+		                "no running sandbox of yours matches; see `corpoclaw ps`");
+	return EXIT_SUCCESS;
+}

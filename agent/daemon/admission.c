@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Whether a caller may have the run that they ask for, and under which names. */
+#include "agent/daemon/daemon.h"
+#include "agent/dns/resolver.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#define LABEL_MAX 128
+#define COMMAND_BYTES_MAX (2u << 20)
+
+static int check_label(const char *what, const char *label, struct error *err)
+{
+	_cleanup_buffer_ struct buffer shown = {};
+
+	if (strlen(label) > LABEL_MAX)
+		return error_set(err, EINVAL, "the %s is longer than %d bytes", what, LABEL_MAX);
+	text_escape_message(&shown, label);
+	if (strcmp(shown.data, label) != 0 || strchr(label, '\n'))
+		return error_set(err, EINVAL, "the %s must be UTF-8 without control characters",
+		                 what);
+	return 0;
+}
+
+static int check_form(const Corpoclaw__RunRequest *request, struct error *err)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < request->n_argv; i++) {
+		if (request->argv[i].len &&
+		    memchr(request->argv[i].data, '\0', request->argv[i].len))
+			return error_set(err, EINVAL, "argument %zu has a NUL in it", i);
+		bytes += request->argv[i].len + sizeof(char *);
+	}
+	if (!request->n_argv)
+		return error_set(err, EINVAL, "there is no command");
+	if (bytes > COMMAND_BYTES_MAX)
+		return error_set(err, E2BIG, "the command is longer than %u MiB",
+		                 COMMAND_BYTES_MAX >> 20);
+	if (!*request->policy_path && !request->n_profiles)
+		return error_set(err, EINVAL, "there is no policy and no profile");
+	if (*request->workspace != '/')
+		return error_set(err, EINVAL, "the workspace must be an absolute path");
+	if (*request->dns && resolver_check_upstream(request->dns, err) < 0)
+		return error_wrap(err, EINVAL, "CORPOCLAW_DNS");
+	return check_label("tenant", request->tenant, err) ?: check_label("user", request->user, err) ?:
+	       check_label("task", request->task, err);
+}
+
+static int check_rights(const struct daemon *daemon, const struct peer *peer,
+                        const Corpoclaw__RunRequest *request, struct error *err)
+{
+	const char *const names[][2] = { { "tenant", request->tenant },
+		                         { "user", request->user },
+		                         { "account", request->account } };
+	const struct ward *ward;
+	unsigned int running = 0;
+
+	if (peer->uid == 0)
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (*names[i][1] && strcmp(names[i][1], peer->name) != 0)
+			return error_set(err, EPERM, "only root may name another %s; yours is '%s'",
+			                 names[i][0], peer->name);
+	if (*request->dns)
+		return error_set(err, EPERM, "only root may choose the resolver");
+	TAILQ_FOREACH(ward, &daemon->wards, link)
+		running += ward_is_running(ward) && ward->info->owner_uid == peer->uid;
+	if (running >= daemon->config.sandboxes_per_user)
+		return error_set(err, EDQUOT,
+		                 "%s has %u sandboxes, which is the agent's sandboxes_per_user",
+		                 peer->name, running);
+	return 0;
+}
+
+int admission_check(const struct daemon *daemon, const struct peer *peer,
+                    Corpoclaw__RunRequest *request, Corpoclaw__Order **out, struct error *err)
+{
+	Corpoclaw__SandboxInfo info = CORPOCLAW__SANDBOX_INFO__INIT;
+	Corpoclaw__Account account = CORPOCLAW__ACCOUNT__INIT;
+	Corpoclaw__Assign assign = CORPOCLAW__ASSIGN__INIT;
+	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
+	_cleanup_(peer_free) struct peer named = {};
+	const struct peer *owner = peer;
+	int r = check_form(request, err) ?: check_rights(daemon, peer, request, err);
+
+	if (r < 0)
+		return r;
+	if (peer->uid == 0 && *request->account) {
+		if (peer_of_account(request->account, &named) < 0)
+			return error_set(err, ENOENT, "this host has no account '%s'",
+			                 request->account);
+		owner = &named;
+	}
+	account.uid = owner->uid;
+	account.gid = owner->gid;
+	account.groups = owner->groups;
+	account.n_groups = owner->group_count;
+	account.name = owner->name;
+	account.home = owner->home;
+
+	info.user = *request->user ? request->user : owner->name;
+	info.tenant = *request->tenant ? request->tenant : owner->name;
+	info.task = request->task;
+	info.owner_uid = owner->uid;
+	info.started_ns = clock_ns(CLOCK_REALTIME);
+	info.argv = request->argv;
+	info.n_argv = request->n_argv;
+	info.state = "starting";
+
+	assign.request = request;
+	assign.info = &info;
+	assign.actor = peer->actor;
+	assign.account = &account;
+	order.type_case = CORPOCLAW__ORDER__TYPE_ASSIGN;
+	order.assign = &assign;
+	*out = message_copy(&order.base);
+	return 0;
+}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * What follows a supervisor's end. One that exited leaves only events and an empty folder. One that
+ * crashed, or lost power, may leave a running sandbox, whose work is then quarantined.
+ */
+#include "agent/daemon/daemon.h"
+#include "agent/enforce/enforcer.h"
+#include "base/alloc.h"
+#include "base/file.h"
+
+static int drain_all(struct daemon *daemon, struct ward *ward, struct error *err)
+{
+	int r = 1;
+
+	while (ward->spool && r > 0)
+		r = spool_reader_drain(ward->spool, daemon->log, err);
+	return MIN(r, 0) ?: log_flush(daemon->log, err);
+}
+
+static int end_sandbox(struct daemon *daemon, const struct ward *ward,
+                       const Corpoclaw__SandboxRecord *record, struct error *err)
+{
+	_cleanup_(cgroup_free) struct cgroup cgroup = {};
+	int r;
+
+	if (record)
+		cgroup_from_paths(record->cgroups, record->n_cgroups, &cgroup);
+	else
+		cgroup_child(&daemon->cgroup, ward->id, &cgroup);
+	/* A supervisor removes its cgroup last, and no cgroup outlasts a reboot. */
+	if (access(cgroup.paths[CGROUP_UNIFIED], F_OK) < 0) {
+		cgroup_remove(&cgroup);
+		return 0;
+	}
+	if (record)
+		enforcer_remove_orphan(record->pins, record->slot, record->ifindex,
+		                       record->cgroup_id);
+	r = cgroup_kill(&cgroup, err);
+	cgroup_remove(&cgroup);
+	return r;
+}
+
+static int log_orphan(struct daemon *daemon, struct ward *ward,
+                      const struct workspace_outcome *outcome, struct error *err)
+{
+	Corpoclaw__WorkspaceOutcome workspace = workspace_message(outcome);
+	Corpoclaw__SandboxStop stop = CORPOCLAW__SANDBOX_STOP__INIT;
+	Corpoclaw__Event event = record_event(ward->info);
+	struct spool_writer *spool;
+	int r = spool_writer_open(ward->dir, &spool, err);
+
+	if (r < 0)
+		return r;
+	stop.policy_digest = ward->info->policy_digest;
+	stop.exit_status = STATUS_KILLED;
+	stop.reason = "orphaned";
+	stop.error = "the supervisor died; events since the one before this may be missing";
+	stop.workspace = &workspace;
+	event.type_case = CORPOCLAW__EVENT__TYPE_STOP;
+	event.stop = &stop;
+	spool_writer_append(spool, &event);
+	r = spool_writer_flush(spool, err);
+	spool_writer_close(spool);
+	return r ?: drain_all(daemon, ward, err);
+}
+
+int ward_clean_up(struct daemon *daemon, struct ward *ward, struct error *err)
+{
+	_cleanup_free_ char *path =
+		xasprintf("%s/" SANDBOXES_FOLDER "/%s", daemon->state_dir, ward->id);
+	_cleanup_message_ Corpoclaw__SandboxRecord *record = record_read(ward->dir);
+	struct workspace_outcome outcome = {};
+	int r = end_sandbox(daemon, ward, record, err) ?: drain_all(daemon, ward, err);
+
+	if (!r && faccessat(ward->dir, LAYER_IMAGE, F_OK, 0) == 0) {
+		r = workspace_recover(daemon->state_dir, path, ward->id, &outcome, err);
+		buffer_free(&outcome.report);
+	}
+	if (!r && ward->info && ward->spool && spool_reader_saw_start(ward->spool) &&
+	    !spool_reader_saw_stop(ward->spool))
+		r = log_orphan(daemon, ward, &outcome, err);
+	if (r < 0)
+		return r;
+	r = file_remove_tree(daemon->sandboxes_fd, ward->id);
+	return r < 0 ? error_errno(err, r, "cannot remove %s", path) : 0;
+}

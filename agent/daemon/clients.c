@@ -1,0 +1,279 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The API socket: one request on each connection. Users see and kill only their own sandboxes. */
+#include <sys/socket.h>
+
+#include "agent/daemon/daemon.h"
+#include "agent/net/host.h"
+#include "base/alloc.h"
+#include "base/text.h"
+
+/* Connections that have not been handed to a supervisor, for each user but root. */
+#define CONNECTIONS_PER_USER 64
+#define FAREWELL_PATIENCE_MS 1000
+
+static void client_free(struct daemon *daemon, struct client *client)
+{
+	daemon_unwatch(daemon, &client->channel);
+	channel_close(&client->channel);
+	LIST_REMOVE(client, link);
+	message_free(client->awaited);
+	peer_free(&client->peer);
+	free(client);
+}
+
+/* The connection closes once the reply is out. */
+static void answer(struct daemon *daemon, struct client *client, const Corpoclaw__Reply *reply)
+{
+	client->asked = true;
+	if (channel_send(&client->channel, &reply->base) < 0 || !client->channel.out.size) {
+		client_free(daemon, client);
+		return;
+	}
+	message_free(TAKE_PTR(client->awaited));
+	daemon_watch(daemon, &client->watch, &client->channel);
+}
+
+static void answer_failure(struct daemon *daemon, struct client *client, const char *message)
+{
+	Corpoclaw__Failure failure = CORPOCLAW__FAILURE__INIT;
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+	_cleanup_buffer_ struct buffer text = {};
+
+	text_escape_message(&text, message);
+	failure.message = text.data;
+	reply.type_case = CORPOCLAW__REPLY__TYPE_FAILURE;
+	reply.failure = &failure;
+	answer(daemon, client, &reply);
+}
+
+static Corpoclaw__Reply list_reply(Corpoclaw__SandboxList *list)
+{
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+
+	reply.type_case = CORPOCLAW__REPLY__TYPE_SANDBOXES;
+	reply.sandboxes = list;
+	return reply;
+}
+
+/* `filter` is NULL for all. */
+static bool is_selected(const struct client *client, const struct ward *ward,
+                        const Corpoclaw__KillRequest *filter)
+{
+	if (!ward_is_running(ward) ||
+	    (client->peer.uid != 0 && client->peer.uid != ward->info->owner_uid))
+		return false;
+	return !filter || filter->all ||
+	       (*filter->sandbox && text_starts_with(ward->id, filter->sandbox)) ||
+	       (*filter->task && !strcmp(filter->task, ward->info->task)) ||
+	       (*filter->tenant && !strcmp(filter->tenant, ward->info->tenant));
+}
+
+static Corpoclaw__SandboxList *select_sandboxes(struct daemon *daemon, const struct client *client,
+                                                const Corpoclaw__KillRequest *filter)
+{
+	Corpoclaw__SandboxList list = CORPOCLAW__SANDBOX_LIST__INIT;
+	_cleanup_free_ Corpoclaw__SandboxInfo **selected = NULL;
+	const struct ward *ward;
+
+	TAILQ_FOREACH(ward, &daemon->wards, link)
+		if (is_selected(client, ward, filter))
+			*ARRAY_PUSH(selected, list.n_sandboxes) = ward->info;
+	list.sandboxes = selected;
+	return message_copy(&list.base);
+}
+
+static int serve_run(struct daemon *daemon, struct client *client, Corpoclaw__RunRequest *request,
+                     struct error *err)
+{
+	_cleanup_message_ Corpoclaw__Order *order = NULL;
+	int r = admission_check(daemon, &client->peer, request, &order, err)
+	                ?: net_host_refresh(daemon->network, err);
+
+	if (r < 0) {
+		_cleanup_buffer_ struct buffer detail = {};
+
+		text_escape_message(&detail, err->message);
+		daemon_note(daemon, "refuse", detail.data, client->peer.actor);
+		return r;
+	}
+	daemon_unwatch(daemon, &client->channel);
+	r = wards_assign(daemon, order, &client->channel.fd, err);
+	if (!r)
+		client_free(daemon, client);
+	return r;
+}
+
+static int serve_kill(struct daemon *daemon, struct client *client,
+                      const Corpoclaw__KillRequest *request, struct error *err)
+{
+	struct ward *ward;
+
+	if (!!*request->sandbox + !!*request->task + !!*request->tenant + request->all != 1)
+		return error_set(err, EINVAL, "name one of a sandbox, a task, a tenant or all");
+	client->awaited = select_sandboxes(daemon, client, request);
+	if (*request->sandbox && client->awaited->n_sandboxes > 1)
+		return error_set(err, EINVAL, "%zu sandboxes start with '%s'; give more of the id",
+		                 client->awaited->n_sandboxes, request->sandbox);
+	TAILQ_FOREACH(ward, &daemon->wards, link)
+		if (is_selected(client, ward, request))
+			ward_kill(daemon, ward, client->peer.actor);
+	clients_settle_kills(daemon);
+	return 0;
+}
+
+static int serve_stop(struct daemon *daemon, struct client *client,
+                      const Corpoclaw__StopRequest *request, struct error *err)
+{
+	if (client->peer.uid != 0)
+		return error_set(err, EPERM, "only root may stop the agent");
+	if (request->only_if_on_demand && !daemon->on_demand)
+		return error_set(err, EALREADY, "another agent is running for %s",
+		                 daemon->state_dir);
+	client->awaits_stop = true;
+	daemon_leave(daemon, xstrdup(client->peer.actor));
+	return 0;
+}
+
+static void serve_list(struct daemon *daemon, struct client *client)
+{
+	_cleanup_message_ Corpoclaw__SandboxList *list = select_sandboxes(daemon, client, NULL);
+	Corpoclaw__Reply reply = list_reply(list);
+
+	answer(daemon, client, &reply);
+}
+
+/* After a success the client may be gone. */
+static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__Request *request,
+                 struct error *err)
+{
+	if (request->version != API_VERSION)
+		return error_set(err, EPROTO, "this agent speaks API version %d, not %u",
+		                 API_VERSION, request->version);
+	switch (request->type_case) {
+	case CORPOCLAW__REQUEST__TYPE_RUN:
+		/* The client calls again, and finds or starts the next agent. */
+		if (daemon->leaving) {
+			client_free(daemon, client);
+			return 0;
+		}
+		return serve_run(daemon, client, request->run, err);
+	case CORPOCLAW__REQUEST__TYPE_LIST:
+		serve_list(daemon, client);
+		return 0;
+	case CORPOCLAW__REQUEST__TYPE_KILL:
+		return serve_kill(daemon, client, request->kill, err);
+	case CORPOCLAW__REQUEST__TYPE_STOP:
+		return serve_stop(daemon, client, request->stop, err);
+	default:
+		return error_set(err, EPROTO, "this agent does not know that request");
+	}
+}
+
+static void client_ready(struct daemon *daemon, struct watch *watch)
+{
+	_cleanup_message_ Corpoclaw__Request *request = NULL;
+	struct client *client = (struct client *)watch;
+	bool answering = client->channel.out.size;
+	struct error err;
+	int r;
+
+	if (answering && channel_flush(&client->channel, 0) != -EAGAIN) {
+		client_free(daemon, client);
+		return;
+	}
+	r = channel_receive(&client->channel, &corpoclaw__request__descriptor, 0, (void *)&request);
+	if (r == -EAGAIN)
+		return;
+	if (r == -EPIPE || client->asked) {
+		client_free(daemon, client);
+		return;
+	}
+	client->asked = true;
+	r = r < 0 ? error_errno(&err, r, "cannot read the request")
+	          : serve(daemon, client, request, &err);
+	if (r < 0)
+		answer_failure(daemon, client, err.message);
+}
+
+static int check_caller(const struct daemon *daemon, const struct peer *peer, struct error *err)
+{
+	const struct client *other;
+	unsigned int connections = 0;
+
+	if (peer->uid == 0)
+		return 0;
+	if (daemon->config.group && !peer_in_group(peer, daemon->config.group))
+		return error_set(err, EPERM, "this agent serves only root and the group '%s'",
+		                 daemon->config.group);
+	LIST_FOREACH(other, &daemon->clients, link)
+		connections += other->peer.uid == peer->uid;
+	if (connections > CONNECTIONS_PER_USER)
+		return error_set(err, EMFILE, "%s has more than %d calls open", peer->name,
+		                 CONNECTIONS_PER_USER);
+	return 0;
+}
+
+void clients_accept(struct daemon *daemon)
+{
+	int fd = accept4(daemon->listen_fd, NULL, NULL, SOCK_CLOEXEC), r;
+	struct client *client;
+	struct error err;
+
+	if (fd < 0)
+		return;
+	client = xcalloc(1, sizeof(*client));
+	client->watch.ready = client_ready;
+	client->channel.fd = fd;
+	LIST_INSERT_HEAD(&daemon->clients, client, link);
+	r = peer_of_socket(fd, &client->peer);
+	r = r < 0 ? error_errno(&err, r, "cannot tell who is calling")
+	          : check_caller(daemon, &client->peer, &err);
+	if (r < 0) {
+		answer_failure(daemon, client, err.message);
+		return;
+	}
+	daemon_watch(daemon, &client->watch, &client->channel);
+	/* Served at once if it can be, so that a burst of honest calls does not count as open ones.
+	 */
+	client_ready(daemon, &client->watch);
+}
+
+static bool any_is_running(const struct daemon *daemon, const Corpoclaw__SandboxList *list)
+{
+	const struct ward *ward;
+
+	TAILQ_FOREACH(ward, &daemon->wards, link)
+		for (size_t i = 0; ward->doomed && !ward->ended && i < list->n_sandboxes; i++)
+			if (!strcmp(ward->id, list->sandboxes[i]->sandbox))
+				return true;
+	return false;
+}
+
+void clients_settle_kills(struct daemon *daemon)
+{
+	for (struct client *client = LIST_FIRST(&daemon->clients), *next; client; client = next) {
+		Corpoclaw__Reply reply = list_reply(client->awaited);
+
+		next = LIST_NEXT(client, link);
+		if (client->awaited && !any_is_running(daemon, client->awaited))
+			answer(daemon, client, &reply);
+	}
+}
+
+/* `agent stop` is answered last of all, with the sandboxes that run on. */
+void clients_close_all(struct daemon *daemon)
+{
+	struct client *client;
+
+	while ((client = LIST_FIRST(&daemon->clients))) {
+		if (client->awaits_stop) {
+			_cleanup_message_ Corpoclaw__SandboxList *list =
+				select_sandboxes(daemon, client, NULL);
+			Corpoclaw__Reply reply = list_reply(list);
+
+			channel_send(&client->channel, &reply.base);
+		}
+		channel_flush(&client->channel, client->peer.uid ? 0 : FAREWELL_PATIENCE_MS);
+		client_free(daemon, client);
+	}
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/daemon/config.h"
+
+#include "agent/dns/resolver.h"
+#include "base/alloc.h"
+#include "base/file.h"
+#include "policy-compiler/node.h"
+#include "policy-compiler/values.h"
+
+#define CONFIG_FILE_MAX (1u << 20)
+#define SPARE_SLOTS_MAX 64
+
+static int parse_count(const char *text, unsigned int least, unsigned int most, unsigned int *out,
+                       struct error *err)
+{
+	unsigned long value = strtoul(text, NULL, 10);
+
+	if (text[strspn(text, DIGITS)] || value < least || value > most)
+		return error_set(err, EINVAL, "'%s' is not a whole number from %u to %u", text,
+		                 least, most);
+	*out = value;
+	return 0;
+}
+
+static int parse_version(const char *text, const char *known, struct error *err)
+{
+	return strcmp(text, known) ? error_set(err, EINVAL, "this agent reads version %s, not '%s'",
+	                                       known, text)
+	                           : 0;
+}
+
+static int parse_upstream(const char *text, char **out, struct error *err)
+{
+	free(*out);
+	*out = xstrdup(text);
+	return resolver_check_upstream(text, err);
+}
+
+static void read_settings(struct draft *draft, const struct node *root, struct config *out)
+{
+	const struct node *version = NULL, *dns = NULL, *group = NULL, *idle = NULL, *spares = NULL,
+			  *per_user = NULL;
+
+	NODE_FIELDS(draft, root, "the agent's configuration", { "version", &version },
+	            { "dns", &dns }, { "group", &group }, { "idle", &idle },
+	            { "spare_slots", &spares }, { "sandboxes_per_user", &per_user });
+	if (version)
+		NODE_PARSE(draft, version, "'version'", parse_version, "1");
+	else
+		draft_fail(draft, &root->place,
+		           "'version' is missing; start the file with `version: 1`");
+	if (dns)
+		NODE_PARSE(draft, dns, "'dns'", parse_upstream, &out->dns);
+	if (group)
+		out->group = xstrdup(node_text(draft, group, "'group'"));
+	if (idle)
+		NODE_PARSE(draft, idle, "'idle'", policy_parse_duration, &out->idle_ms);
+	if (spares)
+		NODE_PARSE(draft, spares, "'spare_slots'", parse_count, 0, SPARE_SLOTS_MAX,
+		           &out->spare_slots);
+	if (per_user)
+		NODE_PARSE(draft, per_user, "'sandboxes_per_user'", parse_count, 0, SANDBOX_SLOTS,
+		           &out->sandboxes_per_user);
+}
+
+int config_parse(const char *path, struct buffer *text, struct config *out, struct error *err)
+{
+	_cleanup_(draft_free) struct draft draft;
+	const struct node *root;
+
+	*out = (struct config){ .idle_ms = 30000, .spare_slots = 2, .sandboxes_per_user = 256 };
+	draft_init(&draft, err);
+	root = text->size ? document_parse(&draft, path, text) : NULL;
+	if (root)
+		read_settings(&draft, root, out);
+	return draft.failed ? -EINVAL : 0;
+}
+
+int config_load(const char *path, struct config *out, struct error *err)
+{
+	const char *file = path ?: CONFIG_DEFAULT_PATH, *dns = getenv("CORPOCLAW_DNS");
+	_cleanup_buffer_ struct buffer text = {};
+	int r = file_read(AT_FDCWD, file, CONFIG_FILE_MAX, &text);
+
+	if (r < 0 && (path || r != -ENOENT))
+		return error_errno(err, r, "cannot read %s", file);
+	r = config_parse(file, &text, out, err);
+	if (!r && dns && *dns && parse_upstream(dns, &out->dns, err) < 0)
+		return error_wrap(err, EINVAL, "CORPOCLAW_DNS");
+	return r;
+}
+
+void config_free(struct config *config)
+{
+	free(TAKE_PTR(config->dns));
+	free(TAKE_PTR(config->group));
+}

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The agent: it loads the kernel programs, answers the API, hands runs to supervisors, chains their
+ * events into the log, and cleans up after any that die. It parses nothing of a workload's.
+ */
+#pragma once
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "agent/api/channel.h"
+#include "agent/audit/spool.h"
+#include "agent/cgroup/cgroup.h"
+#include "agent/daemon/config.h"
+#include "agent/daemon/peer.h"
+#include "agent/enforce/programs.h"
+#include "agent/sandbox/record.h"
+
+struct daemon;
+
+/* The first member of whatever the loop waits on. */
+struct watch {
+	void (*ready)(struct daemon *daemon, struct watch *watch);
+};
+
+struct client {
+	struct watch watch;
+	LIST_ENTRY(client) link;
+	struct channel channel;
+	struct peer peer;
+	bool asked;                      /* it has made its one request */
+	Corpoclaw__SandboxList *awaited; /* `kill`: answered once these have ended */
+	bool awaits_stop;
+};
+
+/* A supervisor, as the agent knows it. */
+struct ward {
+	struct watch watch;
+	TAILQ_ENTRY(ward) link;
+	char id[SANDBOX_ID_LENGTH + 1];
+	int dir;
+	struct channel channel;
+	struct spool_reader *spool;
+	Corpoclaw__SandboxInfo *info; /* NULL in a spare */
+	uint64_t announced;           /* events to acknowledge once they are in the log, or 0 */
+	bool dismissed;               /* a spare that was told to go */
+	bool doomed;                  /* told to end its sandbox */
+	bool ended;
+	bool staying;
+};
+
+struct daemon {
+	const char *state_dir;
+	struct config config;
+	bool on_demand;
+	bool leaving;
+	char *stopped_by;
+
+	int state_fd;
+	int sandboxes_fd;
+	int lock_fd;
+	int epoll_fd;
+	int listen_fd;
+	int signal_fd;
+	int mounts_fd;
+
+	struct log *log;
+	struct net_host *network;
+	struct cgroup cgroup;
+	char *pins_root;
+	struct programs programs;
+
+	LIST_HEAD(, client) clients;
+	TAILQ_HEAD(, ward) wards; /* oldest first */
+	uint64_t layer_bytes;     /* what the last run wanted, and so what spares get */
+	bool backlog;             /* some spool has events that the log lacks */
+	bool unrecovered;         /* some sandbox's folder could not be cleaned up */
+
+	/* Times on CLOCK_MONOTONIC; 0 when nothing is due. */
+	uint64_t commit_at;
+	uint64_t refill_at;
+	uint64_t repair_at;
+	uint64_t idle_at;
+};
+
+#define DAEMON_INIT           \
+	{ .state_fd = -1,     \
+	  .sandboxes_fd = -1, \
+	  .lock_fd = -1,      \
+	  .epoll_fd = -1,     \
+	  .listen_fd = -1,    \
+	  .signal_fd = -1,    \
+	  .mounts_fd = -1 }
+
+/* lifecycle.c. -EALREADY if another agent serves this state directory. */
+int daemon_open(struct daemon *daemon, struct error *err);
+/* Undoes all that no running sandbox needs. After a failed daemon_open() too. */
+void daemon_close(struct daemon *daemon);
+
+/* daemon.c */
+int daemon_run(struct daemon *daemon, struct error *err);
+void daemon_watch(struct daemon *daemon, struct watch *watch, const struct channel *channel);
+void daemon_unwatch(struct daemon *daemon, struct channel *channel);
+/* Stops taking calls. The loop ends once only running sandboxes are left. Takes `actor`. */
+void daemon_leave(struct daemon *daemon, char *actor);
+void daemon_note(struct daemon *daemon, const char *action, const char *detail, const char *actor);
+void daemon_complain(const char *format, ...) _printf_(1, 2);
+
+/* clients.c */
+void clients_accept(struct daemon *daemon);
+void clients_settle_kills(struct daemon *daemon);
+void clients_close_all(struct daemon *daemon);
+
+/* admission.c: checks a run, and says as whom it happens. The caller frees the order. */
+int admission_check(const struct daemon *daemon, const struct peer *peer,
+                    Corpoclaw__RunRequest *request, Corpoclaw__Order **out, struct error *err);
+
+/* wards.c */
+int wards_adopt(struct daemon *daemon, struct error *err);
+/* Takes `client_fd` if it succeeds. */
+int wards_assign(struct daemon *daemon, Corpoclaw__Order *order, int *client_fd, struct error *err);
+void wards_refill(struct daemon *daemon);
+void wards_dismiss(struct daemon *daemon, bool spares_only);
+void ward_kill(struct daemon *daemon, struct ward *ward, const char *actor);
+/* Brings a batch of its events into the log. Returns how many, or an error. */
+int ward_drain(struct daemon *daemon, struct ward *ward);
+void ward_free(struct daemon *daemon, struct ward *ward);
+
+static inline bool ward_is_running(const struct ward *ward)
+{
+	return ward->info && !ward->ended;
+}
+
+/* spawn.c: makes the folder and starts the supervisor, connected on ward->channel. */
+int ward_spawn(struct daemon *daemon, struct ward *ward, struct error *err);
+/* aftermath.c: once its supervisor is gone, by exit or by crash. */
+int ward_clean_up(struct daemon *daemon, struct ward *ward, struct error *err);

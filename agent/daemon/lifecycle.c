@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What an agent sets up on the host as it starts, and takes down as it leaves. */
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "agent/api/client.h"
+#include "agent/api/socket.h"
+#include "agent/daemon/daemon.h"
+#include "agent/enforce/pins.h"
+#include "agent/net/host.h"
+#include "base/alloc.h"
+#include "base/file.h"
+
+#define LOCK_STEP_US 5000
+#define LOCK_TRIES (120 * 1000000 / LOCK_STEP_US)
+
+/* What root keeps here rules every sandbox, so no one else may be able to change it. */
+static int open_state_dir(struct daemon *daemon, struct error *err)
+{
+	int r = file_make_dirs(AT_FDCWD, daemon->state_dir, 0711);
+	struct stat status;
+
+	daemon->state_fd = open(daemon->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (daemon->state_fd < 0 || fstat(daemon->state_fd, &status) < 0)
+		return error_errno(err, r ?: errno, "cannot open the state directory %s",
+		                   daemon->state_dir);
+	if (status.st_uid != 0 || (status.st_mode & S_IWOTH))
+		return error_set(err, EPERM,
+		                 "the state directory %s must belong to root, and others must not "
+		                 "be able to write to it",
+		                 daemon->state_dir);
+
+	mkdirat(daemon->state_fd, SANDBOXES_FOLDER, 0700);
+	daemon->sandboxes_fd =
+		openat(daemon->state_fd, SANDBOXES_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (daemon->sandboxes_fd < 0)
+		return error_errno(err, errno, "cannot create %s/" SANDBOXES_FOLDER,
+		                   daemon->state_dir);
+	return 0;
+}
+
+/* A service takes over from an agent that was started on demand, and not the other way round. */
+static int deal_with_rival(const struct daemon *daemon, struct error *err)
+{
+	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
+	Corpoclaw__StopRequest stop = CORPOCLAW__STOP_REQUEST__INIT;
+	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
+	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
+
+	if (daemon->on_demand)
+		return client_connect(daemon->state_dir, &channel, err) == 0 ? -EALREADY : 0;
+	stop.only_if_on_demand = true;
+	request.type_case = CORPOCLAW__REQUEST__TYPE_STOP;
+	request.stop = &stop;
+	return client_call(daemon->state_dir, CLIENT_NEVER_START, &request, &channel, &reply,
+	                   err) == -EREMOTE
+	               ? -EALREADY
+	               : 0;
+}
+
+/* The holder, if it does not answer, is starting or leaving. */
+static int take_lock(struct daemon *daemon, struct error *err)
+{
+	_cleanup_close_ int fd =
+		openat(daemon->state_fd, "agent.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+	for (int tries = 0; fd >= 0 && tries < LOCK_TRIES; tries++) {
+		/* A POSIX lock, which no child inherits. */
+		if (lockf(fd, F_TLOCK, 0) == 0) {
+			daemon->lock_fd = TAKE_FD(fd);
+			return 0;
+		}
+		if (deal_with_rival(daemon, err) < 0)
+			return -EALREADY;
+		usleep(LOCK_STEP_US);
+	}
+	return error_errno(err, fd < 0 ? errno : EBUSY, "cannot lock %s/agent.lock",
+	                   daemon->state_dir);
+}
+
+static int set_up_process(struct daemon *daemon, struct error *err)
+{
+	struct rlimit files;
+	sigset_t signals;
+
+	if (daemon->on_demand) {
+		_cleanup_close_ int fd = openat(daemon->state_fd, "agent.err",
+		                                O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+
+		dup2(fd, STDERR_FILENO);
+	}
+	/* Three descriptors for each sandbox. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGCHLD, SIG_DFL);
+	signal(SIGPIPE, SIG_IGN);
+	daemon->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	daemon->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (daemon->signal_fd < 0 || daemon->epoll_fd < 0 || chdir("/") < 0)
+		return error_errno(err, errno, "cannot set up the agent's process");
+	return 0;
+}
+
+static int load_kernel_side(struct daemon *daemon, struct error *err)
+{
+	_cleanup_close_ int cgroup = -1;
+	_cleanup_free_ char *tag = NULL;
+	struct stat status;
+	int r;
+
+	if (fstat(daemon->state_fd, &status) < 0)
+		return error_errno(err, errno, "cannot look at %s", daemon->state_dir);
+	tag = xasprintf("corpoclaw-%jx-%jx", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+	r = pins_root_open(daemon->state_dir, tag, &daemon->pins_root, err)
+	            ?: cgroup_home_create(tag, &daemon->cgroup, err);
+	if (r < 0)
+		return r;
+	cgroup = open(daemon->cgroup.paths[CGROUP_UNIFIED], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return programs_load(daemon->pins_root, cgroup, &daemon->programs, err);
+}
+
+static int listen_for_calls(struct daemon *daemon, struct error *err)
+{
+	daemon->mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+	/* Anyone may connect. What they may do then is decided by their credentials. */
+	daemon->listen_fd = socket_listen_at(daemon->state_fd, AGENT_SOCKET, 0666);
+	if (daemon->listen_fd < 0)
+		return error_errno(err, daemon->listen_fd, "cannot listen on %s/" AGENT_SOCKET,
+		                   daemon->state_dir);
+	return 0;
+}
+
+int daemon_open(struct daemon *daemon, struct error *err)
+{
+	int r;
+
+	LIST_INIT(&daemon->clients);
+	TAILQ_INIT(&daemon->wards);
+	if (geteuid() != 0)
+		return error_set(err, EPERM, "the agent needs root");
+	umask(022);
+	r = open_state_dir(daemon, err) ?: take_lock(daemon, err) ?: set_up_process(daemon, err) ?:
+	    log_open(daemon->state_dir, &daemon->log, err);
+	if (r < 0)
+		return r;
+
+	/* Until the folders have been looked at, a failure must not take their pins or NAT away. */
+	daemon->unrecovered = client_has_sandboxes(daemon->state_dir);
+	r = load_kernel_side(daemon, err) ?: net_host_open(&daemon->network, err);
+	if (r < 0)
+		return r;
+	daemon_note(daemon, "start", "version " CORPOCLAW_VERSION, "");
+	daemon->unrecovered = false;
+	return wards_adopt(daemon, err) ?: listen_for_calls(daemon, err);
+}
+
+/* A supervisor's socket closes a moment before it can be reaped. */
+static void reap_children(void)
+{
+	while (wait(NULL) > 0)
+		;
+}
+
+void daemon_close(struct daemon *daemon)
+{
+	bool alone = TAILQ_EMPTY(&daemon->wards) && !daemon->unrecovered;
+
+	closep(&daemon->listen_fd);
+	if (daemon->leaving)
+		daemon_note(daemon, "stop", daemon->stopped_by ? "" : "idle",
+		            daemon->stopped_by ?: "");
+	if (daemon->log)
+		log_close(daemon->log);
+	if (daemon->network)
+		net_host_close(daemon->network);
+	if (alone && daemon->pins_root) {
+		reap_children();
+		pins_root_remove(daemon->pins_root);
+		cgroup_remove(&daemon->cgroup);
+	}
+	closep(&daemon->lock_fd);
+	clients_close_all(daemon);
+
+	while (!TAILQ_EMPTY(&daemon->wards))
+		ward_free(daemon, TAILQ_FIRST(&daemon->wards));
+	programs_free(&daemon->programs);
+	cgroup_free(&daemon->cgroup);
+	config_free(&daemon->config);
+	free(daemon->pins_root);
+	free(daemon->stopped_by);
+}

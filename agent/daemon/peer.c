@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/daemon/peer.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+
+static void take_names(struct peer *peer, const struct passwd *entry)
+{
+	peer->name = entry ? text_escaped(entry->pw_name) : xasprintf("%u", peer->uid);
+	/* A system account's home may be / or a system folder, which cannot be made an empty one.
+	 */
+	if (entry && (peer->uid == 0 || peer->uid >= 1000) && entry->pw_dir[0] == '/' &&
+	    entry->pw_dir[1])
+		peer->home = xstrdup(entry->pw_dir);
+	else
+		peer->home = xasprintf("/home/%s", peer->name);
+}
+
+int peer_of_socket(int fd, struct peer *out)
+{
+	socklen_t size = sizeof(struct ucred);
+	struct ucred credentials;
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
+		return -errno;
+	*out = (struct peer){ .uid = credentials.uid, .gid = credentials.gid };
+	size = 0;
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) < 0 && errno != ERANGE)
+		return -errno;
+	out->groups = xcalloc(1, size);
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, out->groups, &size) < 0)
+		return -errno;
+	out->group_count = size / sizeof(gid_t);
+	take_names(out, getpwuid(out->uid));
+	out->actor = xasprintf("%s (uid %u, pid %d)", out->name, out->uid, credentials.pid);
+	return 0;
+}
+
+int peer_of_account(const char *name, struct peer *out)
+{
+	const struct passwd *entry = getpwnam(name);
+	int count = 0;
+
+	if (!entry)
+		return -ENOENT;
+	*out = (struct peer){ .uid = entry->pw_uid, .gid = entry->pw_gid };
+	take_names(out, entry);
+	while (getgrouplist(name, out->gid, out->groups, &count) < 0)
+		out->groups = xreallocarray(out->groups, count, sizeof(gid_t));
+	out->group_count = count;
+	return 0;
+}
+
+bool peer_in_group(const struct peer *peer, const char *group)
+{
+	const struct group *entry = getgrnam(group);
+
+	for (size_t i = 0; entry && i < peer->group_count; i++)
+		if (peer->groups[i] == entry->gr_gid)
+			return true;
+	return entry && peer->gid == entry->gr_gid;
+}
+
+void peer_free(struct peer *peer)
+{
+	free(peer->groups);
+	free(peer->name);
+	free(peer->home);
+	free(peer->actor);
+	*peer = (struct peer){};
+}

@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The agent's list of supervisors: spare, running, and adopted from an earlier agent. */
+#include <poll.h>
+
+#include "agent/api/socket.h"
+#include "agent/daemon/daemon.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+
+/* A spare is made once a short run is over, or a longer one has got going: not while it starts. */
+#define REFILL_DELAY_NS (250 * NS_PER_MS)
+
+static void ward_ready(struct daemon *daemon, struct watch *watch);
+
+static struct ward *ward_new(struct daemon *daemon)
+{
+	struct ward *ward = xcalloc(1, sizeof(*ward));
+
+	*ward = (struct ward){ .watch.ready = ward_ready, .dir = -1, .channel = CHANNEL_INIT };
+	TAILQ_INSERT_TAIL(&daemon->wards, ward, link);
+	return ward;
+}
+
+void ward_free(struct daemon *daemon, struct ward *ward)
+{
+	TAILQ_REMOVE(&daemon->wards, ward, link);
+	daemon_unwatch(daemon, &ward->channel);
+	channel_close(&ward->channel);
+	if (ward->spool)
+		spool_reader_close(ward->spool);
+	closep(&ward->dir);
+	message_free(ward->info);
+	free(ward);
+}
+
+/* If the supervisor is gone, the loop learns that from the end of its stream. */
+static void ward_send(struct daemon *daemon, struct ward *ward, const Corpoclaw__Order *order,
+                      const int *fd)
+{
+	channel_send_fds(&ward->channel, &order->base, fd, fd ? 1 : 0);
+	daemon_watch(daemon, &ward->watch, &ward->channel);
+}
+
+static void ward_bury(struct daemon *daemon, struct ward *ward)
+{
+	struct error err;
+
+	if (ward_clean_up(daemon, ward, &err) < 0) {
+		daemon_complain("sandbox %s is left for the next agent: %s", ward->id, err.message);
+		daemon->unrecovered = true;
+	}
+	ward_free(daemon, ward);
+	clients_settle_kills(daemon);
+}
+
+int ward_drain(struct daemon *daemon, struct ward *ward)
+{
+	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
+	struct error err;
+	int count = spool_reader_drain(ward->spool, daemon->log, &err);
+
+	if (count > 0)
+		return count;
+	count = count ?: log_flush(daemon->log, &err);
+	if (count < 0) {
+		daemon_complain("cannot log the events of sandbox %s: %s", ward->id, err.message);
+		return count;
+	}
+	if (ward->announced) {
+		order.type_case = CORPOCLAW__ORDER__TYPE_LOGGED;
+		order.logged = ward->announced;
+		ward->announced = 0;
+		ward_send(daemon, ward, &order, NULL);
+	}
+	return 0;
+}
+
+static void set_info(struct ward *ward, const Corpoclaw__SandboxInfo *info)
+{
+	message_free(ward->info);
+	ward->info = info ? message_copy(&info->base) : NULL;
+}
+
+static void ward_ready(struct daemon *daemon, struct watch *watch)
+{
+	_cleanup_message_ Corpoclaw__Report *report = NULL;
+	struct ward *ward = (struct ward *)watch;
+	int r;
+
+	if (ward->channel.out.size) {
+		channel_flush(&ward->channel, 0);
+		daemon_watch(daemon, watch, &ward->channel);
+	}
+	r = channel_receive(&ward->channel, &corpoclaw__report__descriptor, 0, (void *)&report);
+	if (r < 0) {
+		if (r != -EAGAIN)
+			ward_bury(daemon, ward);
+		return;
+	}
+	switch (report->type_case) {
+	case CORPOCLAW__REPORT__TYPE_STARTED:
+		set_info(ward, report->started->info);
+		daemon->layer_bytes = report->started->layer_bytes;
+		break;
+	case CORPOCLAW__REPORT__TYPE_SPOOLED:
+		ward->announced = report->spooled;
+		daemon->backlog = true;
+		break;
+	case CORPOCLAW__REPORT__TYPE_ENDED:
+		ward->ended = true;
+		ward->staying = false;
+		daemon->refill_at = daemon->refill_at ? 1 : 0;
+		clients_settle_kills(daemon);
+		break;
+	case CORPOCLAW__REPORT__TYPE_STAYING:
+		ward->staying = true;
+		break;
+	default:
+		break;
+	}
+}
+
+static int ward_create(struct daemon *daemon, struct ward **out, struct error *err)
+{
+	struct ward *ward = ward_new(daemon);
+	int r = ward_spawn(daemon, ward, err);
+
+	if (r < 0) {
+		ward_free(daemon, ward);
+		return r;
+	}
+	daemon_watch(daemon, &ward->watch, &ward->channel);
+	*out = ward;
+	return 0;
+}
+
+static bool is_spare(const struct ward *ward)
+{
+	return !ward->info && !ward->dismissed;
+}
+
+/* A spare's mount namespace is a copy, and may lack a workspace that was mounted since. */
+static void dismiss_outdated_spares(struct daemon *daemon)
+{
+	if (poll(&(struct pollfd){ .fd = daemon->mounts_fd, .events = POLLPRI }, 1, 0) > 0)
+		wards_dismiss(daemon, true);
+}
+
+int wards_assign(struct daemon *daemon, Corpoclaw__Order *order, int *client_fd, struct error *err)
+{
+	Corpoclaw__SandboxInfo info = *order->assign->info;
+	Corpoclaw__Assign assign = *order->assign;
+	Corpoclaw__Order named = *order;
+	struct ward *ward;
+	int r;
+
+	dismiss_outdated_spares(daemon);
+	TAILQ_FOREACH(ward, &daemon->wards, link)
+		if (is_spare(ward))
+			break;
+	r = ward ? 0 : ward_create(daemon, &ward, err);
+	if (r < 0)
+		return r;
+
+	/* Without a task, each sandbox is a task of its own. */
+	info.sandbox = ward->id;
+	info.task = *info.task ? info.task : ward->id;
+	assign.info = &info;
+	named.assign = &assign;
+	set_info(ward, &info);
+	ward_send(daemon, ward, &named, &(int){ TAKE_FD(*client_fd) });
+	daemon->refill_at = daemon->refill_at ?: clock_ns(CLOCK_MONOTONIC) + REFILL_DELAY_NS;
+	return 0;
+}
+
+void wards_refill(struct daemon *daemon)
+{
+	unsigned int spares = 0;
+	struct ward *ward;
+	struct error err;
+
+	TAILQ_FOREACH(ward, &daemon->wards, link)
+		spares += is_spare(ward);
+	for (; spares < daemon->config.spare_slots && !daemon->leaving; spares++) {
+		if (ward_create(daemon, &ward, &err) < 0) {
+			daemon_complain("%s", err.message);
+			return;
+		}
+	}
+}
+
+void wards_dismiss(struct daemon *daemon, bool spares_only)
+{
+	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
+	struct ward *ward;
+
+	order.type_case = CORPOCLAW__ORDER__TYPE_LEAVING;
+	order.leaving = true;
+	TAILQ_FOREACH(ward, &daemon->wards, link) {
+		if (is_spare(ward) || (ward->info && !spares_only))
+			ward_send(daemon, ward, &order, NULL);
+		ward->dismissed = !ward->info;
+	}
+}
+
+void ward_kill(struct daemon *daemon, struct ward *ward, const char *actor)
+{
+	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
+
+	order.type_case = CORPOCLAW__ORDER__TYPE_KILL_BY;
+	order.kill_by = (char *)actor;
+	ward->doomed = true;
+	ward_send(daemon, ward, &order, NULL);
+}
+
+static void adopt(struct daemon *daemon, const char *id)
+{
+	_cleanup_message_ Corpoclaw__SandboxRecord *record = NULL;
+	struct ward *ward = ward_new(daemon);
+	struct error err;
+
+	memcpy(ward->id, id, SANDBOX_ID_LENGTH);
+	ward->dir = openat(daemon->sandboxes_fd, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	record = record_read(ward->dir);
+	set_info(ward, record ? record->info : NULL);
+	ward->dismissed = !ward->info; /* a spare goes when its agent does */
+	if (spool_reader_open(ward->dir, daemon->log, &ward->spool, &err) < 0 && ward->info)
+		daemon_complain("sandbox %s: %s", id, err.message);
+
+	ward->channel.fd = socket_connect_at(ward->dir, SUPERVISOR_SOCKET);
+	if (ward->channel.fd < 0) {
+		ward_bury(daemon, ward);
+		return;
+	}
+	daemon_watch(daemon, &ward->watch, &ward->channel);
+	if (ward->info)
+		daemon_note(daemon, "adopt", id, "");
+}
+
+int wards_adopt(struct daemon *daemon, struct error *err)
+{
+	struct dirent **entries;
+	int count = scandirat(daemon->sandboxes_fd, ".", &entries, NULL, NULL);
+
+	if (count < 0)
+		return error_errno(err, errno, "cannot list %s/" SANDBOXES_FOLDER,
+		                   daemon->state_dir);
+	for (int i = 0; i < count; i++) {
+		if (strspn(entries[i]->d_name, "0123456789abcdef") == SANDBOX_ID_LENGTH &&
+		    !entries[i]->d_name[SANDBOX_ID_LENGTH])
+			adopt(daemon, entries[i]->d_name);
+		free(entries[i]);
+	}
+	free((void *)entries);
+	return 0;
+}

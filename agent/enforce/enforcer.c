@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/enforce/enforcer.h"
+
+#include <bpf/bpf.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "agent/enforce/pins.h"
+#include "agent/enforce/policy_maps.h"
+#include "agent/enforce/programs.h"
+#include "base/alloc.h"
+#include "policy-compiler/image.h"
+
+#define ARRAY_BYTES (SANDBOX_SLOTS * sizeof(struct sandbox))
+
+static const struct {
+	const char *name; /* of the pinned outer map */
+	enum bpf_map_type type;
+	uint32_t key_size, value_size, entries;
+} own_maps[OWN_MAP_COUNT] = {
+	[OWN_FLOWS] = { "flows", BPF_MAP_TYPE_HASH, sizeof(struct flow_key), sizeof(struct flow),
+	                FLOWS_MAX },
+	[OWN_HELLO_CHUNKS] = { "hello_chunks", BPF_MAP_TYPE_HASH, sizeof(struct hello_chunk_key),
+	                       sizeof(struct hello_chunk), HELLO_CHUNKS_MAX },
+	[OWN_GRANTS] = { "grants", BPF_MAP_TYPE_LPM_TRIE, sizeof(struct target_key),
+	                 sizeof(struct target), GRANTS_MAX },
+	[OWN_RING] = { "rings", BPF_MAP_TYPE_RINGBUF, 0, 0, EVENT_RING_BYTES },
+	[OWN_FILES] = { "files", BPF_MAP_TYPE_HASH, sizeof(uint64_t), sizeof(struct file_mark),
+	                MARKED_FILES_MAX },
+};
+
+struct slot_update {
+	const struct enforcer *enforcer;
+	enum own_map map;
+	bool install;
+	int result;
+};
+
+static void *update_slot(void *argument)
+{
+	struct slot_update *update = argument;
+	const struct enforcer *enforcer = update->enforcer;
+
+	if (update->map != OWN_FILES || enforcer_has_lsm(enforcer))
+		update->result = pinned_map_set(
+			enforcer->pins, own_maps[update->map].name, &enforcer->state->slot,
+			update->install ? &enforcer->own[update->map] : NULL);
+	return NULL;
+}
+
+/* Each change to a map of maps waits out an RCU grace period. Side by side, they share one. */
+static int update_slots(const struct enforcer *enforcer, bool install)
+{
+	struct slot_update updates[OWN_MAP_COUNT];
+	pthread_t threads[OWN_MAP_COUNT];
+	bool threaded[OWN_MAP_COUNT];
+	int r = 0;
+
+	for (int i = 0; i < OWN_MAP_COUNT; i++) {
+		updates[i] =
+			(struct slot_update){ .enforcer = enforcer, .map = i, .install = install };
+		threaded[i] = pthread_create(&threads[i], NULL, update_slot, &updates[i]) == 0;
+	}
+	for (int i = 0; i < OWN_MAP_COUNT; i++) {
+		if (threaded[i])
+			pthread_join(threads[i], NULL);
+		else
+			update_slot(&updates[i]);
+		r = r ?: updates[i].result;
+	}
+	return r;
+}
+
+static int create_own_maps(struct enforcer *enforcer)
+{
+	for (int i = 0; i < OWN_MAP_COUNT; i++) {
+		LIBBPF_OPTS(bpf_map_create_opts, options,
+		            .map_flags = i == OWN_RING ? 0 : BPF_F_NO_PREALLOC);
+
+		if (i == OWN_FILES && !enforcer_has_lsm(enforcer))
+			continue;
+		enforcer->own[i] =
+			bpf_map_create(own_maps[i].type, own_maps[i].name, own_maps[i].key_size,
+		                       own_maps[i].value_size, own_maps[i].entries, &options);
+		if (enforcer->own[i] < 0)
+			return enforcer->own[i];
+	}
+	return update_slots(enforcer, true);
+}
+
+static void enforcer_free(struct enforcer *enforcer)
+{
+	if (enforcer->all)
+		munmap(enforcer->all, ARRAY_BYTES);
+	for (int i = 0; i < OWN_MAP_COUNT; i++)
+		closep(&enforcer->own[i]);
+	closep(&enforcer->mark_file_fd);
+	free(enforcer->pins);
+	free(enforcer);
+}
+
+DEFINE_CLEANUP(struct enforcer *, enforcer_free)
+
+static int enforcer_open(const char *pins, uint32_t slot, int ifindex, uint64_t cgroup_id,
+                         struct enforcer **out)
+{
+	_cleanup_(enforcer_freep) struct enforcer *enforcer = xcalloc(1, sizeof(*enforcer));
+	_cleanup_close_ int array = pin_open(pins, "sandboxes");
+	_cleanup_close_ int tracepoints = pin_open(pins, PIN_TRACEPOINTS);
+	void *all;
+
+	for (int i = 0; i < OWN_MAP_COUNT; i++)
+		enforcer->own[i] = -1;
+	enforcer->pins = xstrdup(pins);
+	enforcer->ifindex = ifindex;
+	enforcer->cgroup_id = cgroup_id;
+	enforcer->mark_file_fd = pin_open(pins, PIN_MARK_FILE);
+	enforcer->has_tracepoints = tracepoints >= 0;
+	if (array < 0 || slot >= SANDBOX_SLOTS)
+		return array < 0 ? array : -EINVAL;
+
+	all = mmap(NULL, ARRAY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, array, 0);
+	if (all == MAP_FAILED)
+		return error_negative(errno);
+	enforcer->all = all;
+	enforcer->state = &enforcer->all[slot];
+	/* No unprivileged child may inherit a way to the latches. */
+	if (madvise(all, ARRAY_BYTES, MADV_DONTFORK) < 0)
+		return error_negative(errno);
+	*out = TAKE_PTR(enforcer);
+	return 0;
+}
+
+int enforcer_create(const char *pins, const struct net_link *link, uint64_t cgroup_id,
+                    struct enforcer **out, struct error *err)
+{
+	_cleanup_close_ int from_sandbox = pin_open(pins, PIN_FROM_SANDBOX);
+	_cleanup_close_ int to_sandbox = pin_open(pins, PIN_TO_SANDBOX);
+	struct enforcer *enforcer;
+	int r;
+
+	r = MIN(MIN(from_sandbox, to_sandbox), 0)
+	            ?: enforcer_open(pins, link->slot, link->ifindex, cgroup_id, out);
+	if (r < 0)
+		return error_errno(err, r, "cannot open the pins in %s", pins);
+	enforcer = *out;
+	*enforcer->state = (struct sandbox){ .slot = link->slot,
+		                             .ifindex = link->ifindex,
+		                             .cgroup_id = cgroup_id };
+
+	r = create_own_maps(enforcer)
+	            ?: pinned_map_set(pins, "links", &enforcer->ifindex, &link->slot);
+	if (!r && (enforcer->has_tracepoints || enforcer_has_lsm(enforcer)))
+		r = pinned_map_set(pins, "cgroups", &cgroup_id, &link->slot);
+	if (r < 0)
+		return error_errno(err, r, "cannot make the sandbox's BPF maps");
+	return net_link_attach(link, from_sandbox, to_sandbox, &enforcer->attachment, err);
+}
+
+int enforcer_arm(struct enforcer *enforcer, const struct policy *policy, struct error *err)
+{
+	struct sandbox *state = enforcer->state;
+	int r;
+
+	/* First, so that the maps count as in use from the moment they are found. */
+	memcpy(state->policy, policy->digest, sizeof(state->policy));
+	r = policy_maps_install(enforcer->pins, policy);
+	if (r < 0)
+		return error_errno(err, r, "cannot load the policy into the kernel");
+	state->settings = policy->settings;
+	state->module_action = policy->modules_action;
+	__atomic_store_n(&state->state, SANDBOX_RUNNING, __ATOMIC_RELEASE);
+	return 0;
+}
+
+int enforcer_grant(struct enforcer *enforcer, const struct policy *policy, const char *name,
+                   const struct address *address)
+{
+	_cleanup_(target_table_free) struct target_table grants = {};
+
+	policy_image_grant(policy, name, address, &grants);
+	for (size_t i = 0; i < grants.count; i++) {
+		int r = bpf_map_update_elem(enforcer->own[OWN_GRANTS], &grants.keys[i],
+		                            &grants.values[i], BPF_ANY);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+int enforcer_mark_file(struct enforcer *enforcer, int fd, struct file_mark mark)
+{
+	uint64_t arguments[3] = { enforcer->state->slot, fd };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+	struct stat status;
+
+	_Static_assert(sizeof(mark) == sizeof(arguments[2]), "a mark travels as one argument");
+	memcpy(&arguments[2], &mark, sizeof(mark));
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	enforcer->state->has_marked_files = 1;
+	enforcer->state->has_marked_folders |= S_ISDIR(status.st_mode);
+	return bpf_prog_test_run_opts(enforcer->mark_file_fd, &run) ?: (int)run.retval;
+}
+
+void enforcer_latch(struct enforcer *enforcer, const struct kernel_report *cause)
+{
+	struct sandbox *state = enforcer->state;
+
+	if (!__sync_bool_compare_and_swap(&state->state, SANDBOX_RUNNING,
+	                                  cause ? SANDBOX_LATCHING : SANDBOX_STOPPED) ||
+	    !cause)
+		return;
+	state->cause = *cause;
+	__atomic_store_n(&state->state, SANDBOX_LATCHED, __ATOMIC_RELEASE);
+}
+
+const struct kernel_report *enforcer_violation(const struct enforcer *enforcer)
+{
+	uint32_t state;
+
+	/* Another CPU is a few instructions from finishing. */
+	while ((state = __atomic_load_n(&enforcer->state->state, __ATOMIC_ACQUIRE)) ==
+	       SANDBOX_LATCHING)
+		sched_yield();
+	return state == SANDBOX_LATCHED ? &enforcer->state->cause : NULL;
+}
+
+static void clear_slot(struct enforcer *enforcer)
+{
+	enforcer_latch(enforcer, NULL);
+	update_slots(enforcer, false);
+	memset(enforcer->state->policy, 0, sizeof(enforcer->state->policy));
+}
+
+static void forget_link_and_cgroup(const struct enforcer *enforcer)
+{
+	pinned_map_set(enforcer->pins, "links", &enforcer->ifindex, NULL);
+	pinned_map_set(enforcer->pins, "cgroups", &enforcer->cgroup_id, NULL);
+}
+
+void enforcer_destroy(struct enforcer *enforcer, struct net_link *link)
+{
+	clear_slot(enforcer);
+	net_link_destroy(link);
+	forget_link_and_cgroup(enforcer);
+	policy_maps_evict(enforcer->pins, enforcer->all);
+	enforcer_free(enforcer);
+}
+
+void enforcer_remove_orphan(const char *pins, uint32_t slot, int ifindex, uint64_t cgroup_id)
+{
+	_cleanup_(enforcer_freep) struct enforcer *enforcer = NULL;
+	char name[IF_NAMESIZE];
+
+	enforcer_open(pins, slot, ifindex, cgroup_id, &enforcer);
+	/* Once the link is gone the slot may be another's, which then replaces what is in it. */
+	if (enforcer && if_indextoname(ifindex, name) && enforcer->state->cgroup_id == cgroup_id)
+		clear_slot(enforcer);
+	net_link_remove_orphan(slot, ifindex);
+	if (enforcer)
+		forget_link_and_cgroup(enforcer);
+}

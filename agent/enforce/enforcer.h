@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* One sandbox's hold on the kernel: its slot in the shared maps, its own maps, and its latch. */
+#pragma once
+
+#include "agent/net/link.h"
+#include "policy-compiler/policy.h"
+#include "schemas/sandbox_maps.h"
+
+enum own_map {
+	OWN_FLOWS,
+	OWN_HELLO_CHUNKS,
+	OWN_GRANTS,
+	OWN_RING,
+	OWN_FILES,
+	OWN_MAP_COUNT,
+};
+
+struct enforcer {
+	char *pins;
+	struct sandbox *all; /* the kernel's array, mapped */
+	struct sandbox *state;
+	uint32_t ifindex;
+	uint64_t cgroup_id;
+	int own[OWN_MAP_COUNT];
+	int mark_file_fd; /* negative without BPF LSM */
+	bool has_tracepoints;
+	const char *attachment; /* "tcx" or "clsact" */
+};
+
+/* Puts the filter on the link and the cgroup in the hooks' scope. Nothing passes until arm. */
+int enforcer_create(const char *pins, const struct net_link *link, uint64_t cgroup_id,
+                    struct enforcer **out, struct error *err);
+int enforcer_arm(struct enforcer *enforcer, const struct policy *policy, struct error *err);
+/* Lets the sandbox use `address` as the policy lets it use `name`. */
+int enforcer_grant(struct enforcer *enforcer, const struct policy *policy, const char *name,
+                   const struct address *address);
+/* Needs BPF LSM. The caller keeps the inode alive for as long as the sandbox lives. */
+int enforcer_mark_file(struct enforcer *enforcer, int fd, struct file_mark mark);
+
+/* Cuts the sandbox off. With a `cause` it counts as a violation. The first to latch wins. */
+void enforcer_latch(struct enforcer *enforcer, const struct kernel_report *cause);
+/* The violation that latched the sandbox, or NULL. */
+const struct kernel_report *enforcer_violation(const struct enforcer *enforcer);
+
+/* Deletes the link too: the slot must be cleared before, and the link's entry after. */
+void enforcer_destroy(struct enforcer *enforcer, struct net_link *link);
+/* The same for a sandbox whose supervisor is gone. */
+void enforcer_remove_orphan(const char *pins, uint32_t slot, int ifindex, uint64_t cgroup_id);
+
+static inline bool enforcer_has_lsm(const struct enforcer *enforcer)
+{
+	return enforcer->mark_file_fd >= 0;
+}

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/enforce/flows.h"
+
+#include <bpf/bpf.h>
+#include <netinet/in.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+#define QUIET_NS (180 * NS_PER_SECOND)
+#define HALF_CLOSED_NS (3600 * NS_PER_SECOND)
+
+/* The keys come first, since deleting during a walk would restart it. */
+static size_t list_flows(int map, struct flow_key **keys)
+{
+	struct flow_key key;
+	size_t count = 0;
+
+	while (count < FLOWS_MAX && bpf_map_get_next_key(map, count ? &key : NULL, &key) == 0)
+		*ARRAY_PUSH(*keys, count) = key;
+	return count;
+}
+
+static bool has_expired(const struct flow *flow, uint64_t now)
+{
+	uint64_t quiet = now - MIN(now, flow->active_ns);
+	bool unanswered =
+		!flow->received.bytes && !flow->sent.bytes && flow->active_ns == flow->opened_ns;
+
+	if (flow->key.protocol != IPPROTO_TCP || unanswered ||
+	    (flow->sent.fin_sent && flow->received.fin_sent))
+		return quiet > QUIET_NS;
+	return flow->sent.fin_sent && quiet > HALF_CLOSED_NS;
+}
+
+static void forget(struct enforcer *enforcer, const struct flow *flow)
+{
+	struct hello_chunk_key chunk = { .flow = flow->key };
+
+	for (; flow->phase == FLOW_CHECKING && chunk.index <= flow->hello.offset / HELLO_CHUNK_SIZE;
+	     chunk.index++)
+		bpf_map_delete_elem(enforcer->own[OWN_HELLO_CHUNKS], &chunk);
+	bpf_map_delete_elem(enforcer->own[OWN_FLOWS], &flow->key);
+}
+
+void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, void *context)
+{
+	_cleanup_free_ struct flow_key *keys = NULL;
+	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+	for (size_t i = 0; i < count; i++) {
+		struct kernel_report report;
+		struct flow flow;
+
+		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) < 0 ||
+		    flow.phase == FLOW_NEW || !(all || has_expired(&flow, now)))
+			continue;
+		forget(enforcer, &flow);
+		report = (struct kernel_report){
+			.event = { .time_ns = now,
+			           .type = EVENT_FLOW_CLOSED,
+			           .action = flow.action,
+			           .reason = flow.reason,
+			           .rule = flow.rule,
+			           .flow = { flow.key, flow.sent.bytes, flow.received.bytes,
+			                     now - MIN(now, flow.opened_ns) } },
+			.text = flow.hello.name,
+		};
+		closed(context, &report);
+	}
+}
+
+bool flows_are_sending(const struct enforcer *enforcer)
+{
+	_cleanup_free_ struct flow_key *keys = NULL;
+	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
+	struct flow flow;
+
+	for (size_t i = 0; i < count; i++)
+		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) == 0 &&
+		    flow.key.protocol == IPPROTO_TCP && flow.sent.bytes && !flow.sent.fin_sent)
+			return true;
+	return false;
+}

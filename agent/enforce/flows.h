@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Ending the flows that the kernel never saw end. */
+#pragma once
+
+#include "agent/enforce/enforcer.h"
+
+#define FLOW_SWEEP_SECONDS 30
+
+typedef void flow_closed_fn(void *context, const struct kernel_report *report);
+
+/*
+ * Removes flows that have gone quiet: UDP, and TCP that never opened or is half closed. An open TCP
+ * connection may idle for as long as it likes. With `all`, once the sandbox is cut off, reports
+ * every flow that is left.
+ */
+void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, void *context);
+/* Whether a connection that has sent data has yet to send its FIN. */
+bool flows_are_sending(const struct enforcer *enforcer);

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/enforce/policy_maps.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "agent/enforce/pins.h"
+#include "policy-compiler/image.h"
+
+#define TARGETS "policy_targets"
+#define NAMES "policy_names"
+#define UNUSED_POLICIES_KEPT 8
+
+/* Keeps one supervisor from evicting what another has just found. */
+static int lock_policies(const char *pins)
+{
+	_cleanup_close_ int fd = open(pins, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 || flock(fd, LOCK_EX) < 0 ? -errno : TAKE_FD(fd);
+}
+
+struct table {
+	const char *outer;
+	enum bpf_map_type type;
+	const void *keys, *values;
+	uint32_t key_size, value_size, count;
+};
+
+static int install_table(const char *pins, const struct policy *policy, struct table table)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
+	_cleanup_close_ int map = bpf_map_create(table.type, table.outer, table.key_size,
+	                                         table.value_size, MAX(table.count, 1), &options);
+	int r = MIN(map, 0);
+
+	if (!r && table.count)
+		r = bpf_map_update_batch(map, table.keys, table.values, &table.count, NULL);
+	return r ?: pinned_map_set(pins, table.outer, policy->digest, &map);
+}
+
+int policy_maps_install(const char *pins, const struct policy *policy)
+{
+	_cleanup_(policy_image_free) struct policy_image image = {};
+	_cleanup_close_ int lock = lock_policies(pins), targets = pin_open(pins, TARGETS);
+	int r = 0;
+
+	if (lock < 0 || targets < 0)
+		return MIN(lock, targets);
+	if (bpf_map_lookup_elem(targets, policy->digest, &(uint32_t){ 0 }) == 0)
+		return 0;
+
+	/* The targets go in last and out first, so finding them means that all is there. */
+	policy_image_build(policy, &image);
+	if (image.name_count)
+		r = install_table(pins, policy,
+		                  (struct table){ NAMES, BPF_MAP_TYPE_HASH, image.names,
+		                                  image.name_scopes, sizeof(struct name_key),
+		                                  sizeof(uint32_t), image.name_count });
+	return r
+	               ?: install_table(pins, policy,
+	                                (struct table){
+						TARGETS, BPF_MAP_TYPE_LPM_TRIE, image.targets.keys,
+						image.targets.values, sizeof(struct target_key),
+						sizeof(struct target), image.targets.count });
+}
+
+static bool in_use(const uint8_t *digest, const struct sandbox *sandboxes)
+{
+	for (size_t slot = 0; slot < SANDBOX_SLOTS; slot++)
+		if (!memcmp(sandboxes[slot].policy, digest, POLICY_DIGEST_SIZE))
+			return true;
+	return false;
+}
+
+void policy_maps_evict(const char *pins, const struct sandbox sandboxes[static SANDBOX_SLOTS])
+{
+	_cleanup_close_ int lock = lock_policies(pins), targets = pin_open(pins, TARGETS);
+	uint8_t digest[POLICY_DIGEST_SIZE];
+	const uint8_t *previous = NULL;
+	size_t unused = 0;
+
+	while (lock >= 0 && bpf_map_get_next_key(targets, previous, digest) == 0) {
+		previous = digest;
+		if (!in_use(digest, sandboxes) && ++unused > UNUSED_POLICIES_KEPT) {
+			bpf_map_delete_elem(targets, digest);
+			pinned_map_set(pins, NAMES, digest, NULL);
+			return;
+		}
+	}
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/run/relay.h"
+
+#include <sys/ioctl.h>
+
+#include "base/fd.h"
+
+void relay_init(struct relay *relay, int own, int pipe)
+{
+	relay->outward = own != STDIN_FILENO;
+	relay->from = relay->outward || pipe < 0 ? pipe : own;
+	relay->to = relay->outward ? own : pipe;
+	relay->start = relay->end = 0;
+	if (pipe >= 0)
+		fd_set_nonblocking(pipe);
+}
+
+/* Closing the pipe passes an end of input, or a reader that has gone, on to the command. */
+static void relay_close(struct relay *relay)
+{
+	closep(relay->outward ? &relay->from : &relay->to);
+	relay->from = -1;
+	relay->start = relay->end = 0;
+}
+
+struct pollfd relay_poll(const struct relay *relay)
+{
+	if (relay->start < relay->end)
+		return (struct pollfd){ .fd = relay->to, .events = POLLOUT };
+	return (struct pollfd){ .fd = relay->from, .events = POLLIN };
+}
+
+/* The caller's descriptors are shared with others, so they are left blocking. */
+void relay_step(struct relay *relay)
+{
+	bool writing = relay->start < relay->end;
+	ssize_t moved =
+		writing ? write(relay->to, relay->bytes + relay->start, relay->end - relay->start)
+			: read(relay->from, relay->bytes, sizeof(relay->bytes));
+
+	if (moved > 0 && writing) {
+		relay->start += moved;
+	} else if (moved > 0) {
+		relay->start = 0;
+		relay->end = moved;
+	} else if (!moved || (errno != EAGAIN && errno != EINTR)) {
+		relay_close(relay);
+	}
+}
+
+void relay_flush(struct relay *relay)
+{
+	int waiting = 0;
+
+	ioctl(relay->from, FIONREAD, &waiting);
+	while (relay->from >= 0) {
+		ssize_t got;
+
+		if (fd_write_all(relay->to, relay->bytes + relay->start,
+		                 relay->end - relay->start) < 0) {
+			relay_close(relay);
+			return;
+		}
+		relay->start = relay->end = 0;
+		got = waiting > 0 ? read(relay->from, relay->bytes, sizeof(relay->bytes)) : 0;
+		if (got <= 0)
+			return;
+		relay->end = got;
+		waiting -= got;
+	}
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The caller's terminal, while a terminal in the sandbox does its work. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "schemas/api.pb-c.h"
+
+/* Whether input and output are both a terminal that we are in the foreground of. */
+bool terminal_is_ours(void);
+Corpoclaw__WindowSize terminal_size(void);
+void terminal_make_raw(void);
+void terminal_restore(void);
+/* Undoes what a full-screen program that was killed had no time to: hidden cursor, mouse mode... */
+void terminal_reset_modes(void);
+/* Prints "corpoclaw: text" on standard error, readable in raw mode too. */
+void terminal_say(const char *text);

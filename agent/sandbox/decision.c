@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/sandbox/decision.h"
+
+#include <netinet/in.h>
+
+#include "base/text.h"
+#include "schemas/address_text.h"
+
+static const struct {
+	const char *word, *words;
+} reasons[] = {
+#define X(constant, word, words) [constant] = { word, words },
+	REASONS(X)
+#undef X
+};
+
+void decision_set(struct decision *decision, enum action action, const char *reason)
+{
+	static const Corpoclaw__Verdict verdicts[] = {
+		[ACTION_ALLOW] = CORPOCLAW__VERDICT__VERDICT_ALLOW,
+		[ACTION_AUDIT] = CORPOCLAW__VERDICT__VERDICT_AUDIT,
+		[ACTION_DENY] = CORPOCLAW__VERDICT__VERDICT_DENY,
+		[ACTION_KILL] = CORPOCLAW__VERDICT__VERDICT_KILL,
+	};
+	_cleanup_free_ char *raw = buffer_take(&decision->rule);
+
+	/* A policy's path need not be UTF-8, and a protobuf string must be. */
+	text_escape(&decision->rule, raw, strlen(raw));
+	corpoclaw__decision__init(&decision->message);
+	decision->message.verdict = verdicts[action];
+	decision->message.reason = (char *)reason;
+	decision->message.rule = decision->rule.data;
+}
+
+void decision_free(struct decision *decision)
+{
+	buffer_free(&decision->rule);
+}
+
+void decision_default_egress_rule(const struct policy *policy, struct buffer *out)
+{
+	static const char *const actions[] = {
+		[ACTION_AUDIT] = "audit", [ACTION_DENY] = "deny", [ACTION_KILL] = "kill"
+	};
+
+	buffer_printf(out, "default deny (egress.on_violation: %s)",
+	              actions[policy->settings.egress_action]);
+}
+
+static const struct egress_rule *egress_rule_of(const struct supervisor *supervisor,
+                                                const struct kernel_report *report)
+{
+	const struct policy *policy = supervisor->policy;
+
+	return report->event.rule < policy->egress_count ? &policy->egress[report->event.rule]
+	                                                 : NULL;
+}
+
+static const struct denial *denial_of(const struct supervisor *supervisor,
+                                      const struct kernel_report *report)
+{
+	return &supervisor->files
+	                .denials[supervisor->rootfs.objects[report->event.rule].denied_index];
+}
+
+const char *report_host_name(const struct supervisor *supervisor,
+                             const struct kernel_report *report)
+{
+	const struct egress_rule *rule = egress_rule_of(supervisor, report);
+
+	if (rule && rule->name)
+		return rule->name;
+	return lookups_name_of(&supervisor->lookups, &report->event.flow.key.remote);
+}
+
+const char *report_path(const struct supervisor *supervisor, const struct kernel_report *report)
+{
+	return *report->text.name ? report->text.name
+	                          : supervisor->rootfs.objects[report->event.rule].path;
+}
+
+const char *report_module_operation(const struct kernel_report *report)
+{
+	static const char *const names[] = {
+		[MODULE_INIT] = "init_module",
+		[MODULE_FINIT] = "finit_module",
+		[MODULE_DELETE] = "delete_module",
+		[MODULE_AUTOLOAD] = "autoload",
+	};
+
+	return names[report->event.operation];
+}
+
+const char *report_protocol(const struct kernel_report *report)
+{
+	switch (report->event.flow.key.protocol) {
+	case IPPROTO_TCP:
+		return "tcp";
+	case IPPROTO_UDP:
+		return "udp";
+	case IPPROTO_ICMP:
+	case IPPROTO_ICMPV6:
+		return "icmp";
+	default:
+		return "other";
+	}
+}
+
+const char *report_reason_words(const struct kernel_report *report)
+{
+	return reasons[report->event.reason].words;
+}
+
+/* A flow that broke a name rule's terms was decided by that rule. */
+static void describe_flow_rule(const struct supervisor *supervisor,
+                               const struct kernel_report *report, struct buffer *out)
+{
+	const struct egress_rule *rule = egress_rule_of(supervisor, report);
+	const char *name = report_host_name(supervisor, report);
+
+	if (!rule && name && report->event.reason != REASON_UNLISTED)
+		rule = policy_evaluate_flow(
+			       supervisor->policy,
+			       &(struct flow_query){ .address = &report->event.flow.key.remote,
+		                                     .resolved_from = name,
+		                                     .server_name = name,
+		                                     .port = report->event.flow.key.remote_port })
+		               .rule;
+	if (rule)
+		policy_describe_egress_rule(rule, out);
+	else
+		decision_default_egress_rule(supervisor->policy, out);
+}
+
+void decision_of_report(const struct supervisor *supervisor, const struct kernel_report *report,
+                        struct decision *out)
+{
+	if (report_is_flow(report)) {
+		describe_flow_rule(supervisor, report, &out->rule);
+	} else if (report->event.type == EVENT_MODULE) {
+		buffer_printf(&out->rule, "kernel.modules: deny");
+	} else {
+		const struct denial *denial = denial_of(supervisor, report);
+
+		policy_describe_path_rule(denial->program ? "exec.deny" : "files.deny",
+		                          denial->rule, &out->rule);
+	}
+	decision_set(out, report->event.action, reasons[report->event.reason].word);
+}
+
+static void describe_flow(const struct supervisor *supervisor, const struct kernel_report *report,
+                          struct buffer *out)
+{
+	const struct flow_key *key = &report->event.flow.key;
+	const char *name = report_host_name(supervisor, report);
+	struct address_text address = address_format(&key->remote);
+
+	buffer_printf(out, "%s %s",
+	              key->protocol == IPPROTO_TCP ? "connect to" : "send a packet to",
+	              name ?: address.text);
+	if (name && address_classify(&key->remote) != ADDRESS_NEVER)
+		buffer_printf(out, " (%s)", address.text);
+	if (key->remote_port)
+		buffer_printf(out, " on %s port %u", report_protocol(report), key->remote_port);
+	if (*report->text.name)
+		buffer_printf(out, " with the server name %s", report->text.name);
+}
+
+void report_describe_attempt(const struct supervisor *supervisor,
+                             const struct kernel_report *report, struct buffer *out)
+{
+	const struct kernel_event *event = &report->event;
+	_cleanup_buffer_ struct buffer raw = {};
+
+	if (report_is_flow(report)) {
+		describe_flow(supervisor, report, &raw);
+	} else {
+		if (event->type == EVENT_MODULE)
+			buffer_printf(&raw, "%s %s", report_module_operation(report),
+			              *report->text.name ? report->text.name : "(a kernel module)");
+		else
+			buffer_printf(&raw, "%s %s",
+			              event->type == EVENT_FILE_EXEC ? "run" : "open",
+			              report_path(supervisor, report));
+		buffer_printf(&raw, ", by %.*s", (int)sizeof(event->process.name),
+		              event->process.name);
+	}
+	text_escape(out, raw.data, raw.size);
+}
+
+static void suggest_egress_rule(const struct supervisor *supervisor,
+                                const struct kernel_report *report, struct buffer *out)
+{
+	const struct flow_key *key = &report->event.flow.key;
+	enum reason reason = report->event.reason;
+	_cleanup_buffer_ struct buffer entry = {};
+	struct flow_query query = {
+		.address = &key->remote,
+		.resolved_from = report_host_name(supervisor, report),
+		.server_name = reason == REASON_WRONG_NAME ? report->text.name : NULL,
+		.port = key->remote_port,
+		.udp = key->protocol == IPPROTO_UDP,
+	};
+
+	/* A listed name on another port: what it would have sent is not known yet. */
+	if (reason == REASON_UNLISTED && key->remote_port == 443 && !query.udp)
+		query.server_name = query.resolved_from;
+	if (reason <= REASON_QUIC && policy_suggest_rule(&query, &entry))
+		buffer_printf(out, "add under egress.allow:  %s", entry.data);
+}
+
+void report_suggest_change(const struct supervisor *supervisor, const struct kernel_report *report,
+                           struct buffer *out)
+{
+	_cleanup_buffer_ struct buffer raw = {};
+
+	if (report_is_flow(report)) {
+		suggest_egress_rule(supervisor, report, &raw);
+	} else if (report->event.type != EVENT_MODULE) {
+		const struct denial *denial = denial_of(supervisor, report);
+
+		buffer_printf(&raw, "remove %s from %s, at %s:%u", denial->rule->path,
+		              denial->program ? "exec.deny" : "files.deny",
+		              denial->rule->place.file, denial->rule->place.line);
+	}
+	text_escape(out, raw.data, raw.size);
+}

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Seeing an open of a denied file: with BPF LSM in the kernel, else with fanotify on its mask. */
+#include <sys/fanotify.h>
+#include <sys/stat.h>
+
+#include "agent/sandbox/file_rules.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+static struct file_mark mark_of(const struct file_rules *rules, const struct rootfs *rootfs,
+                                size_t object)
+{
+	const struct denial *denial = &rules->denials[rootfs->objects[object].denied_index];
+
+	return (struct file_mark){
+		.object = object,
+		/* Reading a denied program would let it be run by other means, but is no attempt
+		   to. */
+		.open_action = denial->program ? ACTION_DENY : denial->action,
+		.exec_action = denial->action,
+		.reason = denial->program ? REASON_DENIED_PROGRAM : REASON_DENIED_FILE,
+	};
+}
+
+bool file_watch_open(struct file_rules *rules)
+{
+	/* With a limited queue, an open that does not fit in would be let through. */
+	rules->watch_fd = fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC | FAN_NONBLOCK |
+	                                        FAN_UNLIMITED_QUEUE | FAN_UNLIMITED_MARKS,
+	                                O_RDONLY | O_CLOEXEC);
+	/* A kernel without permission events says so only when asked for a mark. */
+	if (rules->watch_fd >= 0 &&
+	    fanotify_mark(rules->watch_fd, FAN_MARK_REMOVE, FAN_OPEN_PERM, AT_FDCWD, "/") < 0 &&
+	    errno != ENOENT)
+		closep(&rules->watch_fd);
+	return rules->watch_fd >= 0;
+}
+
+static int mark_for_lsm(struct enforcer *enforcer, const struct rootfs_object *object,
+                        struct file_mark mark)
+{
+	_cleanup_close_ int fd = open(object->source, O_PATH | O_CLOEXEC);
+	int r = fd < 0 ? -errno : enforcer_mark_file(enforcer, fd, mark);
+
+	/* Left open for good: were the host's file freed, its inode's address could become
+	 * another's. */
+	if (!object->is_mask)
+		(void)TAKE_FD(fd);
+	return r;
+}
+
+static int mark_for_fanotify(int watch_fd, const struct rootfs_object *object, ino_t *inode)
+{
+	struct stat status;
+
+	if (!object->is_mask)
+		return 0;
+	if (stat(object->source, &status) < 0 ||
+	    fanotify_mark(watch_fd, FAN_MARK_ADD,
+	                  FAN_OPEN_PERM | FAN_OPEN_EXEC_PERM |
+	                          (S_ISDIR(status.st_mode) ? FAN_ONDIR : 0),
+	                  AT_FDCWD, object->source) < 0)
+		return -errno;
+	*inode = status.st_ino;
+	return 0;
+}
+
+int file_watch_mark(struct file_rules *rules, const struct rootfs *rootfs,
+                    struct enforcer *enforcer, struct error *err)
+{
+	rules->inodes = xcalloc(rootfs->object_count, sizeof(*rules->inodes));
+	for (size_t i = 0; i < rootfs->object_count; i++) {
+		const struct rootfs_object *object = &rootfs->objects[i];
+		int r = rules->watch_fd >= 0
+		                ? mark_for_fanotify(rules->watch_fd, object, &rules->inodes[i])
+		                : mark_for_lsm(enforcer, object, mark_of(rules, rootfs, i));
+
+		if (r < 0)
+			return error_errno(err, r, "cannot watch the denied path %s", object->path);
+	}
+	return 0;
+}
+
+/* From "PID (NAME) STATE PARENT ...". The process waits on us, so it is still there. */
+static struct process_info describe_process(pid_t pid)
+{
+	_cleanup_free_ char *path = xasprintf("/proc/%d/stat", pid);
+	_cleanup_buffer_ struct buffer text = {};
+	struct process_info process = { .pid = pid };
+	const char *name, *end;
+
+	if (file_read(AT_FDCWD, path, 4096, &text) < 0 || !(name = strchr(text.data, '(')) ||
+	    !(end = strrchr(name, ')')))
+		return process;
+	memcpy(process.name, name + 1, MIN((size_t)(end - name - 1), sizeof(process.name) - 1));
+	process.parent_pid = strtoul(end + strlen(") S"), NULL, 10);
+	return process;
+}
+
+int file_watch_next(const struct file_rules *rules, const struct rootfs *rootfs,
+                    struct kernel_report *out)
+{
+	struct fanotify_event_metadata open_event;
+	_cleanup_close_ int fd = -1;
+	struct file_mark mark;
+	struct stat status;
+	size_t object = 0;
+	bool exec;
+
+	if (read(rules->watch_fd, &open_event, sizeof(open_event)) < 0)
+		return -errno;
+	fd = open_event.fd;
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	while (object < rootfs->object_count && rules->inodes[object] != status.st_ino)
+		object++;
+	if (object == rootfs->object_count)
+		return -ENOENT;
+
+	mark = mark_of(rules, rootfs, object);
+	exec = open_event.mask & FAN_OPEN_EXEC_PERM;
+	*out = (struct kernel_report){ .event = {
+					       .time_ns = clock_ns(CLOCK_MONOTONIC),
+					       .type = exec ? EVENT_FILE_EXEC : EVENT_FILE_OPEN,
+					       .action = exec ? mark.exec_action : mark.open_action,
+					       .reason = mark.reason,
+					       .rule = object,
+					       .process = describe_process(open_event.pid),
+				       } };
+	if (out->event.action != ACTION_KILL &&
+	    write(rules->watch_fd, &(struct fanotify_response){ .fd = fd, .response = FAN_DENY },
+	          sizeof(struct fanotify_response)) < 0 &&
+	    errno != ENOENT)
+		return -errno;
+	return 0;
+}

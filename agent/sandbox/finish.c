@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The end of a sandbox: stage two of the kill, its workspace, its last events, the user's answer.
+ */
+#include <bpf/libbpf.h>
+
+#include "agent/enforce/flows.h"
+#include "agent/sandbox/decision.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#define LINGER_NS (2 * NS_PER_SECOND)
+#define LINGER_STEP_US 2000
+#define ANSWER_PATIENCE_MS 5000
+
+static const char *const ending_words[] = {
+	[ENDING_EXIT] = "exit",   [ENDING_VIOLATION] = "violation", [ENDING_OPERATOR] = "operator",
+	[ENDING_TIME] = "time",   [ENDING_HANGUP] = "hangup",       [ENDING_MEMORY] = "memory",
+	[ENDING_ERROR] = "error",
+};
+
+/* The host's kernel goes on sending what a command wrote before it exited. */
+static void let_sockets_drain(const struct supervisor *supervisor)
+{
+	const struct enforcer *enforcer = supervisor->slot.enforcer;
+	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LINGER_NS;
+
+	while (flows_are_sending(enforcer) && !enforcer_violation(enforcer) &&
+	       clock_ns(CLOCK_MONOTONIC) < deadline)
+		usleep(LINGER_STEP_US);
+}
+
+/* The latch is read only once the cgroup is empty, so no violation can slip in behind it. */
+static void end_processes(struct supervisor *supervisor)
+{
+	struct enforcer *enforcer = supervisor->slot.enforcer;
+	Corpoclaw__Report report = CORPOCLAW__REPORT__INIT;
+
+	if (enforcer && supervisor->ending != ENDING_EXIT)
+		enforcer_latch(enforcer, NULL);
+	if (cgroup_kill(&supervisor->slot.cgroup, &supervisor->failure) < 0)
+		supervisor->ending = ENDING_ERROR;
+	else if (supervisor->sandbox)
+		supervisor->plugin->destroy(TAKE_PTR(supervisor->sandbox));
+
+	if (enforcer) {
+		if (supervisor->ending == ENDING_EXIT && supervisor_sees_calls(supervisor))
+			let_sockets_drain(supervisor);
+		enforcer_latch(enforcer, NULL);
+		if (enforcer_violation(enforcer))
+			supervisor->ending = ENDING_VIOLATION;
+	}
+	report.type_case = CORPOCLAW__REPORT__TYPE_ENDED;
+	report.ended = true;
+	supervisor_report(supervisor, &report);
+}
+
+struct kill_story {
+	struct decision decision;
+	struct buffer attempt;
+	struct buffer suggestion;
+	const char *why;
+};
+
+static void kill_story_free(struct kill_story *story)
+{
+	decision_free(&story->decision);
+	buffer_free(&story->attempt);
+	buffer_free(&story->suggestion);
+}
+
+static void tell_time_limit(const struct policy_limits *limits, struct kill_story *story)
+{
+	buffer_printf(&story->decision.rule, "limits.time (%s:%u)", limits->time_place.file,
+	              limits->time_place.line);
+	decision_set(&story->decision, ACTION_KILL, "time_limit");
+	buffer_printf(&story->attempt, "run for longer than %.15g s",
+	              (double)limits->time_ms / 1000);
+	buffer_printf(&story->suggestion, "raise limits.time");
+	story->why = "its time is up";
+}
+
+static void log_kill(struct supervisor *supervisor, struct buffer *report)
+{
+	const struct kernel_report *cause = enforcer_violation(supervisor->slot.enforcer);
+	_cleanup_(kill_story_free) struct kill_story story = {};
+	Corpoclaw__Kill kill = CORPOCLAW__KILL__INIT;
+	Corpoclaw__Process process;
+	Corpoclaw__Event event;
+
+	if (cause) {
+		supervisor_record(supervisor, cause);
+		decision_of_report(supervisor, cause, &story.decision);
+		report_describe_attempt(supervisor, cause, &story.attempt);
+		report_suggest_change(supervisor, cause, &story.suggestion);
+		story.why = report_reason_words(cause);
+		process = process_message(&cause->event.process);
+		kill.process = report_is_flow(cause) ? NULL : &process;
+	} else if (supervisor->ending == ENDING_TIME) {
+		tell_time_limit(&supervisor->policy->limits, &story);
+	} else {
+		decision_set(&story.decision, ACTION_KILL, "operator");
+		kill.actor = supervisor->killed_by;
+	}
+
+	if (story.why)
+		buffer_printf(report,
+		              "sandbox %s was killed: %s\n  attempt:   %s\n  rule:      %s\n  to "
+		              "allow:  %s\n",
+		              supervisor->info.sandbox, story.why, story.attempt.data,
+		              story.decision.rule.data,
+		              story.suggestion.size ? story.suggestion.data
+		                                    : "no policy can allow this");
+	else
+		buffer_printf(report, "sandbox %s was killed by %s\n", supervisor->info.sandbox,
+		              kill.actor);
+
+	kill.decision = &story.decision.message;
+	kill.attempt = story.attempt.data ?: "";
+	kill.suggestion = story.suggestion.data ?: "";
+	event = record_event(&supervisor->info);
+	event.type_case = CORPOCLAW__EVENT__TYPE_KILL;
+	event.kill = &kill;
+	supervisor_log(supervisor, &event);
+}
+
+/* After a failure supervisor->workspace stays set, and the layer is left for the agent to recover.
+ */
+static void finish_workspace(struct supervisor *supervisor, struct workspace_outcome *outcome)
+{
+	enum workspace_ending ending = WORKSPACE_WRITE_BACK;
+
+	if (supervisor->ending != ENDING_EXIT)
+		ending = supervisor->policy->trust == TRUST_UNTRUSTED ? WORKSPACE_DISCARD
+		                                                      : WORKSPACE_QUARANTINE;
+	if (workspace_finish(supervisor->workspace, ending, outcome, &supervisor->failure) == 0)
+		workspace_close(TAKE_PTR(supervisor->workspace));
+	else if (supervisor->ending == ENDING_EXIT)
+		supervisor->ending = ENDING_ERROR;
+}
+
+static void log_stop(struct supervisor *supervisor, const struct workspace_outcome *outcome,
+                     const char *failure)
+{
+	Corpoclaw__WorkspaceOutcome workspace = workspace_message(outcome);
+	Corpoclaw__SandboxStop stop = CORPOCLAW__SANDBOX_STOP__INIT;
+	Corpoclaw__Event event = record_event(&supervisor->info);
+
+	stop.policy_digest = supervisor->info.policy_digest;
+	stop.exit_status = supervisor->exit_status;
+	stop.reason = (char *)ending_words[supervisor->ending];
+	stop.duration_ns = clock_ns(CLOCK_MONOTONIC) - supervisor->started_ns;
+	stop.workspace = &workspace;
+	stop.error = (char *)failure;
+	event.type_case = CORPOCLAW__EVENT__TYPE_STOP;
+	event.stop = &stop;
+	supervisor_log(supervisor, &event);
+}
+
+static void answer_ended(struct supervisor *supervisor, struct buffer *report)
+{
+	Corpoclaw__RunEnded ended = CORPOCLAW__RUN_ENDED__INIT;
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+	struct error err;
+
+	if (supervisor_flush_log(supervisor, &err) < 0) {
+		text_escape_message(report, err.message);
+		buffer_printf(report, "\n");
+	}
+	ended.logged = supervisor_await_log(supervisor);
+	ended.exit_status = supervisor->exit_status;
+	ended.reason = (char *)ending_words[supervisor->ending];
+	ended.report = report->data ?: "";
+	reply.type_case = CORPOCLAW__REPLY__TYPE_ENDED;
+	reply.ended = &ended;
+	supervisor_reply(supervisor, &reply);
+}
+
+static void finish_run(struct supervisor *supervisor)
+{
+	_cleanup_buffer_ struct buffer report = {}, failure = {};
+	struct workspace_outcome outcome = {};
+	bool out_of_memory = supervisor->policy->limits.memory_bytes &&
+	                     cgroup_ran_out_of_memory(&supervisor->slot.cgroup);
+
+	/* Where the kernel picks the runtime's own process, the runtime seems to have failed. */
+	if (out_of_memory && supervisor->ending == ENDING_ERROR) {
+		supervisor->ending = ENDING_MEMORY;
+		*supervisor->failure.message = '\0';
+	}
+	if (out_of_memory)
+		buffer_printf(&report, "the sandbox reached limits.memory, and the kernel killed a "
+		                       "process in it\n");
+
+	while (supervisor_drain_ring(supervisor))
+		;
+	flows_sweep(supervisor->slot.enforcer, true, supervisor_record, supervisor);
+	if (supervisor->ending == ENDING_VIOLATION || supervisor->ending == ENDING_OPERATOR ||
+	    supervisor->ending == ENDING_TIME)
+		log_kill(supervisor, &report);
+	/* Neither the log nor the user waits for the workspace to learn of a kill. */
+	if (report.size) {
+		supervisor_flush_log(supervisor, NULL);
+		supervisor_tell(supervisor, report.data, true);
+		buffer_truncate(&report, 0);
+	}
+
+	if (supervisor->ending != ENDING_ERROR)
+		*supervisor->failure.message = '\0';
+	finish_workspace(supervisor, &outcome);
+	if (supervisor->ending != ENDING_EXIT)
+		supervisor->exit_status =
+			supervisor->ending == ENDING_ERROR ? STATUS_OWN_FAILURE : STATUS_KILLED;
+	text_escape_message(&failure, supervisor->failure.message);
+	if (failure.size)
+		buffer_printf(&report, "%s\n", failure.data);
+	buffer_append(&report, outcome.report.data, outcome.report.size);
+
+	log_stop(supervisor, &outcome, failure.data);
+	answer_ended(supervisor, &report);
+	buffer_free(&outcome.report);
+}
+
+/* The command never ran. */
+static void refuse_run(struct supervisor *supervisor)
+{
+	Corpoclaw__Failure failure = CORPOCLAW__FAILURE__INIT;
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+	_cleanup_buffer_ struct buffer message = {};
+	struct workspace_outcome outcome = {};
+
+	if (supervisor->workspace) {
+		workspace_finish(supervisor->workspace, WORKSPACE_DISCARD, &outcome, NULL);
+		workspace_close(TAKE_PTR(supervisor->workspace));
+		buffer_free(&outcome.report);
+	}
+	text_escape_message(&message, supervisor->failure.message);
+	failure.message = message.data;
+	if (supervisor->spool) {
+		Corpoclaw__AgentNote note = CORPOCLAW__AGENT_NOTE__INIT;
+		Corpoclaw__Event event = record_event(&supervisor->info);
+
+		note.action = "refuse";
+		note.detail = message.data;
+		note.actor = supervisor->assignment->assign->actor;
+		event.type_case = CORPOCLAW__EVENT__TYPE_AGENT;
+		event.agent = &note;
+		supervisor_log(supervisor, &event);
+		supervisor_flush_log(supervisor, NULL);
+		supervisor_await_log(supervisor);
+	}
+	reply.type_case = CORPOCLAW__REPLY__TYPE_FAILURE;
+	reply.failure = &failure;
+	supervisor_reply(supervisor, &reply);
+}
+
+void supervisor_finish(struct supervisor *supervisor)
+{
+	end_processes(supervisor);
+	if (supervisor->started)
+		finish_run(supervisor);
+	else
+		refuse_run(supervisor);
+	channel_flush(&supervisor->client, ANSWER_PATIENCE_MS);
+	channel_close(&supervisor->client);
+	ring_buffer__free(TAKE_PTR(supervisor->ring));
+}

@@ -1,0 +1,205 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* From the records in a sandbox's ring buffer to events in the log. */
+#include <bpf/libbpf.h>
+
+#include "agent/sandbox/decision.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "schemas/address_text.h"
+
+/* Then the supervisor looks at the latch and its other work, however fast records come. */
+#define RECORDS_AT_ONCE 4096
+
+static Corpoclaw__Event event_of(const struct supervisor *supervisor,
+                                 const struct kernel_event *kernel)
+{
+	Corpoclaw__Event event = record_event(&supervisor->info);
+
+	event.time_ns -= clock_ns(CLOCK_MONOTONIC) - kernel->time_ns;
+	return event;
+}
+
+Corpoclaw__Process process_message(const struct process_info *info)
+{
+	Corpoclaw__Process process = CORPOCLAW__PROCESS__INIT;
+
+	process.pid = info->pid;
+	process.parent_pid = info->parent_pid;
+	process.name = (ProtobufCBinaryData){ strnlen(info->name, sizeof(info->name)),
+		                              (uint8_t *)info->name };
+	return process;
+}
+
+static void log_exec(struct supervisor *supervisor, const struct exec_report *report)
+{
+	const struct process_info *ancestors = (const struct process_info *)report->data;
+	const char *path = (const char *)(ancestors + report->lineage_count);
+	const char *argument = path + report->path_size, *end = argument + report->arguments_size;
+	Corpoclaw__Process process = process_message(&report->event.process);
+	Corpoclaw__Process lineage[LINEAGE_MAX], *lineage_list[LINEAGE_MAX];
+	Corpoclaw__Event event = event_of(supervisor, &report->event);
+	_cleanup_free_ ProtobufCBinaryData *argv = NULL;
+	Corpoclaw__Exec exec = CORPOCLAW__EXEC__INIT;
+
+	/* The runtime starting our own init. */
+	if (!supervisor->saw_init) {
+		supervisor->saw_init = report->lineage_count;
+		if (!supervisor->saw_init)
+			return;
+	}
+	for (; exec.n_lineage < report->lineage_count; exec.n_lineage++) {
+		lineage[exec.n_lineage] = process_message(&ancestors[exec.n_lineage]);
+		lineage_list[exec.n_lineage] = &lineage[exec.n_lineage];
+	}
+	while (argument < end) {
+		size_t length = strnlen(argument, end - argument);
+
+		*ARRAY_PUSH(argv, exec.n_argv) =
+			(ProtobufCBinaryData){ length, (uint8_t *)argument };
+		argument += length + 1;
+	}
+	exec.process = &process;
+	exec.path = (ProtobufCBinaryData){ report->path_size - 1, (uint8_t *)path };
+	exec.argv = argv;
+	exec.argv_truncated = report->arguments_cut;
+	exec.lineage = lineage_list;
+	event.type_case = CORPOCLAW__EVENT__TYPE_EXEC;
+	event.exec = &exec;
+	supervisor_log(supervisor, &event);
+}
+
+static void log_flow(struct supervisor *supervisor, const struct kernel_report *report,
+                     Corpoclaw__Decision *decision)
+{
+	static const char *const states[] = { [EVENT_FLOW_OPENED] = "open",
+		                              [EVENT_FLOW_CLOSED] = "closed",
+		                              [EVENT_FLOW_REFUSED] = "refused" };
+	const struct kernel_event *kernel = &report->event;
+	struct address_text address = address_format(&kernel->flow.key.remote);
+	Corpoclaw__Connection connection = CORPOCLAW__CONNECTION__INIT;
+	Corpoclaw__Event event = event_of(supervisor, kernel);
+
+	connection.decision = decision;
+	connection.state = (char *)states[kernel->type];
+	connection.protocol = (char *)report_protocol(report);
+	connection.address = address.text;
+	connection.port = kernel->flow.key.remote_port;
+	connection.source_port = kernel->flow.key.local_port;
+	connection.name = (char *)(report_host_name(supervisor, report) ?: "");
+	connection.server_name = message_bytes(report->text.name);
+	connection.bytes_sent = kernel->flow.bytes_sent;
+	connection.bytes_received = kernel->flow.bytes_received;
+	connection.duration_ns = kernel->flow.duration_ns;
+	event.type_case = CORPOCLAW__EVENT__TYPE_CONNECTION;
+	event.connection = &connection;
+	supervisor_log(supervisor, &event);
+}
+
+static void log_call(struct supervisor *supervisor, const struct kernel_report *report,
+                     Corpoclaw__Decision *decision)
+{
+	Corpoclaw__Process process = process_message(&report->event.process);
+	Corpoclaw__KernelAccess module = CORPOCLAW__KERNEL_ACCESS__INIT;
+	Corpoclaw__FileAccess file = CORPOCLAW__FILE_ACCESS__INIT;
+	Corpoclaw__Event event = event_of(supervisor, &report->event);
+
+	if (report->event.type == EVENT_MODULE) {
+		module.decision = decision;
+		module.process = &process;
+		module.operation = (char *)report_module_operation(report);
+		module.subject = message_bytes(report->text.name);
+		event.type_case = CORPOCLAW__EVENT__TYPE_MODULE;
+		event.module = &module;
+	} else {
+		file.decision = decision;
+		file.process = &process;
+		file.path = message_bytes(report_path(supervisor, report));
+		file.operation = report->event.type == EVENT_FILE_EXEC ? "exec" : "open";
+		event.type_case = CORPOCLAW__EVENT__TYPE_FILE;
+		event.file = &file;
+	}
+	supervisor_log(supervisor, &event);
+}
+
+/* Honest programs try these all the time and carry on without them. */
+static bool is_routine(enum reason reason)
+{
+	return reason == REASON_QUIC || reason == REASON_MULTICAST || reason == REASON_AUTOLOAD;
+}
+
+static void tell_user(struct supervisor *supervisor, const struct kernel_report *report)
+{
+	_cleanup_buffer_ struct buffer attempt = {}, change = {};
+
+	report_describe_attempt(supervisor, report, &attempt);
+	report_suggest_change(supervisor, report, &change);
+	supervisor_notice(supervisor, "%s: %s: %s%s%s",
+	                  report->event.action == ACTION_AUDIT ? "let through, for audit"
+	                                                       : "denied",
+	                  attempt.data, report_reason_words(report),
+	                  change.size ? "\n  to allow it, " : "", change.data);
+}
+
+void supervisor_record(void *context, const struct kernel_report *report)
+{
+	_cleanup_(decision_free) struct decision decision = {};
+	const struct kernel_event *event = &report->event;
+	struct supervisor *supervisor = context;
+
+	decision_of_report(supervisor, report, &decision);
+	if (report_is_flow(report))
+		log_flow(supervisor, report, &decision.message);
+	else
+		log_call(supervisor, report, &decision.message);
+	if ((event->action == ACTION_DENY || event->action == ACTION_AUDIT) &&
+	    event->type != EVENT_FLOW_CLOSED && !is_routine(event->reason))
+		tell_user(supervisor, report);
+}
+
+static int take_record(void *context, void *data, size_t size)
+{
+	const struct kernel_event *event = data;
+	struct supervisor *supervisor = context;
+	struct kernel_report report = {};
+
+	if (event->type == EVENT_EXEC) {
+		log_exec(supervisor, data);
+	} else if (event->type != EVENT_LATCHED) {
+		memcpy(&report, data, MIN(size, sizeof(report) - 1));
+		supervisor_record(supervisor, &report);
+	}
+	return ++supervisor->records_taken % RECORDS_AT_ONCE ? 0 : -EAGAIN;
+}
+
+int supervisor_open_ring(struct supervisor *supervisor, struct error *err)
+{
+	supervisor->ring = ring_buffer__new(supervisor->slot.enforcer->own[OWN_RING], take_record,
+	                                    supervisor, NULL);
+	return supervisor->ring ? 0
+	                        : error_errno(err, errno, "cannot map the sandbox's event buffer");
+}
+
+static void log_losses(struct supervisor *supervisor)
+{
+	uint64_t lost =
+		__atomic_load_n(&supervisor->slot.enforcer->state->events_lost, __ATOMIC_RELAXED);
+	Corpoclaw__Event event = record_event(&supervisor->info);
+	Corpoclaw__Loss loss = CORPOCLAW__LOSS__INIT;
+
+	if (lost == supervisor->losses_logged)
+		return;
+	loss.count = lost - supervisor->losses_logged;
+	loss.source = "kernel";
+	event.type_case = CORPOCLAW__EVENT__TYPE_LOSS;
+	event.loss = &loss;
+	supervisor_log(supervisor, &event);
+	supervisor->losses_logged = lost;
+}
+
+bool supervisor_drain_ring(struct supervisor *supervisor)
+{
+	int count = ring_buffer__consume(supervisor->ring);
+
+	log_losses(supervisor);
+	return count != 0;
+}

@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* From a request to everything that the plugin needs: policy, limits, files and resolver. */
+#include <sys/stat.h>
+
+#include "agent/sandbox/runtime.h"
+#include "agent/sandbox/supervisor.h"
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "schemas/address_text.h"
+
+/* So that a fork bomb cannot take the host's processes, under a policy that sets no limit. */
+#define DEFAULT_PIDS 8192
+
+static int read_source(void *context, const char *path, struct buffer *out)
+{
+	const struct supervisor *supervisor = context;
+	const Corpoclaw__RunRequest *request = supervisor->request;
+	const char *profile = text_path_below(path, supervisor->slot.plan->profile_dir);
+
+	for (size_t i = 0; i < request->n_sources; i++) {
+		if (!strcmp(request->sources[i]->path, path)) {
+			buffer_append(out, request->sources[i]->text.data,
+			              request->sources[i]->text.len);
+			return 0;
+		}
+	}
+	return profile && !strchr(profile, '/') ? file_read(AT_FDCWD, path, POLICY_FILE_MAX, out)
+	                                        : -ENOENT;
+}
+
+static int compile_policy(struct supervisor *supervisor, struct error *err)
+{
+	const struct policy_loader loader = { .read = read_source,
+		                              .context = supervisor,
+		                              .profile_dir = supervisor->slot.plan->profile_dir };
+	const Corpoclaw__RunRequest *request = supervisor->request;
+	_cleanup_(strings_free) struct strings profiles = {};
+	int r;
+
+	for (size_t i = 0; i < request->n_profiles; i++)
+		strings_add(&profiles, xstrdup(request->profiles[i]));
+	r = policy_compile(&loader, *request->policy_path ? request->policy_path : NULL,
+	                   strings_list(&profiles), &supervisor->policy, err);
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < supervisor->policy->egress_count; i++) {
+		const struct egress_rule *rule = &supervisor->policy->egress[i];
+
+		if (rule->broker)
+			return error_set(err, EOPNOTSUPP,
+			                 "%s:%u:%u: this version has no credential broker, and "
+			                 "will not pass %s without it",
+			                 rule->place.file, rule->place.line, rule->place.column,
+			                 rule->name);
+	}
+	supervisor->info.policy_name = (char *)supervisor->policy->name;
+	supervisor->info.policy_digest = supervisor->policy->digest_text;
+	return 0;
+}
+
+static int choose_runtime(struct supervisor *supervisor, struct error *err)
+{
+	struct runtime_choice choice = {};
+	int r = runtime_choose(supervisor->slot.plan->lib_dir, supervisor->request->runtime,
+	                       supervisor->policy, &choice, err);
+
+	if (r < 0)
+		return r;
+	supervisor->plugin = choice.plugin;
+	supervisor->info.runtime = (char *)choice.plugin->name;
+	if (choice.preferred)
+		supervisor_notice(supervisor, "running on %s, as %s is not available",
+		                  choice.plugin->name, choice.preferred);
+	return 0;
+}
+
+/* From here on, an agent that finds this supervisor dead knows whose sandbox it was. */
+static int announce(struct supervisor *supervisor, struct error *err)
+{
+	Corpoclaw__Report report = CORPOCLAW__REPORT__INIT;
+	struct slot *slot = &supervisor->slot;
+	int r;
+
+	supervisor->info.supervisor_pid = getpid();
+	supervisor->info.state = "running";
+	slot->record.info = &supervisor->info;
+	r = record_write(slot->dir, &slot->record);
+	if (r < 0)
+		return error_errno(err, r, "cannot write to %s", slot->path);
+	report.type_case = CORPOCLAW__REPORT__TYPE_STARTED;
+	report.started = &slot->record;
+	supervisor_report(supervisor, &report);
+	return 0;
+}
+
+static int set_limits(struct supervisor *supervisor, struct error *err)
+{
+	const struct policy_limits *wanted = &supervisor->policy->limits;
+	const struct corpoclaw_plugin *plugin = supervisor->plugin;
+	const struct cgroup *cgroup = &supervisor->slot.cgroup;
+	struct cgroup_limits limits = {
+		.memory_bytes =
+			wanted->memory_bytes ? wanted->memory_bytes + plugin->memory_overhead : 0,
+		.millicpus = wanted->millicpus,
+		.pids = wanted->pids ? wanted->pids + plugin->pids_overhead : 0,
+	};
+
+	supervisor->pids_limit = wanted->pids;
+	if (!wanted->pids &&
+	    cgroup_set_limits(
+		    cgroup, &(struct cgroup_limits){ .pids = DEFAULT_PIDS + plugin->pids_overhead },
+		    NULL) == 0)
+		supervisor->pids_limit = DEFAULT_PIDS;
+	return cgroup_set_limits(cgroup, &limits, err)
+	               ?: slot_resize_layer(&supervisor->slot,
+	                                    wanted->disk_bytes ?: LAYER_DEFAULT_BYTES, err);
+}
+
+static int find_workspace(struct supervisor *supervisor, struct error *err)
+{
+	const Corpoclaw__RunRequest *request = supervisor->request;
+	struct stat status;
+	char *path = NULL;
+	int r = identity_enter(&supervisor->user);
+
+	if (!r) {
+		path = realpath(request->workspace, NULL);
+		r = !path || stat(path, &status) < 0 ? error_negative(errno) : 0;
+		identity_leave();
+	}
+	supervisor->workspace_options.path = path;
+	if (r < 0)
+		return error_errno(err, r, "%s cannot use the workspace %s",
+		                   supervisor->account->name, request->workspace);
+	if (request->workspace_inode && request->workspace_inode != status.st_ino)
+		return error_set(
+			err, ESTALE,
+			"the agent sees another folder at %s; is it in another mount namespace?",
+			path);
+	return 0;
+}
+
+static int open_workspace(struct supervisor *supervisor, struct error *err)
+{
+	const char *path = supervisor->workspace_options.path;
+	const struct slot *slot = &supervisor->slot;
+	struct file_rules *files = &supervisor->files;
+	int r = file_rules_expand(files, supervisor->policy, &supervisor->user,
+	                          supervisor->account->home, path, err);
+
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < supervisor->request->n_sources; i++) {
+		const char *inside =
+			text_path_below(supervisor->request->sources[i]->real_path, path);
+
+		if (inside && *inside)
+			strings_add(&supervisor->policy_files, xstrdup(inside));
+	}
+	supervisor->workspace_options = (struct workspace_options){
+		.path = path,
+		.user = &supervisor->user,
+		.host_id = slot_workload_id(),
+		.live = supervisor->policy->live_workspace,
+		.denied = strings_list(&files->denied),
+		.read_only = strings_list(&files->read_only),
+		.policies = strings_list(&supervisor->policy_files),
+		.id = supervisor->info.sandbox,
+		.state_dir = slot->plan->state_dir,
+		.sandbox_dir = slot->path,
+		.mount_dir = SLOT_WORKSPACE,
+		.layer = slot->layer,
+	};
+	return workspace_open(&supervisor->workspace_options, &supervisor->workspace, err);
+}
+
+static struct strings list_read_only(const struct supervisor *supervisor)
+{
+	struct strings paths = {};
+
+	for (size_t i = 0; i < supervisor->files.read_only.count; i++)
+		strings_add(&paths, xstrdup(supervisor->files.read_only.items[i]));
+	for (const char *const *kept = workspace_protected(supervisor->workspace); kept && *kept;
+	     kept++)
+		strings_add(&paths, xasprintf("%s/%s", supervisor->workspace_options.path, *kept));
+	return paths;
+}
+
+static int open_image(struct supervisor *supervisor, struct error *err)
+{
+	const struct image_request request = {
+		.reference = supervisor->request->image,
+		.directory = *supervisor->request->directory ? supervisor->request->directory
+		                                             : supervisor->request->workspace,
+		.user = &supervisor->user,
+		.state_dir = supervisor->slot.plan->state_dir,
+		.lib_dir = supervisor->slot.plan->lib_dir,
+	};
+
+	return *request.reference ? image_open(&request, &supervisor->image, err) : 0;
+}
+
+static int build_root(struct supervisor *supervisor, struct error *err)
+{
+	struct slot *slot = &supervisor->slot;
+	struct address gateway = address_of_slot4(slot->link.slot, SANDBOX_END_HOST);
+	struct address_text nameserver = address_format(&gateway);
+	_cleanup_(strings_free) struct strings read_only = list_read_only(supervisor);
+	struct file_rules *files = &supervisor->files;
+	/* A runtime with a kernel of its own opens files that the command has merely looked up. */
+	bool watched = files->denied.count && supervisor_sees_calls(supervisor) &&
+	               (enforcer_has_lsm(slot->enforcer) || file_watch_open(files));
+	const struct rootfs_options options = {
+		.directory = SLOT_ROOTFS,
+		.image_root = supervisor->image.root,
+		.scratch = layer_scratch(slot->layer),
+		.state_dir = slot->plan->state_dir,
+		.user = &supervisor->user,
+		.user_name = supervisor->account->name,
+		.home = supervisor->account->home,
+		.host_id = slot_workload_id(),
+		.hostname = supervisor->info.sandbox,
+		.nameserver = nameserver.text,
+		.workspace = supervisor->workspace_options.path,
+		.workspace_source = workspace_source(supervisor->workspace),
+		.toolchains = strings_list(&files->toolchains),
+		.read_only = strings_list(&read_only),
+		.denied = strings_list(&files->denied),
+		.masks_watched = watched,
+	};
+	int r = rootfs_build(&options, &supervisor->rootfs, err);
+
+	return r < 0 || !watched ? r
+	                         : file_watch_mark(files, &supervisor->rootfs, slot->enforcer, err);
+}
+
+static int open_network(struct supervisor *supervisor, struct error *err)
+{
+	struct slot *slot = &supervisor->slot;
+	const char *upstream =
+		*supervisor->request->dns ? supervisor->request->dns : slot->plan->dns;
+	const struct resolver_options options = {
+		.policy = supervisor->policy,
+		.upstream = *upstream ? upstream : NULL,
+		.id = slot_resolver_id(),
+		.ipv6 = slot->link.ipv6,
+	};
+
+	slot->enforcer->state->dns_udp_port = slot->resolver.udp_port;
+	slot->enforcer->state->dns_tcp_port = slot->resolver.tcp_port;
+	/* The ring is mapped after the fork, so that the resolver has no way to it. */
+	return resolver_start(&slot->resolver, &options, err) ?: supervisor_open_ring(supervisor, err) ?:
+	       enforcer_arm(slot->enforcer, supervisor->policy, err);
+}
+
+int supervisor_launch(struct supervisor *supervisor, struct error *err)
+{
+	/* The resolver is forked early, while there is little in memory for it to see. */
+	static int (*const steps[])(struct supervisor *, struct error *) = {
+		compile_policy, choose_runtime,
+		find_workspace, set_limits,
+		announce,       open_network,
+		open_image,     open_workspace,
+		build_root,     supervisor_start_command,
+	};
+	int r = 0;
+
+	for (size_t i = 0; r >= 0 && i < ARRAY_SIZE(steps); i++)
+		r = steps[i](supervisor, err);
+	return r;
+}

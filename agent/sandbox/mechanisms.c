@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What holds each rule in this sandbox on this host, for the log and the user. */
+#include "agent/sandbox/supervisor.h"
+#include "base/alloc.h"
+
+static Corpoclaw__Mechanism *find(const struct supervisor *supervisor, const char *rule)
+{
+	for (size_t i = 0; i < supervisor->mechanism_count; i++)
+		if (!strcmp(supervisor->mechanisms[i]->rule, rule))
+			return supervisor->mechanisms[i];
+	return NULL;
+}
+
+/* A second report on a rule replaces the first. */
+void supervisor_add_mechanism(void *context, const char *rule, const char *mechanism,
+                              const char *limitation)
+{
+	struct supervisor *supervisor = context;
+	Corpoclaw__Mechanism entry = CORPOCLAW__MECHANISM__INIT;
+	size_t at = 0;
+
+	entry.rule = (char *)rule;
+	entry.mechanism = (char *)mechanism;
+	entry.limitation = (char *)(limitation ?: "");
+	while (at < supervisor->mechanism_count &&
+	       strcmp(supervisor->mechanisms[at]->rule, rule) != 0)
+		at++;
+	if (at == supervisor->mechanism_count)
+		*ARRAY_PUSH(supervisor->mechanisms, supervisor->mechanism_count) = NULL;
+	message_free(supervisor->mechanisms[at]);
+	supervisor->mechanisms[at] = message_copy(&entry.base);
+}
+
+bool supervisor_sees_calls(const struct supervisor *supervisor)
+{
+	return supervisor->plugin->flags & CORPOCLAW_SHARES_HOST_KERNEL;
+}
+
+static bool has_lsm(const struct supervisor *supervisor)
+{
+	return supervisor_sees_calls(supervisor) && enforcer_has_lsm(supervisor->slot.enforcer);
+}
+
+static bool has_landlock(const struct supervisor *supervisor)
+{
+	const Corpoclaw__Mechanism *landlock = find(supervisor, "files.landlock");
+
+	return landlock && !*landlock->limitation;
+}
+
+/* For a rule that the policy spells out, so the user hears of any weakness too. */
+static void add_asked_for(struct supervisor *supervisor, const char *rule, const char *mechanism,
+                          const char *limitation)
+{
+	supervisor_add_mechanism(supervisor, rule, mechanism, limitation);
+	if (limitation)
+		supervisor_notice(supervisor, "%s is held by %s: %s", rule, mechanism, limitation);
+}
+
+static void add_denial(struct supervisor *supervisor, const char *rule)
+{
+	const char *watch = "", *limitation = "the path is out of reach, but an attempt on it is "
+					      "neither logged nor killed";
+	_cleanup_free_ char *mechanism = NULL;
+
+	if (has_lsm(supervisor)) {
+		watch = "bpf-lsm+";
+		limitation = NULL;
+	} else if (supervisor->files.watch_fd >= 0) {
+		watch = "fanotify+";
+		limitation = "without BPF LSM the path is guarded and not the file, and the "
+			     "verdict comes from user space";
+	}
+	mechanism = xasprintf("%smask%s", watch, has_landlock(supervisor) ? "+landlock" : "");
+	add_asked_for(supervisor, rule, mechanism, limitation);
+}
+
+static void add_host_calls(struct supervisor *supervisor)
+{
+	bool traced = supervisor->slot.enforcer->has_tracepoints;
+	const char *limitation = NULL;
+
+	if (!supervisor_sees_calls(supervisor)) {
+		supervisor_add_mechanism(
+			supervisor, "log.exec", "none",
+			"the host does not see the programs that this runtime starts");
+		return;
+	}
+	supervisor_add_mechanism(supervisor, "log.exec", traced ? "tracepoint" : "none",
+	                         traced ? NULL : "the kernel refuses BPF tracepoint programs");
+
+	if (supervisor->policy->modules_action != ACTION_KILL)
+		limitation = "a module call fails, but is not logged";
+	else if (!traced)
+		limitation =
+			"a module call kills its caller but not the sandbox, and is not logged";
+	else if (!has_lsm(supervisor))
+		limitation = "without BPF LSM, autoload is narrowed by seccomp but not denied";
+	supervisor_add_mechanism(supervisor, "kernel.modules",
+	                         has_lsm(supervisor) ? "bpf-lsm+seccomp" : "seccomp", limitation);
+}
+
+static void add_limits(struct supervisor *supervisor)
+{
+	const struct policy_limits *limits = &supervisor->policy->limits;
+
+	if (limits->millicpus)
+		supervisor_add_mechanism(supervisor, "limits.cpus", "cgroup", NULL);
+	if (limits->memory_bytes)
+		supervisor_add_mechanism(supervisor, "limits.memory", "cgroup", NULL);
+	if (supervisor->pids_limit)
+		supervisor_add_mechanism(supervisor, "limits.pids", "cgroup+rlimit", NULL);
+	if (limits->disk_bytes && supervisor->policy->live_workspace)
+		add_asked_for(supervisor, "limits.disk", "loop-device",
+		              "it covers the home and temporary folders, but not a live workspace");
+	else
+		supervisor_add_mechanism(supervisor, "limits.disk", "loop-device", NULL);
+	if (limits->time_ms)
+		supervisor_add_mechanism(supervisor, "limits.time", "supervisor", NULL);
+}
+
+int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *err)
+{
+	const struct policy *policy = supervisor->policy;
+
+	if ((policy->requirements & REQUIRE_BPF_LSM) && !has_lsm(supervisor))
+		return error_set(
+			err, EOPNOTSUPP, "the policy requires bpf-lsm, and %s",
+			supervisor_sees_calls(supervisor)
+				? "this host lacks it; `corpoclaw doctor` says how to get it"
+				: "the host's hooks do not see inside this runtime");
+	if ((policy->requirements & REQUIRE_LANDLOCK) && !has_landlock(supervisor))
+		return error_set(err, EOPNOTSUPP,
+		                 "the policy requires landlock, which %s does not get on this host",
+		                 supervisor->plugin->name);
+
+	add_asked_for(supervisor, "egress", supervisor->slot.enforcer->attachment,
+	              policy->settings.egress_action == ACTION_AUDIT
+	                      ? "audit mode lets traffic out to any public address, listed or not"
+	                      : NULL);
+	if (policy->denied_files.count)
+		add_denial(supervisor, "files.deny");
+	if (policy->denied_programs.count)
+		add_denial(supervisor, "exec.deny");
+	if (policy->read_only_files.count)
+		supervisor_add_mechanism(supervisor, "files.read_only", "mount", NULL);
+	add_host_calls(supervisor);
+	add_limits(supervisor);
+	return 0;
+}

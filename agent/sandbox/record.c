@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/sandbox/record.h"
+
+#include "agent/api/channel.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+#define RECORD_FILE "record"
+#define RECORD_VERSION 1
+
+int record_write(int sandbox_dir, Corpoclaw__SandboxRecord *record)
+{
+	_cleanup_buffer_ struct buffer packed = {};
+
+	record->version = RECORD_VERSION;
+	message_pack(&record->base, &packed);
+	return file_replace(sandbox_dir, RECORD_FILE, packed.data, packed.size, 0600, false);
+}
+
+Corpoclaw__SandboxRecord *record_read(int sandbox_dir)
+{
+	_cleanup_message_ Corpoclaw__SandboxRecord *record = NULL;
+	_cleanup_buffer_ struct buffer packed = {};
+
+	if (file_read(sandbox_dir, RECORD_FILE, CHANNEL_MESSAGE_MAX, &packed) == 0)
+		record = corpoclaw__sandbox_record__unpack(NULL, packed.size,
+		                                           (uint8_t *)packed.data);
+	return record && record->version == RECORD_VERSION ? TAKE_PTR(record) : NULL;
+}
+
+Corpoclaw__Event record_event(const Corpoclaw__SandboxInfo *info)
+{
+	Corpoclaw__Event event = CORPOCLAW__EVENT__INIT;
+
+	event.time_ns = clock_ns(CLOCK_REALTIME);
+	event.sandbox = info->sandbox;
+	event.tenant = info->tenant;
+	event.user = info->user;
+	event.task = info->task;
+	return event;
+}
+
+Corpoclaw__WorkspaceOutcome workspace_message(const struct workspace_outcome *outcome)
+{
+	Corpoclaw__WorkspaceOutcome message = CORPOCLAW__WORKSPACE_OUTCOME__INIT;
+
+	message.result = (char *)(outcome->result ?: "");
+	message.written = outcome->written;
+	message.held = outcome->held;
+	message.conflicts = outcome->conflicts;
+	return message;
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A sandbox's folder under STATE/sandboxes, and the record in it that lets any agent take over. */
+#pragma once
+
+#include "agent/workspace/workspace.h"
+#include "schemas/supervisor.pb-c.h"
+
+#define SANDBOXES_FOLDER "sandboxes"
+#define SANDBOX_ID_LENGTH 12
+
+#define STATUS_OWN_FAILURE 125
+#define STATUS_KILLED 137
+
+/* The agent starts a supervisor with its listening socket on this descriptor. */
+#define SUPERVISOR_LISTEN_FD 3
+
+int record_write(int sandbox_dir, Corpoclaw__SandboxRecord *record);
+/* NULL if there is none that this build can read. The caller frees it with message_free(). */
+Corpoclaw__SandboxRecord *record_read(int sandbox_dir);
+
+/* An event of that sandbox's, timed now, with no type yet. It borrows from `info`. */
+Corpoclaw__Event record_event(const Corpoclaw__SandboxInfo *info);
+Corpoclaw__WorkspaceOutcome workspace_message(const struct workspace_outcome *outcome);

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Handing a prepared sandbox to its plugin, and the command's streams to the client. */
+#include <fcntl.h>
+
+#include "agent/sandbox/environment.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+
+/*
+ * The command never gets a descriptor of the user's: that could be a terminal to type into, or a
+ * socket that leads around the filter.
+ */
+static int make_pipes(struct supervisor *supervisor)
+{
+	int streams = supervisor->request->merge_output ? STDERR_FILENO : STDERR_FILENO + 1;
+	struct corpoclaw_spec *spec = &supervisor->spec;
+
+	for (int i = 0; i < streams; i++) {
+		int ends[2];
+
+		if (pipe2(ends, O_CLOEXEC) < 0)
+			return -errno;
+		spec->stdio[i] = ends[i != STDIN_FILENO];
+		supervisor->client_stdio[i] = ends[i == STDIN_FILENO];
+		/* So that /dev/stdout can be opened. */
+		if (fchown(ends[0], spec->host_id, spec->host_id) < 0)
+			return -errno;
+	}
+	if (supervisor->request->merge_output && !spec->terminal)
+		spec->stdio[STDERR_FILENO] = fcntl(spec->stdio[STDOUT_FILENO], F_DUPFD_CLOEXEC, 0);
+	return spec->stdio[STDERR_FILENO] < 0 && !spec->terminal ? -errno : 0;
+}
+
+static int spawn(void *context)
+{
+	const struct supervisor *supervisor = context;
+
+	return cgroup_spawn(&supervisor->slot.cgroup);
+}
+
+static int log_start(struct supervisor *supervisor, struct error *err)
+{
+	Corpoclaw__SandboxStart start = CORPOCLAW__SANDBOX_START__INIT;
+	Corpoclaw__Event event = record_event(&supervisor->info);
+
+	start.policy_digest = supervisor->info.policy_digest;
+	start.policy_name = supervisor->info.policy_name;
+	start.runtime = supervisor->info.runtime;
+	start.argv = supervisor->request->argv;
+	start.n_argv = supervisor->request->n_argv;
+	start.workspace = message_bytes(supervisor->workspace_options.path);
+	start.workspace_mode = supervisor->policy->live_workspace ? "live" : "staged";
+	start.image = supervisor->request->image;
+	start.image_digest = supervisor->image.digest ?: "";
+	start.mechanisms = supervisor->mechanisms;
+	start.n_mechanisms = supervisor->mechanism_count;
+	start.actor = supervisor->assignment->assign->actor;
+	event.type_case = CORPOCLAW__EVENT__TYPE_START;
+	event.start = &start;
+	supervisor_log(supervisor, &event);
+	supervisor->started = true;
+	supervisor->started_ns = clock_ns(CLOCK_MONOTONIC);
+	return supervisor_flush_log(supervisor, err);
+}
+
+/* No command runs whose start could not be recorded. */
+static int commit(void *context)
+{
+	Corpoclaw__RunStarted started = CORPOCLAW__RUN_STARTED__INIT;
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+	struct supervisor *supervisor = context;
+	int streams[3], r;
+	size_t count = 0;
+
+	r = supervisor_settle_mechanisms(supervisor, &supervisor->refusal)
+	            ?: log_start(supervisor, &supervisor->refusal);
+	if (r < 0)
+		return r;
+	started.sandbox = supervisor->info.sandbox;
+	started.runtime = supervisor->info.runtime;
+	started.mechanisms = supervisor->mechanisms;
+	started.n_mechanisms = supervisor->mechanism_count;
+	reply.type_case = CORPOCLAW__REPLY__TYPE_STARTED;
+	reply.started = &started;
+	for (; count < ARRAY_SIZE(streams) && supervisor->client_stdio[count] >= 0; count++)
+		streams[count] = TAKE_FD(supervisor->client_stdio[count]);
+	r = channel_send_fds(&supervisor->client, &reply.base, streams, count);
+	return r < 0 ? error_errno(&supervisor->refusal, r, "the client has gone") : 0;
+}
+
+static void describe(struct supervisor *supervisor, struct corpoclaw_spec *spec)
+{
+	const Corpoclaw__WindowSize *window = supervisor->request->terminal;
+	const struct slot *slot = &supervisor->slot;
+
+	*spec = (struct corpoclaw_spec){
+		.size = sizeof(*spec),
+		.id = supervisor->info.sandbox,
+		.lib_dir = slot->plan->lib_dir,
+		.private_dir = SLOT_PLUGIN,
+		.root = supervisor->rootfs.root,
+		.mounts = (const struct corpoclaw_mount *const *)supervisor->rootfs.mounts,
+		.denied_paths = (const char *const *)supervisor->rootfs.masked_paths,
+		.argv = strings_list(&supervisor->argv),
+		.environment = strings_list(&supervisor->environment),
+		.directory = supervisor->workspace_options.path,
+		.uid = supervisor->user.uid,
+		.gid = supervisor->user.gid,
+		.host_id = slot_workload_id(),
+		.netns_fd = slot->link.netns_fd,
+		.cgroup_dir = slot->cgroup.paths[CGROUP_UNIFIED],
+		.pids_limit = supervisor->pids_limit,
+		.memory_limit = supervisor->policy->limits.memory_bytes,
+		.socket_families = supervisor->policy->settings.socket_families,
+		.kill_on_module_call = supervisor->policy->modules_action == ACTION_KILL,
+		.stdio = { -1, -1, -1 },
+		.terminal = window,
+		.rows = window ? window->rows : 0,
+		.columns = window ? window->columns : 0,
+		.context = supervisor,
+		.spawn = spawn,
+		.report_mechanism = supervisor_add_mechanism,
+		.commit = commit,
+	};
+}
+
+int supervisor_start_command(struct supervisor *supervisor, struct error *err)
+{
+	const Corpoclaw__RunRequest *request = supervisor->request;
+	struct corpoclaw_spec *spec = &supervisor->spec;
+	struct corpoclaw_message message = {};
+	int r;
+
+	for (size_t i = 0; i < request->n_argv; i++)
+		strings_add(&supervisor->argv,
+		            xstrndup((char *)request->argv[i].data ?: "", request->argv[i].len));
+	environment_build(supervisor, &supervisor->environment);
+	describe(supervisor, spec);
+
+	r = make_pipes(supervisor);
+	if (r < 0)
+		return error_errno(err, r, "cannot make the command's pipes");
+	r = supervisor->plugin->start(spec, &supervisor->sandbox, &message);
+	for (size_t i = 0; i < ARRAY_SIZE(spec->stdio); i++)
+		closep(&spec->stdio[i]);
+	return r < 0 ? error_set(err, r, "%s",
+	                         *supervisor->refusal.message ? supervisor->refusal.message
+	                                                      : message.text)
+	             : 0;
+}

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The process that looks after one sandbox. It is made ahead, with a slot ready; it is then given a
+ * client, starts the command, watches it and ends it. It needs no agent after the hand-over.
+ */
+#pragma once
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "agent/api/channel.h"
+#include "agent/audit/spool.h"
+#include "agent/image/image.h"
+#include "agent/rootfs/rootfs.h"
+#include "agent/sandbox/file_rules.h"
+#include "agent/sandbox/lookups.h"
+#include "agent/sandbox/record.h"
+#include "agent/sandbox/slot.h"
+#include "agent/workspace/workspace.h"
+
+enum ending {
+	ENDING_NONE,
+	ENDING_EXIT,
+	ENDING_VIOLATION,
+	ENDING_OPERATOR,
+	ENDING_TIME,
+	ENDING_HANGUP,
+	ENDING_MEMORY,
+	ENDING_ERROR,
+};
+
+struct supervisor {
+	struct slot slot;
+	int signal_fd;
+
+	struct channel agent; /* closed while there is none */
+	struct spool_writer *spool;
+	uint64_t spooled, flushed, announced, logged; /* counts of events */
+
+	/* The run. */
+	struct channel client;
+	Corpoclaw__Order *assignment;
+	const Corpoclaw__RunRequest *request;
+	const Corpoclaw__Account *account;
+	Corpoclaw__SandboxInfo info;
+	struct identity user;
+	struct policy *policy;
+	const struct corpoclaw_plugin *plugin;
+	struct corpoclaw_sandbox *sandbox;
+	struct corpoclaw_spec spec;
+	struct image image;
+	struct workspace_options workspace_options;
+	struct workspace *workspace;
+	struct rootfs rootfs;
+	struct file_rules files;
+	struct strings policy_files; /* those in the workspace */
+	struct strings argv;
+	struct strings environment;
+	struct lookups lookups;
+	Corpoclaw__Mechanism **mechanisms;
+	size_t mechanism_count;
+	uint64_t pids_limit;
+	int client_stdio[3];
+	struct error refusal; /* why the plugin was not let go ahead */
+	bool started;         /* the start is in the log */
+	uint64_t started_ns;
+
+	struct ring_buffer *ring;
+	uint64_t records_taken;
+	uint64_t losses_logged;
+	bool saw_init;
+	struct strings notices;
+
+	enum ending ending;
+	int exit_status;
+	char *killed_by;
+	struct error failure;
+};
+
+/* launch.c: from the request to a running command. */
+int supervisor_launch(struct supervisor *supervisor, struct error *err);
+/* start.c: the plugin's part of that. */
+int supervisor_start_command(struct supervisor *supervisor, struct error *err);
+/* watch.c: returns once supervisor->ending is set. */
+void supervisor_watch(struct supervisor *supervisor);
+/* The first call decides why the sandbox ends, though a latched violation outranks all. */
+void supervisor_end(struct supervisor *supervisor, enum ending ending);
+/* finish.c: stage two of the kill, the workspace, the last events and the client's answer. */
+void supervisor_finish(struct supervisor *supervisor);
+
+/* agent_link.c */
+/* Takes a new agent's call, or its next order. Returns an order that only the caller can act on. */
+Corpoclaw__Order *supervisor_hear_agent(struct supervisor *supervisor);
+int supervisor_agent_fd(const struct supervisor *supervisor);
+void supervisor_report(struct supervisor *supervisor, const Corpoclaw__Report *report);
+void supervisor_log(struct supervisor *supervisor, Corpoclaw__Event *event);
+/* Writes the events out and tells the agent. */
+int supervisor_flush_log(struct supervisor *supervisor, struct error *err);
+/* Waits briefly, and says whether all events have reached the log. */
+bool supervisor_await_log(struct supervisor *supervisor);
+
+/* notice.c: tells the user, once for each text. */
+void supervisor_notice(struct supervisor *supervisor, const char *format, ...) _printf_(2, 3);
+/* Tells them now, whatever was said before. The text is escaped already. */
+void supervisor_tell(struct supervisor *supervisor, const char *text, bool final);
+void supervisor_reply(struct supervisor *supervisor, const Corpoclaw__Reply *reply);
+
+/* mechanisms.c */
+void supervisor_add_mechanism(void *supervisor, const char *rule, const char *mechanism,
+                              const char *limitation);
+/* Adds those that the plugin does not know of. Fails if the policy requires more than they give. */
+int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *err);
+bool supervisor_sees_calls(const struct supervisor *supervisor);
+
+/* kernel_events.c */
+int supervisor_open_ring(struct supervisor *supervisor, struct error *err);
+/* Takes a bounded batch, and says whether there was any. */
+bool supervisor_drain_ring(struct supervisor *supervisor);
+void supervisor_record(void *supervisor, const struct kernel_report *report);
+/* Borrows the name. */
+Corpoclaw__Process process_message(const struct process_info *info);

@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The supervisor's loop while the command runs. */
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "agent/enforce/flows.h"
+#include "agent/sandbox/supervisor.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+
+/* While events come, the ring is read this often and the kernel skips its wake-ups. */
+#define POLLING_NS (20 * NS_PER_MS)
+#define SWEEP_NS (FLOW_SWEEP_SECONDS * NS_PER_SECOND)
+
+enum source {
+	SOURCE_RING,
+	SOURCE_FILES,
+	SOURCE_RESOLVER,
+	SOURCE_RUNTIME,
+	SOURCE_CLIENT,
+	SOURCE_SIGNALS,
+	SOURCE_AGENT,
+	SOURCE_COUNT,
+};
+
+static void fail_on(struct supervisor *supervisor, int r)
+{
+	if (r < 0)
+		supervisor_end(supervisor, ENDING_ERROR);
+}
+
+static void kill_for(struct supervisor *supervisor, char *actor)
+{
+	free(supervisor->killed_by);
+	supervisor->killed_by = actor;
+	supervisor_end(supervisor, ENDING_OPERATOR);
+}
+
+static void on_ring(struct supervisor *supervisor)
+{
+	uint32_t *polling = &supervisor->slot.enforcer->state->reader_polling;
+	bool busy = supervisor_drain_ring(supervisor);
+
+	/* A record may come, unannounced, just before the flag drops; poll() then finds it. */
+	__atomic_store_n(polling, busy, __ATOMIC_SEQ_CST);
+}
+
+static void on_files(struct supervisor *supervisor)
+{
+	struct kernel_report report;
+	int r = file_watch_next(&supervisor->files, &supervisor->rootfs, &report);
+
+	if (r < 0) {
+		if (r != -EAGAIN)
+			fail_on(supervisor, error_errno(&supervisor->failure, r,
+			                                "cannot watch the denied files"));
+	} else if (report.event.action == ACTION_KILL) {
+		enforcer_latch(supervisor->slot.enforcer, &report);
+	} else {
+		supervisor_drain_ring(supervisor); /* the exec that led here comes first */
+		supervisor_record(supervisor, &report);
+	}
+}
+
+static void on_resolver(struct supervisor *supervisor)
+{
+	supervisor_drain_ring(supervisor);
+	fail_on(supervisor, lookups_serve(supervisor, &supervisor->failure));
+}
+
+static void on_runtime(struct supervisor *supervisor)
+{
+	struct corpoclaw_message message = {};
+	int r = supervisor->plugin->wait(supervisor->sandbox, &supervisor->exit_status, &message);
+
+	if (!r)
+		supervisor_end(supervisor, ENDING_EXIT);
+	else if (r != -EAGAIN)
+		fail_on(supervisor, error_set(&supervisor->failure, r, "%s", message.text));
+}
+
+static void on_client(struct supervisor *supervisor)
+{
+	_cleanup_message_ Corpoclaw__Request *request = NULL;
+	int r;
+
+	channel_flush(&supervisor->client, 0);
+	r = channel_receive(&supervisor->client, &corpoclaw__request__descriptor, 0,
+	                    (void *)&request);
+	if (r < 0) {
+		if (r != -EAGAIN)
+			supervisor_end(supervisor, ENDING_HANGUP);
+	} else if (request->type_case == CORPOCLAW__REQUEST__TYPE_SIGNAL &&
+	           request->signal < NSIG) {
+		supervisor->plugin->signal(supervisor->sandbox, (int)request->signal);
+	} else if (request->type_case == CORPOCLAW__REQUEST__TYPE_RESIZE) {
+		supervisor->plugin->resize(supervisor->sandbox, request->resize->rows,
+		                           request->resize->columns);
+	}
+}
+
+static void on_signal(struct supervisor *supervisor)
+{
+	struct signalfd_siginfo info;
+
+	if (read(supervisor->signal_fd, &info, sizeof(info)) == sizeof(info))
+		kill_for(supervisor, xasprintf("signal %u from uid %u, pid %u", info.ssi_signo,
+		                               info.ssi_uid, info.ssi_pid));
+}
+
+static void on_agent(struct supervisor *supervisor)
+{
+	_cleanup_message_ Corpoclaw__Order *order = supervisor_hear_agent(supervisor);
+	Corpoclaw__Report report = CORPOCLAW__REPORT__INIT;
+
+	if (order && order->type_case == CORPOCLAW__ORDER__TYPE_KILL_BY) {
+		kill_for(supervisor, xstrdup(order->kill_by));
+	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_LEAVING) {
+		report.type_case = CORPOCLAW__REPORT__TYPE_STAYING;
+		report.staying = true;
+		supervisor_report(supervisor, &report);
+	}
+}
+
+static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
+{
+	static void (*const handlers[SOURCE_COUNT])(struct supervisor *) = {
+		on_ring, on_files, on_resolver, on_runtime, on_client, on_signal, on_agent,
+	};
+	struct enforcer *enforcer = supervisor->slot.enforcer;
+	struct pollfd sources[SOURCE_COUNT] = {
+		[SOURCE_RING] = { enforcer->own[OWN_RING], POLLIN, 0 },
+		[SOURCE_FILES] = { supervisor->files.watch_fd, POLLIN, 0 },
+		[SOURCE_RESOLVER] = { supervisor->slot.resolver.channel_fd, POLLIN, 0 },
+		[SOURCE_RUNTIME] = { supervisor->plugin->poll_fd(supervisor->sandbox), POLLIN, 0 },
+		[SOURCE_CLIENT] = { supervisor->client.fd, channel_events(&supervisor->client), 0 },
+		[SOURCE_SIGNALS] = { supervisor->signal_fd, POLLIN, 0 },
+		[SOURCE_AGENT] = { supervisor_agent_fd(supervisor),
+		                   channel_events(&supervisor->agent), 0 },
+	};
+	struct timespec timeout = { timeout_ns / NS_PER_SECOND, timeout_ns % NS_PER_SECOND };
+
+	if (ppoll(sources, SOURCE_COUNT, &timeout, NULL) == 0)
+		sources[SOURCE_RING].revents = POLLIN;
+	for (int i = 0; i < SOURCE_COUNT && !supervisor->ending; i++) {
+		if (enforcer_violation(enforcer))
+			supervisor_end(supervisor, ENDING_VIOLATION);
+		else if (sources[i].revents)
+			handlers[i](supervisor);
+	}
+}
+
+void supervisor_watch(struct supervisor *supervisor)
+{
+	uint64_t next_sweep = supervisor->started_ns + SWEEP_NS;
+
+	while (!supervisor->ending) {
+		uint64_t now = clock_ns(CLOCK_MONOTONIC),
+			 limit_ms = supervisor->policy->limits.time_ms;
+		uint64_t run_ms = (now - supervisor->started_ns) / NS_PER_MS, timeout;
+
+		if (limit_ms && run_ms >= limit_ms) {
+			supervisor_end(supervisor, ENDING_TIME);
+			break;
+		}
+		if (now >= next_sweep) {
+			flows_sweep(supervisor->slot.enforcer, false, supervisor_record,
+			            supervisor);
+			next_sweep = now + SWEEP_NS;
+		}
+		timeout = supervisor->slot.enforcer->state->reader_polling ? POLLING_NS
+		                                                           : next_sweep - now;
+		if (limit_ms && limit_ms - run_ms <= timeout / NS_PER_MS)
+			timeout = (limit_ms - run_ms) * NS_PER_MS;
+
+		/* A sandbox does not run on unrecorded. */
+		if (supervisor_flush_log(supervisor, &supervisor->failure) < 0)
+			supervisor_end(supervisor, ENDING_ERROR);
+		else
+			wait_and_serve(supervisor, timeout);
+	}
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "base/strings.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+
+void strings_add(struct strings *strings, char *text)
+{
+	size_t used = strings->count + 1; /* with the NULL */
+
+	if (!strings->items)
+		strings->items = (char **)xcalloc(1, sizeof(char *));
+	*ARRAY_PUSH(strings->items, used) = NULL;
+	strings->items[strings->count++] = text;
+}
+
+const char *const *strings_list(const struct strings *strings)
+{
+	static const char *const empty[1];
+
+	return strings->items ? (const char *const *)strings->items : empty;
+}
+
+void strings_free(struct strings *strings)
+{
+	for (size_t i = 0; i < strings->count; i++)
+		free(strings->items[i]);
+	free((void *)strings->items);
+	*strings = (struct strings){};
+}
