@@ -41,11 +41,10 @@ static void log_exec(struct supervisor *supervisor, const struct exec_report *re
 	_cleanup_free_ ProtobufCBinaryData *argv = NULL;
 	Corpoclaw__Exec exec = CORPOCLAW__EXEC__INIT;
 
-	/* The runtime starting our own init. */
+	/* Up to our init, the first with no parent in its PID namespace, they are the runtime's. */
 	if (!supervisor->saw_init) {
-		supervisor->saw_init = report->lineage_count;
-		if (!supervisor->saw_init)
-			return;
+		supervisor->saw_init = !report->lineage_count;
+		return;
 	}
 	for (; exec.n_lineage < report->lineage_count; exec.n_lineage++) {
 		lineage[exec.n_lineage] = process_message(&ancestors[exec.n_lineage]);

@@ -68,7 +68,7 @@ int slot_resize_layer(struct slot *slot, uint64_t bytes, struct error *err)
 	                    err);
 }
 
-int slot_create(struct slot *slot, const Corpoclaw__Prepare *plan, struct error *err)
+int slot_open(struct slot *slot, const Corpoclaw__Prepare *plan, struct error *err)
 {
 	_cleanup_(cgroup_free) struct cgroup home = {};
 
@@ -82,8 +82,12 @@ int slot_create(struct slot *slot, const Corpoclaw__Prepare *plan, struct error 
 	cgroup_from_paths(plan->cgroups, plan->n_cgroups, &home);
 	cgroup_child(&home, plan->id, &slot->cgroup);
 	slot->dir = open(slot->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (slot->dir < 0)
-		return error_errno(err, errno, "cannot open %s", slot->path);
+	return slot->dir < 0 ? error_errno(err, errno, "cannot open %s", slot->path) : 0;
+}
+
+int slot_build(struct slot *slot, struct error *err)
+{
+	const Corpoclaw__Prepare *plan = slot->plan;
 
 	return enter_private_mounts(err) ?:
 	       cgroup_create(&slot->cgroup, &slot->record.cgroup_id, err) ?:

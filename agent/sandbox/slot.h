@@ -29,8 +29,9 @@ struct slot {
 	Corpoclaw__SandboxRecord record;
 };
 
-/* After a failure too, the slot needs slot_destroy(). */
-int slot_create(struct slot *slot, const Corpoclaw__Prepare *plan, struct error *err);
+/* After a failure of either too, the slot needs slot_destroy(). */
+int slot_open(struct slot *slot, const Corpoclaw__Prepare *plan, struct error *err);
+int slot_build(struct slot *slot, struct error *err);
 /* Makes the layer anew if it has another size. */
 int slot_resize_layer(struct slot *slot, uint64_t bytes, struct error *err);
 /* With `keep_layer`, its files stay for the agent to recover. */

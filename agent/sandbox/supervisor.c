@@ -92,9 +92,9 @@ int command_supervise(_unused_ int argc, _unused_ char **argv)
 		return EXIT_SUCCESS;
 
 	/* If this fails, the client that the slot is given to hears why. */
-	r = slot_create(&supervisor->slot, order->prepare, &supervisor->failure)
-	            ?: spool_writer_open(supervisor->slot.dir, &supervisor->spool,
-	                                 &supervisor->failure);
+	r = slot_open(&supervisor->slot, order->prepare, &supervisor->failure) ?:
+	    spool_writer_open(supervisor->slot.dir, &supervisor->spool, &supervisor->failure) ?:
+	    slot_build(&supervisor->slot, &supervisor->failure);
 	supervisor->assignment = await_order(supervisor, CORPOCLAW__ORDER__TYPE_ASSIGN);
 	if (supervisor->assignment) {
 		take_assignment(supervisor);
