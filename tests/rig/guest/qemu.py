@@ -82,8 +82,9 @@ class Guest(Machine):
         self, linux: kernel.Kernel, cpus: int, channel: socket.socket
     ) -> "subprocess.Popen[bytes]":
         # One host thread: QEMU 7.2's parallel TCG can miss a kernel's patches to its own code.
+        # No cx16: its cmpxchg16b now and then garbles the flags, and 6.12 dies in the allocator.
         options = f"""
-            -accel tcg,thread=single -cpu Westmere,+rdrand -smp {cpus} -m 2G
+            -accel tcg,thread=single -cpu Westmere,+rdrand,-cx16 -smp {cpus} -m 2G
             -nodefaults -display none -nic none -no-reboot -serial file:console
             -drive file=disk,format=raw,if=none,id=root,cache=unsafe
             -device nvme,drive=root,serial=root
