@@ -120,8 +120,9 @@ static void refuse_families(struct filter *filter, uint64_t allowed)
 
 	for (unsigned int family = 0; family < end; family++)
 		if (!(allowed >> family & 1))
-			add_if(filter, action, "socket socketpair", SCMP_A0(SCMP_CMP_EQ, family));
-	add_if(filter, action, "socket socketpair", SCMP_A0(SCMP_CMP_GE, end));
+			add_if(filter, action, "socket socketpair",
+			       SCMP_A0(SCMP_CMP_EQ, family, 0));
+	add_if(filter, action, "socket socketpair", SCMP_A0(SCMP_CMP_GE, end, 0));
 }
 
 static void refuse_mode_bit(struct filter *filter, mode_t bit)
