@@ -7,6 +7,7 @@
 #define POLICIES_MAX (2 * SANDBOX_SLOTS)
 #define AF_INET 2
 #define AF_INET6 10
+#define LOOPBACK_IFINDEX 1
 
 /* A map that all sandboxes with one policy share, found by its digest. */
 #define PER_POLICY(name, inner)                          \
@@ -59,7 +60,7 @@ static long match_block(__u32 block_bits, struct match *match)
  * functions are verified once, not once for each caller.
  */
 __noinline __u32 match_scope(struct sandbox *sandbox, const struct flow_key *destination,
-			     __u32 scope, __u32 kind, __u32 required_flags)
+                             __u32 scope, __u32 kind, __u32 required_flags)
 {
 	struct match match = { .found.rule = NO_RULE, .required_flags = required_flags };
 	enum address_class class;
@@ -121,6 +122,11 @@ __noinline int host_would_forward(struct __sk_buff *skb, const struct packet *pa
 		route.ipv4_dst = packet->key.remote.words[3];
 	}
 	result = bpf_fib_lookup(skb, &route, sizeof(route), 0);
+	/* The helper wants IPv6's per-interface switch, which agent/net sets on loopback alone. */
+	if (result == BPF_FIB_LKUP_RET_FWD_DISABLED && packet->ipv6) {
+		route.ifindex = LOOPBACK_IFINDEX;
+		result = bpf_fib_lookup(skb, &route, sizeof(route), 0);
+	}
 	return result == BPF_FIB_LKUP_RET_SUCCESS || result == BPF_FIB_LKUP_RET_NO_NEIGH ||
 	       result == BPF_FIB_LKUP_RET_UNSUPP_LWT;
 }

@@ -146,6 +146,9 @@ static int switch_ipv6_alone(bool on)
 	for (size_t i = 0; i < count; i++) {
 		for (size_t key = 0; key < ARRAY_SIZE(keys); key++)
 			before[i][key] = interface_sysctl_get(AF_INET6, names[i].text, keys[key]);
+		/* Loopback follows the switch: the filter asks for routes through it. */
+		if (!strcmp(names[i].text, "lo"))
+			before[i][0] = on;
 		if (interface_sysctl_get(AF_INET6, names[i].text, "accept_ra") == 1)
 			interface_sysctl_set(AF_INET6, names[i].text, "accept_ra",
 			                     ACCEPT_RA_ALWAYS);
