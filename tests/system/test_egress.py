@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """Nothing leaves unless the policy names its destination, as the far side sees it."""
 
-import re
-
 import pytest
 
 from rig.agent import KILLED
@@ -121,7 +119,7 @@ def test_the_message_names_attempt_and_rule_and_its_fix_works(
     assert attempt in kill["attempt"]
     assert "egress" in kill["rule"]
     assert all(kill[part] in message for part in ("attempt", "rule", "suggestion"))
-    fix = re.search(r"\{(.*)\}", kill["suggestion"])[1]
+    fix = kill["suggestion"].partition(" - ")[2].strip("{}")
     run(allow(FILES, fix), "sh", "-c", script).check()
 
 

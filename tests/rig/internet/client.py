@@ -28,6 +28,9 @@ address add {ROUTER6}/64 dev eth0
 link set eth0 up
 {chr(10).join(f"route add local {addresses} dev lo" for addresses in RANGES)}
 END
+# The kernel may take a second to notice the carrier, and IPv6 waits for that.
+until ip link show uplink | grep -q "state UP" && ip -n internet link show eth0 | grep -q "state UP"
+do sleep 0.01; done
 """
 
 
