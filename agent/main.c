@@ -12,6 +12,7 @@ static const struct cli_command commands[] = {
 	{ "events", command_events, "show what the log has recorded" },
 	{ "log", command_log, "verify the log" },
 	{ "workspace", command_workspace, "review changes that were not written back" },
+	{ "doctor", command_doctor, "find out what this host can enforce" },
 	{ "agent", command_agent, "run or stop the host agent" },
 	{ "supervise", command_supervise, NULL },
 	{},

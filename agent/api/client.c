@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/api/client.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "agent/api/socket.h"
@@ -13,6 +15,7 @@
 
 /* An idle agent may leave just as we call. */
 #define CALL_TRIES 5
+#define EXIT_PATIENCE_MS 5000
 
 int client_connect(const char *state_dir, struct channel *channel, struct error *err)
 {
@@ -132,4 +135,28 @@ int client_call(const char *state_dir, enum client_start start, Corpoclaw__Reque
 	if (!r && (*reply)->type_case == CORPOCLAW__REPLY__TYPE_FAILURE)
 		return error_set(err, EREMOTE, "%s", (*reply)->failure->message);
 	return r;
+}
+
+int client_stop_agent(const char *state_dir, struct error *err)
+{
+	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
+	Corpoclaw__StopRequest stop = CORPOCLAW__STOP_REQUEST__INIT;
+	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
+	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
+	socklen_t size = sizeof(struct ucred);
+	_cleanup_close_ int process = -1;
+	struct ucred agent;
+	int r;
+
+	request.type_case = CORPOCLAW__REQUEST__TYPE_STOP;
+	request.stop = &stop;
+	r = client_call(state_dir, CLIENT_START_IF_SANDBOXES, &request, &channel, &reply, err);
+	if (r < 0)
+		return r == -ESRCH ? 0 : r;
+
+	if (getsockopt(channel.fd, SOL_SOCKET, SO_PEERCRED, &agent, &size) == 0)
+		process = (int)syscall(SYS_pidfd_open, agent.pid, 0);
+	if (process >= 0)
+		poll(&(struct pollfd){ .fd = process, .events = POLLIN }, 1, EXIT_PATIENCE_MS);
+	return (int)reply->sandboxes->n_sandboxes;
 }

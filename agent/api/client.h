@@ -14,6 +14,9 @@ int client_connect(const char *state_dir, struct channel *channel, struct error 
 /* Returns once it listens. Needs root. */
 int client_start_agent(const char *state_dir, struct error *err);
 
+/* Returns, once it has gone, how many sandboxes run on. It is no error if there is none. */
+int client_stop_agent(const char *state_dir, struct error *err);
+
 /* Whether an agent, alive or not, has sandboxes or spares there. Only root can tell. */
 bool client_has_sandboxes(const char *state_dir);
 

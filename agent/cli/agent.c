@@ -1,16 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `corpoclaw agent` and `corpoclaw agent stop`. */
-#include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "agent/api/client.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "agent/daemon/daemon.h"
-
-#define EXIT_PATIENCE_MS 5000
 
 static const struct cli_parser parser = {
 	.usage = "Usage: corpoclaw agent [--config FILE]\n"
@@ -28,32 +24,16 @@ static const struct cli_parser parser = {
 
 static int stop_agent(void)
 {
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	Corpoclaw__StopRequest stop = CORPOCLAW__STOP_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
-	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
-	socklen_t size = sizeof(struct ucred);
-	_cleanup_close_ int process = -1;
-	struct ucred agent;
 	struct error err;
-	int r;
+	int running = client_stop_agent(cli_state_dir(), &err);
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_STOP;
-	request.stop = &stop;
-	r = client_call(cli_state_dir(), CLIENT_START_IF_SANDBOXES, &request, &channel, &reply,
-	                &err);
-	if (r < 0)
-		return r == -ESRCH ? EXIT_SUCCESS : cli_fail(EXIT_BAD_INPUT, "%s", err.message);
-
-	if (getsockopt(channel.fd, SOL_SOCKET, SO_PEERCRED, &agent, &size) == 0)
-		process = (int)syscall(SYS_pidfd_open, agent.pid, 0);
-	if (process >= 0)
-		poll(&(struct pollfd){ .fd = process, .events = POLLIN }, 1, EXIT_PATIENCE_MS);
-	if (reply->sandboxes->n_sandboxes)
+	if (running < 0)
+		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
+	if (running)
 		cli_fail(0,
-		         "the agent has stopped; %zu running sandbox(es) go on, and `corpoclaw "
-		         "kill --all` ends them",
-		         reply->sandboxes->n_sandboxes);
+		         "the agent has stopped; %d running sandbox(es) go on, and `corpoclaw kill "
+		         "--all` ends them",
+		         running);
 	return EXIT_SUCCESS;
 }
 
