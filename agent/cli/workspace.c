@@ -22,7 +22,7 @@ enum {
 struct request {
 	const char *id;
 	bool json;
-	struct path_list paths;
+	struct strings paths;
 	struct restore_options restore;
 	struct summaries summaries;
 	struct quarantine *quarantine;
@@ -31,7 +31,7 @@ struct request {
 
 static void request_free(struct request *request)
 {
-	path_list_free(&request->paths);
+	strings_free(&request->paths);
 	summaries_free(&request->summaries);
 	quarantine_closep(&request->quarantine);
 }
@@ -46,7 +46,7 @@ static int request_parse(struct request *request, const struct cli_parser *parse
 		request->restore.held |= option == OPTION_HELD;
 		request->restore.force |= option == OPTION_FORCE;
 		if (option == OPTION_PATH)
-			path_list_push(&request->paths, xstrdup(optarg));
+			strings_add(&request->paths, xstrdup(optarg));
 	}
 	if (takes_id && optind < argc)
 		request->id = argv[optind++];

@@ -38,7 +38,7 @@ int summaries_load(struct summaries *out, struct error *err)
 {
 	_cleanup_free_ char *path = path_join(cli_state_dir(), QUARANTINE_DIR);
 	_cleanup_close_ int top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	_cleanup_path_list_ struct path_list names = {};
+	_cleanup_strings_ struct strings names = {};
 	int r = top < 0 ? -errno : tree_list(top, &names);
 
 	if (r < 0 && r != -ENOENT)

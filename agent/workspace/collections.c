@@ -3,16 +3,7 @@
 
 #include "base/alloc.h"
 
-void path_list_push(struct path_list *list, char *text)
-{
-	if (!list->items)
-		list->items = (char **)array_reserve(NULL, 0, sizeof(char *));
-	list->items[list->count++] = text;
-	list->items = (char **)array_reserve((void *)list->items, list->count, sizeof(char *));
-	list->items[list->count] = NULL;
-}
-
-char *path_list_pop(struct path_list *list)
+char *strings_pop(struct strings *list)
 {
 	if (!list->count)
 		return NULL;
@@ -20,10 +11,10 @@ char *path_list_pop(struct path_list *list)
 	return TAKE_PTR(list->items[list->count]);
 }
 
-void path_list_extend(struct path_list *list, const char *const *more)
+void strings_extend(struct strings *list, const char *const *more)
 {
 	for (; more && *more; more++)
-		path_list_push(list, xstrdup(*more));
+		strings_add(list, xstrdup(*more));
 }
 
 static int compare(const void *a, const void *b)
@@ -31,7 +22,7 @@ static int compare(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void path_list_sort_unique(struct path_list *list)
+void strings_sort_unique(struct strings *list)
 {
 	size_t kept = 1;
 
@@ -46,14 +37,6 @@ void path_list_sort_unique(struct path_list *list)
 	}
 	list->items[kept] = NULL;
 	list->count = kept;
-}
-
-void path_list_free(struct path_list *list)
-{
-	for (size_t i = 0; i < list->count; i++)
-		free(list->items[i]);
-	free((void *)list->items);
-	*list = (struct path_list){};
 }
 
 /* A JSON object is a hash table with a random seed, which is what hostile names call for. */

@@ -1,25 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A list and a map of byte strings. Zeroed, each is empty. */
+/* More to do with a list of strings, and a map from them to numbers. Zeroed, a map is empty. */
 #pragma once
 
 #include <jansson.h>
 #include <stdint.h>
 
 #include "base/cleanup.h"
+#include "base/strings.h"
 
-struct path_list {
-	char **items; /* ends with NULL, unless it is NULL itself */
-	size_t count;
-};
-
-/* Takes `text` over. */
-void path_list_push(struct path_list *list, char *text);
 /* Hands the last item to the caller; NULL when there is none. */
-char *path_list_pop(struct path_list *list);
+char *strings_pop(struct strings *list);
 /* Copies a list that ends with NULL, or is NULL. */
-void path_list_extend(struct path_list *list, const char *const *more);
-void path_list_sort_unique(struct path_list *list);
-void path_list_free(struct path_list *list);
+void strings_extend(struct strings *list, const char *const *more);
+void strings_sort_unique(struct strings *list);
 
 struct string_map {
 	json_t *table;
@@ -30,5 +23,5 @@ void string_map_set(struct string_map *map, const char *key, int64_t value);
 int64_t string_map_get(const struct string_map *map, const char *key, size_t length);
 void string_map_free(struct string_map *map);
 
-#define _cleanup_path_list_ _cleanup_(path_list_free)
+#define _cleanup_strings_ _cleanup_(strings_free)
 #define _cleanup_string_map_ _cleanup_(string_map_free)

@@ -125,7 +125,7 @@ void guards_add(struct guards *guards, const char *workspace, const char *path, 
 	}
 	inside = mark(&guards->trees, workspace, reached.data, hold);
 	if (inside)
-		path_list_push(&guards->paths, xstrdup(inside));
+		strings_add(&guards->paths, xstrdup(inside));
 }
 
 enum hold guards_find(const struct guards *guards, const char *folded, bool redirects)
@@ -143,5 +143,5 @@ void guards_free(struct guards *guards)
 {
 	string_map_free(&guards->trees);
 	string_map_free(&guards->waypoints);
-	path_list_free(&guards->paths);
+	strings_free(&guards->paths);
 }

@@ -14,7 +14,7 @@ char *path_folded(const char *path);
 struct guards {
 	struct string_map trees;     /* folded path -> enum hold, for it and all below */
 	struct string_map waypoints; /* the same for the names on the way there */
-	struct path_list paths;      /* the trees, unfolded */
+	struct strings paths;        /* the trees, unfolded */
 };
 
 /* `path` is absolute or relative to the workspace, and need not exist. Reads the host's links. */

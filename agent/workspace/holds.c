@@ -206,10 +206,10 @@ enum hold holds_check(struct holds *holds, const char *path, mode_t mode)
 void holds_notice(struct holds *holds, const struct tree_entry *entry)
 {
 	if (S_ISLNK(entry->status.st_mode))
-		path_list_push(&holds->links, xstrdup(entry->path));
+		strings_add(&holds->links, xstrdup(entry->path));
 	if (!S_ISDIR(entry->status.st_mode) &&
 	    (!strcmp(entry->name, "config") || !strcmp(entry->name, "config.worktree")))
-		path_list_push(&holds->configs, xstrdup(entry->path));
+		strings_add(&holds->configs, xstrdup(entry->path));
 }
 
 static int read_config(const struct holds *holds, const char *path, struct buffer *out)
@@ -343,8 +343,8 @@ void holds_resolve(struct holds *holds)
 
 void holds_free(struct holds *holds)
 {
-	path_list_free(&holds->links);
-	path_list_free(&holds->configs);
+	strings_free(&holds->links);
+	strings_free(&holds->configs);
 	string_map_free(&holds->git_dirs);
 	guards_free(&holds->held);
 	guards_free(&holds->protected);

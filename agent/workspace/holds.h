@@ -8,8 +8,8 @@
 struct holds {
 	struct inventory *inventory; /* borrowed: the workspace, its policies and protected paths */
 	int host;                    /* borrowed; negative when the folder is gone */
-	struct path_list links;      /* every symlink in the folder */
-	struct path_list configs;    /* every file named as git's configuration is */
+	struct strings links;        /* every symlink in the folder */
+	struct strings configs;      /* every file named as git's configuration is */
 	struct string_map git_dirs;  /* folded path -> enum git_dir */
 	struct guards held;
 	struct guards protected;

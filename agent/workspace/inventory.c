@@ -37,7 +37,7 @@ char *text_unescaped(const char *text)
 	return text ? buffer_take(&out) : NULL;
 }
 
-static json_t *list_to_json(const struct path_list *list)
+static json_t *list_to_json(const struct strings *list)
 {
 	json_t *array = json_array();
 
@@ -91,14 +91,14 @@ void inventory_format(const struct inventory *inventory, const struct changes *c
 	}
 }
 
-static bool list_from_json(const json_t *array, struct path_list *out)
+static bool list_from_json(const json_t *array, struct strings *out)
 {
 	for (size_t i = 0; i < json_array_size(array); i++) {
 		char *path = text_unescaped(json_string_value(json_array_get(array, i)));
 
 		if (!path)
 			return false;
-		path_list_push(out, path);
+		strings_add(out, path);
 	}
 	return json_is_array(array);
 }
@@ -268,7 +268,7 @@ void inventory_free(struct inventory *inventory)
 	free(inventory->id);
 	free(inventory->workspace);
 	free(inventory->reason);
-	path_list_free(&inventory->policies);
-	path_list_free(&inventory->protected);
+	strings_free(&inventory->policies);
+	strings_free(&inventory->protected);
 	*inventory = (struct inventory){};
 }

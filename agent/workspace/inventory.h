@@ -19,8 +19,8 @@ struct inventory {
 	uid_t uid;
 	gid_t gid;
 	bool live;
-	struct path_list policies;
-	struct path_list protected; /* denied, read-only, or kept out of the copy */
+	struct strings policies;
+	struct strings protected; /* denied, read-only, or kept out of the copy */
 };
 
 /* Leaves out changes that are no longer open. `changes` may be NULL. */

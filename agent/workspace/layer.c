@@ -152,7 +152,7 @@ int layer_root(const struct layer *layer)
 /* Otherwise the unmount would first write out all that is being thrown away. */
 static void layer_empty(const struct layer *layer)
 {
-	_cleanup_path_list_ struct path_list names = {};
+	_cleanup_strings_ struct strings names = {};
 
 	tree_list(layer->root, &names);
 	for (size_t i = 0; i < names.count; i++)

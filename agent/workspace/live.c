@@ -21,7 +21,7 @@ struct sighting {
 };
 
 struct survey {
-	const struct identity *owner;
+	const struct live *live;
 	struct holds *holds; /* or NULL */
 	struct sighting *seen;
 	size_t count;
@@ -33,9 +33,9 @@ static bool owner_can_search(const struct survey *survey, const struct tree_entr
 {
 	bool can;
 
-	if (entry->status.st_uid == survey->owner->uid)
+	if (entry->status.st_uid == survey->live->owner.uid)
 		return true; /* whatever its mode is now */
-	if (identity_enter(survey->owner) < 0)
+	if (identity_enter(&survey->live->owner) < 0)
 		return true;
 	can = faccessat(entry->dir, entry->name, X_OK, AT_EACCESS) == 0;
 	identity_leave();
@@ -52,6 +52,9 @@ static int sight(void *context, const struct tree_entry *entry)
 		survey->unread++;
 		return 0;
 	}
+	if (status->st_dev == survey->live->state_dir.st_dev &&
+	    status->st_ino == survey->live->state_dir.st_ino)
+		return TREE_SKIP;
 	if (S_ISDIR(status->st_mode) && !owner_can_search(survey, entry))
 		return TREE_SKIP;
 	if (survey->holds)
@@ -114,30 +117,31 @@ static void classify(struct live *live, struct holds *holds, const struct survey
 			string_map_set(&covered, seen->path, true);
 		/* The caller has the policy's own lists. */
 		if (hold && hold != HOLD_PROTECTED && !inside)
-			path_list_push(&live->protected, xstrdup(seen->path));
+			strings_add(&live->protected, xstrdup(seen->path));
 	}
 }
 
-/* Root works in another user's folder as that user, so that new files are theirs. */
-static struct identity owner_of(const struct identity *user, const struct stat *folder)
+static int live_bind(struct live *live, int host, const struct identity *user,
+                     const char *state_dir)
 {
-	if (user->uid != 0)
-		return *user;
-	return (struct identity){ .uid = folder->st_uid, .gid = folder->st_gid };
+	struct stat top;
+
+	live->tree = open_tree(host, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+	if (live->tree < 0 || fstat(live->tree, &top) < 0 || stat(state_dir, &live->state_dir) < 0)
+		return -errno;
+	/* Root works in another user's folder as that user, so that new files are theirs. */
+	live->owner = user->uid ? *user : (struct identity){ .uid = top.st_uid, .gid = top.st_gid };
+	return 0;
 }
 
 int live_open(struct live *live, const struct workspace_options *options, struct holds *holds,
               struct error *err)
 {
-	_cleanup_(survey_free) struct survey survey = { .owner = &live->owner, .holds = holds };
-	struct stat top;
-	int r;
+	_cleanup_(survey_free) struct survey survey = { .live = live, .holds = holds };
+	int r = live_bind(live, holds->host, options->user, options->state_dir);
 
-	live->tree =
-		open_tree(holds->host, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
-	if (live->tree < 0 || fstat(live->tree, &top) < 0)
-		return error_errno(err, errno, "cannot bind %s", options->path);
-	live->owner = owner_of(options->user, &top);
+	if (r < 0)
+		return error_errno(err, r, "cannot bind %s", options->path);
 	r = idmap_mount(holds->host, &live->owner, options->host_id, options->mount_dir, err);
 	if (r < 0)
 		return error_wrap(err, r, "cannot share %s live", options->path);
@@ -220,7 +224,7 @@ static void report_held(const struct live *live, struct holds *holds, struct sur
 
 int live_finish(struct live *live, struct holds *holds, struct buffer *report, struct error *err)
 {
-	_cleanup_(survey_free) struct survey survey = { .owner = &live->owner };
+	_cleanup_(survey_free) struct survey survey = { .live = live };
 	int r;
 
 	tree_walk(live->tree, sight, &survey);
@@ -231,21 +235,21 @@ int live_finish(struct live *live, struct holds *holds, struct buffer *report, s
 	return r;
 }
 
-int live_recover(const struct inventory *inventory, struct buffer *report, struct error *err)
+int live_recover(const char *state_dir, const struct inventory *inventory, struct buffer *report,
+                 struct error *err)
 {
 	_cleanup_close_ int host = file_open_resolved(AT_FDCWD, inventory->workspace,
 	                                              O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
 	_cleanup_(live_close) struct live live = { .tree = -1 };
-	_cleanup_(survey_free) struct survey survey = { .owner = &live.owner };
-	struct stat top;
+	_cleanup_(survey_free) struct survey survey = { .live = &live };
+	const struct identity user = { .uid = inventory->uid, .gid = inventory->gid };
+	int r;
 
 	if (host < 0)
 		return 0; /* the folder is gone */
-	live.tree = open_tree(host, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
-	if (live.tree < 0 || fstat(live.tree, &top) < 0)
-		return error_errno(err, errno, "cannot bind %s", inventory->workspace);
-	live.owner =
-		owner_of(&(struct identity){ .uid = inventory->uid, .gid = inventory->gid }, &top);
+	r = live_bind(&live, host, &user, state_dir);
+	if (r < 0)
+		return error_errno(err, r, "cannot bind %s", inventory->workspace);
 	tree_walk(live.tree, sight, &survey);
 	return strip_all(&live, &survey, inventory->time_ns, report, err);
 }
@@ -253,6 +257,6 @@ int live_recover(const struct inventory *inventory, struct buffer *report, struc
 void live_close(struct live *live)
 {
 	closep(&live->tree);
-	path_list_free(&live->protected);
+	strings_free(&live->protected);
 	string_map_free(&live->before);
 }

@@ -34,7 +34,7 @@ static int open_top(const char *state_dir)
 /* A user can empty a quarantine but not remove its folder. Drafts have a dot in their name. */
 static void remove_emptied(int top)
 {
-	_cleanup_path_list_ struct path_list names = {};
+	_cleanup_strings_ struct strings names = {};
 
 	tree_list(top, &names);
 	for (size_t i = 0; i < names.count; i++)

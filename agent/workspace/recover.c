@@ -102,7 +102,7 @@ int workspace_recover(const char *state_dir, const char *sandbox_dir, const char
 		return 0; /* never opened, or finished */
 	if (r == 0 && inventory.live) {
 		outcome->result = "live";
-		return live_recover(&inventory, &outcome->report, err);
+		return live_recover(state_dir, &inventory, &outcome->report, err);
 	}
 	if (access(stored, F_OK) == 0) {
 		outcome->result = "quarantined"; /* it died just after that */

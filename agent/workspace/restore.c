@@ -118,7 +118,7 @@ int quarantine_select(struct quarantine *quarantine, const struct restore_option
 static int quarantine_remove(const char *path)
 {
 	_cleanup_close_ int dir = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	_cleanup_path_list_ struct path_list names = {};
+	_cleanup_strings_ struct strings names = {};
 	int r;
 
 	/* The inventory first: what a kill leaves after that is no longer listed. */

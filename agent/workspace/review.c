@@ -97,7 +97,7 @@ static bool head_wakes_something(struct holds *holds, const struct change *chang
 	static const char *const names[] = { "config", "config.worktree", "commondir", "hooks" };
 	_cleanup_free_ char *folder = path_parent(change->path),
 			    *hooks = path_join(folder, "hooks");
-	_cleanup_path_list_ struct path_list scripts = {};
+	_cleanup_strings_ struct strings scripts = {};
 	_cleanup_close_ int dir = -1;
 
 	if (!change->new.mode || (change->old.mode && !S_ISDIR(change->old.mode)))

@@ -15,8 +15,8 @@ struct scan {
 	const struct overlay *overlay;
 	struct changes *changes;
 	struct scan_omissions *omitted;
-	struct path_list touched;  /* folders in which only the upper folder's names can differ */
-	struct path_list replaced; /* folders in which any name can */
+	struct strings touched;  /* folders in which only the upper folder's names can differ */
+	struct strings replaced; /* folders in which any name can */
 	size_t text_bytes;
 };
 
@@ -84,9 +84,9 @@ static int scan_entry(struct scan *scan, const struct folder *folder, const char
 		change->hold = HOLD_PROTECTED;
 
 	if (S_ISDIR(change->old.mode) && S_ISDIR(change->new.mode) && !folder->replaced)
-		path_list_push(&scan->touched, xstrdup(change->path));
+		strings_add(&scan->touched, xstrdup(change->path));
 	else if (S_ISDIR(change->old.mode) || S_ISDIR(change->new.mode))
-		path_list_push(&scan->replaced, xstrdup(change->path));
+		strings_add(&scan->replaced, xstrdup(change->path));
 
 	scan->text_bytes += strlen(change->path) + (change->new.target ? new.st_size : 0);
 	r = is_unchanged(folder, name, change);
@@ -108,7 +108,7 @@ static bool was_replaced(int upper)
 	       fgetxattr(upper, "trusted.overlay.redirect", NULL, 0) >= 0 || errno != ENODATA;
 }
 
-static int list_candidates(const struct scan *scan, struct folder *folder, struct path_list *names)
+static int list_candidates(const struct scan *scan, struct folder *folder, struct strings *names)
 {
 	if (!folder->replaced) {
 		_cleanup_close_ int upper = tree_open_folder(scan->overlay->upper, folder->path);
@@ -125,7 +125,7 @@ static int list_candidates(const struct scan *scan, struct folder *folder, struc
 		if (r < 0)
 			return r;
 	}
-	path_list_sort_unique(names);
+	strings_sort_unique(names);
 	return 0;
 }
 
@@ -139,7 +139,7 @@ static int scan_folder(struct scan *scan, const char *path, bool replaced)
 	_cleanup_close_ int old = tree_open_folder(scan->overlay->base, path);
 	_cleanup_close_ int new = tree_open_folder(scan->overlay->merged, path);
 	struct folder folder = { .path = path, .sides = { old, new }, .replaced = replaced };
-	_cleanup_path_list_ struct path_list names = {};
+	_cleanup_strings_ struct strings names = {};
 	int r;
 
 	if (is_failure(old) || is_failure(new))
@@ -158,7 +158,7 @@ int overlay_scan(struct overlay *overlay, const char *mount_dir, struct changes 
                  struct scan_omissions *omitted, struct error *err)
 {
 	struct scan scan = { .overlay = overlay, .changes = out, .omitted = omitted };
-	_cleanup_path_list_ struct path_list names = {};
+	_cleanup_strings_ struct strings names = {};
 	int r = lseek(overlay->upper, 0, SEEK_SET) < 0 ? -errno : tree_list(overlay->upper, &names);
 
 	if (r == 0 && !names.count)
@@ -172,13 +172,12 @@ int overlay_scan(struct overlay *overlay, const char *mount_dir, struct changes 
 	r = scan_folder(&scan, "", false);
 	while (r == 0 && scan.touched.count + scan.replaced.count) {
 		bool replaced = scan.replaced.count;
-		_cleanup_free_ char *path =
-			path_list_pop(replaced ? &scan.replaced : &scan.touched);
+		_cleanup_free_ char *path = strings_pop(replaced ? &scan.replaced : &scan.touched);
 
 		r = scan_folder(&scan, path, replaced);
 	}
-	path_list_free(&scan.touched);
-	path_list_free(&scan.replaced);
+	strings_free(&scan.touched);
+	strings_free(&scan.replaced);
 	if (r == -E2BIG)
 		return error_set(err, r, "more than %d changes, or %u MiB of names", CHANGES_MAX,
 		                 CHANGES_TEXT_MAX >> 20);

@@ -49,7 +49,7 @@ static int leave_out(struct stage *stage, const char *path, const char *why)
 /* Nor may write-back reach into it, should the workload make a folder of that name. */
 static int keep_out(struct stage *stage, const char *path)
 {
-	path_list_push(&stage->holds->inventory->protected, xstrdup(path));
+	strings_add(&stage->holds->inventory->protected, xstrdup(path));
 	return TREE_SKIP;
 }
 

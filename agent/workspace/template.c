@@ -38,7 +38,7 @@ static int run_mkfs(const char *path, struct error *err)
 /* Users choose the sizes, so the oldest image makes way. Whoever has it open is not disturbed. */
 static void make_room(int dir)
 {
-	_cleanup_path_list_ struct path_list names = {};
+	_cleanup_strings_ struct strings names = {};
 	const char *oldest = NULL;
 	time_t oldest_time = 0;
 

@@ -67,7 +67,7 @@ char *tree_read_link(int dir, const char *name)
 	return length < 0 ? NULL : xstrndup(target, length);
 }
 
-int tree_list(int dir, struct path_list *names)
+int tree_list(int dir, struct strings *names)
 {
 	_Alignas(struct dirent64) char block[32768];
 	ssize_t size;
@@ -77,7 +77,7 @@ int tree_list(int dir, struct path_list *names)
 			const struct dirent64 *entry = (const struct dirent64 *)(block + at);
 
 			if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-				path_list_push(names, xstrdup(entry->d_name));
+				strings_add(names, xstrdup(entry->d_name));
 			at += entry->d_reclen;
 		}
 	}
@@ -127,12 +127,12 @@ struct walk {
 	int root;
 	int (*visit)(void *context, const struct tree_entry *entry);
 	void *context;
-	struct path_list pending; /* folders: depth costs neither stack nor descriptors */
+	struct strings pending; /* folders: depth costs neither stack nor descriptors */
 };
 
 static int walk_folder(struct walk *walk, const char *folder)
 {
-	_cleanup_path_list_ struct path_list names = {};
+	_cleanup_strings_ struct strings names = {};
 	_cleanup_close_ int dir = tree_open_folder(walk->root, folder);
 	int r = dir < 0 ? dir : tree_list(dir, &names);
 
@@ -151,7 +151,7 @@ static int walk_folder(struct walk *walk, const char *folder)
 			continue;
 		r = walk->visit(walk->context, &entry);
 		if (r == 0 && !entry.error && S_ISDIR(entry.status.st_mode))
-			path_list_push(&walk->pending, TAKE_PTR(path));
+			strings_add(&walk->pending, TAKE_PTR(path));
 	}
 	return r;
 }
@@ -162,11 +162,11 @@ int tree_walk(int root, int (*visit)(void *context, const struct tree_entry *ent
 	int r = walk_folder(&walk, "");
 
 	while (r >= 0 && walk.pending.count) {
-		_cleanup_free_ char *folder = path_list_pop(&walk.pending);
+		_cleanup_free_ char *folder = strings_pop(&walk.pending);
 
 		r = walk_folder(&walk, folder);
 	}
-	path_list_free(&walk.pending);
+	strings_free(&walk.pending);
 	return MIN(r, 0);
 }
 

@@ -23,7 +23,7 @@ int tree_stat(int root, const char *path, struct stat *status);
 /* The caller frees the target. NULL, with errno set, on failure. */
 char *tree_read_link(int dir, const char *name);
 /* Appends the names in an open folder. */
-int tree_list(int dir, struct path_list *names);
+int tree_list(int dir, struct strings *names);
 
 char *path_join(const char *folder, const char *name);
 const char *path_name(const char *path);

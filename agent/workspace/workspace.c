@@ -27,6 +27,18 @@ struct workspace {
 
 DEFINE_CLEANUP(struct workspace *, workspace_close)
 
+static bool is_our_own(const struct workspace_options *options)
+{
+	static const char *const folders[] = { "bpf", "images",     "layers",
+		                               "log", "quarantine", "sandboxes" };
+	const char *inside = text_path_below(options->path, options->state_dir);
+
+	for (size_t i = 0; inside && i < ARRAY_SIZE(folders); i++)
+		if (!*inside || text_path_below(inside, folders[i]))
+			return true;
+	return false;
+}
+
 static int open_host_folder(const struct workspace_options *options, struct error *err)
 {
 	_cleanup_close_ int fd = -1;
@@ -36,9 +48,9 @@ static int open_host_folder(const struct workspace_options *options, struct erro
 		return error_set(err, EINVAL,
 		                 "the workspace cannot be /; run in a project's folder, "
 		                 "or name one with --workspace");
-	if (text_path_below(options->path, options->state_dir))
+	if (is_our_own(options))
 		return error_set(err, EINVAL,
-		                 "the workspace cannot be inside the state directory %s",
+		                 "the workspace cannot be part of the state directory %s",
 		                 options->state_dir);
 	r = identity_enter(options->user);
 	if (r < 0)
@@ -64,9 +76,9 @@ static void describe(struct inventory *inventory, const struct workspace_options
 		.gid = options->user->gid,
 		.live = options->live,
 	};
-	path_list_extend(&inventory->policies, options->policies);
-	path_list_extend(&inventory->protected, options->denied);
-	path_list_extend(&inventory->protected, options->read_only);
+	strings_extend(&inventory->policies, options->policies);
+	strings_extend(&inventory->protected, options->denied);
+	strings_extend(&inventory->protected, options->read_only);
 }
 
 static int open_staged(struct workspace *workspace, struct error *err)
@@ -83,16 +95,6 @@ static int open_staged(struct workspace *workspace, struct error *err)
 	r = stage_copy(options, workspace->host, overlay->base, &workspace->holds,
 	               &workspace->notes, err);
 	return r ?: overlay_mount(overlay, layer_root(options->layer), options->mount_dir, err);
-}
-
-static int open_live(struct workspace *workspace, struct error *err)
-{
-	const struct workspace_options *options = &workspace->options;
-
-	if (text_path_below(options->state_dir, options->path))
-		return error_set(err, EINVAL, "a live workspace cannot hold the state directory %s",
-		                 options->state_dir);
-	return live_open(&workspace->live, options, &workspace->holds, err);
 }
 
 int workspace_open(const struct workspace_options *options, struct workspace **out,
@@ -118,7 +120,8 @@ int workspace_open(const struct workspace_options *options, struct workspace **o
 	workspace->holds =
 		(struct holds){ .inventory = &workspace->inventory, .host = workspace->host };
 
-	r = options->live ? open_live(workspace, err) : open_staged(workspace, err);
+	r = options->live ? live_open(&workspace->live, options, &workspace->holds, err)
+	                  : open_staged(workspace, err);
 	if (r < 0)
 		return r;
 	r = inventory_write(workspace->sandbox_dir, &workspace->inventory, NULL, false);
@@ -136,9 +139,7 @@ const char *workspace_source(const struct workspace *workspace)
 
 const char *const *workspace_protected(const struct workspace *workspace)
 {
-	static const char *const none[] = { NULL };
-
-	return (const char *const *)workspace->live.protected.items ?: none;
+	return strings_list(&workspace->live.protected);
 }
 
 int workspace_finish(struct workspace *workspace, enum workspace_ending ending,

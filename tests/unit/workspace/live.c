@@ -36,15 +36,15 @@ Test(workspace_live, root_works_as_the_folders_owner)
 
 Test(workspace_live, held_paths_that_exist_are_listed_for_protection)
 {
-	_cleanup_path_list_ struct path_list paths = {};
+	_cleanup_strings_ struct strings paths = {};
 	_cleanup_buffer_ struct buffer text = {};
 
 	on_host("git init -q; put env.sh; mkdir sub; ln -s ../env.sh sub/.envrc; put .vscode/a/b;"
 	        "put p; put src/main.c; put other.yaml 'version: 1'");
 	bench.options.policies = LIST("p");
 	bench_open();
-	path_list_extend(&paths, workspace_protected(bench.workspace));
-	path_list_sort_unique(&paths);
+	strings_extend(&paths, workspace_protected(bench.workspace));
+	strings_sort_unique(&paths);
 	for (size_t i = 0; i < paths.count; i++)
 		buffer_printf(&text, "%s ", paths.items[i]);
 	cr_assert_str_eq(text.data,
@@ -63,6 +63,15 @@ Test(workspace_live, what_appeared_is_reported_and_set_id_bits_are_removed)
 	cr_assert(bench.outcome.report.data && !strstr(bench.outcome.report.data, "fresh") &&
 	          !strstr(bench.outcome.report.data, ": .envrc"));
 	as_root("is \"$(stat -c %a old hidden/new | xargs)\" '4755 755'");
+}
+
+Test(workspace_live, a_state_directory_inside_is_not_looked_into)
+{
+	on_host("put state/.envrc; put .envrc");
+	bench.options.state_dir = HOST "/state";
+	bench_open();
+	cr_assert_str_eq(workspace_protected(bench.workspace)[0], ".envrc");
+	cr_assert_null(workspace_protected(bench.workspace)[1]);
 }
 
 Test(workspace_live, recovery_removes_set_id_bits_too)

@@ -64,7 +64,7 @@ Test(workspace_stage, some_folders_are_refused)
 	static const char *const cases[][2] = {
 		{ "/", "cannot be /" },
 		{ "/proc/sys", "kernel filesystem" },
-		{ STATE "/layers", "inside the state directory" },
+		{ STATE "/layers", "part of the state directory" },
 		{ DISK "/shut", "Permission denied" },
 		{ DISK "/link", "symbolic links" },
 	};

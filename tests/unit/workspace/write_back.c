@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <sys/mount.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 
 #include "tests/unit/workspace/bench.h"
@@ -90,6 +91,30 @@ Test(workspace_write_back, follows_no_symlink_that_the_host_puts_in_its_way)
 	bench_restore((struct restore_options){ .force = true });
 	bench_run("rm planted; put planted/f new");
 	on_host("has ../outside/f old; is $(ls -A ../outside) f; has planted/f new; has file new");
+}
+
+Test(workspace_write_back, nor_one_that_comes_and_goes_while_it_writes)
+{
+	pid_t parent = getpid(), racer;
+
+	as_root("mkdir -m 777 ../outside");
+	on_host("mkdir d");
+	bench_open();
+	inside("for i in $(seq 300); do mkdir d/$i; echo x >d/$i/f; done");
+	on_host("ln -s ../outside swap");
+	racer = fork();
+	cr_assert_geq(racer, 0);
+	if (racer == 0) {
+		while (getppid() == parent)
+			renameat2(AT_FDCWD, HOST "/d", AT_FDCWD, HOST "/swap", RENAME_EXCHANGE);
+		_exit(EXIT_SUCCESS);
+	}
+	bench_finish(WORKSPACE_WRITE_BACK);
+	kill(racer, SIGKILL);
+	waitpid(racer, NULL, 0);
+	on_host("is \"$(ls -A ../outside)\" ''; if [ -L d ]; then rm d; mv swap d; fi");
+	cr_assert_eq(bench_restore((struct restore_options){}).open, 0);
+	on_host("is $(find d -type f | wc -l) 300");
 }
 
 Test(workspace_write_back, does_not_write_through_a_hard_link)
