@@ -28,7 +28,7 @@ def shell(run, script, policy=""):
 def start(agent, script):
     """Runs the script, and leaves the sandbox waiting for a line of input."""
     argv = agent.run_argv("", "sh", "-ec", f"{script}; echo ready; read line")
-    pipes = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     process = subprocess.Popen(argv, cwd=agent.workspace, env=agent.env, text=True, **pipes)
     assert process.stdout.readline() == "ready\n", process.stderr.read()
     return process
