@@ -14,16 +14,25 @@ PATIENCE = 30
 CTRL_C, CTRL_D, CTRL_Z = b"\x03", b"\x04", b"\x1a"
 
 
+def as_user(agent, user, argv):
+    """Root starts the agent. The build may lie where the user cannot reach, hence the copy."""
+    agent.run("", "true").check()
+    agent.machine.sh(f"cp {argv[0]} client; chown {user}: workspace", agent.folder)
+    identity = [f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+    return ["setpriv", *identity, agent.folder / "client", *argv[1:]]
+
+
 class Session:
     """`corpoclaw run` on a terminal of 30 by 100, with the test as the user."""
 
-    def __init__(self, agent, *command, stderr=None):
+    def __init__(self, agent, *command, stderr=None, user=None):
         self.master, self.slave = os.openpty()
         self.modes = termios.tcgetattr(self.slave)
         self.unread = b""
         self.resize(30, 100)
+        argv = agent.run_argv("", *command)
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", *agent.run_argv("", *command)],
+            ["setsid", "--ctty", *(as_user(agent, user, argv) if user else argv)],
             cwd=agent.workspace,
             env=agent.env,
             stdin=self.slave,
@@ -73,6 +82,15 @@ def test_the_command_gets_a_terminal_of_its_own_and_ours_is_restored(start):
     assert session.expect("got café\r\n".encode()).count(b"caf") == 1  # one echo, not two
     assert session.status() == 3
     assert termios.tcgetattr(session.slave) == session.modes
+
+
+def test_an_ordinary_user_is_themselves_inside(start, workspace):
+    script = "touch made ~/made; grep CapBnd /proc/self/status >/dev/tty; id -un >/dev/stderr"
+    session = start("sh", "-ec", script, user="www-data")
+
+    assert session.expect(b"www-data\r\n").split() == [b"CapBnd:", b"0" * 16]
+    assert session.status() == 0
+    assert (workspace / "made").owner() == "www-data"
 
 
 def test_redirected_errors_stay_off_the_terminal(start):
