@@ -1,12 +1,26 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The demo and the benchmark keep working. Each makes a rig of its own inside this one."""
+"""The scripts keep working. The demo and the benchmark each make a rig inside this one."""
 
 import re
 
 from rig import BUILD, SOURCE
+from rig.agent import KILLED
+from rig.egress_cases import CURL, FILES, allow
 from rig.internet import GREETING
 
 ENV = {"PYTHONPATH": str(SOURCE / "tests"), "CORPOCLAW_BUILD_DIR": str(BUILD)}
+
+
+def test_run_is_offline_unless_it_is_given_a_policy(machine, agent, internet):
+    def run(*words):
+        return machine.run(SOURCE / "scripts/run", *words, cwd=agent.workspace, env=agent.env)
+
+    fetch = f"{CURL} -o greeting https://files.example.com/hello".split()
+    assert run(*fetch).status == KILLED
+    assert internet.seen().packets == []
+
+    run("--policy", agent.policy_file(allow(FILES)), "--", *fetch).check()
+    assert (agent.workspace / "greeting").read_text() == GREETING
 
 
 def test_the_demo(machine):
