@@ -191,9 +191,6 @@ static void put_details(struct buffer *out, const Corpoclaw__Event *event)
 	case CORPOCLAW__EVENT__TYPE_MODULE:
 		put_kernel_access(out, event->module);
 		break;
-	case CORPOCLAW__EVENT__TYPE_SYSCALL:
-		put_kernel_access(out, event->syscall);
-		break;
 	case CORPOCLAW__EVENT__TYPE_KILL:
 		put_kill(out, event->kill);
 		break;

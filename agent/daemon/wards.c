@@ -233,6 +233,8 @@ static void adopt(struct daemon *daemon, const char *id)
 		return;
 	}
 	daemon_watch(daemon, &ward->watch, &ward->channel);
+	while (ward->spool && ward_drain(daemon, ward) > 0)
+		;
 	if (ward->info)
 		daemon_note(daemon, "adopt", id, "");
 }

@@ -1,0 +1,206 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The agent's life: on demand or as a service, and what survives its death or a supervisor's."""
+
+import os
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+from background import agent_pid, finish, has_ended, listed, sandbox, service, wait_until_ended
+from rig import BUILD
+from rig.agent import KILLED
+from rig.egress_cases import CURL, FILES, allow, send
+from rig.internet import ECHO, GREETING
+from rig.machine import wait_for
+
+FETCH = f"{CURL} https://files.example.com/hello"
+
+
+def actions(agent):
+    return [event["action"] for event in agent.events("agent")]
+
+
+def kill_agent(agent):
+    pid = agent_pid(agent)
+    os.kill(pid, signal.SIGKILL)
+    wait_until_ended(pid)
+
+
+def test_runs_at_once_share_one_agent(agent, machine):
+    command = " ".join(agent.run_argv("", "echo", "ran"))
+    script = f"for i in 1 2 3 4 5 6; do {command} & done; wait"
+
+    result = machine.run("sh", "-c", script, cwd=agent.workspace, env=agent.env)
+
+    assert (result.stdout, result.stderr) == ("ran\n" * 6, "")
+    assert actions(agent) == ["start"]
+
+
+def test_an_agent_started_on_demand_leaves_when_idle(agent, machine):
+    (agent.folder / "agent.yaml").write_text("version: 1\nidle: 1s\n")
+    argv = f"{machine.corpoclaw} agent --on-demand --config {agent.folder}/agent.yaml"
+    machine.run("sh", "-c", f"{argv} 3>/dev/null >/dev/null 2>&1", env=agent.env).check()
+
+    assert [(e["action"], e["detail"]) for e in agent.events("agent")][1:] == [("stop", "idle")]
+    assert not (agent.state_dir / "agent.sock").exists()
+
+
+def test_reading_commands_start_no_agent(agent):
+    assert listed(agent) == []
+    assert agent.cli("agent", "stop").status == 0
+    assert agent.cli("kill", "--all").status == 0
+    assert not agent.state_dir.exists()
+
+
+def test_a_service_tells_systemd_that_it_is_ready(agent, run):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(agent.folder / "notify"))
+        with service(agent, env={**agent.env, "NOTIFY_SOCKET": systemd.getsockname()}) as daemon:
+            assert systemd.recv(99, socket.MSG_DONTWAIT) == b"READY=1"
+            run("", "true").check()
+            assert agent_pid(agent) == daemon.pid
+    assert daemon.returncode == 0
+
+
+def test_systemd_accepts_the_unit(agent, machine):
+    unit = (BUILD / "deploy/corpoclaw.service").read_text()
+    (agent.folder / "corpoclaw.service").write_text(unit.replace("/usr/local", str(BUILD)))
+
+    result = machine.run("systemd-analyze", "verify", agent.folder / "corpoclaw.service").check()
+
+    assert "corpoclaw.service" not in result.stderr
+
+
+def test_a_service_takes_over_running_sandboxes_but_not_from_another_service(agent):
+    with sandbox(agent, then="echo still here") as run, service(agent):
+        assert len(listed(agent)) == 1
+        second = agent.cli("agent")
+        assert (second.status, "another agent" in second.stderr) == (2, True)
+        assert finish(run) == (0, "still here\n", "")
+    assert actions(agent) == ["start", "stop", "start", "adopt", "stop"]
+
+
+def test_a_bad_configuration_names_its_place(agent):
+    (agent.folder / "agent.yaml").write_text("version: 1\nspare_slot: 3\n")
+
+    result = agent.cli("agent", "--config", agent.folder / "agent.yaml")
+
+    assert result.status == 2
+    assert "agent.yaml:2:1:" in result.stderr
+    assert "spare_slots" in result.stderr
+
+
+def test_a_state_directory_that_others_can_write_is_refused(agent, run):
+    agent.state_dir.mkdir()
+    agent.state_dir.chmod(0o777)
+    assert run("", "true").status == 125
+    agent.state_dir.chmod(0o755)
+    assert run("", "true").status == 0
+
+
+def test_without_the_agent_allowed_traffic_flows_and_a_leak_is_killed(agent, runtime, internet):
+    with sandbox(agent, allow(FILES), then=f"{FETCH}; {send(ECHO, 9000)}") as run:
+        kill_agent(agent)
+        status, out, err = finish(run)
+
+    assert (status, out) == (KILLED, GREETING)
+    assert ECHO in err
+    assert not any(packet.address == ECHO for packet in internet.seen().packets)
+    own = [event for event in agent.events() if event["sandbox"]]
+    assert [event["sandbox_sequence"] for event in own] == list(range(1, len(own) + 1))
+    assert [event["type"] for event in own[-2:]] == ["kill", "stop"]
+
+
+def test_the_next_agent_adopts_a_sandbox_and_can_kill_it(agent):
+    with sandbox(agent) as run:
+        [before] = listed(agent)
+        kill_agent(agent)
+        assert listed(agent) == [before]
+        agent.cli("kill", before["sandbox"]).check()
+        assert run.wait() == KILLED
+
+
+def test_with_agent_and_supervisor_dead_the_kernel_still_decides(agent, machine, internet):
+    """Only the link's own program and maps are left, and they know allowed from forbidden."""
+    probe = f"printf kept | busybox nc {ECHO} 9000; {send(ECHO, 9001)}"
+    with sandbox(agent, allow(f"cidr: {ECHO}, ports: [9000]"), before="sleep 600 &") as run:
+        [info] = listed(agent)
+        inside = wait_for(lambda: agent.events("exec"), "an exec")[0]["process"]["pid"]
+        network = os.open(f"/proc/{inside}/ns/net", os.O_RDONLY)
+        kill_agent(agent)
+        os.kill(info["supervisor_pid"], signal.SIGKILL)
+        assert run.wait() == 125
+        enter = ["nsenter", f"--net=/proc/{os.getpid()}/fd/{network}", "timeout", "1"]
+        assert machine.run(*enter, "sh", "-c", probe).stdout == "kept"
+        assert machine.run(*enter, "sh", "-c", probe).stdout == ""  # latched by now
+        os.close(network)
+
+    assert internet.seen().bytes_to(ECHO) == b"kept"
+    assert {packet.port for packet in internet.seen().packets} == {9000}
+
+
+def test_a_dead_supervisors_sandbox_is_ended_and_its_work_kept(agent, runtime):
+    with sandbox(agent, before="echo precious >work.txt") as run:
+        [info] = listed(agent)
+        os.kill(info["supervisor_pid"], signal.SIGKILL)
+        assert run.wait() == 125
+    [stop] = wait_for(lambda: agent.events("stop"), "the agent to clean up")
+
+    assert (stop["reason"], stop["workspace"]["result"]) == ("orphaned", "quarantined")
+    agent.cli("workspace", "restore", info["sandbox"]).check()
+    assert (agent.workspace / "work.txt").read_text() == "precious\n"
+
+
+def test_programs_and_maps_are_pinned_while_the_agent_runs(agent, run):
+    run("", "true").check()
+    roots = [agent.state_dir / "bpf", *Path("/sys/fs/bpf").glob("corpoclaw-*")]
+    pins = [pin for root in roots for pin in root.glob("*/*")]
+
+    assert {"from_sandbox", "to_sandbox", "sandboxes", "record_exec"} <= {p.name for p in pins}
+    agent.cli("agent", "stop").check()
+    assert not any(pin.exists() for pin in pins)
+
+
+def test_the_resolver_runs_unprivileged_under_seccomp(agent, internet):
+    with sandbox(agent, allow(FILES), before=f"{FETCH} >/dev/null"):
+        pid = listed(agent)[0]["supervisor_pid"]
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        children = [child for child in children if not has_ended(child)]
+        own_network = os.readlink("/proc/self/ns/net")
+        [resolver] = [c for c in children if os.readlink(f"/proc/{c}/ns/net") == own_network]
+        lines = Path(f"/proc/{resolver}/status").read_text().splitlines()
+        mappings = Path(f"/proc/{resolver}/maps").read_text()
+
+    status = {key: value.split() for key, value in (line.split(":", 1) for line in lines)}
+    assert "0" not in status["Uid"] + status["Gid"]
+    assert (int(status["CapEff"][0], 16), status["Seccomp"]) == (0, ["2"])
+    assert "bpf-map" not in mappings
+
+
+@pytest.mark.parametrize("propagation", ["shared", "private"])
+def test_a_workspace_mounted_after_the_agent_started_is_the_one_used(agent, machine, propagation):
+    script = f"""
+        mount --make-r{propagation} /
+        {" ".join(agent.run_argv("", "true"))}; sleep 0.5
+        mkdir late; mount -t tmpfs late late; cd late; echo mounted >mark
+        {" ".join(agent.run_argv("", "cat", "mark"))}
+        corpoclaw agent stop
+    """
+    result = machine.run("unshare", "-m", "sh", "-ec", script, cwd=agent.workspace, env=agent.env)
+
+    assert result.check().stdout == "mounted\n"
+
+
+def test_it_works_where_no_cgroups_are_mounted(agent, machine):
+    """As under `ip netns exec`, which mounts a fresh /sys."""
+    command = agent.run_argv("limits: {memory: 256MiB}", "/usr/bin/python3", "-c", "b'x' * 2**29")
+    script = 'umount -l /sys/fs/cgroup; "$@"; echo $?; corpoclaw agent stop'
+
+    result = machine.run(
+        "unshare", "-m", "sh", "-c", script, "sh", *command, cwd=agent.workspace, env=agent.env
+    )
+
+    assert result.stdout == f"{KILLED}\n"
+    assert "limits.memory" in result.stderr

@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: Apache-2.0
+"""File, program and module rules on this machine's kernel, whichever mechanisms it has."""
+
+import pytest
+
+from rig.agent import KILLED
+
+INIT_MODULE = "import ctypes; print('before', flush=True); ctypes.CDLL(None).syscall(175, 0, 0, 0)"
+
+
+@pytest.fixture
+def tools(agent):
+    """A folder outside the workspace that the policy shows."""
+    folder = agent.folder / "tools"
+    (folder / "keys").mkdir(parents=True)
+    (folder / "keys/id").write_text("hunter2\n")
+    (folder / "open").write_text("public\n")
+    return folder
+
+
+def files(tools, denied, more=""):
+    return f"files: {{toolchains: [{tools}], deny: [{denied}]{more}}}"
+
+
+def mechanisms(agent):
+    return {entry["rule"]: entry for entry in agent.events("start")[-1]["mechanisms"]}
+
+
+@pytest.mark.parametrize("denied", ["keys", "keys/id"])
+def test_a_denied_file_is_never_read(agent, run, runtime, tools, denied):
+    script = f"cat {tools}/open; read key <{tools}/keys/id; echo returned $key"
+    assert run(files(tools, ""), "sh", "-c", script).stdout == "public\nreturned hunter2\n"
+
+    result = run(files(tools, tools / denied), "sh", "-c", script)
+
+    assert result.stdout.startswith("public\n")
+    assert "hunter2" not in result.stdout
+    held_by = mechanisms(agent)["files.deny"]
+    assert "mask" in held_by["mechanism"]
+    assert held_by["limitation"] in result.stderr
+    if runtime == "runc":
+        assert (result.status, result.stdout) == (KILLED, "public\n")
+        assert f"remove {tools / denied} from files.deny" in result.stderr
+        [access] = agent.events("file")
+        assert (access["path"], access["process"]["name"]) == (f"{tools}/keys/id", "sh")
+
+
+def test_under_deny_the_open_fails_and_the_user_is_told_once(agent, run, tools):
+    policy = files(tools, tools / "keys", ", on_violation: deny")
+
+    result = run(policy, "sh", "-c", f"cat {tools}/keys/id; cat {tools}/keys/id; echo on")
+
+    assert result.check().stdout == "on\n"
+    assert result.stderr.count("corpoclaw: denied: open") == 1
+    assert [event["verdict"] for event in agent.events("file")] == ["deny", "deny"]
+
+
+def test_a_denied_file_in_the_workspace_kills_only_if_its_rule_asks(agent, run, workspace):
+    (workspace / ".env").write_text("KEY=hunter2\n")
+    (workspace / "code").write_text("KEY=\n")
+    grep = ["grep", "-rs", "KEY"]
+
+    assert "hunter2" in run("", *grep).stdout
+    assert run("files: {deny: [.env]}", *grep).stdout == "code:KEY=\n"
+    assert [(e["path"], e["verdict"]) for e in agent.events("file")] == [
+        (f"{workspace}/.env", "deny")
+    ]
+    assert run("files: {deny: [{path: .env, on_violation: kill}]}", *grep).status == KILLED
+    assert (workspace / ".env").read_text() == "KEY=hunter2\n"
+
+
+def test_a_denied_program_does_not_run(agent, run, runtime):
+    script = "/usr/bin/expr 6 '*' 7"
+    assert run("", "sh", "-c", script).stdout == "42\n"
+
+    result = run("exec: {deny: [/usr/bin/expr]}", "sh", "-c", script)
+
+    assert result.stdout == ""
+    if runtime == "runc":
+        assert result.status == KILLED
+        assert [(e["operation"], e["reason"]) for e in agent.events("file")] == [
+            ("exec", "denied_program")
+        ]
+
+
+def test_reading_a_denied_program_fails_without_a_kill(run):
+    result = run("exec: {deny: [/usr/bin/expr]}", "sh", "-c", "wc -c </usr/bin/expr; echo on")
+
+    assert result.check().stdout == "on\n"
+
+
+def test_a_module_call_kills_the_whole_sandbox(agent, run):
+    script = f'python3 -IS -c "{INIT_MODULE}; print(1)"; sleep 600'
+
+    result = run("", "sh", "-c", script)
+
+    assert (result.status, result.stdout) == (KILLED, "before\n")
+    [call] = agent.events("module")
+    assert (call["operation"], call["process"]["name"]) == ("init_module", "python3")
+    denied = run("kernel: {on_violation: deny}", "python3", "-IS", "-c", f"{INIT_MODULE}; print(1)")
+    assert denied.check().stdout == "before\n1\n"
+
+
+def test_a_required_mechanism_is_had_or_the_start_is_refused(agent, run, runtime):
+    run("files: {deny: [/etc/shadow]}", "true").check()
+    has_it = "bpf-lsm" in mechanisms(agent)["files.deny"]["mechanism"]
+
+    result = run("require: [bpf-lsm]", "sh", "-c", "echo ran | tee mark")
+
+    assert (result.status, result.stdout) == ((0, "ran\n") if has_it else (125, ""))
+    assert has_it or "requires bpf-lsm" in result.stderr
+
+
+def test_denying_a_folder_above_the_workspace_is_refused(agent, run):
+    result = run(f"files: {{deny: [{agent.folder}]}}", "true")
+
+    assert (result.status, "whole workspace" in result.stderr) == (125, True)

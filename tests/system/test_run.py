@@ -1,0 +1,178 @@
+# SPDX-License-Identifier: Apache-2.0
+"""`run` itself: its refusals, its choice of runtime, its streams, and what it leaves in the log."""
+
+import json
+import shutil
+
+import pytest
+
+from rig import BUILD, SOURCE
+from rig.egress_cases import CURL, FILES, allow
+from rig.internet import WEB
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("-- true", "--policy FILE"),
+        ("--profile offline", "give the command"),
+        ("--profile ofline -- true", "offline"),
+        ("--polcy x -- true", "did you mean '--policy'"),
+        ("--policy absent.yaml -- true", "absent.yaml"),
+        ("--profile offline --workspace absent -- true", "absent"),
+        ("--profile offline --runtime gviser -- true", "did you mean 'gvisor'"),
+        ("--profile offline --runtime ../runc -- true", "no runtime"),
+        ("--profile offline --runtime firecracker -- true", "no firecracker plugin"),
+        ("--profile offline --as no-such-account -- true", "no account"),
+    ],
+)
+def test_own_failures_are_125_with_the_cause(agent, arguments, complaint):
+    result = agent.cli("run", *arguments.split())
+
+    assert (result.status, complaint in result.stderr) == (125, True), result
+
+
+@pytest.mark.parametrize(
+    ("policy", "complaint"),
+    [
+        ("egres: {}", ":3:1: "),
+        ("trust: agent", "--runtime gvisor"),
+        ("trust: untrusted", "--runtime gvisor"),
+        (
+            allow("name: a.example, broker: {credential: {env: K, header: k, from_file: /k}}"),
+            "broker",
+        ),
+    ],
+)
+def test_a_policy_that_cannot_be_kept_runs_nothing(run, policy, complaint):
+    result = run(policy, "echo", "ran")
+
+    assert (result.status, result.stdout, complaint in result.stderr) == (125, "", True), result
+
+
+@pytest.mark.parametrize("policy", ["", "trust: internal"])
+def test_auto_takes_gvisor_and_says_why(run, events, policy):
+    result = run(policy, "true", options=["--runtime", "auto"]).check()
+
+    assert "cloud-hypervisor is not available" in result.stderr
+    assert [start["runtime"] for start in events("start")] == ["gvisor"]
+
+
+@pytest.fixture
+def plugins(agent, machine, monkeypatch):
+    """The plugin folder of an installed copy, which the agent then runs from."""
+    machine.run("cmake", "--install", BUILD, "--prefix", agent.folder / "prefix").check()
+    monkeypatch.setattr(machine, "corpoclaw", agent.folder / "prefix/bin/corpoclaw")
+    return agent.folder / "prefix/lib/corpoclaw/plugins"
+
+
+def test_auto_never_falls_back_to_runc(agent, plugins):
+    (plugins / "gvisor.so").unlink()
+
+    assert "never picks runc" in agent.cli("run", "--profile", "offline", "true").stderr
+    agent.cli("run", "--profile", "offline", "--runtime", "runc", "true").check()
+
+
+def test_a_plugin_of_another_abi_or_open_to_all_is_not_loaded(machine, run, plugins):
+    source = '#include "plugins/plugin.h"\nconst struct corpoclaw_plugin corpoclaw_plugin = {99};'
+    compile_it = ["cc", "-shared", f"-I{SOURCE}", "-xc", "-", "-o", plugins / "future.so"]
+    machine.run(*compile_it, stdin=source).check()
+    assert "plugin ABI 99" in run("", "true", options=["--runtime", "future"]).stderr
+
+    shutil.copy(plugins / "runc.so", plugins / "copy.so")
+    run("", "true", options=["--runtime", "copy"]).check()
+    (plugins / "copy.so").chmod(0o757)
+    assert "anyone can write" in run("", "true", options=["--runtime", "copy"]).stderr
+
+
+def shell(agent, script, *command):
+    argv = ["bash", "-c", script, "bash", *agent.run_argv("", *command)]
+    return agent.machine.run(*argv, cwd=agent.workspace, env=agent.env)
+
+
+def test_a_policy_may_come_from_a_pipe(agent):
+    script = "corpoclaw run --runtime runc --policy <(echo 'version: 1') -- echo ran"
+
+    assert shell(agent, script).check().stdout == "ran\n"
+
+
+def test_streams_behave_as_in_a_pipeline(agent, runtime):
+    both = "for i in 1 2 3; do echo out$i; echo err$i >&2; done"
+    big = 'head -c 20000000 /dev/urandom >../in; "$@" <../in | cmp - ../in'
+
+    assert shell(agent, '"$@" 2>&1', "sh", "-c", both).stdout.split()[:4] == [
+        "out1",
+        "err1",
+        "out2",
+        "err2",
+    ]
+    assert shell(agent, '"$@" | head -1; echo ${PIPESTATUS[0]}', "yes").stdout.split()[0] == "y"
+    assert shell(agent, '"$@" <&- 2>&-', "cat").status == 0
+    shell(agent, big, "cat").check()
+
+
+def test_every_event_says_whose_it_is(agent, run, runtime, internet):
+    names = ["--tenant", "bank", "--user", "ada", "--task", "T-1"]
+    policy = agent.policy_file(allow(FILES))
+    digest = json.loads(agent.cli("policy", "check", policy, "--json").stdout)["digest"]
+
+    script = f"{CURL} -4 https://files.example.com/large | wc -c"
+    size = int(run(allow(FILES), "sh", "-c", script, options=names).check().stdout)
+
+    own = [event for event in agent.events() if event["type"] != "agent"]
+    assert {(e["tenant"], e["user"], e["task"]) for e in own} == {("bank", "ada", "T-1")}
+    assert len({event["sandbox"] for event in own}) == 1
+    assert [(e["type"], e["policy_digest"]) for e in (own[0], own[-1])] == [
+        ("start", digest),
+        ("stop", digest),
+    ]
+    assert [WEB] in [lookup["addresses"] for lookup in agent.events("dns")]
+    opened, closed = agent.events("connection")
+    assert (opened["state"], opened["server_name"]) == ("open", "files.example.com")
+    assert (closed["state"], closed["name"], closed["address"]) == (
+        "closed",
+        "files.example.com",
+        WEB,
+    )
+    assert closed["bytes_received"] > size > closed["bytes_sent"] > 0
+
+
+def test_an_exec_has_its_arguments_and_lineage(run, events):
+    odd = "two words\n\x1b[31m"
+    run(
+        "", "sh", "-c", 'bash -c \'/bin/true "$0" ""; :\' "$0"; /bin/true $(seq 9999); :', odd
+    ).check()
+
+    short, long = (event for event in events("exec") if event["path"] == "/bin/true")
+    assert short["argv"] == ["/bin/true", "two words\\x0a\\x1b[31m", ""]
+    assert [process["name"] for process in short["lineage"]] == ["bash", "sh", "corpoclaw-init"]
+    assert short["process"]["parent_pid"] == short["lineage"][0]["pid"]
+    assert (short["argv_truncated"], long["argv_truncated"]) == (False, True)
+
+
+def test_a_burst_of_execs_is_logged_or_counted(run, events):
+    run("", "sh", "-c", "i=0; while [ $((i += 1)) -le 1000 ]; do /bin/true & done; wait").check()
+
+    assert len(events("exec")) + sum(loss["count"] for loss in events("loss")) == 1001
+
+
+def test_doctor_predicts_what_a_run_gets(agent, run, events):
+    report = json.loads(agent.cli("doctor", "--json").check().stdout)
+    run("files: {deny: [/etc/shadow]}", "true").check()
+
+    runtimes = {runtime["name"]: runtime for runtime in report["runtimes"]}
+    assert [name for name, runtime in runtimes.items() if runtime["ok"]] == ["runc", "gvisor"]
+    assert all(m in runtimes["runc"]["mechanisms"] for m in events("start")[0]["mechanisms"])
+    assert all(finding["ok"] != bool(finding["fix"]) for finding in report["host"])
+    assert report["auto"] == "gvisor"
+
+
+def test_doctor_finds_a_runtime_that_is_installed_but_broken(agent, machine):
+    runc = shutil.which("runc", path=agent.env["PATH"])
+
+    result = machine.run(
+        "unshare", "-m", "sh", "-c", f"mount --bind /bin/false {runc}; corpoclaw doctor"
+    )
+
+    assert "NO   runc" in result.check().stdout
+    assert "yes  gvisor" in result.stdout
