@@ -36,6 +36,29 @@ static const struct nft_chain own_nat = { .family = NFPROTO_INET,
 static const struct rule masquerade = { RULE_TAG "masquerade", .from = SANDBOXES,
 	                                .action = RULE_MASQUERADE };
 
+/* The filter does not count lookups as flows, so they must not take room in conntrack. */
+static const struct {
+	struct nft_chain chain;
+	struct rule rule;
+} untracked[] = {
+	{ { .family = NFPROTO_INET,
+	    .table = FIREWALL_TABLE,
+	    .name = "queries",
+	    .type = "filter",
+	    .hook = NF_INET_PRE_ROUTING,
+	    .priority = NF_IP_PRI_RAW },
+	  { RULE_TAG "queries are not tracked", NFPROTO_IPV4, .from = SANDBOXES,
+	    .match = MATCH_SANDBOX_DESTINATION, .action = RULE_NOTRACK } },
+	{ { .family = NFPROTO_INET,
+	    .table = FIREWALL_TABLE,
+	    .name = "answers",
+	    .type = "filter",
+	    .hook = NF_INET_LOCAL_OUT,
+	    .priority = NF_IP_PRI_RAW },
+	  { RULE_TAG "answers are not tracked", NFPROTO_IPV4, .to = SANDBOXES,
+	    .match = MATCH_SANDBOX_SOURCE, .action = RULE_NOTRACK } },
+};
+
 static const struct rule hygiene[] = {
 	{ RULE_TAG "only replies go in", .to = SANDBOXES, .match = MATCH_UNSOLICITED,
 	  .action = RULE_DROP },
@@ -283,6 +306,12 @@ int firewall_plan(struct netlink *netlink, const struct forwarding loans[static 
 
 	r = r ?: plan_own_chain(netlink, &own_forward, &forward, batch);
 	r = r ?: plan_own_chain(netlink, &own_nat, &nat, batch);
+	for (size_t i = 0; !r && i < ARRAY_SIZE(untracked); i++) {
+		struct rule rule = untracked[i].rule;
+
+		r = plan_own_chain(netlink, &untracked[i].chain, &(struct rules){ &rule, 1 },
+		                   batch);
+	}
 	return r ?: plan_foreign_chains(netlink, true, batch);
 }
 

@@ -157,6 +157,8 @@ static void add_action(struct nftnl_rule *rule, enum rule_action action)
 
 	if (action == RULE_MASQUERADE) {
 		add(rule, "masq");
+	} else if (action == RULE_NOTRACK) {
+		add(rule, "notrack");
 	} else if (action == RULE_CLAMP_MSS) {
 		clamp_mss(rule);
 	} else {

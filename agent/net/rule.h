@@ -25,6 +25,7 @@ enum rule_action {
 	RULE_DROP,
 	RULE_MASQUERADE,
 	RULE_CLAMP_MSS,
+	RULE_NOTRACK,
 };
 
 struct rule {

@@ -16,6 +16,7 @@
 
 #define FAR4 "198.18.1.2"
 #define FAR6 "2001:db8:1::2"
+#define COUNT_TRACKED "cat /proc/sys/net/netfilter/nf_conntrack_count"
 #define HOST_SHELL(...) netns_shell(NETNS_HERE, __VA_ARGS__)
 
 static int far;
@@ -105,6 +106,19 @@ Test(net_host, masquerades_and_leaves_nothing)
 	net_link_destroy(&link);
 	net_host_close(host);
 	assert_host_as_before();
+}
+
+Test(net_host, lookups_take_no_room_in_conntrack)
+{
+	struct net_host *host = open_host();
+	struct net_link link = netns_add_sandbox();
+
+	cr_assert(reaches_resolver(&link));
+	cr_assert_str_eq(HOST_SHELL(COUNT_TRACKED), "0\n");
+	cr_assert(netns_connects(link.netns_fd, far, FAR4, NULL));
+	cr_assert_str_eq(HOST_SHELL(COUNT_TRACKED), "1\n");
+	net_link_destroy(&link);
+	net_host_close(host);
 }
 
 Test(net_host, routes_for_sandboxes_alone_until_someone_else_wants_more)
