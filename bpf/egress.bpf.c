@@ -57,12 +57,12 @@ static __noinline int refuse_odd_packet(struct filter *filter, enum reason reaso
 		return neighbour_discovery_from_sandbox(filter);
 	if (!packet_is_kernel_chatter(packet))
 		flow_report(filter, NULL, EVENT_FLOW_REFUSED,
-			    innocent ? ACTION_DENY : blocking_action(filter->sandbox), reason);
+		            innocent ? ACTION_DENY : blocking_action(filter->sandbox), reason);
 	return DROP;
 }
 
 static __always_inline int flow_create(struct filter *filter, __u32 rule, enum action action,
-				       enum reason reason)
+                                       enum reason reason)
 {
 	const struct packet *packet = &filter->scratch->packet;
 	struct flow *flow;
@@ -84,7 +84,8 @@ static __always_inline int flow_create(struct filter *filter, __u32 rule, enum a
 	if (reason != REASON_NO_HELLO)
 		flow_report(filter, flow, EVENT_FLOW_OPENED, action, reason);
 	flow->sent.bytes = packet->payload_size;
-	__sync_lock_test_and_set(&flow->phase, reason == REASON_NO_HELLO ? FLOW_CHECKING : FLOW_OPEN);
+	__sync_lock_test_and_set(&flow->phase,
+	                         reason == REASON_NO_HELLO ? FLOW_CHECKING : FLOW_OPEN);
 	return PASS;
 }
 
@@ -106,7 +107,7 @@ static __noinline int flow_begin(struct filter *filter)
 				return refuse(filter, ACTION_DENY, REASON_QUIC);
 			reason = REASON_NO_HELLO;
 		} else if (sandbox->settings.egress_action == ACTION_AUDIT &&
-			   address_classify(&packet->key.remote) == ADDRESS_PUBLIC) {
+		           address_classify(&packet->key.remote) == ADDRESS_PUBLIC) {
 			action = ACTION_AUDIT;
 			reason = REASON_UNLISTED;
 		} else {
@@ -148,15 +149,23 @@ static __noinline int flow_check(struct filter *filter, struct flow *flow)
 	else
 		problem = tls_check_client(filter, flow);
 
+	if (problem == TLS_TOO_LATE) {
+		flow_report(filter, flow, EVENT_FLOW_CLOSED, flow->action, flow->reason);
+		flow_delete(filter, flow);
+		return packet_reject(filter->skb, &filter->scratch->packet);
+	}
 	if (problem && problem != TLS_NOT_NOW) {
 		if (action == ACTION_AUDIT && address_classify(&flow->key.remote) != ADDRESS_PUBLIC)
 			action = ACTION_DENY;
 		flow->rule = NO_RULE;
-		flow_report(filter, flow, action == ACTION_AUDIT ? EVENT_FLOW_OPENED : EVENT_FLOW_REFUSED,
-			    action, problem);
+		flow_report(filter, flow,
+		            action == ACTION_AUDIT ? EVENT_FLOW_OPENED : EVENT_FLOW_REFUSED, action,
+		            problem);
 		if (action != ACTION_AUDIT) {
 			flow_delete(filter, flow);
-			return action == ACTION_KILL ? DROP : packet_reject(filter->skb, &filter->scratch->packet);
+			return action == ACTION_KILL
+			               ? DROP
+			               : packet_reject(filter->skb, &filter->scratch->packet);
 		}
 		flow->action = action;
 		flow->reason = problem;
@@ -198,7 +207,9 @@ int from_sandbox(struct __sk_buff *skb)
 
 	flow = bpf_map_lookup_elem(filter.flows, &packet->key);
 	if (flow && !(packet->tcp_flags & TCP_SYN)) {
-		int verdict = flow->phase == FLOW_OPEN && flow_is(flow, &packet->key) ? PASS : flow_check(&filter, flow);
+		int verdict = flow->phase == FLOW_OPEN && flow_is(flow, &packet->key)
+		                      ? PASS
+		                      : flow_check(&filter, flow);
 
 		if (verdict == PASS)
 			flow_track(&filter, flow, OUTBOUND);
@@ -236,17 +247,17 @@ int to_sandbox(struct __sk_buff *skb)
 	problem = packet_parse(skb, packet, INBOUND);
 	if (problem)
 		return problem == REASON_PROTOCOL && (packet_is_icmp_error(packet) ||
-						      packet_is_neighbour_discovery(packet)) ?
-			       PASS :
-			       DROP;
+		                                      packet_is_neighbour_discovery(packet))
+		               ? PASS
+		               : DROP;
 
 	flow = bpf_map_lookup_elem(filter.flows, &packet->key);
 	if (!flow)
 		return packet_is_dns(&filter, INBOUND) ? dns_swap_port(&filter, INBOUND) : DROP;
 	if ((packet->tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
 		return DROP;
-	if (flow->phase == FLOW_CHECKING)
-		tls_watch_server(&filter, flow);
+	if (flow->phase == FLOW_CHECKING && !tls_watch_server(&filter, flow))
+		return DROP;
 	flow_track(&filter, flow, INBOUND);
 	return PASS;
 }

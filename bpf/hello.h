@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * A streaming parser for the start of a TLS client's stream. It takes one byte, or one run of bytes
- * that do not matter, at a time, so the edges of segments and records may fall anywhere. It is plain
- * C: the unit tests and the fuzzer run it in user space.
+ * that do not matter, at a time, so the edges of segments and records may fall anywhere. It is
+ * plain C: the unit tests and the fuzzer run it in user space.
  *
  * It accepts only what no server can read another way: every length must add up, there is exactly
  * one name, and a hello ends where its record ends. After the first hello may come records that are
@@ -15,6 +15,7 @@
 #define HELLO_INLINE static inline __attribute__((always_inline))
 
 #define TLS_CHANGE_CIPHER_SPEC 20
+#define TLS_ALERT 21
 #define TLS_HANDSHAKE 22
 #define TLS_APPLICATION_DATA 23
 #define TLS_CLIENT_HELLO 1
@@ -44,8 +45,8 @@ enum hello_field {
 HELLO_INLINE __u32 hello_field_width(__u32 field)
 {
 	const __u32 narrow = 1 << FIELD_MESSAGE_TYPE | 1 << FIELD_SESSION_ID_LENGTH |
-			     1 << FIELD_COMPRESSION_LENGTH | 1 << FIELD_NAME_TYPE |
-			     1 << FIELD_NAME_BYTE;
+	                     1 << FIELD_COMPRESSION_LENGTH | 1 << FIELD_NAME_TYPE |
+	                     1 << FIELD_NAME_BYTE;
 
 	return field == FIELD_MESSAGE_LENGTH ? 3 : 2 - (narrow >> (field & 15) & 1);
 }
@@ -70,7 +71,7 @@ HELLO_INLINE void hello_record_header(struct hello_parser *parser, __u8 byte)
 		parser->record_type = byte;
 		fine = byte == TLS_HANDSHAKE ||
 		       (parser->hellos && !hello_in_progress(parser) &&
-			byte >= TLS_CHANGE_CIPHER_SPEC && byte <= TLS_APPLICATION_DATA);
+		        byte >= TLS_CHANGE_CIPHER_SPEC && byte <= TLS_APPLICATION_DATA);
 		break;
 	case 1:
 		fine = byte == 3; /* the major version */
@@ -85,7 +86,8 @@ HELLO_INLINE void hello_record_header(struct hello_parser *parser, __u8 byte)
 		parser->header_at = 0;
 		parser->record_left = parser->record_length | byte;
 		hello_require(parser, parser->record_left <= TLS_RECORD_MAX &&
-					      (parser->record_left || parser->record_type != TLS_HANDSHAKE));
+		                              (parser->record_left ||
+		                               parser->record_type != TLS_HANDSHAKE));
 	}
 	if (!fine)
 		parser->error = parser->offset <= 2 ? HELLO_NOT_TLS : HELLO_MALFORMED;
@@ -152,9 +154,10 @@ HELLO_INLINE void hello_field_done(struct hello_parser *parser, __u32 value)
 		hello_require(parser, value == 0);
 		break;
 	case FIELD_NAME_LENGTH:
-		hello_require(parser, value + 5 == parser->extension_length && value >= 1 &&
-					      value <= HELLO_NAME_MAX &&
-					      (!parser->name_known || value == parser->name_length));
+		hello_require(parser,
+		              value + 5 == parser->extension_length && value >= 1 &&
+		                      value <= HELLO_NAME_MAX &&
+		                      (!parser->name_known || value == parser->name_length));
 		parser->name_length = value;
 		parser->name_at = 0;
 		break;
@@ -168,7 +171,7 @@ HELLO_INLINE void hello_field_done(struct hello_parser *parser, __u32 value)
 HELLO_INLINE void hello_message_done(struct hello_parser *parser)
 {
 	int between_fields = !parser->field_at && (parser->field == FIELD_EXTENSION_TYPE ||
-						   parser->field == FIELD_EXTENSIONS_LENGTH);
+	                                           parser->field == FIELD_EXTENSIONS_LENGTH);
 
 	if (!between_fields || parser->record_left) {
 		parser->error = HELLO_MALFORMED;

@@ -25,9 +25,9 @@ static __always_inline int arp_from_sandbox(struct filter *filter)
 	    bpf_skb_load_bytes(filter->skb, ARP_TARGET_OFFSET, &target.words[3], 4))
 		return DROP;
 	return link_has_address(filter->sandbox, SANDBOX_END_INSIDE, &sender) &&
-			       link_has_address(filter->sandbox, SANDBOX_END_HOST, &target) ?
-		       PASS :
-		       DROP;
+	                       link_has_address(filter->sandbox, SANDBOX_END_HOST, &target)
+	               ? PASS
+	               : DROP;
 }
 
 static __always_inline bool packet_is_multicast(const struct packet *packet)
@@ -43,7 +43,7 @@ static __always_inline bool packet_is_neighbour_discovery(const struct packet *p
 {
 	return packet->ipv6 && packet_is_icmp(packet) &&
 	       (packet->icmp_type == ICMP6_NEIGHBOUR_SOLICITATION ||
-		packet->icmp_type == ICMP6_NEIGHBOUR_ADVERTISEMENT);
+	        packet->icmp_type == ICMP6_NEIGHBOUR_ADVERTISEMENT);
 }
 
 /* As for ARP; and it must not be addressed to anything that the host would forward. */
@@ -53,19 +53,23 @@ static __always_inline int neighbour_discovery_from_sandbox(struct filter *filte
 	bool asking = packet->icmp_type == ICMP6_NEIGHBOUR_SOLICITATION;
 	struct address target;
 
+	/* Each new source would take an entry in the host's one table of neighbours. */
+	if (!link_has_address(filter->sandbox, SANDBOX_END_INSIDE, &packet->local))
+		return DROP;
 	if (packet->key.remote.words[0] != bpf_htonl(0xff020000) &&
 	    !link_has_address(filter->sandbox, SANDBOX_END_HOST, &packet->key.remote))
 		return DROP;
 	if (bpf_skb_load_bytes(filter->skb, packet->transport_offset + NEIGHBOUR_TARGET_OFFSET,
-			       &target, sizeof(target)))
+	                       &target, sizeof(target)))
 		return DROP;
 	return link_has_address(filter->sandbox, asking ? SANDBOX_END_HOST : SANDBOX_END_INSIDE,
-				&target) ?
-		       PASS :
-		       DROP;
+	                        &target)
+	               ? PASS
+	               : DROP;
 }
 
-/* What a kernel sends unasked: group reports, router solicitations, ICMP errors. Not a violation. */
+/* What a kernel sends unasked: group reports, router solicitations, ICMP errors. Not a violation.
+ */
 static __always_inline bool packet_is_kernel_chatter(const struct packet *packet)
 {
 	if (packet_is_icmp(packet))
@@ -88,10 +92,11 @@ static __always_inline bool packet_is_dns(const struct filter *filter, enum dire
 {
 	const struct packet *packet = &filter->scratch->packet;
 	const struct sandbox *sandbox = filter->sandbox;
-	__u16 real = packet->key.protocol == IPPROTO_TCP ? sandbox->dns_tcp_port : sandbox->dns_udp_port;
+	__u16 real =
+		packet->key.protocol == IPPROTO_TCP ? sandbox->dns_tcp_port : sandbox->dns_udp_port;
 
-	return packet->key.remote_port == (direction == OUTBOUND ? DNS_PORT : real) && !packet->ipv6 &&
-	       link_has_address(sandbox, SANDBOX_END_HOST, &packet->key.remote);
+	return packet->key.remote_port == (direction == OUTBOUND ? DNS_PORT : real) &&
+	       !packet->ipv6 && link_has_address(sandbox, SANDBOX_END_HOST, &packet->key.remote);
 }
 
 static __always_inline int dns_swap_port(struct filter *filter, enum direction direction)
@@ -100,13 +105,15 @@ static __always_inline int dns_swap_port(struct filter *filter, enum direction d
 	bool tcp = packet->key.protocol == IPPROTO_TCP;
 	__u16 real = tcp ? filter->sandbox->dns_tcp_port : filter->sandbox->dns_udp_port;
 	__be16 port = bpf_htons(direction == OUTBOUND ? real : DNS_PORT);
-	__u32 port_at = direction == OUTBOUND ? offsetof(struct udphdr, dest) : offsetof(struct udphdr, source);
+	__u32 port_at = direction == OUTBOUND ? offsetof(struct udphdr, dest)
+	                                      : offsetof(struct udphdr, source);
 	__u32 check_at = tcp ? offsetof(struct tcphdr, check) : offsetof(struct udphdr, check);
 
 	if (bpf_l4_csum_replace(filter->skb, packet->transport_offset + check_at,
-				bpf_htons(packet->key.remote_port), port,
-				sizeof(port) | (tcp ? 0 : BPF_F_MARK_MANGLED_0)) ||
-	    bpf_skb_store_bytes(filter->skb, packet->transport_offset + port_at, &port, sizeof(port), 0))
+	                        bpf_htons(packet->key.remote_port), port,
+	                        sizeof(port) | (tcp ? 0 : BPF_F_MARK_MANGLED_0)) ||
+	    bpf_skb_store_bytes(filter->skb, packet->transport_offset + port_at, &port,
+	                        sizeof(port), 0))
 		return DROP;
 	return PASS;
 }

@@ -3,8 +3,8 @@
  * Holding a flow that was allowed by name to that name, until it can take the fast path.
  *
  * The filter and the server must read the same stream. So nothing but a SYN passes until the server
- * has answered that very SYN, bytes pass only in order, and bytes sent again must be the same bytes:
- * the first copy may have been made to die on the way.
+ * has answered that very SYN, bytes pass only in order, and bytes sent again must be the same
+ * bytes: the first copy may have been made to die on the way.
  */
 #pragma once
 
@@ -12,10 +12,13 @@
 #include "bpf/hello.h"
 #include "bpf/match.h"
 
-/* Besides a reason: no violation, but the packet cannot be checked now. TCP will send it again. */
-#define TLS_NOT_NOW REASON_COUNT
+/* Besides a reason, two ways for a packet to stop that are no violation. */
+#define TLS_NOT_NOW REASON_COUNT        /* it cannot be checked yet; TCP will send it again */
+#define TLS_TOO_LATE (REASON_COUNT + 1) /* the server has hung up */
 
 #define SERVER_RANDOM_OFFSET 11
+#define TLS_ALERT_RECORD_SIZE 7
+#define SYN_COOKIE_SLACK 8
 
 /* The walk over one segment. scratch->cursor and scratch->end are offsets in the stream. */
 struct segment_walk {
@@ -90,7 +93,7 @@ static long segment_step(__u32 step __attribute__((unused)), struct segment_walk
 	struct scratch *scratch = walk.scratch;
 	__u32 cursor = scratch->cursor, checked = walk.flow->hello.offset;
 	__u32 source = scratch->packet.payload_offset + scratch->packet.payload_size -
-		       (scratch->end - cursor);
+	               (scratch->end - cursor);
 	bool old = cursor < checked;
 	__u64 size = (old && checked < scratch->end ? checked : scratch->end) - cursor;
 
@@ -109,7 +112,7 @@ static long segment_step(__u32 step __attribute__((unused)), struct segment_walk
 		scratch->cursor += size;
 	} else {
 		if (bpf_skb_load_bytes(walk.skb, source,
-				       &walk.chunk->bytes[cursor % HELLO_CHUNK_SIZE], size))
+		                       &walk.chunk->bytes[cursor % HELLO_CHUNK_SIZE], size))
 			return 1;
 		scratch->cursor += size;
 		bpf_loop(size, piece_parse, &walk, 0);
@@ -143,7 +146,9 @@ static __always_inline __u32 tls_read_segment(struct filter *filter, struct flow
 	case HELLO_NAMELESS:
 		return REASON_NO_NAME;
 	default:
-		return scratch->problem ?: scratch->cursor == scratch->end ? REASON_NONE : TLS_NOT_NOW;
+		return scratch->problem
+		               ?: scratch->cursor == scratch->end ? REASON_NONE
+		                                                  : TLS_NOT_NOW;
 	}
 }
 
@@ -169,9 +174,13 @@ static __always_inline __u32 tls_judge(struct filter *filter, struct flow *flow)
 		return REASON_NONE;
 	}
 	flow->reason = REASON_UNFINISHED_HELLO;
-	flow->unjudged += size;
-	if (__sync_add_and_fetch(&sandbox->unfinished_hello_bytes, size) > UNFINISHED_HELLO_BUDGET)
+	if (__sync_add_and_fetch(&sandbox->unfinished_hello_bytes, size) >
+	    UNFINISHED_HELLO_BUDGET) {
+		/* Or enough refusals would wrap the count. */
+		__sync_fetch_and_sub(&sandbox->unfinished_hello_bytes, size);
 		return REASON_HELLO_BUDGET;
+	}
+	flow->unjudged += size;
 	return REASON_NONE;
 }
 
@@ -183,6 +192,9 @@ static __always_inline bool tls_settled(const struct flow *flow)
 	const __u8 *prefix = flow->server_prefix;
 	__u64 random;
 
+	/* Some TLS 1.2 servers warn of a name that they do not know, and carry on. */
+	if (prefix[0] == TLS_ALERT && prefix[3] == 0 && prefix[4] == 2)
+		prefix += TLS_ALERT_RECORD_SIZE;
 	if (flow->reason != REASON_RULE || flow->server_prefix_size < SERVER_HELLO_PREFIX ||
 	    prefix[0] != TLS_HANDSHAKE || prefix[5] != TLS_SERVER_HELLO ||
 	    (prefix[3] << 8 | prefix[4]) < SERVER_HELLO_PREFIX - 5)
@@ -197,6 +209,7 @@ static __always_inline bool tls_settled(const struct flow *flow)
 static __always_inline __u32 tls_check_client(struct filter *filter, struct flow *flow)
 {
 	const struct packet *packet = &filter->scratch->packet;
+	__u32 offset = packet->sequence - flow->client_start;
 
 	if (!packet->payload_size && (packet->tcp_flags & TCP_RST))
 		return REASON_NONE;
@@ -207,41 +220,66 @@ static __always_inline __u32 tls_check_client(struct filter *filter, struct flow
 	if (!flow->accepted || (packet->tcp_flags & TCP_URG) ||
 	    packet->acknowledgement - flow->server_start > flow->server_end - flow->server_start)
 		return TLS_NOT_NOW;
+	/*
+	 * A cookie also holds for a sequence number a few bytes off, and the server's stream would
+	 * start there. It may even bring back a connection that the server has closed.
+	 */
+	if (!flow->acknowledged && offset && offset < SYN_COOKIE_SLACK)
+		return TLS_NOT_NOW;
 	if (!packet->payload_size)
+		return REASON_NONE;
+	if (flow->received.fin_sent)
+		return TLS_TOO_LATE;
+	/* gVisor probes a closed window with a junk byte, in place of one that the server has. */
+	if (packet->payload_size == 1 && flow->acknowledged && offset + 1 == flow->acknowledged)
 		return REASON_NONE;
 	return tls_read_segment(filter, flow) ?: tls_judge(filter, flow);
 }
 
-/* Notes what the server says, for tls_check_client() and tls_settled() to act on. */
-static __always_inline void tls_watch_server(struct filter *filter, struct flow *flow)
+/* Keeps the server's first bytes. False if they come out of order, and must be sent again. */
+static __always_inline bool tls_keep_server_prefix(struct filter *filter, struct flow *flow)
+{
+	const struct packet *packet = &filter->scratch->packet;
+	__u64 offset = packet->sequence - flow->server_start, size = packet->payload_size;
+	__u32 known = flow->server_prefix_size;
+
+	barrier_var(offset);
+	if (offset >= SERVER_HELLO_PREFIX || known >= SERVER_HELLO_PREFIX || !size)
+		return true;
+	if (offset > known)
+		return false;
+	if (size > SERVER_HELLO_PREFIX - offset)
+		size = SERVER_HELLO_PREFIX - offset;
+	if (size_is_within(&size, SERVER_HELLO_PREFIX) &&
+	    !bpf_skb_load_bytes(filter->skb, packet->payload_offset, flow->server_prefix + offset,
+	                        size) &&
+	    offset + size > known)
+		flow->server_prefix_size = offset + size;
+	return true;
+}
+
+/* Notes what the server says, for tls_check_client() and tls_settled(). False drops the packet. */
+static __always_inline bool tls_watch_server(struct filter *filter, struct flow *flow)
 {
 	const struct packet *packet = &filter->scratch->packet;
 	__u32 acknowledged = packet->acknowledgement - flow->client_start;
 	__u32 end = packet->sequence + packet->payload_size + !!(packet->tcp_flags & TCP_FIN);
-	__u64 known = flow->server_prefix_size, size = packet->payload_size;
 
 	if (!(packet->tcp_flags & TCP_ACK))
-		return;
+		return true;
 	if (packet->tcp_flags & TCP_SYN) {
-		if (!acknowledged && !flow->server_prefix_size) {
+		/* Of two answers to a SYN that was sent twice, the client takes the first. */
+		if (!acknowledged && !flow->accepted) {
 			flow->server_start = flow->server_end = packet->sequence + 1;
 			flow->accepted = 1;
 		}
-		return;
+		return true;
 	}
 	if (!flow->accepted)
-		return;
+		return true;
 	if ((__s32)(end - flow->server_end) > 0)
 		flow->server_end = end;
 	if (acknowledged > flow->acknowledged && acknowledged <= flow->hello.offset + 1)
 		flow->acknowledged = acknowledged;
-
-	if (known >= SERVER_HELLO_PREFIX || packet->sequence - flow->server_start != known)
-		return;
-	if (size > SERVER_HELLO_PREFIX - known)
-		size = SERVER_HELLO_PREFIX - known;
-	barrier_var(known);
-	if (size_is_within(&size, SERVER_HELLO_PREFIX) && known < SERVER_HELLO_PREFIX &&
-	    !bpf_skb_load_bytes(filter->skb, packet->payload_offset, flow->server_prefix + known, size))
-		flow->server_prefix_size = known + size;
+	return tls_keep_server_prefix(filter, flow);
 }
