@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The kernel against the reference evaluator. */
+#include "tests/unit/filter/wire.h"
+#include "tests/unit/policy/random.h"
+
+/* Plays the flow up to the event that decides it. */
+static const char *play(struct box *box, const struct flow_query *query)
+{
+	struct address_text address = address_format(query->address);
+	struct conversation talk = conversation(box, query->udp ? IPPROTO_UDP : IPPROTO_TCP,
+	                                        address.text, query->port);
+	const char *outcome;
+
+	if (query->resolved_from)
+		box_resolve(box, query->resolved_from, address.text);
+	outcome = knock(&talk);
+	if (strcmp(outcome, "pass") == 0) {
+		EXPECT(send_at(&talk, IN, SYN | ACK, -1, NOTHING), "pass");
+		outcome = client_says(&talk, query->server_name ? client_hello(query->server_name)
+		                                                : TEXT("SSH-2.0\r\n"));
+	}
+	return outcome;
+}
+
+FILTER_TEST(verdict_and_rule_are_the_evaluators)
+{
+	static const char *const outcomes[] = { "pass open",
+		                                "pass audit:", "reject deny:", "drop kill:" };
+	struct box *box = box_create(NULL);
+	size_t seen[ACTION_KILL + 1] = {};
+
+	for (uint64_t round = 1; round <= 60; round++) {
+		_cleanup_free_ char *text = random_policy_text(round, false);
+		uint64_t seed = ~round;
+
+		box_set_policy(box, text);
+		for (int i = 0; i < 60; i++) {
+			struct address address;
+			struct flow_query query = random_flow(&seed, &address);
+			struct flow_verdict verdict = policy_evaluate_flow(box->policy, &query);
+			const char *outcome = play(box, &query), *wanted = outcomes[verdict.action];
+
+			if (strncmp(outcome, wanted, strlen(wanted)) != 0 ||
+			    box->last.event.rule !=
+			            (verdict.rule ? verdict.rule - box->policy->egress : NO_RULE))
+				cr_assert_fail(
+					"policy %d, flow %d: wanted '%s', got '%s' by rule %d",
+					(int)round, i, wanted, outcome, box->last.event.rule);
+			seen[verdict.action]++;
+			box_forget_grants(box);
+		}
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(seen); i++)
+		cr_expect_gt(seen[i], 100, "action %zu is hardly tested", i);
+}
