@@ -33,6 +33,8 @@ nft 'table ip unfiltered {
     chain out { type nat hook postrouting priority srcnat; ip saddr 10.0.0.2 masquerade; }
 }'
 """
+# All samples come from one address, and would trip over the ports of those before them.
+NO_TIME_WAIT = "echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Trial:
 def network_trials(agent: Agent, internet: Internet, seconds: float) -> list[Trial]:
     machine = agent.machine
     machine.sh(UNFILTERED_NETWORK)
+    machine.run("nsenter", f"--net={NAMESPACE}", "sh", "-c", NO_TIME_WAIT).check()
     program = shutil.copy(LOAD_PROGRAM, agent.workspace)
     serve = (LOAD_PROGRAM, "serve", LOAD, internet.certificate_file, internet.key_file)
     server = subprocess.Popen(("nsenter", f"--net={NAMESPACE}", *serve), stdout=subprocess.PIPE)
