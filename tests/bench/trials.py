@@ -33,8 +33,6 @@ nft 'table ip unfiltered {
     chain out { type nat hook postrouting priority srcnat; ip saddr 10.0.0.2 masquerade; }
 }'
 """
-# All samples come from one address, and would trip over the ports of those before them.
-NO_TIME_WAIT = "echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets"
 
 
 @dataclass(frozen=True)
@@ -48,15 +46,22 @@ class Trial:
     repeats: int = 1  # pairs of samples in each round
 
 
+def start_load_server(agent: Agent, internet: Internet) -> str:
+    """It lasts as long as the rig. Returns the path of a client that sandboxes can run."""
+    enter = ("nsenter", f"--net={NAMESPACE}")
+    # All clients come from one address, and would trip over the ports of those before them.
+    agent.machine.run(*enter, "sh", "-c", "echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets").check()
+    serve = (LOAD_PROGRAM, "serve", LOAD, internet.certificate_file, internet.key_file)
+    server = subprocess.Popen((*enter, *serve), stdout=subprocess.PIPE)
+    if not (server.stdout and server.stdout.readline() and server.stdout.readline()):  # both ports
+        raise RuntimeError("the load server did not start")
+    return str(shutil.copy(LOAD_PROGRAM, agent.workspace))
+
+
 def network_trials(agent: Agent, internet: Internet, seconds: float) -> list[Trial]:
     machine = agent.machine
     machine.sh(UNFILTERED_NETWORK)
-    machine.run("nsenter", f"--net={NAMESPACE}", "sh", "-c", NO_TIME_WAIT).check()
-    program = shutil.copy(LOAD_PROGRAM, agent.workspace)
-    serve = (LOAD_PROGRAM, "serve", LOAD, internet.certificate_file, internet.key_file)
-    server = subprocess.Popen(("nsenter", f"--net={NAMESPACE}", *serve), stdout=subprocess.PIPE)
-    if not (server.stdout and server.stdout.readline() and server.stdout.readline()):  # both ports
-        raise RuntimeError("the load server did not start")
+    program = start_load_server(agent, internet)
 
     def trial(title: str, unit: str, scale: float, mode: str, at_least: float | None) -> Trial:
         def ours() -> float:

@@ -3,6 +3,7 @@
 
 import pytest
 
+from bench import trials
 from rig.agent import KILLED
 from rig.egress_cases import ATTACKER, CASES, CURL, FILES, SECRET, allow, send, upload
 from rig.internet import ECHO, GREETING, HOST, HOST6, LARGE, RESOLVER, WEB, WEB6
@@ -32,6 +33,16 @@ def test_an_allowed_fetch_is_translated_and_logged(
     assert (closed["name"], closed["address"], closed["port"]) == ("files.example.com", origin, 443)
     assert closed["bytes_sent"] == len(seen.bytes_to(origin))
     assert closed["bytes_received"] > len(LARGE)
+
+
+def test_the_filter_drops_no_honest_packet(agent, internet):
+    """In a run of quick handshakes, one flow's packets meet in the filter from two CPUs."""
+    client = trials.start_load_server(agent, internet)
+    script = f"{client} replay {trials.NAME} {trials.NAME} 0.5 >&2; grep ^Tcp: /proc/net/snmp"
+
+    names, values = agent.run(trials.POLICY, "sh", "-ec", script).check().stdout.splitlines()
+    counters = dict(zip(names.split(), values.split(), strict=True))
+    assert counters["RetransSegs"] == "0", counters
 
 
 def test_with_no_egress_section_there_is_no_network(run, runtime, internet):

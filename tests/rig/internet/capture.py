@@ -19,7 +19,7 @@ Flow = frozenset[tuple[str, int]]
 
 
 class Packet(NamedTuple):
-    protocol: str
+    protocol: str  # "tcp", "udp", "icmp" or a number
     source: str
     source_port: int
     address: str

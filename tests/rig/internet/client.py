@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rig.internet import HOST, HOST6, NAMESPACE, RANGES, ROUTER, ROUTER6
+from rig.internet.capture import Packet
 from rig.machine import Machine
 
 WIRING = f"""
@@ -32,17 +33,6 @@ END
 until ip link show uplink | grep -q "state UP" && ip -n internet link show eth0 | grep -q "state UP"
 do sleep 0.01; done
 """
-
-
-@dataclass(frozen=True)
-class Packet:
-    protocol: str  # "tcp", "udp", "icmp" or a number
-    source: str
-    source_port: int
-    address: str
-    port: int
-    syn: bool
-    payload: bytes
 
 
 @dataclass(frozen=True)
