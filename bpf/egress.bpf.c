@@ -66,9 +66,9 @@ static __always_inline int flow_create(struct filter *filter, __u32 rule, enum a
 {
 	const struct packet *packet = &filter->scratch->packet;
 	struct flow *flow;
-	long error;
+	int error; /* Linux 6.1 does not extend its sign */
 
-	error = bpf_map_update_elem(filter->flows, &packet->key, &zeroed.flow, BPF_NOEXIST);
+	error = (int)bpf_map_update_elem(filter->flows, &packet->key, &zeroed.flow, BPF_NOEXIST);
 	if (error == -E2BIG)
 		return refuse(filter, ACTION_DENY, REASON_FLOW_LIMIT);
 	flow = error ? NULL : bpf_map_lookup_elem(filter->flows, &packet->key);
