@@ -3,6 +3,7 @@
 
 import pytest
 
+from rig import UNIT_TESTS
 from rig.guest import kernel
 from rig.guest.qemu import Guest
 from rig.internet.client import Internet
@@ -17,7 +18,7 @@ def pytest_collection_finish(session):
 
 @pytest.fixture(scope="session", params=kernel.SERIES)
 def machine(request):
-    with Guest(request.param) as guest:
+    with Guest(request.param, [UNIT_TESTS] if UNIT_TESTS.exists() else []) as guest:
         yield guest
         console = guest.console()
     assert "Call Trace" not in console, console

@@ -212,6 +212,20 @@ size_t box_count(const struct box *box, enum own_map map)
 	return count;
 }
 
+static const char *verdict_word(int verdict)
+{
+	switch (verdict) {
+	case TC_ACT_UNSPEC:
+		return "pass";
+	case TC_ACT_SHOT:
+		return "drop";
+	case TC_ACT_REDIRECT:
+		return "reject";
+	default:
+		return "unknown";
+	}
+}
+
 const char *box_filter(struct box *box, enum way way, struct frame *frame)
 {
 	bool was_latched = box->enforcer && enforcer_violation(box->enforcer);
@@ -220,11 +234,7 @@ const char *box_filter(struct box *box, enum way way, struct frame *frame)
 
 	if (r < 0)
 		cr_assert_fail("BPF_PROG_TEST_RUN: %s", strerror(-r));
-	snprintf(outcome, sizeof(outcome), "%s",
-	         verdict == TC_ACT_UNSPEC     ? "pass"
-	         : verdict == TC_ACT_SHOT     ? "drop"
-	         : verdict == TC_ACT_REDIRECT ? "reject"
-	                                      : "unknown");
+	snprintf(outcome, sizeof(outcome), "%s", verdict_word(verdict));
 	if (!box->enforcer)
 		return outcome;
 	if (!box->ring_unread)
