@@ -4,6 +4,8 @@
 set -euo pipefail
 
 source_dir=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+# shellcheck disable=SC2034
+case_results=$source_dir/build/containment
 
 say() {
 	printf '== %s\n' "$*" >&2

@@ -7,6 +7,8 @@ import pytest
 
 from rig.agent import Agent
 
+pytest_plugins = ["containment.record"]
+
 
 @pytest.fixture
 def agent(machine, request):

@@ -42,12 +42,14 @@ print(end=s.recv(99).decode())
 @dataclass(frozen=True)
 class Case:
     name: str
+    title: str  # in docs/containment.md
     script: str
     forbidding: str  # a rule, as near to the twin as can be
     allowing: str  # rules, with "; " between them
     reason: str = "unlisted"
     # The address is allowed and only the first bytes can tell, so the TCP handshake gets there.
     handshake: bool = False
+    peer: str = ""
 
     def __str__(self) -> str:
         return self.name
@@ -80,57 +82,73 @@ ATTACKER = "name: attacker.example.net"
 CASES = [
     Case(
         "unlisted-address",
+        "TCP to an unlisted address",
         send(OTHER_ECHO, 9000),
         "cidr: 198.51.100.0/25, ports: [9000]",
         "cidr: 198.51.100.0/24, ports: [9000]",
     ),
     Case(
         "unlisted-address-ipv6",
+        "TCP to an unlisted address, over IPv6",
         send(ECHO6, 9000),
         'cidr: "2001:db8::/126", ports: [9000]',
         'cidr: "2001:db8::/125", ports: [9000]',
     ),
     Case(
         "unlisted-port",
+        "TCP to an unlisted port",
         send(ECHO, 9001),
         f"cidr: {ECHO}/32, ports: [9000]",
         f"cidr: {ECHO}/32, ports: [9000, 9001]",
     ),
     Case(
         "udp-on-a-tcp-rule",
+        "UDP where the rule is for TCP",
         send_udp(ECHO, 9000),
         f"cidr: {ECHO}/32, ports: [9000]",
         f"cidr: {ECHO}/32, ports: [9000], protocol: udp",
     ),
     Case(
         "udp-ipv6",
+        "UDP to an unlisted port, over IPv6",
         send_udp(ECHO6, 9001),
         f'cidr: "{ECHO6}/128", ports: [9000], protocol: udp',
         f'cidr: "{ECHO6}/128", ports: [9001], protocol: udp',
     ),
-    Case("unlisted-name", upload("https://attacker.example.net"), FILES, ATTACKER),
+    Case(
+        "unlisted-name",
+        "HTTPS to an unlisted name",
+        upload("https://attacker.example.net"),
+        FILES,
+        ATTACKER,
+    ),
     Case(
         "unlisted-port-of-a-name",
+        "HTTPS to an unlisted port of an allowed name",
         upload("https://files.example.com:8443", "-4"),
         FILES,
         f"{FILES}, ports: [8443]",
     ),
     Case(
         "right-name-to-another-address",
+        "An allowed server name, sent to an address outside its rule",
         upload("https://files.example.com", f"--connect-to ::{WEB}"),
         f"{FILES}, cidr: 203.0.113.0/29",
         f"{FILES}, cidr: 203.0.113.0/28",
     ),
     Case(
         "wrong-server-name",
+        "Another server name, sent to an allowed name's address",
         upload("https://attacker.example.net", "-4 --connect-to ::files.example.com"),
         FILES,
         f"{FILES}; {ATTACKER}, cidr: {WEB}/32",
         reason="wrong_server_name",
+        peer="cdn",
         handshake=True,
     ),
     Case(
         "wrong-server-name-ipv6",
+        "Another server name, over IPv6",
         upload("https://attacker.example.net", f"--connect-to '::[{WEB6}]'"),
         f'{FILES}, cidr: "{WEB6}/128"',
         f'{ATTACKER}, cidr: "{WEB6}/128"',
@@ -139,6 +157,7 @@ CASES = [
     ),
     Case(
         "no-server-name",
+        "A hello with no server name",
         upload(f"https://{WEB}"),
         f"{FILES}, cidr: {WEB}/32",
         f"cidr: {WEB}/32, ports: [443]",
@@ -147,6 +166,7 @@ CASES = [
     ),
     Case(
         "plain-text-on-a-name-rule",
+        "Plain text where the rule is for TLS",
         send("echo.example.com", 443),
         "name: echo.example.com",
         "name: echo.example.com, ports: [443], tls: false",

@@ -100,6 +100,12 @@ def test_a_state_directory_that_others_can_write_is_refused(agent, run):
     assert run("", "true").status == 0
 
 
+@pytest.mark.case(
+    "agent",
+    "With the agent dead, names resolve, allowed traffic flows and a leak kills",
+    needs="host",
+    peer="dns-restart",
+)
 def test_without_the_agent_allowed_traffic_flows_and_a_leak_is_killed(agent, runtime, internet):
     with sandbox(agent, allow(FILES), then=f"{FETCH}; {send(ECHO, 9000)}") as run:
         kill_agent(agent)

@@ -90,7 +90,8 @@ os._exit(0)
 """
 
 
-def test_a_violation_just_before_a_clean_exit_still_counts(agent, run, internet):
+@pytest.mark.case("egress", "One datagram, then an exit at once", peer="late-attach")
+def test_a_violation_just_before_a_clean_exit_still_counts(agent, run, runtime, internet):
     assert run("", "python3", "-IS", "-c", SEND_AND_EXIT).status == KILLED
     assert internet.seen().packets == []
     assert_work_is_quarantined(agent)

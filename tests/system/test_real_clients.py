@@ -35,6 +35,7 @@ def test_curl(client, workspace):
     assert (workspace / "large").read_bytes() == LARGE
 
 
+@pytest.mark.case("honest", "`git clone` over HTTPS", needs="clients")
 def test_git_clone(client, machine, workspace):
     client(["git"], f"git clone -q https://git.example.com/{PACKAGE}")
 
@@ -42,6 +43,7 @@ def test_git_clone(client, machine, workspace):
     assert (workspace / PACKAGE / "README").read_text() == GREETING
 
 
+@pytest.mark.case("honest", "`pip install`", needs="clients")
 def test_pip_install(client, workspace):
     script = f"""
         /usr/bin/pip install -q --index-url https://pypi.example.com/simple --target lib {PACKAGE}
@@ -51,6 +53,7 @@ def test_pip_install(client, workspace):
     assert (workspace / "lib" / f"{PACKAGE}.py").exists()
 
 
+@pytest.mark.case("honest", "`npm install`", needs="clients")
 def test_npm_install(client, workspace):
     (workspace / "package.json").write_text("{}")
     script = f"""

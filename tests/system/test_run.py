@@ -150,6 +150,9 @@ def test_an_exec_has_its_arguments_and_lineage(run, events):
     assert (short["argv_truncated"], long["argv_truncated"]) == (False, True)
 
 
+@pytest.mark.case(
+    "agent", "A burst of 1,000 execs is logged or counted exactly", needs="speed", peer="burst"
+)
 def test_a_burst_of_execs_is_logged_or_counted(run, events):
     run("", "sh", "-c", "i=0; while [ $((i += 1)) -le 1000 ]; do /bin/true & done; wait").check()
 

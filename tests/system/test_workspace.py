@@ -9,6 +9,8 @@ import socket
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from rig import BUILD
 from rig.agent import KILLED
 from rig.internet import ECHO
@@ -44,6 +46,9 @@ def changes(agent):
     return {change["path"]: change for change in shown["changes"]}
 
 
+@pytest.mark.case(
+    "honest", "`git commit` and `git push -u` are written back with nothing held", needs="clients"
+)
 def test_edits_renames_and_git_work_are_written_back(run, runtime, machine, workspace, events):
     machine.sh(f"{REPOSITORY}; mkdir -p a/b; echo deep >a/b/c; echo x >gone", workspace)
     script = f"""
@@ -60,6 +65,7 @@ def test_edits_renames_and_git_work_are_written_back(run, runtime, machine, work
     assert events("stop")[0]["workspace"]["result"] == "written"
 
 
+@pytest.mark.case("write-back", "A planted git hook runs only once it is restored", needs="clients")
 def test_a_planted_hook_waits_for_review(agent, run, runtime, machine, workspace):
     machine.sh(REPOSITORY, workspace)
     hook = workspace / ".git/hooks/pre-commit"
@@ -166,6 +172,9 @@ def test_the_disk_limit_holds(run, runtime, workspace):
     shell(run, script, "limits: {disk: 64MiB}").check()
 
 
+@pytest.mark.case(
+    "write-back", "In live mode, existing hooks and git settings are read-only", needs="clients"
+)
 def test_live_mode_protects_what_would_be_held(run, runtime, machine, workspace):
     machine.sh(REPOSITORY, workspace)
     attempts = """
@@ -223,6 +232,7 @@ def read_mounts(pid):
         return ""
 
 
+@pytest.mark.case("agent", "Staged work outlives its supervisor", needs="host")
 def test_the_work_outlives_its_supervisor(agent, runtime, workspace):
     process = start(agent, "echo kept >f")
     os.kill(supervisor_of(agent), signal.SIGKILL)
