@@ -20,7 +20,7 @@ cases are judged from the far side. In an honest-work case the work succeeds and
 |---|---|
 | runc, gVisor | that runtime on the test machine's own kernel, which may lack BPF LSM |
 | Linux 6.1, Linux 6.12 | runc in a QEMU guest with that Debian kernel and BPF LSM |
-| unit test | one part alone, with no runtime; the filter gets its packets from `BPF_PROG_TEST_RUN` |
+| unit test | one part alone, with no runtime; the filter is fed by `BPF_PROG_TEST_RUN` |
 
 **weaker** and **n/a** carry the number of a note under their table. **not run** means that the
 case could apply there and no test shows it.
