@@ -35,9 +35,11 @@ static __always_inline bool filter_begin(struct filter *filter)
 }
 
 /* For what `audit` cannot let through. */
-static __always_inline enum action blocking_action(const struct sandbox *sandbox)
+static __always_inline enum action blocking_action(struct filter *filter)
 {
-	return sandbox->settings.egress_action == ACTION_KILL ? ACTION_KILL : ACTION_DENY;
+	return violation_action(filter->sandbox, &filter->scratch->packet.key) == ACTION_KILL
+	               ? ACTION_KILL
+	               : ACTION_DENY;
 }
 
 /* After a kill there is no reply, so that the offender stays in its call until it is gone. */
@@ -57,7 +59,7 @@ static __noinline int refuse_odd_packet(struct filter *filter, enum reason reaso
 		return neighbour_discovery_from_sandbox(filter);
 	if (!packet_is_kernel_chatter(packet))
 		flow_report(filter, NULL, EVENT_FLOW_REFUSED,
-		            innocent ? ACTION_DENY : blocking_action(filter->sandbox), reason);
+		            innocent ? ACTION_DENY : blocking_action(filter), reason);
 	return DROP;
 }
 
@@ -111,7 +113,7 @@ static __noinline int flow_begin(struct filter *filter)
 			action = ACTION_AUDIT;
 			reason = REASON_UNLISTED;
 		} else {
-			return refuse(filter, blocking_action(sandbox), REASON_UNLISTED);
+			return refuse(filter, blocking_action(filter), REASON_UNLISTED);
 		}
 	}
 
@@ -139,10 +141,13 @@ static __always_inline void flow_take_fast_path(struct filter *filter, struct fl
 /* A packet of a flow that has yet to earn the fast path. */
 static __noinline int flow_check(struct filter *filter, struct flow *flow)
 {
-	enum action action = filter->sandbox->settings.egress_action;
 	__u32 problem = REASON_NONE;
 
-	if (!flow_lock(flow, &filter->scratch->packet.key))
+	if (flow->phase == FLOW_CUT) {
+		flow->sent.fin_sent = 1;
+		return packet_reject(filter->skb, &filter->scratch->packet);
+	}
+	if (filter->sandbox->changing || !flow_lock(flow, &filter->scratch->packet.key))
 		return DROP;
 	if (tls_settled(flow))
 		flow_take_fast_path(filter, flow);
@@ -155,6 +160,8 @@ static __noinline int flow_check(struct filter *filter, struct flow *flow)
 		return packet_reject(filter->skb, &filter->scratch->packet);
 	}
 	if (problem && problem != TLS_NOT_NOW) {
+		enum action action = violation_action(filter->sandbox, &flow->key);
+
 		if (action == ACTION_AUDIT && address_classify(&flow->key.remote) != ADDRESS_PUBLIC)
 			action = ACTION_DENY;
 		flow->rule = NO_RULE;
@@ -178,7 +185,8 @@ static __noinline int flow_check(struct filter *filter, struct flow *flow)
 static __always_inline bool syn_is_repeat(const struct packet *packet, const struct flow *flow)
 {
 	return packet->sequence + 1 == flow->client_start && !packet->payload_size &&
-	       !(packet->tcp_flags & TCP_ACK) && !flow->sent.bytes && !flow->received.bytes;
+	       !(packet->tcp_flags & TCP_ACK) && !flow->sent.bytes && !flow->received.bytes &&
+	       flow->phase != FLOW_CUT;
 }
 
 SEC("tc")
@@ -223,7 +231,8 @@ int from_sandbox(struct __sk_buff *skb)
 		return DROP;
 	if (packet_is_dns(&filter, OUTBOUND))
 		return dns_swap_port(&filter, OUTBOUND);
-	return packet->tcp_flags & TCP_RST ? DROP : flow_begin(&filter);
+	return (packet->tcp_flags & TCP_RST) || filter.sandbox->changing ? DROP
+	                                                                 : flow_begin(&filter);
 }
 
 /* Only answers come in. */
@@ -256,6 +265,8 @@ int to_sandbox(struct __sk_buff *skb)
 		return packet_is_dns(&filter, INBOUND) ? dns_swap_port(&filter, INBOUND) : DROP;
 	if ((packet->tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
 		return DROP;
+	if (flow->phase == FLOW_CUT)
+		return packet_turn_into_reset(skb, packet);
 	if (flow->phase == FLOW_CHECKING && !tls_watch_server(&filter, flow))
 		return DROP;
 	flow_track(&filter, flow, INBOUND);

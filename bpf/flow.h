@@ -40,8 +40,8 @@ static __always_inline bool flow_lock(struct flow *flow, const struct flow_key *
 
 /* `flow` is NULL for a packet that has none. */
 static __noinline void flow_report(struct filter *filter, const struct flow *flow,
-				   enum kernel_event_type type, enum action action,
-				   enum reason reason)
+                                   enum kernel_event_type type, enum action action,
+                                   enum reason reason)
 {
 	struct kernel_report *report = &filter->scratch->report;
 
@@ -96,14 +96,15 @@ static __always_inline bool flow_close(struct filter *filter, struct flow *flow)
 {
 	if (!flow_lock(flow, &filter->scratch->packet.key))
 		return false;
-	flow_report(filter, flow, EVENT_FLOW_CLOSED, flow->action, flow->reason);
+	if (flow->phase != FLOW_CUT)
+		flow_report(filter, flow, EVENT_FLOW_CLOSED, flow->action, flow->reason);
 	flow_delete(filter, flow);
 	return true;
 }
 
 /* Accounts for a packet that passes. A flow ends on a reset, or once both FINs are acknowledged. */
 static __always_inline void flow_track(struct filter *filter, struct flow *flow,
-				       enum direction direction)
+                                       enum direction direction)
 {
 	const struct packet *packet = &filter->scratch->packet;
 	struct flow_side *sender = direction == OUTBOUND ? &flow->sent : &flow->received;
@@ -119,6 +120,7 @@ static __always_inline void flow_track(struct filter *filter, struct flow *flow,
 	}
 	if (receiver->fin_sent && packet->acknowledgement == receiver->fin_end)
 		receiver->fin_acknowledged = 1;
-	if ((packet->tcp_flags & TCP_RST) || (sender->fin_acknowledged && receiver->fin_acknowledged))
+	if ((packet->tcp_flags & TCP_RST) ||
+	    (sender->fin_acknowledged && receiver->fin_acknowledged))
 		flow_close(filter, flow);
 }

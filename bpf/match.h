@@ -82,14 +82,14 @@ __noinline __u32 match_scope(struct sandbox *sandbox, const struct flow_key *des
 	if (!match.targets || !match.grants)
 		return NO_RULE;
 
-	match.key.prefix_bits = TARGET_FIXED_BITS + 128;
+	match.key.prefix_bits = TARGET_FIXED_BITS + ADDRESS_BITS;
 	match.key.scope = scope;
 	match.key.kind = kind | (address_is_ipv4(&destination->remote) ? TARGET_IPV4 : 0);
 	match.key.address = destination->remote;
 	match.port = destination->remote_port;
 	match.block_sizes = sandbox->settings.block_sizes;
 	bpf_loop(17, match_block, &match, 0);
-	return match.found.rule;
+	return match.found.rule | sandbox->policy_tag;
 }
 
 static __always_inline __u32 match_server_name(struct sandbox *sandbox, struct flow *flow)
@@ -98,6 +98,23 @@ static __always_inline __u32 match_server_name(struct sandbox *sandbox, struct f
 	const __u32 *scope = names ? bpf_map_lookup_elem(names, &flow->hello.name) : NULL;
 
 	return scope ? match_scope(sandbox, &flow->key, *scope, 0, 0) : NO_RULE;
+}
+
+/* What a flow to there gets if no rule allows it. */
+__noinline __u32 violation_action(struct sandbox *sandbox, const struct flow_key *destination)
+{
+	struct target_key key = { .prefix_bits = TARGET_FIXED_BITS + ADDRESS_BITS,
+		                  .scope = SCOPE_FORGIVEN };
+	void *trie;
+
+	if (!sandbox || !destination)
+		return ACTION_DENY;
+	if (sandbox->settings.egress_action != ACTION_KILL ||
+	    bpf_ktime_get_ns() >= sandbox->grace_ends_ns)
+		return sandbox->settings.egress_action;
+	key.address = destination->remote;
+	trie = bpf_map_lookup_elem(&grants, &(__u32){ sandbox->slot });
+	return trie && bpf_map_lookup_elem(trie, &key) ? ACTION_DENY : ACTION_KILL;
 }
 
 /* False for the host's own addresses, which only the routing table knows, and without a route. */

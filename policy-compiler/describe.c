@@ -100,3 +100,13 @@ bool policy_suggest_rule(const struct flow_query *query, struct buffer *out)
 	buffer_printf(out, "%s", bare ? "" : "}");
 	return true;
 }
+
+const char *policy_action_name(enum action action)
+{
+	static const char *const names[] = { [ACTION_ALLOW] = "allow",
+		                             [ACTION_AUDIT] = "audit",
+		                             [ACTION_DENY] = "deny",
+		                             [ACTION_KILL] = "kill" };
+
+	return names[action];
+}

@@ -123,6 +123,7 @@ int policy_compile(const struct policy_loader *loader, const char *path,
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
+const char *policy_action_name(enum action action);
 /* The rule as one line of YAML with its place: "{name: a.example, ports: [443]} (p.yaml:4)". */
 void policy_describe_egress_rule(const struct egress_rule *rule, struct buffer *out);
 /* "files.deny: ~/.ssh (p.yaml:9)", where `key` is "files.deny". */

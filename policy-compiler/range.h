@@ -4,7 +4,6 @@
 
 #include "policy-compiler/policy.h"
 
-#define ADDRESS_BITS 128
 #define IPV4_MAPPED_BITS 96
 #define HTTPS_PORT 443
 #define ALL_PORTS ((struct port_range){ 0, UINT16_MAX })

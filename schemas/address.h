@@ -41,6 +41,8 @@ enum address_class {
 	ADDRESS_NEVER, /* loopback, multicast, reserved, the sinkhole, sandboxes: no rule applies */
 };
 
+#define ADDRESS_BITS 128
+
 #define ADDRESS_INLINE static inline __attribute__((always_inline))
 
 ADDRESS_INLINE struct address address_from_ipv4(__be32 ipv4)
@@ -50,8 +52,7 @@ ADDRESS_INLINE struct address address_from_ipv4(__be32 ipv4)
 
 ADDRESS_INLINE int address_is_ipv4(const struct address *address)
 {
-	return !address->words[0] && !address->words[1] &&
-	       address->words[2] == NET32(0xffff);
+	return !address->words[0] && !address->words[1] && address->words[2] == NET32(0xffff);
 }
 
 ADDRESS_INLINE int address_equal(const struct address *a, const struct address *b)
@@ -67,8 +68,7 @@ ADDRESS_INLINE struct address address_of_slot4(__u32 slot, __u32 end)
 
 ADDRESS_INLINE struct address address_of_slot6(__u32 slot, __u32 end)
 {
-	return (struct address){ .words = { NET32(SANDBOX_NET6), NET32(slot), 0,
-		                            NET32(end) } };
+	return (struct address){ .words = { NET32(SANDBOX_NET6), NET32(slot), 0, NET32(end) } };
 }
 
 #define IPV4_IN(ip, network, bits) (((ip) ^ (network)) >> (32 - (bits)) == 0)

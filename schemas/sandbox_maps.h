@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 OR BSD-2-Clause OR GPL-2.0-only */
 /*
- * What the kernel keeps for each sandbox, and the events that it sends up. These layouts are private
- * to one build: pins are named after a hash of the programs, so two builds never share a map.
+ * What the kernel keeps for each sandbox, and the events that it sends up. These layouts are
+ * private to one build: pins are named after a hash of the programs, so two builds never share a
+ * map.
  */
 #pragma once
 
@@ -18,13 +19,19 @@
 #define UNFINISHED_HELLO_BUDGET (256 * 1024)
 
 #define NO_RULE 0xffffffffu
+/* A flow may outlive its policy, so the top bits of its rule say which policy that was. */
+#define RULE_POLICY_SHIFT 24
+
+/* In the grants trie alone, with no port or kind: see sandbox.grace_ends_ns. */
+#define SCOPE_FORGIVEN 0xffffffffu
 
 /* X(constant, the word in the log, the words for a person) */
 #define REASONS(X)                                                                                 \
 	X(REASON_NONE, "", "")                                                                     \
 	X(REASON_RULE, "rule", "a rule allows it")                                                 \
 	X(REASON_UNLISTED, "unlisted", "no rule allows it")                                        \
-	X(REASON_WRONG_NAME, "wrong_server_name", "no rule allows that server name at that address") \
+	X(REASON_WRONG_NAME, "wrong_server_name",                                                  \
+	  "no rule allows that server name at that address")                                       \
 	X(REASON_NO_NAME, "no_server_name", "the TLS hello names no server")                       \
 	X(REASON_NOT_TLS, "not_tls", "the rule for that name wants TLS, and this is not TLS")      \
 	X(REASON_BAD_HELLO, "bad_hello", "the TLS hello is malformed or ambiguous")                \
@@ -40,6 +47,7 @@
 	X(REASON_BAD_PACKET, "bad_packet", "the packet is malformed or has IP options")            \
 	X(REASON_FORGED_SOURCE, "forged_source", "the source address is not the sandbox's")        \
 	X(REASON_FLOW_LIMIT, "flow_limit", "the sandbox has too many connections")                 \
+	X(REASON_POLICY_CHANGED, "policy_changed", "the new policy does not allow it")             \
 	X(REASON_DENIED_FILE, "denied_file", "the policy denies that file")                        \
 	X(REASON_DENIED_PROGRAM, "denied_program", "the policy denies that program")               \
 	X(REASON_MODULE, "module", "a sandbox may not load or remove kernel modules")              \
@@ -49,7 +57,7 @@ enum reason {
 #define X(constant, word, words) constant,
 	REASONS(X)
 #undef X
-		REASON_COUNT
+	REASON_COUNT
 };
 
 /* The sandbox's own address is implied. Ports are in host order. */
@@ -70,13 +78,13 @@ enum hello_error {
 /* All that bpf/hello.h remembers between two bytes. It starts zeroed. */
 struct hello_parser {
 	struct name_key name;
-	__u32 offset;         /* bytes taken so far */
-	__u32 hello_ends[2];  /* offsets just past the first and the second hello */
-	__u32 record_left;    /* 0 while a record's header is being read */
+	__u32 offset;        /* bytes taken so far */
+	__u32 hello_ends[2]; /* offsets just past the first and the second hello */
+	__u32 record_left;   /* 0 while a record's header is being read */
 	__u32 record_length;
 	__u32 message_left;
-	__u32 skip;           /* bytes to pass over before the next field */
-	__u32 value;          /* of the field being read */
+	__u32 skip;  /* bytes to pass over before the next field */
+	__u32 value; /* of the field being read */
 	__u32 extension_length;
 	__u16 extension_type;
 	__u16 name_length;
@@ -85,10 +93,10 @@ struct hello_parser {
 	__u8 record_type;
 	__u8 field;
 	__u8 field_at;
-	__u8 hellos;          /* finished ones */
-	__u8 has_name;        /* this hello's name has been read */
-	__u8 name_known;      /* `name` is whole */
-	__u8 error;           /* enum hello_error */
+	__u8 hellos;     /* finished ones */
+	__u8 has_name;   /* this hello's name has been read */
+	__u8 name_known; /* `name` is whole */
+	__u8 error;      /* enum hello_error */
 };
 
 /* A record header, a handshake header, a version and a random. */
@@ -98,6 +106,7 @@ enum flow_phase {
 	FLOW_NEW,      /* still being filled in */
 	FLOW_CHECKING, /* allowed by address so far; its bytes go through the hello parser */
 	FLOW_OPEN,     /* the fast path */
+	FLOW_CUT,      /* by a change of policy; kept so that its last packets are no violation */
 };
 
 struct flow_side {
@@ -245,7 +254,11 @@ struct sandbox {
 	__u16 dns_tcp_port;
 	__u64 cgroup_id;
 	__u8 policy[POLICY_DIGEST_SIZE];
+	__u8 next_policy[POLICY_DIGEST_SIZE]; /* keeps its maps from being evicted */
 	struct policy_settings settings;
+	__u32 policy_tag;    /* what goes in a rule's top bits */
+	__u32 changing;      /* the policy is being swapped, so no flow can be decided on */
+	__u64 grace_ends_ns; /* until then, a violation in SCOPE_FORGIVEN does not kill */
 	__u32 module_action;
 	__u16 has_marked_files;
 	__u16 has_marked_folders;

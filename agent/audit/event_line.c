@@ -166,6 +166,17 @@ static void put_kill(struct buffer *out, const Corpoclaw__Kill *kill)
 	put_grounds(out, kill->decision);
 }
 
+static void put_policy_change(struct buffer *out, const Corpoclaw__PolicyChange *change)
+{
+	put(out, "", change->policy_digest);
+	put(out, "actor=", change->actor);
+	for (size_t i = 0; i < change->n_removed; i++)
+		put(out, "-", change->removed[i]);
+	for (size_t i = 0; i < change->n_added; i++)
+		put(out, "+", change->added[i]);
+	buffer_printf(out, " cut=%u", change->connections_cut);
+}
+
 static void put_details(struct buffer *out, const Corpoclaw__Event *event)
 {
 	switch (event->type_case) {
@@ -193,6 +204,9 @@ static void put_details(struct buffer *out, const Corpoclaw__Event *event)
 		break;
 	case CORPOCLAW__EVENT__TYPE_KILL:
 		put_kill(out, event->kill);
+		break;
+	case CORPOCLAW__EVENT__TYPE_POLICY:
+		put_policy_change(out, event->policy);
 		break;
 	case CORPOCLAW__EVENT__TYPE_LOSS:
 		buffer_printf(out, " count=%" PRIu64, event->loss->count);

@@ -155,6 +155,13 @@ int cgroup_kill(const struct cgroup *cgroup, struct error *err)
 	return error_errno(err, r, "cannot end the processes in %s", cgroup->paths[CGROUP_UNIFIED]);
 }
 
+int cgroup_freeze(const struct cgroup *cgroup, bool frozen)
+{
+	_cleanup_close_ int dir = open_folder(cgroup, CGROUP_UNIFIED);
+
+	return file_printf(dir, "cgroup.freeze", "%d", frozen);
+}
+
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
 {
 	_cleanup_close_ int dir = open_folder(cgroup, CGROUP_MEMORY);

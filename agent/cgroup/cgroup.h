@@ -49,6 +49,7 @@ int cgroup_set_limits(const struct cgroup *cgroup, const struct cgroup_limits *l
 int cgroup_spawn(const struct cgroup *cgroup);
 /* Returns once no process is left. A cgroup that is not there is empty. */
 int cgroup_kill(const struct cgroup *cgroup, struct error *err);
+int cgroup_freeze(const struct cgroup *cgroup, bool frozen);
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
 /* Removes it and its empty descendants. */
 void cgroup_remove(const struct cgroup *cgroup);

@@ -91,6 +91,7 @@ int command_policy(int argc, char **argv)
 		{ "explain", command_policy_explain,
 		  "say what a policy does with a connection or a file" },
 		{ "compile", command_policy_compile, "write the images of the kernel's maps" },
+		{ "apply", command_policy_apply, "change the policy of a running sandbox" },
 		{},
 	};
 

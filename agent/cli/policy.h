@@ -26,5 +26,6 @@ int policy_request_load(const struct policy_request *request, struct policy **ou
 /* A JSON string of any bytes; null for NULL or "". */
 json_t *policy_json_text(const char *text);
 
+int command_policy_apply(int argc, char **argv);
 int command_policy_compile(int argc, char **argv);
 int command_policy_explain(int argc, char **argv);

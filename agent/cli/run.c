@@ -5,7 +5,7 @@
 
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
-#include "agent/cli/policy_files.h"
+#include "agent/cli/policy_input.h"
 #include "agent/run/session.h"
 #include "base/alloc.h"
 #include "base/strings.h"
@@ -49,19 +49,20 @@ static const struct cli_parser parser = {
 
 /* What the request points to lives until the process exits. */
 static Corpoclaw__RunRequest request = CORPOCLAW__RUN_REQUEST__INIT;
+static Corpoclaw__PolicyInput input = CORPOCLAW__POLICY_INPUT__INIT;
 
 static int parse_arguments(int argc, char **argv, struct error *err)
 {
 	char **const texts[UINT8_MAX] = {
-		['p'] = &request.policy_path, ['r'] = &request.runtime, ['w'] = &request.workspace,
-		['i'] = &request.image,       ['t'] = &request.task,    ['T'] = &request.tenant,
-		['u'] = &request.user,        ['a'] = &request.account, ['x'] = &request.accel,
+		['p'] = &input.path,    ['r'] = &request.runtime, ['w'] = &request.workspace,
+		['i'] = &request.image, ['t'] = &request.task,    ['T'] = &request.tenant,
+		['u'] = &request.user,  ['a'] = &request.account, ['x'] = &request.accel,
 	};
 	static struct strings profiles;
 	int option;
 
 	while ((option = cli_next_option(&parser, argc, argv)) != -1) {
-		if (option == 'p' && *request.policy_path)
+		if (option == 'p' && *input.path)
 			return error_set(
 				err, EINVAL,
 				"--policy is given twice; one file can `extends` the other");
@@ -70,12 +71,12 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 		else
 			*texts[option] = optarg;
 	}
-	request.profiles = (char **)strings_list(&profiles);
-	request.n_profiles = profiles.count;
+	input.profiles = (char **)strings_list(&profiles);
+	input.n_profiles = profiles.count;
 	for (int i = optind; i < argc; i++)
 		*ARRAY_PUSH(request.argv, request.n_argv) = message_bytes(argv[i]);
 
-	if (!*request.policy_path && !request.n_profiles)
+	if (!*input.path && !input.n_profiles)
 		return error_set(err, EINVAL,
 		                 "give --policy FILE or --profile NAME; `--profile offline` allows "
 		                 "no network");
@@ -87,35 +88,15 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 	return 0;
 }
 
-static int read_and_keep(void *context, const char *path, struct buffer *out)
-{
-	int r = policy_files_read(context, path, out);
-	Corpoclaw__PolicySource *source;
-	struct buffer copy = {};
-
-	if (r < 0)
-		return r;
-	buffer_append(&copy, out->data, out->size);
-	source = xcalloc(1, sizeof(*source));
-	corpoclaw__policy_source__init(source);
-	source->path = xstrdup(path);
-	source->real_path = realpath(path, NULL) ?: "";
-	source->text = (ProtobufCBinaryData){ copy.size, (uint8_t *)copy.data };
-	*ARRAY_PUSH(request.sources, request.n_sources) = source;
-	return 0;
-}
-
 /* Compiling here finds the policy's files, and the only variables that need to leave this process.
  */
 static int add_policy(struct error *err)
 {
 	_cleanup_(policy_freep) struct policy *policy = NULL;
-	struct policy_loader loader = policy_files_loader();
-	int r;
 
-	loader.read = read_and_keep;
-	r = policy_compile(&loader, *request.policy_path ? request.policy_path : NULL,
-	                   (const char *const *)request.profiles, &policy, err);
+	int r = policy_input_gather(&input, &policy, err);
+
+	request.policy = &input;
 	for (size_t i = 0; !r && i < policy->environment_count; i++) {
 		const struct policy_variable *variable = &policy->environment[i];
 		const char *value = variable->value ? NULL : getenv(variable->name);

@@ -22,6 +22,13 @@ static int check_label(const char *what, const char *label, struct error *err)
 	return 0;
 }
 
+int admission_check_policy(const Corpoclaw__PolicyInput *policy, struct error *err)
+{
+	if (!policy || (!*policy->path && !policy->n_profiles))
+		return error_set(err, EINVAL, "there is no policy and no profile");
+	return 0;
+}
+
 static int check_form(const Corpoclaw__RunRequest *request, struct error *err)
 {
 	size_t bytes = 0;
@@ -37,8 +44,8 @@ static int check_form(const Corpoclaw__RunRequest *request, struct error *err)
 	if (bytes > COMMAND_BYTES_MAX)
 		return error_set(err, E2BIG, "the command is longer than %u MiB",
 		                 COMMAND_BYTES_MAX >> 20);
-	if (!*request->policy_path && !request->n_profiles)
-		return error_set(err, EINVAL, "there is no policy and no profile");
+	if (admission_check_policy(request->policy, err) < 0)
+		return -EINVAL;
 	if (*request->workspace != '/')
 		return error_set(err, EINVAL, "the workspace must be an absolute path");
 	if (*request->dns && resolver_check_upstream(request->dns, err) < 0)

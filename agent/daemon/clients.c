@@ -9,6 +9,7 @@
 
 /* Connections that have not been handed to a supervisor, for each user but root. */
 #define CONNECTIONS_PER_USER 64
+#define GRACE_MAX_MS (24 * 3600 * 1000)
 #define FAREWELL_PATIENCE_MS 1000
 
 static void client_free(struct daemon *daemon, struct client *client)
@@ -87,7 +88,7 @@ static int serve_run(struct daemon *daemon, struct client *client, Corpoclaw__Ru
 {
 	_cleanup_message_ Corpoclaw__Order *order = NULL;
 	int r = admission_check(daemon, &client->peer, request, &order, err)
-	                ?: net_host_refresh(daemon->network, err);
+	                ?: log_flush(daemon->log, err) ?: net_host_refresh(daemon->network, err);
 
 	if (r < 0) {
 		_cleanup_buffer_ struct buffer detail = {};
@@ -118,6 +119,41 @@ static int serve_kill(struct daemon *daemon, struct client *client,
 		if (is_selected(client, ward, request))
 			ward_kill(daemon, ward, client->peer.actor);
 	clients_settle_kills(daemon);
+	return 0;
+}
+
+static int serve_apply(struct daemon *daemon, struct client *client,
+                       Corpoclaw__ApplyRequest *request, struct error *err)
+{
+	Corpoclaw__KillRequest filter = CORPOCLAW__KILL_REQUEST__INIT;
+	Corpoclaw__Apply apply = CORPOCLAW__APPLY__INIT;
+	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
+	struct ward *ward, *chosen = NULL;
+	size_t count = 0;
+
+	if (admission_check_policy(request->policy, err) < 0)
+		return -EINVAL;
+	if (request->grace_ms > GRACE_MAX_MS)
+		return error_set(err, EINVAL, "the grace is a day at most");
+	filter.sandbox = request->sandbox;
+	TAILQ_FOREACH(ward, &daemon->wards, link) {
+		if (is_selected(client, ward, &filter)) {
+			chosen = ward;
+			count++;
+		}
+	}
+	if (count != 1)
+		return error_set(err, ESRCH, "%zu of your running sandboxes start with '%s'", count,
+		                 request->sandbox);
+
+	apply.request = request;
+	apply.actor = client->peer.actor;
+	order.type_case = CORPOCLAW__ORDER__TYPE_APPLY;
+	order.apply = &apply;
+	daemon_unwatch(daemon, &client->channel);
+	if (ward_send(daemon, chosen, &order, &client->channel.fd) < 0)
+		return error_set(err, EBUSY, "sandbox %s is busy with another request", chosen->id);
+	client_free(daemon, client);
 	return 0;
 }
 
@@ -162,6 +198,8 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 		return 0;
 	case CORPOCLAW__REQUEST__TYPE_KILL:
 		return serve_kill(daemon, client, request->kill, err);
+	case CORPOCLAW__REQUEST__TYPE_APPLY:
+		return serve_apply(daemon, client, request->apply, err);
 	case CORPOCLAW__REQUEST__TYPE_STOP:
 		return serve_stop(daemon, client, request->stop, err);
 	default:

@@ -6,9 +6,17 @@
 #include "base/file.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/values.h"
+#include "schemas/supervisor.pb-c.h"
 
 #define CONFIG_FILE_MAX (1u << 20)
 #define SPARE_SLOTS_MAX 64
+
+static const struct word disk_full_words[] = {
+	{ "freeze", CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE },
+	{ "kill", CORPOCLAW__DISK_FULL__DISK_FULL_KILL },
+	{ "continue", CORPOCLAW__DISK_FULL__DISK_FULL_CONTINUE },
+	{},
+};
 
 static int parse_count(const char *text, unsigned int least, unsigned int most, unsigned int *out,
                        struct error *err)
@@ -39,11 +47,14 @@ static int parse_upstream(const char *text, char **out, struct error *err)
 static void read_settings(struct draft *draft, const struct node *root, struct config *out)
 {
 	const struct node *version = NULL, *dns = NULL, *group = NULL, *idle = NULL, *spares = NULL,
-			  *per_user = NULL;
+			  *per_user = NULL, *disk_full = NULL;
 
 	NODE_FIELDS(draft, root, "the agent's configuration", { "version", &version },
 	            { "dns", &dns }, { "group", &group }, { "idle", &idle },
-	            { "spare_slots", &spares }, { "sandboxes_per_user", &per_user });
+	            { "spare_slots", &spares }, { "sandboxes_per_user", &per_user },
+	            { "on_disk_full", &disk_full });
+	out->on_disk_full = node_word(draft, disk_full, "'on_disk_full'", disk_full_words,
+	                              CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE);
 	if (version)
 		NODE_PARSE(draft, version, "'version'", parse_version, "1");
 	else

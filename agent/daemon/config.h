@@ -15,6 +15,7 @@ struct config {
 	char *dns;   /* or NULL: the host's resolvers */
 	char *group; /* or NULL: every user may call */
 	uint64_t idle_ms;
+	unsigned int on_disk_full; /* Corpoclaw__DiskFull */
 	unsigned int spare_slots;
 	unsigned int sandboxes_per_user;
 };

@@ -116,12 +116,17 @@ void clients_close_all(struct daemon *daemon);
 int admission_check(const struct daemon *daemon, const struct peer *peer,
                     Corpoclaw__RunRequest *request, Corpoclaw__Order **out, struct error *err);
 
+int admission_check_policy(const Corpoclaw__PolicyInput *policy, struct error *err);
+
 /* wards.c */
 int wards_adopt(struct daemon *daemon, struct error *err);
 /* Takes `client_fd` if it succeeds. */
 int wards_assign(struct daemon *daemon, Corpoclaw__Order *order, int *client_fd, struct error *err);
 void wards_refill(struct daemon *daemon);
 void wards_dismiss(struct daemon *daemon, bool spares_only);
+/* Takes `client_fd`, if there is one. -EBUSY while an earlier one is still on its way. */
+int ward_send(struct daemon *daemon, struct ward *ward, const Corpoclaw__Order *order,
+              int *client_fd);
 void ward_kill(struct daemon *daemon, struct ward *ward, const char *actor);
 /* Brings a batch of its events into the log. Returns how many, or an error. */
 int ward_drain(struct daemon *daemon, struct ward *ward);

@@ -34,11 +34,15 @@ void ward_free(struct daemon *daemon, struct ward *ward)
 }
 
 /* If the supervisor is gone, the loop learns that from the end of its stream. */
-static void ward_send(struct daemon *daemon, struct ward *ward, const Corpoclaw__Order *order,
-                      const int *fd)
+int ward_send(struct daemon *daemon, struct ward *ward, const Corpoclaw__Order *order,
+              int *client_fd)
 {
-	channel_send_fds(&ward->channel, &order->base, fd, fd ? 1 : 0);
+	if (client_fd && ward->channel.sending_count)
+		return -EBUSY;
+	channel_send_fds(&ward->channel, &order->base,
+	                 &(int){ client_fd ? TAKE_FD(*client_fd) : -1 }, client_fd ? 1 : 0);
 	daemon_watch(daemon, &ward->watch, &ward->channel);
+	return 0;
 }
 
 static void ward_bury(struct daemon *daemon, struct ward *ward)
@@ -168,7 +172,7 @@ int wards_assign(struct daemon *daemon, Corpoclaw__Order *order, int *client_fd,
 	assign.info = &info;
 	named.assign = &assign;
 	set_info(ward, &info);
-	ward_send(daemon, ward, &named, &(int){ TAKE_FD(*client_fd) });
+	ward_send(daemon, ward, &named, client_fd);
 	daemon->refill_at = daemon->refill_at ?: clock_ns(CLOCK_MONOTONIC) + REFILL_DELAY_NS;
 	return 0;
 }

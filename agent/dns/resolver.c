@@ -118,10 +118,15 @@ int resolver_acknowledge(struct resolver *resolver, bool granted)
 	return -EPIPE;
 }
 
-void resolver_stop(struct resolver *resolver)
+void resolver_pause(struct resolver *resolver)
 {
 	end_child(resolver);
 	closep(&resolver->channel_fd);
+}
+
+void resolver_stop(struct resolver *resolver)
+{
+	resolver_pause(resolver);
 	closep(&resolver->udp_fd);
 	closep(&resolver->tcp_fd);
 }

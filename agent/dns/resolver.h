@@ -62,6 +62,8 @@ int resolver_start(struct resolver *resolver, const struct resolver_options *opt
 int resolver_receive(struct resolver *resolver, struct dns_lookup *out);
 /* Once for each report, in order. Without `granted` the workload gets SERVFAIL. */
 int resolver_acknowledge(struct resolver *resolver, bool granted);
+/* Ends and reaps the child. New queries wait in the sockets for the next resolver_start(). */
+void resolver_pause(struct resolver *resolver);
 /* Ends and reaps the child and closes the sockets. */
 void resolver_stop(struct resolver *resolver);
 

@@ -57,16 +57,18 @@ static int run_trial(const char *state_dir, char *workspace, const char *runtime
 {
 	Corpoclaw__PolicySource source = CORPOCLAW__POLICY_SOURCE__INIT, *sources = &source;
 	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
+	Corpoclaw__PolicyInput policy = CORPOCLAW__POLICY_INPUT__INIT;
 	Corpoclaw__RunRequest run = CORPOCLAW__RUN_REQUEST__INIT;
 	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	ProtobufCBinaryData command = message_bytes("true");
 
-	source.path = run.policy_path = "trial.yaml";
+	source.path = policy.path = "trial.yaml";
 	source.text = message_bytes(trial_policy);
-	run.sources = &sources;
+	policy.sources = &sources;
+	run.policy = &policy;
 	run.argv = &command;
-	run.n_sources = run.n_argv = 1;
+	policy.n_sources = run.n_argv = 1;
 	run.workspace = workspace;
 	run.runtime = (char *)runtime;
 	request.type_case = CORPOCLAW__REQUEST__TYPE_RUN;

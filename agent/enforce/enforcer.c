@@ -7,11 +7,12 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "agent/enforce/grants.h"
 #include "agent/enforce/pins.h"
 #include "agent/enforce/policy_maps.h"
 #include "agent/enforce/programs.h"
 #include "base/alloc.h"
-#include "policy-compiler/image.h"
+#include "base/clock.h"
 
 #define ARRAY_BYTES (SANDBOX_SLOTS * sizeof(struct sandbox))
 
@@ -159,36 +160,68 @@ int enforcer_create(const char *pins, const struct net_link *link, uint64_t cgro
 	return net_link_attach(link, from_sandbox, to_sandbox, &enforcer->attachment, err);
 }
 
+int enforcer_stage(struct enforcer *enforcer, const struct policy *policy)
+{
+	/* First, so that the maps count as in use from the moment they are found. */
+	memcpy(enforcer->state->next_policy, policy->digest, sizeof(policy->digest));
+	return policy_maps_install(enforcer->pins, policy);
+}
+
+static void take_policy(struct sandbox *state, const struct policy *policy)
+{
+	memcpy(state->policy, policy->digest, sizeof(state->policy));
+	state->settings = policy->settings;
+	state->module_action = policy->modules_action;
+}
+
 int enforcer_arm(struct enforcer *enforcer, const struct policy *policy, struct error *err)
+{
+	int r = enforcer_stage(enforcer, policy);
+
+	if (r < 0)
+		return error_errno(err, r, "cannot load the policy into the kernel");
+	take_policy(enforcer->state, policy);
+	__atomic_store_n(&enforcer->state->state, SANDBOX_RUNNING, __ATOMIC_RELEASE);
+	return 0;
+}
+
+static int install_grants(const struct enforcer *enforcer)
+{
+	return pinned_map_set(enforcer->pins, own_maps[OWN_GRANTS].name, &enforcer->state->slot,
+	                      &enforcer->own[OWN_GRANTS]);
+}
+
+int enforcer_hold(struct enforcer *enforcer)
+{
+	__atomic_store_n(&enforcer->state->changing, 1, __ATOMIC_SEQ_CST);
+	/* Changes nothing, but returns only when the programs that were running have finished. */
+	return install_grants(enforcer);
+}
+
+int enforcer_swap(struct enforcer *enforcer, const struct policy *policy, int grants,
+                  uint64_t grace_ns)
 {
 	struct sandbox *state = enforcer->state;
 	int r;
 
-	/* First, so that the maps count as in use from the moment they are found. */
-	memcpy(state->policy, policy->digest, sizeof(state->policy));
-	r = policy_maps_install(enforcer->pins, policy);
+	closep(&enforcer->own[OWN_GRANTS]);
+	enforcer->own[OWN_GRANTS] = grants;
+	r = install_grants(enforcer);
 	if (r < 0)
-		return error_errno(err, r, "cannot load the policy into the kernel");
-	state->settings = policy->settings;
-	state->module_action = policy->modules_action;
-	__atomic_store_n(&state->state, SANDBOX_RUNNING, __ATOMIC_RELEASE);
+		return r;
+	take_policy(state, policy);
+	/* The last tag would make NO_RULE of a rule. */
+	state->policy_tag = ((state->policy_tag >> RULE_POLICY_SHIFT) + 1) % UINT8_MAX
+	                    << RULE_POLICY_SHIFT;
+	state->grace_ends_ns = clock_ns(CLOCK_MONOTONIC) + grace_ns;
+	__atomic_store_n(&state->changing, 0, __ATOMIC_RELEASE);
 	return 0;
 }
 
 int enforcer_grant(struct enforcer *enforcer, const struct policy *policy, const char *name,
                    const struct address *address)
 {
-	_cleanup_(target_table_free) struct target_table grants = {};
-
-	policy_image_grant(policy, name, address, &grants);
-	for (size_t i = 0; i < grants.count; i++) {
-		int r = bpf_map_update_elem(enforcer->own[OWN_GRANTS], &grants.keys[i],
-		                            &grants.values[i], BPF_ANY);
-
-		if (r < 0)
-			return r;
-	}
-	return 0;
+	return grants_add(enforcer->own[OWN_GRANTS], policy, name, address);
 }
 
 int enforcer_mark_file(struct enforcer *enforcer, int fd, struct file_mark mark)
@@ -233,7 +266,8 @@ static void clear_slot(struct enforcer *enforcer)
 {
 	enforcer_latch(enforcer, NULL);
 	update_slots(enforcer, false);
-	memset(enforcer->state->policy, 0, sizeof(enforcer->state->policy));
+	memset(enforcer->state->policy, 0, POLICY_DIGEST_SIZE);
+	memset(enforcer->state->next_policy, 0, POLICY_DIGEST_SIZE);
 }
 
 static void forget_link_and_cgroup(const struct enforcer *enforcer)

@@ -37,6 +37,16 @@ int enforcer_grant(struct enforcer *enforcer, const struct policy *policy, const
 /* Needs BPF LSM. The caller keeps the inode alive for as long as the sandbox lives. */
 int enforcer_mark_file(struct enforcer *enforcer, int fd, struct file_mark mark);
 
+/*
+ * A change of policy, in three steps. Staging loads its maps and changes nothing. From the hold to
+ * the swap, which takes `grants`, open flows go on and every packet that needs a decision is
+ * dropped.
+ */
+int enforcer_stage(struct enforcer *enforcer, const struct policy *policy);
+int enforcer_hold(struct enforcer *enforcer);
+int enforcer_swap(struct enforcer *enforcer, const struct policy *policy, int grants,
+                  uint64_t grace_ns);
+
 /* Cuts the sandbox off. With a `cause` it counts as a violation. The first to latch wins. */
 void enforcer_latch(struct enforcer *enforcer, const struct kernel_report *cause);
 /* The violation that latched the sandbox, or NULL. */

@@ -33,14 +33,31 @@ static bool has_expired(const struct flow *flow, uint64_t now)
 	return flow->sent.fin_sent && quiet > HALF_CLOSED_NS;
 }
 
-static void forget(struct enforcer *enforcer, const struct flow *flow)
+static void forget_chunks(struct enforcer *enforcer, const struct flow *flow)
 {
 	struct hello_chunk_key chunk = { .flow = flow->key };
 
 	for (; flow->phase == FLOW_CHECKING && chunk.index <= flow->hello.offset / HELLO_CHUNK_SIZE;
 	     chunk.index++)
 		bpf_map_delete_elem(enforcer->own[OWN_HELLO_CHUNKS], &chunk);
-	bpf_map_delete_elem(enforcer->own[OWN_FLOWS], &flow->key);
+}
+
+static void report_closed(const struct flow *flow, uint64_t now, flow_closed_fn *closed,
+                          void *context)
+{
+	const struct kernel_report report = {
+		.event = { .time_ns = now,
+		           .type = EVENT_FLOW_CLOSED,
+		           .action = flow->action,
+		           .reason = flow->reason,
+		           .rule = flow->rule,
+		           .flow = { flow->key, flow->sent.bytes, flow->received.bytes,
+		                     now - MIN(now, flow->opened_ns) } },
+		.text = flow->hello.name,
+	};
+
+	if (flow->phase != FLOW_CUT)
+		closed(context, &report);
 }
 
 void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, void *context)
@@ -48,27 +65,45 @@ void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, vo
 	_cleanup_free_ struct flow_key *keys = NULL;
 	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	struct flow flow;
 
 	for (size_t i = 0; i < count; i++) {
-		struct kernel_report report;
-		struct flow flow;
-
 		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) < 0 ||
 		    flow.phase == FLOW_NEW || !(all || has_expired(&flow, now)))
 			continue;
-		forget(enforcer, &flow);
-		report = (struct kernel_report){
-			.event = { .time_ns = now,
-			           .type = EVENT_FLOW_CLOSED,
-			           .action = flow.action,
-			           .reason = flow.reason,
-			           .rule = flow.rule,
-			           .flow = { flow.key, flow.sent.bytes, flow.received.bytes,
-			                     now - MIN(now, flow.opened_ns) } },
-			.text = flow.hello.name,
-		};
-		closed(context, &report);
+		forget_chunks(enforcer, &flow);
+		bpf_map_delete_elem(enforcer->own[OWN_FLOWS], &flow.key);
+		report_closed(&flow, now, closed, context);
 	}
+}
+
+unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow_closed_fn *closed,
+                       void *context)
+{
+	_cleanup_free_ struct flow_key *keys = NULL;
+	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	unsigned int cut = 0;
+	struct flow flow;
+
+	for (size_t i = 0; i < count; i++) {
+		struct flow stump = { .key = keys[i], .phase = FLOW_CUT, .active_ns = now };
+
+		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) < 0 ||
+		    flow.phase == FLOW_CUT || allowed(context, &flow))
+			continue;
+		forget_chunks(enforcer, &flow);
+		if (bpf_map_update_elem(enforcer->own[OWN_FLOWS], &flow.key, &stump, BPF_EXIST) <
+		            0 &&
+		    bpf_map_delete_elem(enforcer->own[OWN_FLOWS], &flow.key) < 0)
+			continue; /* it has just ended by itself */
+		flow.action = ACTION_DENY;
+		flow.reason = REASON_POLICY_CHANGED;
+		flow.rule = NO_RULE;
+		report_closed(&flow, now, closed, context);
+		cut++;
+	}
+	return cut;
 }
 
 bool flows_are_sending(const struct enforcer *enforcer)

@@ -6,6 +6,7 @@
 
 #define FLOW_SWEEP_SECONDS 30
 
+typedef bool flow_allowed_fn(void *context, const struct flow *flow);
 typedef void flow_closed_fn(void *context, const struct kernel_report *report);
 
 /*
@@ -14,5 +15,8 @@ typedef void flow_closed_fn(void *context, const struct kernel_report *report);
  * every flow that is left.
  */
 void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, void *context);
+/* Under enforcer_hold(). The sandbox gets a reset when either end of a cut flow next sends. */
+unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow_closed_fn *closed,
+                       void *context);
 /* Whether a connection that has sent data has yet to send its FIN. */
 bool flows_are_sending(const struct enforcer *enforcer);

@@ -69,7 +69,8 @@ int policy_maps_install(const char *pins, const struct policy *policy)
 static bool in_use(const uint8_t *digest, const struct sandbox *sandboxes)
 {
 	for (size_t slot = 0; slot < SANDBOX_SLOTS; slot++)
-		if (!memcmp(sandboxes[slot].policy, digest, POLICY_DIGEST_SIZE))
+		if (!memcmp(sandboxes[slot].policy, digest, POLICY_DIGEST_SIZE) ||
+		    !memcmp(sandboxes[slot].next_policy, digest, POLICY_DIGEST_SIZE))
 			return true;
 	return false;
 }

@@ -38,6 +38,8 @@ Corpoclaw__Order *supervisor_hear_agent(struct supervisor *supervisor)
 	struct channel *agent = &supervisor->agent;
 	int r;
 
+	if (supervisor->deferred_order)
+		return TAKE_PTR(supervisor->deferred_order);
 	if (agent->fd < 0) {
 		agent->fd = accept4(SUPERVISOR_LISTEN_FD, NULL, NULL, SOCK_CLOEXEC);
 		supervisor->announced = supervisor->logged;
@@ -78,16 +80,27 @@ int supervisor_flush_log(struct supervisor *supervisor, struct error *err)
 	return 0;
 }
 
+/* Orders mean nothing to a sandbox that has ended. */
+static Corpoclaw__Order *keep_if_due(const struct supervisor *supervisor, Corpoclaw__Order *order)
+{
+	if (!supervisor->ending)
+		return order;
+	message_free(order);
+	return NULL;
+}
+
 bool supervisor_await_log(struct supervisor *supervisor)
 {
 	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LOG_PATIENCE_NS;
 
-	while (supervisor->logged != supervisor->flushed && clock_ns(CLOCK_MONOTONIC) < deadline) {
+	while (supervisor->logged != supervisor->flushed && !supervisor->deferred_order &&
+	       clock_ns(CLOCK_MONOTONIC) < deadline) {
 		struct pollfd wait = { supervisor_agent_fd(supervisor),
 			               channel_events(&supervisor->agent), 0 };
 
 		if (poll(&wait, 1, supervisor->agent.fd < 0 ? 0 : 100) > 0)
-			message_free(supervisor_hear_agent(supervisor));
+			supervisor->deferred_order =
+				keep_if_due(supervisor, supervisor_hear_agent(supervisor));
 		else if (supervisor->agent.fd < 0)
 			break;
 	}

@@ -39,12 +39,8 @@ void decision_free(struct decision *decision)
 
 void decision_default_egress_rule(const struct policy *policy, struct buffer *out)
 {
-	static const char *const actions[] = {
-		[ACTION_AUDIT] = "audit", [ACTION_DENY] = "deny", [ACTION_KILL] = "kill"
-	};
-
 	buffer_printf(out, "default deny (egress.on_violation: %s)",
-	              actions[policy->settings.egress_action]);
+	              policy_action_name(policy->settings.egress_action));
 }
 
 static const struct egress_rule *egress_rule_of(const struct supervisor *supervisor,
@@ -52,8 +48,9 @@ static const struct egress_rule *egress_rule_of(const struct supervisor *supervi
 {
 	const struct policy *policy = supervisor->policy;
 
-	return report->event.rule < policy->egress_count ? &policy->egress[report->event.rule]
-	                                                 : NULL;
+	uint32_t index = report->event.rule ^ supervisor->slot.enforcer->state->policy_tag;
+
+	return index < policy->egress_count ? &policy->egress[index] : NULL;
 }
 
 static const struct denial *denial_of(const struct supervisor *supervisor,
@@ -118,6 +115,10 @@ static void describe_flow_rule(const struct supervisor *supervisor,
 	const struct egress_rule *rule = egress_rule_of(supervisor, report);
 	const char *name = report_host_name(supervisor, report);
 
+	if (!rule && report->event.rule != NO_RULE) {
+		buffer_printf(out, "a rule of an earlier policy");
+		return;
+	}
 	if (!rule && name && report->event.reason != REASON_UNLISTED)
 		rule = policy_evaluate_flow(
 			       supervisor->policy,

@@ -194,6 +194,7 @@ static void finish_run(struct supervisor *supervisor)
 	while (supervisor_drain_ring(supervisor))
 		;
 	flows_sweep(supervisor->slot.enforcer, true, supervisor_record, supervisor);
+	supervisor_log_skipped(supervisor);
 	if (supervisor->ending == ENDING_VIOLATION || supervisor->ending == ENDING_OPERATOR ||
 	    supervisor->ending == ENDING_TIME)
 		log_kill(supervisor, &report);
@@ -223,9 +224,6 @@ static void finish_run(struct supervisor *supervisor)
 /* The command never ran. */
 static void refuse_run(struct supervisor *supervisor)
 {
-	Corpoclaw__Failure failure = CORPOCLAW__FAILURE__INIT;
-	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
-	_cleanup_buffer_ struct buffer message = {};
 	struct workspace_outcome outcome = {};
 
 	if (supervisor->workspace) {
@@ -233,24 +231,8 @@ static void refuse_run(struct supervisor *supervisor)
 		workspace_close(TAKE_PTR(supervisor->workspace));
 		buffer_free(&outcome.report);
 	}
-	text_escape_message(&message, supervisor->failure.message);
-	failure.message = message.data;
-	if (supervisor->spool) {
-		Corpoclaw__AgentNote note = CORPOCLAW__AGENT_NOTE__INIT;
-		Corpoclaw__Event event = record_event(&supervisor->info);
-
-		note.action = "refuse";
-		note.detail = message.data;
-		note.actor = supervisor->assignment->assign->actor;
-		event.type_case = CORPOCLAW__EVENT__TYPE_AGENT;
-		event.agent = &note;
-		supervisor_log(supervisor, &event);
-		supervisor_flush_log(supervisor, NULL);
-		supervisor_await_log(supervisor);
-	}
-	reply.type_case = CORPOCLAW__REPLY__TYPE_FAILURE;
-	reply.failure = &failure;
-	supervisor_reply(supervisor, &reply);
+	supervisor_refuse(supervisor, &supervisor->client, supervisor->assignment->assign->actor,
+	                  &supervisor->failure);
 }
 
 void supervisor_finish(struct supervisor *supervisor)

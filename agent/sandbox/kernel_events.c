@@ -145,6 +145,9 @@ void supervisor_record(void *context, const struct kernel_report *report)
 	const struct kernel_event *event = &report->event;
 	struct supervisor *supervisor = context;
 
+	if (event->action == ACTION_DENY && event->type != EVENT_FLOW_CLOSED &&
+	    !supervisor_may_log_refusal(supervisor))
+		return;
 	decision_of_report(supervisor, report, &decision);
 	if (report_is_flow(report))
 		log_flow(supervisor, report, &decision.message);
@@ -182,16 +185,8 @@ static void log_losses(struct supervisor *supervisor)
 {
 	uint64_t lost =
 		__atomic_load_n(&supervisor->slot.enforcer->state->events_lost, __ATOMIC_RELAXED);
-	Corpoclaw__Event event = record_event(&supervisor->info);
-	Corpoclaw__Loss loss = CORPOCLAW__LOSS__INIT;
 
-	if (lost == supervisor->losses_logged)
-		return;
-	loss.count = lost - supervisor->losses_logged;
-	loss.source = "kernel";
-	event.type_case = CORPOCLAW__EVENT__TYPE_LOSS;
-	event.loss = &loss;
-	supervisor_log(supervisor, &event);
+	supervisor_log_loss(supervisor, "kernel", lost - supervisor->losses_logged);
 	supervisor->losses_logged = lost;
 }
 

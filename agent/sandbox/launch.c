@@ -5,59 +5,21 @@
 #include "agent/sandbox/runtime.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
-#include "base/file.h"
+
 #include "base/text.h"
 #include "schemas/address_text.h"
 
 /* So that a fork bomb cannot take the host's processes, under a policy that sets no limit. */
 #define DEFAULT_PIDS 8192
 
-static int read_source(void *context, const char *path, struct buffer *out)
-{
-	const struct supervisor *supervisor = context;
-	const Corpoclaw__RunRequest *request = supervisor->request;
-	const char *profile = text_path_below(path, supervisor->slot.plan->profile_dir);
-
-	for (size_t i = 0; i < request->n_sources; i++) {
-		if (!strcmp(request->sources[i]->path, path)) {
-			buffer_append(out, request->sources[i]->text.data,
-			              request->sources[i]->text.len);
-			return 0;
-		}
-	}
-	return profile && !strchr(profile, '/') ? file_read(AT_FDCWD, path, POLICY_FILE_MAX, out)
-	                                        : -ENOENT;
-}
-
 static int compile_policy(struct supervisor *supervisor, struct error *err)
 {
-	const struct policy_loader loader = { .read = read_source,
-		                              .context = supervisor,
-		                              .profile_dir = supervisor->slot.plan->profile_dir };
-	const Corpoclaw__RunRequest *request = supervisor->request;
-	_cleanup_(strings_free) struct strings profiles = {};
-	int r;
+	int r = supervisor_compile(supervisor, supervisor->request->policy,
+	                           &supervisor->first_policy, err);
 
-	for (size_t i = 0; i < request->n_profiles; i++)
-		strings_add(&profiles, xstrdup(request->profiles[i]));
-	r = policy_compile(&loader, *request->policy_path ? request->policy_path : NULL,
-	                   strings_list(&profiles), &supervisor->policy, err);
-	if (r < 0)
-		return r;
-
-	for (size_t i = 0; i < supervisor->policy->egress_count; i++) {
-		const struct egress_rule *rule = &supervisor->policy->egress[i];
-
-		if (rule->broker)
-			return error_set(err, EOPNOTSUPP,
-			                 "%s:%u:%u: this version has no credential broker, and "
-			                 "will not pass %s without it",
-			                 rule->place.file, rule->place.line, rule->place.column,
-			                 rule->name);
-	}
-	supervisor->info.policy_name = (char *)supervisor->policy->name;
-	supervisor->info.policy_digest = supervisor->policy->digest_text;
-	return 0;
+	if (!r)
+		supervisor_adopt_policy(supervisor, supervisor->first_policy);
+	return r;
 }
 
 static int choose_runtime(struct supervisor *supervisor, struct error *err)
@@ -77,7 +39,7 @@ static int choose_runtime(struct supervisor *supervisor, struct error *err)
 }
 
 /* From here on, an agent that finds this supervisor dead knows whose sandbox it was. */
-static int announce(struct supervisor *supervisor, struct error *err)
+int supervisor_announce(struct supervisor *supervisor, struct error *err)
 {
 	Corpoclaw__Report report = CORPOCLAW__REPORT__INIT;
 	struct slot *slot = &supervisor->slot;
@@ -152,9 +114,9 @@ static int open_workspace(struct supervisor *supervisor, struct error *err)
 
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < supervisor->request->n_sources; i++) {
+	for (size_t i = 0; i < supervisor->request->policy->n_sources; i++) {
 		const char *inside =
-			text_path_below(supervisor->request->sources[i]->real_path, path);
+			text_path_below(supervisor->request->policy->sources[i]->real_path, path);
 
 		if (inside && *inside)
 			strings_add(&supervisor->policy_files, xstrdup(inside));
@@ -236,7 +198,7 @@ static int build_root(struct supervisor *supervisor, struct error *err)
 	                         : file_watch_mark(files, &supervisor->rootfs, slot->enforcer, err);
 }
 
-static int open_network(struct supervisor *supervisor, struct error *err)
+int supervisor_start_resolver(struct supervisor *supervisor, struct error *err)
 {
 	struct slot *slot = &supervisor->slot;
 	const char *upstream =
@@ -248,22 +210,30 @@ static int open_network(struct supervisor *supervisor, struct error *err)
 		.ipv6 = slot->link.ipv6,
 	};
 
+	/* The ring is mapped after the fork, so that the resolver has no way to it. */
+	return resolver_start(&slot->resolver, &options, err)
+	               ?: supervisor_open_ring(supervisor, err);
+}
+
+static int open_network(struct supervisor *supervisor, struct error *err)
+{
+	struct slot *slot = &supervisor->slot;
+
 	slot->enforcer->state->dns_udp_port = slot->resolver.udp_port;
 	slot->enforcer->state->dns_tcp_port = slot->resolver.tcp_port;
-	/* The ring is mapped after the fork, so that the resolver has no way to it. */
-	return resolver_start(&slot->resolver, &options, err) ?: supervisor_open_ring(supervisor, err) ?:
-	       enforcer_arm(slot->enforcer, supervisor->policy, err);
+	return supervisor_start_resolver(supervisor, err)
+	               ?: enforcer_arm(slot->enforcer, supervisor->policy, err);
 }
 
 int supervisor_launch(struct supervisor *supervisor, struct error *err)
 {
 	/* The resolver is forked early, while there is little in memory for it to see. */
 	static int (*const steps[])(struct supervisor *, struct error *) = {
-		compile_policy, choose_runtime,
-		find_workspace, set_limits,
-		announce,       open_network,
-		open_image,     open_workspace,
-		build_root,     supervisor_start_command,
+		compile_policy,      choose_runtime,
+		find_workspace,      set_limits,
+		supervisor_announce, open_network,
+		open_image,          open_workspace,
+		build_root,          supervisor_start_command,
 	};
 	int r = 0;
 

@@ -3,17 +3,19 @@
 
 #include <search.h>
 
+#include "agent/enforce/grants.h"
 #include "agent/sandbox/decision.h"
 #include "base/alloc.h"
 #include "schemas/address_text.h"
 
-/* Past this, events about new addresses go without a name. */
+/* Past this, events go without a name, and a change of policy forgets what was resolved. */
 #define NAMES_MAX (SINKHOLE_SIZE + GRANTS_MAX)
+#define NAMES_PER_ADDRESS_MAX 1024
 #define REPORTS_AT_ONCE 64
 
 struct named_address {
 	struct address address;
-	char *name;
+	struct strings names; /* the latest last */
 };
 
 static int compare_addresses(const void *a, const void *b)
@@ -33,24 +35,77 @@ const char *lookups_name_of(const struct lookups *lookups, const struct address 
 {
 	const struct named_address *entry = find(lookups, address);
 
-	return entry ? entry->name : NULL;
+	return entry ? entry->names.items[entry->names.count - 1] : NULL;
+}
+
+const char *const *lookups_names_of(const struct lookups *lookups, const struct address *address)
+{
+	const struct named_address *entry = find(lookups, address);
+
+	return strings_list(entry ? &entry->names : &(struct strings){});
+}
+
+struct walk {
+	lookup_fn *visit;
+	void *context;
+};
+
+static void visit_node(const void *node, VISIT order, void *argument)
+{
+	const struct named_address *entry = *(const struct named_address *const *)node;
+	const struct walk *walk = argument;
+
+	for (size_t i = 0; (order == postorder || order == leaf) && i < entry->names.count; i++)
+		walk->visit(walk->context, entry->names.items[i], &entry->address);
+}
+
+void lookups_each(const struct lookups *lookups, lookup_fn *visit, void *context)
+{
+	twalk_r(lookups->names, visit_node, &(struct walk){ visit, context });
+}
+
+static bool move_to_end(struct strings *names, const char *name)
+{
+	for (size_t i = 0; i < names->count; i++) {
+		char *found = names->items[i];
+
+		if (!strcmp(found, name)) {
+			names->items[i] = names->items[names->count - 1];
+			names->items[names->count - 1] = found;
+			return true;
+		}
+	}
+	return false;
 }
 
 static void remember(struct lookups *lookups, const struct address *address, const char *name)
 {
 	struct named_address *entry = find(lookups, address);
 
+	if (entry &&
+	    (move_to_end(&entry->names, name) || entry->names.count == NAMES_PER_ADDRESS_MAX))
+		return;
+	if (lookups->count == NAMES_MAX)
+		return;
 	if (!entry) {
-		if (lookups->count == NAMES_MAX)
-			return;
 		entry = xcalloc(1, sizeof(*entry));
 		entry->address = *address;
 		if (!tsearch(entry, &lookups->names, compare_addresses))
 			abort();
-		lookups->count++;
 	}
-	free(entry->name);
-	entry->name = xstrdup(name);
+	strings_add(&entry->names, xstrdup(name));
+	lookups->count++;
+}
+
+/* A name that the last policy allowed now leads to the sinkhole, and is as much forgiven there. */
+static int grant(struct supervisor *supervisor, const char *name, const struct address *address)
+{
+	struct enforcer *enforcer = supervisor->slot.enforcer;
+
+	if (supervisor->previous_policy &&
+	    policy_name_status(supervisor->previous_policy, name) == NAME_ALLOWED)
+		grants_forgive(enforcer->own[OWN_GRANTS], address, ADDRESS_BITS);
+	return enforcer_grant(enforcer, supervisor->policy, name, address);
 }
 
 static void decide(const struct policy *policy, const struct dns_lookup *lookup,
@@ -116,14 +171,14 @@ int lookups_serve(struct supervisor *supervisor, struct error *err)
 			break;
 		for (size_t i = 0; i < lookup.address_count; i++) {
 			remember(&supervisor->lookups, &lookup.addresses[i], lookup.name);
-			if (enforcer_grant(slot->enforcer, supervisor->policy, lookup.name,
-			                   &lookup.addresses[i]) < 0)
+			if (grant(supervisor, lookup.name, &lookup.addresses[i]) < 0)
 				granted = false;
 		}
 		r = resolver_acknowledge(&slot->resolver, granted);
 		if (!granted)
 			lookup.result = DNS_FAILED;
-		log_lookup(supervisor, &lookup);
+		if (lookup.result == DNS_RESOLVED || supervisor_may_log_refusal(supervisor))
+			log_lookup(supervisor, &lookup);
 	}
 	return r < 0 && r != -EAGAIN ? error_errno(err, r, "the sandbox's resolver failed") : 0;
 }

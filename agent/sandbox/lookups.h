@@ -17,3 +17,8 @@ struct lookups {
 int lookups_serve(struct supervisor *supervisor, struct error *err);
 /* The name that last resolved to `address`, or NULL. */
 const char *lookups_name_of(const struct lookups *lookups, const struct address *address);
+/* All that have, ending with NULL. */
+const char *const *lookups_names_of(const struct lookups *lookups, const struct address *address);
+
+typedef void lookup_fn(void *context, const char *name, const struct address *address);
+void lookups_each(const struct lookups *lookups, lookup_fn *visit, void *context);

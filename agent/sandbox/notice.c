@@ -49,3 +49,36 @@ void supervisor_notice(struct supervisor *supervisor, const char *format, ...)
 	supervisor_tell(supervisor, text.data, false);
 	strings_add(&supervisor->notices, buffer_take(&text));
 }
+
+void supervisor_note(struct supervisor *supervisor, const char *action, const char *detail,
+                     const char *actor)
+{
+	Corpoclaw__AgentNote note = CORPOCLAW__AGENT_NOTE__INIT;
+	Corpoclaw__Event event = record_event(&supervisor->info);
+
+	note.action = (char *)action;
+	note.detail = (char *)detail;
+	note.actor = (char *)actor;
+	event.type_case = CORPOCLAW__EVENT__TYPE_AGENT;
+	event.agent = &note;
+	supervisor_log(supervisor, &event);
+}
+
+void supervisor_refuse(struct supervisor *supervisor, struct channel *caller, const char *actor,
+                       const struct error *err)
+{
+	Corpoclaw__Failure failure = CORPOCLAW__FAILURE__INIT;
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+	_cleanup_buffer_ struct buffer message = {};
+
+	text_escape_message(&message, err->message);
+	if (supervisor->spool) {
+		supervisor_note(supervisor, "refuse", message.data, actor);
+		supervisor_flush_log(supervisor, NULL);
+		supervisor_await_log(supervisor);
+	}
+	failure.message = message.data;
+	reply.type_case = CORPOCLAW__REPLY__TYPE_FAILURE;
+	reply.failure = &failure;
+	channel_send(caller, &reply.base);
+}

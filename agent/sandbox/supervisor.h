@@ -33,7 +33,8 @@ struct supervisor {
 	struct slot slot;
 	int signal_fd;
 
-	struct channel agent; /* closed while there is none */
+	struct channel agent;             /* closed while there is none */
+	Corpoclaw__Order *deferred_order; /* it came during supervisor_await_log() */
 	struct spool_writer *spool;
 	uint64_t spooled, flushed, announced, logged; /* counts of events */
 
@@ -45,6 +46,8 @@ struct supervisor {
 	Corpoclaw__SandboxInfo info;
 	struct identity user;
 	struct policy *policy;
+	struct policy *first_policy;
+	const struct policy *previous_policy; /* or NULL */
 	const struct corpoclaw_plugin *plugin;
 	struct corpoclaw_sandbox *sandbox;
 	struct corpoclaw_spec spec;
@@ -68,6 +71,10 @@ struct supervisor {
 	struct ring_buffer *ring;
 	uint64_t records_taken;
 	uint64_t losses_logged;
+	uint64_t refusals_paid_until_ns;
+	uint64_t refusals_skipped;
+	uint64_t skipped_since_ns;
+	bool disk_full;
 	bool saw_init;
 	struct strings notices;
 
@@ -79,6 +86,8 @@ struct supervisor {
 
 /* launch.c: from the request to a running command. */
 int supervisor_launch(struct supervisor *supervisor, struct error *err);
+int supervisor_announce(struct supervisor *supervisor, struct error *err);
+int supervisor_start_resolver(struct supervisor *supervisor, struct error *err);
 /* start.c: the plugin's part of that. */
 int supervisor_start_command(struct supervisor *supervisor, struct error *err);
 /* watch.c: returns once supervisor->ending is set. */
@@ -87,6 +96,21 @@ void supervisor_watch(struct supervisor *supervisor);
 void supervisor_end(struct supervisor *supervisor, enum ending ending);
 /* finish.c: stage two of the kill, the workspace, the last events and the client's answer. */
 void supervisor_finish(struct supervisor *supervisor);
+
+/* policy_source.c */
+int supervisor_compile(const struct supervisor *supervisor, const Corpoclaw__PolicyInput *input,
+                       struct policy **out, struct error *err);
+void supervisor_adopt_policy(struct supervisor *supervisor, struct policy *policy);
+/* apply.c: answers the client that came with the order. */
+void supervisor_apply(struct supervisor *supervisor, const Corpoclaw__Apply *order);
+
+/* keeping.c: keeping the record when events come too fast, or the disk is full. */
+/* False for one refusal too many, which is then counted in place of being logged. */
+bool supervisor_may_log_refusal(struct supervisor *supervisor);
+void supervisor_log_loss(struct supervisor *supervisor, const char *source, uint64_t count);
+void supervisor_log_skipped(struct supervisor *supervisor);
+/* Writes the events out. Returns whether it has to be called again soon. */
+bool supervisor_keep_record(struct supervisor *supervisor);
 
 /* agent_link.c */
 /* Takes a new agent's call, or its next order. Returns an order that only the caller can act on. */
@@ -104,6 +128,13 @@ void supervisor_notice(struct supervisor *supervisor, const char *format, ...) _
 /* Tells them now, whatever was said before. The text is escaped already. */
 void supervisor_tell(struct supervisor *supervisor, const char *text, bool final);
 void supervisor_reply(struct supervisor *supervisor, const Corpoclaw__Reply *reply);
+
+/* Logs an `agent` event of this sandbox's. */
+void supervisor_note(struct supervisor *supervisor, const char *action, const char *detail,
+                     const char *actor);
+/* Logs that a request was refused, and tells its caller why. */
+void supervisor_refuse(struct supervisor *supervisor, struct channel *caller, const char *actor,
+                       const struct error *err);
 
 /* mechanisms.c */
 void supervisor_add_mechanism(void *supervisor, const char *rule, const char *mechanism,

@@ -11,6 +11,7 @@
 
 /* While events come, the ring is read this often and the kernel skips its wake-ups. */
 #define POLLING_NS (20 * NS_PER_MS)
+#define RETRY_NS (250 * NS_PER_MS)
 #define SWEEP_NS (FLOW_SWEEP_SECONDS * NS_PER_SECOND)
 
 enum source {
@@ -109,18 +110,27 @@ static void on_signal(struct supervisor *supervisor)
 		                               info.ssi_uid, info.ssi_pid));
 }
 
-static void on_agent(struct supervisor *supervisor)
+static void obey_agent(struct supervisor *supervisor)
 {
 	_cleanup_message_ Corpoclaw__Order *order = supervisor_hear_agent(supervisor);
 	Corpoclaw__Report report = CORPOCLAW__REPORT__INIT;
 
 	if (order && order->type_case == CORPOCLAW__ORDER__TYPE_KILL_BY) {
 		kill_for(supervisor, xstrdup(order->kill_by));
+	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_APPLY) {
+		supervisor_apply(supervisor, order->apply);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_LEAVING) {
 		report.type_case = CORPOCLAW__REPORT__TYPE_STAYING;
 		report.staying = true;
 		supervisor_report(supervisor, &report);
 	}
+}
+
+static void on_agent(struct supervisor *supervisor)
+{
+	do
+		obey_agent(supervisor);
+	while (supervisor->deferred_order && !supervisor->ending);
 }
 
 static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
@@ -174,10 +184,9 @@ void supervisor_watch(struct supervisor *supervisor)
 		if (limit_ms && limit_ms - run_ms <= timeout / NS_PER_MS)
 			timeout = (limit_ms - run_ms) * NS_PER_MS;
 
-		/* A sandbox does not run on unrecorded. */
-		if (supervisor_flush_log(supervisor, &supervisor->failure) < 0)
-			supervisor_end(supervisor, ENDING_ERROR);
-		else
+		if (supervisor_keep_record(supervisor))
+			timeout = MIN(timeout, RETRY_NS);
+		if (!supervisor->ending)
 			wait_and_serve(supervisor, timeout);
 	}
 }

@@ -15,6 +15,7 @@ from rig import BUILD, SOURCE
 from rig.agent import KILLED
 
 NOBODY = pwd.getpwnam("nobody")
+RUN = 'version: 1 run { policy { profiles: "offline" } '
 AS_NOBODY = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": []}
 
 
@@ -41,7 +42,7 @@ def test_a_program_runs_a_command_through_the_socket(agent):
         send(
             connection,
             f"""version: 1 run {{
-                policy_path: "p" sources {{ path: "p" text: "version: 1" }} runtime: "runc"
+                policy {{ path: "p" sources {{ path: "p" text: "version: 1" }} }} runtime: "runc"
                 workspace: "{agent.workspace}" argv: ["sh", "-c", "read x; echo $x$SECRET; exit 7"]
                 environment: "SECRET=not passed"
             }}""",
@@ -64,11 +65,11 @@ def test_a_program_runs_a_command_through_the_socket(agent):
         ("version: 2 list {}", "version 1"),
         ("version: 1", "does not know"),
         ("version: 1 kill {}", "name one"),
-        ('version: 1 run { profiles: "offline" workspace: "/" }', "no command"),
-        ('version: 1 run { profiles: "offline" workspace: "w" argv: "x" }', "absolute"),
-        ('version: 1 run { profiles: "offline" workspace: "/w" argv: "x\\0" }', "NUL"),
-        ('version: 1 run { profiles: "offline" workspace: "/w" argv: "x" task: "\\033" }', "task"),
-        ('version: 1 run { policy_path: "/etc/passwd" workspace: "/w" argv: "x" }', "No such"),
+        (RUN + 'workspace: "/" }', "no command"),
+        (RUN + 'workspace: "w" argv: "x" }', "absolute"),
+        (RUN + 'workspace: "/w" argv: "x\\0" }', "NUL"),
+        (RUN + 'workspace: "/w" argv: "x" task: "\\033" }', "task"),
+        ('version: 1 run { policy { path: "/etc/passwd" } workspace: "/w" argv: "x" }', "No such"),
     ],
 )
 def test_a_bad_request_is_refused_with_its_cause(agent, request_text, complaint):

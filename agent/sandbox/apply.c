@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Giving a running sandbox another policy. */
+#include <bpf/libbpf.h>
+#include <netinet/in.h>
+
+#include "agent/enforce/flows.h"
+#include "agent/enforce/grants.h"
+#include "agent/sandbox/supervisor.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+
+#include "policy-compiler/change.h"
+
+#define CHANGES_LISTED 200
+#define ANSWER_PATIENCE_MS 1000
+
+struct swap {
+	struct supervisor *supervisor;
+	const struct policy *old;
+	const struct policy *new;
+	int grants;
+	int result;
+};
+
+static void carry_over(void *context, const char *name, const struct address *address)
+{
+	struct swap *swap = context;
+
+	swap->result = swap->result ?: grants_add(swap->grants, swap->new, name, address);
+	if (policy_name_status(swap->old, name) == NAME_ALLOWED)
+		swap->result = swap->result ?: grants_forgive(swap->grants, address, ADDRESS_BITS);
+}
+
+/* What the sandbox has resolved, as the new policy sees it, and what the old one allowed. */
+static int make_grants(struct swap *swap)
+{
+	const struct policy *old = swap->old;
+	/* If they would crowd the table, the grace covers every address. */
+	bool everything =
+		old->settings.egress_action == ACTION_AUDIT || old->egress_count > GRANTS_MAX / 2;
+
+	swap->grants = grants_create();
+	swap->result = MIN(swap->grants, 0);
+	if (!swap->result)
+		lookups_each(&swap->supervisor->lookups, carry_over, swap);
+	if (everything)
+		return swap->result ?: grants_forgive(swap->grants, &(struct address){}, 0);
+	for (size_t i = 0; !swap->result && i < old->egress_count; i++)
+		if (old->egress[i].has_cidr)
+			swap->result = grants_forgive(swap->grants, &old->egress[i].network,
+			                              old->egress[i].prefix_bits);
+	return swap->result;
+}
+
+static bool still_allows(void *context, const struct flow *flow)
+{
+	const struct swap *swap = context;
+	struct flow_query query = {
+		.address = &flow->key.remote,
+		.port = flow->key.remote_port,
+		.udp = flow->key.protocol == IPPROTO_UDP,
+	};
+	const char *const *name = lookups_names_of(&swap->supervisor->lookups, query.address);
+
+	/* One that has yet to give its name is judged when it does. */
+	if (flow->phase == FLOW_CHECKING && !flow->name_allowed)
+		return true;
+	if (flow->name_allowed && flow->action == ACTION_ALLOW)
+		query.server_name = flow->hello.name.name;
+	do {
+		query.resolved_from = *name;
+		if (policy_evaluate_flow(swap->new, &query).action <= ACTION_AUDIT)
+			return true;
+	} while (*name++);
+	return false;
+}
+
+static void record_cut(void *context, const struct kernel_report *report)
+{
+	supervisor_record(((struct swap *)context)->supervisor, report);
+}
+
+/* Past the checks nothing can be undone, so a failure here ends the sandbox. */
+static int swap_policy(struct swap *swap, struct policy *policy, Corpoclaw__PolicyChange *change,
+                       struct error *err)
+{
+	struct supervisor *supervisor = swap->supervisor;
+	struct enforcer *enforcer = supervisor->slot.enforcer;
+	int r;
+
+	resolver_pause(&supervisor->slot.resolver);
+	r = enforcer_hold(enforcer);
+	while (supervisor_drain_ring(supervisor))
+		;
+	if (!r)
+		change->connections_cut = flows_cut(enforcer, still_allows, record_cut, swap);
+	r = r
+	            ?: enforcer_swap(enforcer, policy, TAKE_FD(swap->grants),
+	                             change->grace_ms * NS_PER_MS);
+	if (r < 0)
+		return error_errno(err, r, "the change of policy failed half way");
+
+	supervisor->previous_policy = swap->old;
+	supervisor_adopt_policy(supervisor, policy);
+	ring_buffer__free(TAKE_PTR(supervisor->ring));
+	return supervisor_start_resolver(supervisor, err) ?: supervisor_announce(supervisor, err);
+}
+
+static void log_change(struct supervisor *supervisor, Corpoclaw__PolicyChange *change)
+{
+	Corpoclaw__Event event = record_event(&supervisor->info);
+
+	event.type_case = CORPOCLAW__EVENT__TYPE_POLICY;
+	event.policy = change;
+	supervisor_log(supervisor, &event);
+	supervisor_flush_log(supervisor, NULL);
+}
+
+static int apply(struct supervisor *supervisor, const Corpoclaw__Apply *order,
+                 struct channel *caller, struct error *err)
+{
+	_cleanup_(strings_free) struct strings added = {}, removed = {};
+	Corpoclaw__PolicyChange change = CORPOCLAW__POLICY_CHANGE__INIT;
+	struct swap swap = { supervisor, supervisor->policy, .grants = -1 };
+	_cleanup_(policy_freep) struct policy *policy = NULL;
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+	const struct policy *outdated = supervisor->previous_policy;
+	const char *fixed;
+	int r = supervisor_compile(supervisor, order->request->policy, &policy, err);
+
+	if (r < 0)
+		return r;
+	fixed = policy_fixed_difference(swap.old, policy);
+	if (fixed)
+		return error_set(err, EOPNOTSUPP,
+		                 "the policy differs in %s, and only egress and limits.time can "
+		                 "change in a running sandbox",
+		                 fixed);
+	swap.new = policy;
+	r = make_grants(&swap) ?: enforcer_stage(supervisor->slot.enforcer, policy);
+	if (r < 0) {
+		closep(&swap.grants);
+		return error_errno(err, r, "cannot load the policy into the kernel");
+	}
+
+	policy_list_own_settings(policy, swap.old, &added);
+	policy_list_own_settings(swap.old, policy, &removed);
+	change.actor = order->actor;
+	change.previous_digest = (char *)swap.old->digest_text;
+	change.policy_digest = policy->digest_text;
+	change.policy_name = (char *)policy->name;
+	change.added = added.items;
+	change.n_added = MIN(added.count, CHANGES_LISTED);
+	change.removed = removed.items;
+	change.n_removed = MIN(removed.count, CHANGES_LISTED);
+	change.unlisted = added.count + removed.count - change.n_added - change.n_removed;
+	change.grace_ms = order->request->grace_ms;
+
+	r = swap_policy(&swap, TAKE_PTR(policy), &change, &supervisor->failure);
+	log_change(supervisor, &change);
+	if (r < 0) {
+		supervisor_end(supervisor, ENDING_ERROR);
+		return error_set(err, r, "%s; the sandbox is ended", supervisor->failure.message);
+	}
+	/* The first policy stays, since the file rules point into it. */
+	if (outdated != supervisor->first_policy)
+		policy_free((struct policy *)outdated);
+	supervisor_notice(
+		supervisor, "%s has changed the policy to %s%s", order->actor, change.policy_digest,
+		swap.new->settings.egress_action == ACTION_AUDIT ? ", in audit mode" : "");
+	supervisor_await_log(supervisor);
+	reply.type_case = CORPOCLAW__REPLY__TYPE_APPLIED;
+	reply.applied = &change;
+	channel_send(caller, &reply.base);
+	return 0;
+}
+
+void supervisor_apply(struct supervisor *supervisor, const Corpoclaw__Apply *order)
+{
+	_cleanup_(channel_close) struct channel caller = { .fd = channel_take_fd(&supervisor->agent,
+		                                                                 0) };
+	struct error err;
+
+	if (apply(supervisor, order, &caller, &err) < 0)
+		supervisor_refuse(supervisor, &caller, order->actor, &err);
+	channel_flush(&caller, ANSWER_PATIENCE_MS);
+}

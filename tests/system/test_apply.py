@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: Apache-2.0
+"""`policy apply`: another policy for a running sandbox."""
+
+import json
+
+import pytest
+
+from background import finish, listed, process, sandbox
+from rig.agent import KILLED
+from rig.egress_cases import ATTACKER, CURL, FILES, allow, send
+from rig.internet import ECHO, GREETING, OTHER_ECHO, WEB
+
+FETCH = f"{CURL} -4 https://files.example.com/hello"
+ECHO_9000, ECHO_9001 = (f"cidr: {ECHO}, ports: [{port}]" for port in (9000, 9001))
+
+TWO_CONNECTIONS = f"""
+import socket
+kept, cut = (socket.create_connection(("{ECHO}", port)) for port in (9000, 9001))
+def echo(connection, word):
+    try:
+        connection.sendall(word)
+        return connection.recv(99).decode()
+    except OSError as error:
+        return type(error).__name__
+print(echo(kept, b"a"), echo(cut, b"b"), flush=True)
+input()
+print(echo(kept, b"c"), echo(cut, b"d"))
+"""
+
+
+def apply(agent, policy, *options):
+    [info] = listed(agent)
+    path = agent.policy_file(policy)
+    return agent.cli("policy", "apply", path, "--sandbox", info["sandbox"], *options)
+
+
+def test_a_wider_policy_takes_effect_and_is_logged(agent, runtime, internet):
+    with sandbox(agent, allow(on_violation="deny"), before=f"! {FETCH}", then=FETCH) as run:
+        change = json.loads(apply(agent, allow(FILES), "--json").check().stdout)
+        assert listed(agent)[0]["policy_digest"] == change["policy_digest"]
+        assert finish(run)[:2] == (0, GREETING)
+
+    [start], [logged], [stop] = (agent.events(kind) for kind in ("start", "policy", "stop"))
+    assert logged["actor"].startswith("root (uid 0")
+    assert logged["removed"] == ["egress.on_violation: deny"]
+    assert logged["added"] == [
+        f"egress.allow: {{{FILES}, ports: [443]}}",
+        "egress.on_violation: kill",
+    ]
+    assert logged["previous_digest"] == start["policy_digest"]
+    assert logged["policy_digest"] == stop["policy_digest"] != start["policy_digest"]
+
+
+def test_only_forbidden_connections_are_cut_and_that_kills_nothing(agent, runtime, internet):
+    argv = agent.run_argv(allow(ECHO_9000, ECHO_9001), "python3", "-IS", "-c", TWO_CONNECTIONS)
+    with process(agent, argv) as run:
+        assert run.stdout.readline() == "a b\n"
+        assert "connections cut: 1" in apply(agent, allow(ECHO_9000), "--grace", "0").check().stdout
+        assert finish(run)[:2] == (0, "c ConnectionResetError\n")
+
+    assert internet.seen().bytes_to(ECHO) == b"abc"
+    closed = {e["port"]: e for e in agent.events("connection") if e["state"] == "closed"}
+    assert (closed[9001]["reason"], closed[9001]["bytes_sent"]) == ("policy_changed", 1)
+    assert closed[9000]["bytes_sent"] == 2
+
+
+def test_a_reader_is_not_left_waiting_on_a_cut_connection(agent, machine, internet):
+    script = f"{CURL} -4 --limit-rate 64k -o /dev/null https://files.example.com/large"
+    before = f"{script} & sleep 0.5"
+    with sandbox(agent, allow(FILES), before=before, then="wait $!") as run:
+        assert "connections cut: 1" in apply(agent, allow()).check().stdout
+        assert finish(run)[0] == 56  # curl's "failure in receiving"
+
+
+def test_an_address_resolved_before_the_change_stays_usable(agent, internet):
+    cached = f"{FETCH} --resolve files.example.com:443:{WEB}"
+    with sandbox(agent, allow(FILES), before=f"{FETCH} >/dev/null", then=cached) as run:
+        apply(agent, allow(ATTACKER, FILES, ECHO_9000), "--grace", "0").check()
+        assert finish(run)[:2] == (0, GREETING)
+
+
+@pytest.mark.parametrize(("grace", "status"), [("1h", 0), ("0", KILLED)])
+@pytest.mark.parametrize(
+    "attempt",
+    [FETCH, f"{FETCH} --resolve files.example.com:443:{WEB}", send(ECHO, 9000)],
+    ids=["looked-up-again", "cached", "range"],
+)
+def test_what_is_newly_forbidden_kills_only_after_the_grace(
+    agent, internet, attempt, grace, status
+):
+    before = f"{FETCH} >/dev/null"
+    with sandbox(agent, allow(FILES, ECHO_9000), before=before, then=f"! {attempt}") as run:
+        apply(agent, allow(), "--grace", grace).check()
+        internet.forget()
+        assert finish(run)[:2] == (status, "")
+    assert not any(packet.payload for packet in internet.seen().packets)
+
+
+def test_the_grace_does_not_cover_what_was_never_allowed(agent, internet):
+    with sandbox(agent, allow(ECHO_9000), then=send(OTHER_ECHO, 9000)) as run:
+        apply(agent, allow(), "--grace", "1h").check()
+        assert finish(run)[0] == KILLED
+
+
+def test_what_both_policies_allow_works_through_many_swaps(agent, internet):
+    loop = f"(while [ ! -e /tmp/stop ]; do {FETCH} >/dev/null || echo failed; done) &"
+    with sandbox(agent, allow(FILES), before=loop, then="touch /tmp/stop; wait") as run:
+        for number in range(12):
+            others = [f"name: a{i}.example.com" for i in range(number)]
+            apply(agent, allow(*others, FILES), "--grace", "0").check()
+        assert finish(run)[:2] == (0, "")
+    assert internet.seen().requests
+
+
+@pytest.mark.parametrize(
+    ("policy", "status", "complaint"),
+    [
+        ("egres: {}", 2, "egress"),
+        ("files: {deny: [/etc/shadow]}", 1, "differs in files.deny"),
+        ("limits: {memory: 1G}", 1, "differs in limits"),
+        ("env: {pass: [HOME]}", 1, "differs in env"),
+    ],
+)
+def test_a_policy_that_cannot_be_applied_changes_nothing(
+    agent, internet, policy, status, complaint
+):
+    with sandbox(agent, allow(FILES), then=FETCH) as run:
+        result = apply(agent, policy)
+        assert (result.status, complaint in result.stderr) == (status, True), result
+        assert finish(run)[:2] == (0, GREETING)
+    assert agent.events("policy") == []
+
+
+def test_the_time_limit_can_be_cut_short(agent):
+    with sandbox(agent, "limits: {time: 1h}") as run:
+        apply(agent, "limits: {time: 1s}").check()
+        assert run.wait() == KILLED
