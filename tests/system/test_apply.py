@@ -65,7 +65,7 @@ def test_only_forbidden_connections_are_cut_and_that_kills_nothing(agent, runtim
 
 
 def test_a_reader_is_not_left_waiting_on_a_cut_connection(agent, machine, internet):
-    script = f"{CURL} -4 --limit-rate 64k -o /dev/null https://files.example.com/large"
+    script = f"{CURL} -4 --limit-rate 512k -o /dev/null https://files.example.com/large"
     before = f"{script} & sleep 0.5"
     with sandbox(agent, allow(FILES), before=before, then="wait $!") as run:
         assert "connections cut: 1" in apply(agent, allow()).check().stdout
