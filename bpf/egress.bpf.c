@@ -149,7 +149,7 @@ static __noinline int flow_check(struct filter *filter, struct flow *flow)
 	}
 	if (filter->sandbox->changing || !flow_lock(flow, &filter->scratch->packet.key))
 		return DROP;
-	if (tls_settled(flow))
+	if (flow->phase == FLOW_OPEN || tls_settled(flow))
 		flow_take_fast_path(filter, flow);
 	else
 		problem = tls_check_client(filter, flow);

@@ -9,6 +9,8 @@ INNER_MAP(chunk_table, BPF_MAP_TYPE_HASH, struct hello_chunk_key, struct hello_c
 PER_SANDBOX(flows, struct flow_table);
 PER_SANDBOX(hello_chunks, struct chunk_table);
 
+#define LOCK_TRIES (1 << 15)
+
 /* What a new element starts as. */
 static const union {
 	struct flow flow;
@@ -27,10 +29,27 @@ static __always_inline void flow_unlock(struct flow *flow)
 	__sync_lock_test_and_set(&flow->busy, 0);
 }
 
-/* Never waits. One socket's packets come one at a time, so an honest sender always gets it. */
+struct lock_wait {
+	struct flow *flow;
+	bool taken;
+};
+
+static long lock_try(__u32 round __attribute__((unused)), struct lock_wait *wait)
+{
+	wait->taken = !__sync_val_compare_and_swap(&wait->flow->busy, 0, 1);
+	return wait->taken || *(volatile __u32 *)&wait->flow->phase == FLOW_NEW;
+}
+
+/*
+ * A veth hands each packet to its sender's CPU, so one flow's packets can meet here. The holder
+ * cannot sleep and is done in microseconds; should it not be, the packet is dropped.
+ */
 static __always_inline bool flow_lock(struct flow *flow, const struct flow_key *key)
 {
-	if (__sync_val_compare_and_swap(&flow->busy, 0, 1))
+	struct lock_wait wait = { .flow = flow };
+
+	bpf_loop(LOCK_TRIES, lock_try, &wait, 0);
+	if (!wait.taken)
 		return false;
 	if (flow->phase != FLOW_NEW && flow_is(flow, key))
 		return true;
@@ -89,6 +108,7 @@ static __always_inline void flow_forget_checked_bytes(struct filter *filter, str
 static __noinline void flow_delete(struct filter *filter, struct flow *flow)
 {
 	flow_forget_checked_bytes(filter, flow);
+	flow->phase = FLOW_NEW; /* releases whoever waits for it */
 	bpf_map_delete_elem(filter->flows, &filter->scratch->packet.key);
 }
 
