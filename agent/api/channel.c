@@ -183,7 +183,7 @@ int channel_receive(struct channel *channel, const ProtobufCMessageDescriptor *t
 		size_t size = reader_number(&reader, HEADER_SIZE);
 		int r;
 
-		if (size > CHANNEL_MESSAGE_MAX)
+		if (size > (channel->receive_max ?: CHANNEL_MESSAGE_MAX))
 			return -EMSGSIZE;
 		if (!reader.failed && reader.left == size) {
 			message = protobuf_c_message_unpack(type, NULL, size, reader.next);

@@ -15,7 +15,8 @@
 
 struct channel {
 	int fd;
-	struct buffer in; /* at most one message, so that the socket can be handed on */
+	size_t receive_max; /* 0 for CHANNEL_MESSAGE_MAX */
+	struct buffer in;   /* at most one message, so that the socket can be handed on */
 	struct buffer out;
 	int received_fds[CHANNEL_FDS_MAX];
 	size_t received_count;

@@ -9,6 +9,7 @@
 
 /* Connections that have not been handed to a supervisor, for each user but root. */
 #define CONNECTIONS_PER_USER 64
+#define USER_REQUEST_MAX (12u << 20)
 #define GRACE_MAX_MS (24 * 3600 * 1000)
 #define FAREWELL_PATIENCE_MS 1000
 
@@ -270,6 +271,7 @@ void clients_accept(struct daemon *daemon)
 		answer_failure(daemon, client, err.message);
 		return;
 	}
+	client->channel.receive_max = client->peer.uid ? USER_REQUEST_MAX : 0;
 	daemon_watch(daemon, &client->watch, &client->channel);
 	/* Served at once if it can be, so that a burst of honest calls does not count as open ones.
 	 */

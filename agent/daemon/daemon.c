@@ -91,6 +91,8 @@ static void on_signal(struct daemon *daemon, _unused_ struct watch *watch)
 
 	if (read(daemon->signal_fd, &info, sizeof(info)) != sizeof(info))
 		return;
+	/* A second signal does not wait for a supervisor that is stuck. */
+	daemon->impatient |= daemon->leaving && info.ssi_signo != SIGCHLD;
 	if (info.ssi_signo != SIGCHLD)
 		daemon_leave(daemon, xasprintf("signal %u from uid %u, pid %u", info.ssi_signo,
 		                               info.ssi_uid, info.ssi_pid));
@@ -211,7 +213,7 @@ int daemon_run(struct daemon *daemon, struct error *err)
 		int timeout = run_timers(daemon), count;
 		struct epoll_event event;
 
-		if (daemon->leaving && may_go(daemon))
+		if (daemon->impatient || (daemon->leaving && may_go(daemon)))
 			return 0;
 		/* One at a time: a handler may free what a later event points to. */
 		count = epoll_wait(daemon->epoll_fd, &event, 1, timeout);

@@ -40,6 +40,7 @@ struct ward {
 	TAILQ_ENTRY(ward) link;
 	char id[SANDBOX_ID_LENGTH + 1];
 	int dir;
+	char *adopted_pins; /* of the agent that started it, which may be another build */
 	struct channel channel;
 	struct spool_reader *spool;
 	Corpoclaw__SandboxInfo *info; /* NULL in a spare */
@@ -55,6 +56,7 @@ struct daemon {
 	struct config config;
 	bool on_demand;
 	bool leaving;
+	bool impatient;
 	char *stopped_by;
 
 	int state_fd;

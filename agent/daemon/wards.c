@@ -4,6 +4,7 @@
 
 #include "agent/api/socket.h"
 #include "agent/daemon/daemon.h"
+#include "agent/enforce/pins.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 
@@ -30,6 +31,7 @@ void ward_free(struct daemon *daemon, struct ward *ward)
 		spool_reader_close(ward->spool);
 	closep(&ward->dir);
 	message_free(ward->info);
+	free(ward->adopted_pins);
 	free(ward);
 }
 
@@ -43,6 +45,17 @@ int ward_send(struct daemon *daemon, struct ward *ward, const Corpoclaw__Order *
 	                 &(int){ client_fd ? TAKE_FD(*client_fd) : -1 }, client_fd ? 1 : 0);
 	daemon_watch(daemon, &ward->watch, &ward->channel);
 	return 0;
+}
+
+static bool pins_are_in_use(void *context, const char *directory)
+{
+	const struct daemon *daemon = context;
+	const struct ward *ward;
+
+	TAILQ_FOREACH(ward, &daemon->wards, link)
+		if (ward->adopted_pins && !strcmp(ward->adopted_pins, directory))
+			return true;
+	return daemon->unrecovered || !strcmp(daemon->programs.directory, directory);
 }
 
 static void ward_bury(struct daemon *daemon, struct ward *ward)
@@ -97,8 +110,13 @@ static void ward_ready(struct daemon *daemon, struct watch *watch)
 	}
 	r = channel_receive(&ward->channel, &corpoclaw__report__descriptor, 0, (void *)&report);
 	if (r < 0) {
-		if (r != -EAGAIN)
-			ward_bury(daemon, ward);
+		bool adopted = ward->adopted_pins;
+
+		if (r == -EAGAIN)
+			return;
+		ward_bury(daemon, ward);
+		if (adopted)
+			pins_prune(daemon->pins_root, pins_are_in_use, daemon);
 		return;
 	}
 	switch (report->type_case) {
@@ -227,6 +245,7 @@ static void adopt(struct daemon *daemon, const char *id)
 	ward->dir = openat(daemon->sandboxes_fd, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	record = record_read(ward->dir);
 	set_info(ward, record ? record->info : NULL);
+	ward->adopted_pins = record ? xstrdup(record->pins) : NULL;
 	ward->dismissed = !ward->info; /* a spare goes when its agent does */
 	if (spool_reader_open(ward->dir, daemon->log, &ward->spool, &err) < 0 && ward->info)
 		daemon_complain("sandbox %s: %s", id, err.message);
@@ -258,5 +277,6 @@ int wards_adopt(struct daemon *daemon, struct error *err)
 		free(entries[i]);
 	}
 	free((void *)entries);
+	pins_prune(daemon->pins_root, pins_are_in_use, daemon);
 	return 0;
 }

@@ -34,15 +34,24 @@ int pins_root_open(const char *state_dir, const char *tag, char **out, struct er
 	return 0;
 }
 
-void pins_root_remove(const char *root)
+void pins_prune(const char *root, bool (*in_use)(void *context, const char *directory),
+                void *context)
 {
 	_cleanup_closedir_ DIR *listing = opendir(root);
 	const struct dirent *entry;
 
-	/* Unmounting alone would leave them pinned in other mount namespaces. */
-	while (listing && (entry = readdir(listing)))
-		if (entry->d_type == DT_DIR)
+	while (listing && (entry = readdir(listing))) {
+		_cleanup_free_ char *directory = xasprintf("%s/%s", root, entry->d_name);
+
+		if (entry->d_type == DT_DIR && !(in_use && in_use(context, directory)))
 			file_remove_tree(dirfd(listing), entry->d_name);
+	}
+}
+
+void pins_root_remove(const char *root)
+{
+	/* Unmounting alone would leave them pinned in other mount namespaces. */
+	pins_prune(root, NULL, NULL);
 	if (!text_path_below(root, SYSTEM_BPFFS))
 		umount2(root, MNT_DETACH | UMOUNT_NOFOLLOW);
 	rmdir(root);

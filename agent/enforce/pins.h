@@ -2,6 +2,8 @@
 /* The folder on bpffs where one agent's programs and maps outlive it. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
 /*
@@ -9,6 +11,9 @@
  * this state directory from others. The caller frees the path.
  */
 int pins_root_open(const char *state_dir, const char *tag, char **out, struct error *err);
+/* Unpins each set of programs under `root` that `in_use` does not claim. */
+void pins_prune(const char *root, bool (*in_use)(void *context, const char *directory),
+                void *context);
 /* Unpins everything, and undoes pins_root_open(). */
 void pins_root_remove(const char *root);
 

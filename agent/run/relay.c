@@ -1,16 +1,25 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/run/relay.h"
 
+#include <limits.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "base/fd.h"
 
 void relay_init(struct relay *relay, int own, int pipe)
 {
+	struct stat status;
+
 	relay->outward = own != STDIN_FILENO;
 	relay->from = relay->outward || pipe < 0 ? pipe : own;
 	relay->to = relay->outward ? own : pipe;
 	relay->start = relay->end = 0;
+	/* Only this much is sure to fit when poll() says so; a blocked write would hold up signals.
+	 */
+	relay->write_max = relay->outward && !(fstat(own, &status) == 0 && S_ISREG(status.st_mode))
+	                           ? PIPE_BUF
+	                           : sizeof(relay->bytes);
 	if (pipe >= 0)
 		fd_set_nonblocking(pipe);
 }
@@ -34,9 +43,9 @@ struct pollfd relay_poll(const struct relay *relay)
 void relay_step(struct relay *relay)
 {
 	bool writing = relay->start < relay->end;
-	ssize_t moved =
-		writing ? write(relay->to, relay->bytes + relay->start, relay->end - relay->start)
-			: read(relay->from, relay->bytes, sizeof(relay->bytes));
+	ssize_t moved = writing ? write(relay->to, relay->bytes + relay->start,
+	                                MIN(relay->end - relay->start, relay->write_max))
+	                        : read(relay->from, relay->bytes, sizeof(relay->bytes));
 
 	if (moved > 0 && writing) {
 		relay->start += moved;

@@ -2,6 +2,7 @@
 """The agent's life: on demand or as a service, and what survives its death or a supervisor's."""
 
 import os
+import shutil
 import signal
 import socket
 from pathlib import Path
@@ -119,6 +120,7 @@ def test_without_the_agent_allowed_traffic_flows_and_a_leak_is_killed(agent, run
     assert [event["type"] for event in own[-2:]] == ["kill", "stop"]
 
 
+@pytest.mark.case("agent", "The next agent adopts a sandbox", needs="host")
 def test_the_next_agent_adopts_a_sandbox_and_can_kill_it(agent):
     with sandbox(agent) as run:
         [before] = listed(agent)
@@ -128,6 +130,7 @@ def test_the_next_agent_adopts_a_sandbox_and_can_kill_it(agent):
         assert run.wait() == KILLED
 
 
+@pytest.mark.case("agent", "Agent and supervisor both dead: the kernel still decides", needs="host")
 def test_with_agent_and_supervisor_dead_the_kernel_still_decides(agent, machine, internet):
     """Only the link's own program and maps are left, and they know allowed from forbidden."""
     probe = f"printf kept | busybox nc {ECHO} 9000; {send(ECHO, 9001)}"
@@ -147,6 +150,7 @@ def test_with_agent_and_supervisor_dead_the_kernel_still_decides(agent, machine,
     assert {packet.port for packet in internet.seen().packets} == {9000}
 
 
+@pytest.mark.case("agent", "A dead supervisor's sandbox is ended, and its work kept", needs="host")
 def test_a_dead_supervisors_sandbox_is_ended_and_its_work_kept(agent, runtime):
     with sandbox(agent, before="echo precious >work.txt") as run:
         [info] = listed(agent)
@@ -210,3 +214,35 @@ def test_it_works_where_no_cgroups_are_mounted(agent, machine):
 
     assert result.stdout == f"{KILLED}\n"
     assert "limits.memory" in result.stderr
+
+
+@pytest.mark.case("agent", "An upgrade under a running sandbox", needs="host", peer="dns-restart")
+def test_an_upgrade_loses_nothing(agent, machine, runtime, internet, monkeypatch):
+    def install(change):
+        shutil.rmtree(prefix, ignore_errors=True)
+        machine.run("cmake", "--install", BUILD, "--prefix", prefix).check()
+        machine.corpoclaw.write_bytes(change(machine.corpoclaw.read_bytes()))
+
+    def pinned_builds():
+        roots = [agent.state_dir / "bpf", *Path("/sys/fs/bpf").glob("corpoclaw-*")]
+        return sum(len(list(root.glob("*/from_sandbox"))) for root in roots)
+
+    prefix = agent.folder / "prefix"
+    monkeypatch.setattr(machine, "corpoclaw", prefix / "bin/corpoclaw")
+    install(lambda program: program)
+    then = f"{FETCH}; read go; {FETCH}; {send(ECHO, 9000)}"
+    with sandbox(agent, allow(FILES), then=then) as run:
+        assert "1 running" in agent.cli("agent", "stop").check().stderr
+        print("go", file=run.stdin, flush=True)
+        assert run.stdout.readline() == GREETING  # looked up and fetched with no agent
+
+        # Another source file name in the BPF objects makes them another build's.
+        install(lambda program: program.replace(b"bpf/reject.h", b"bpf/REJECT.h"))
+        with service(agent):
+            assert agent.run(allow(FILES), "sh", "-c", FETCH).stdout == GREETING
+            assert pinned_builds() == 2
+            assert finish(run)[:2] == (KILLED, GREETING)
+            wait_for(lambda: pinned_builds() == 1, "the old build's programs to go")
+
+    assert not any(packet.address == ECHO for packet in internet.seen().packets)
+    assert sum(event["state"] == "open" for event in agent.events("connection")) == 3

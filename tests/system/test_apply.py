@@ -34,6 +34,7 @@ def apply(agent, policy, *options):
     return agent.cli("policy", "apply", path, "--sandbox", info["sandbox"], *options)
 
 
+@pytest.mark.case("agent", "`policy apply` widens a policy, and logs who did", needs="host")
 def test_a_wider_policy_takes_effect_and_is_logged(agent, runtime, internet):
     with sandbox(agent, allow(on_violation="deny"), before=f"! {FETCH}", then=FETCH) as run:
         change = json.loads(apply(agent, allow(FILES), "--json").check().stdout)
@@ -51,6 +52,7 @@ def test_a_wider_policy_takes_effect_and_is_logged(agent, runtime, internet):
     assert logged["policy_digest"] == stop["policy_digest"] != start["policy_digest"]
 
 
+@pytest.mark.case("agent", "`policy apply` cuts only what is no longer allowed", needs="host")
 def test_only_forbidden_connections_are_cut_and_that_kills_nothing(agent, runtime, internet):
     argv = agent.run_argv(allow(ECHO_9000, ECHO_9001), "python3", "-IS", "-c", TWO_CONNECTIONS)
     with process(agent, argv) as run:
@@ -85,6 +87,7 @@ def test_an_address_resolved_before_the_change_stays_usable(agent, internet):
     [FETCH, f"{FETCH} --resolve files.example.com:443:{WEB}", send(ECHO, 9000)],
     ids=["looked-up-again", "cached", "range"],
 )
+@pytest.mark.case("agent", "What is newly forbidden kills only after the grace", needs="host")
 def test_what_is_newly_forbidden_kills_only_after_the_grace(
     agent, internet, attempt, grace, status
 ):
@@ -102,6 +105,7 @@ def test_the_grace_does_not_cover_what_was_never_allowed(agent, internet):
         assert finish(run)[0] == KILLED
 
 
+@pytest.mark.case("agent", "What both policies allow works through a swap", needs="host")
 def test_what_both_policies_allow_works_through_many_swaps(agent, internet):
     loop = f"(while [ ! -e /tmp/stop ]; do {FETCH} >/dev/null || echo failed; done) &"
     with sandbox(agent, allow(FILES), before=loop, then="touch /tmp/stop; wait") as run:
@@ -121,6 +125,7 @@ def test_what_both_policies_allow_works_through_many_swaps(agent, internet):
         ("env: {pass: [HOME]}", 1, "differs in env"),
     ],
 )
+@pytest.mark.case("agent", "A policy that cannot be applied changes nothing", needs="host")
 def test_a_policy_that_cannot_be_applied_changes_nothing(
     agent, internet, policy, status, complaint
 ):

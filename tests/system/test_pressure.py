@@ -30,6 +30,9 @@ for _ in range({FLOOD_SIZE}):
 """
 
 
+@pytest.mark.case(
+    "agent", "A flood of events is counted exactly, and hides no other", needs="host", peer="burst"
+)
 def test_a_flood_is_counted_exactly_and_hides_nothing(agent, internet):
     flood = f"python3 -IS -c '{FLOOD}'; {send(ECHO, 9000)}"
     fetches = f"for i in $(seq 20); do {FETCH}; done"
@@ -68,6 +71,7 @@ def fill(machine, ballast):
 BUSY = "for i in $(seq 300); do /bin/true $(seq 500); done; echo finished"
 
 
+@pytest.mark.case("agent", "A full disk freezes sandboxes, and starts no new one", needs="host")
 def test_a_full_disk_freezes_sandboxes_and_loses_nothing(agent, machine, small_disk):
     with sandbox(agent, then=BUSY) as run:
         fill(machine, small_disk)
@@ -112,6 +116,7 @@ def assert_nothing_is_left(machine, before):
     assert left == {}
 
 
+@pytest.mark.case("agent", "A crowd of sandboxes leaks nothing and leaves nothing", needs="host")
 def test_a_crowd_runs_at_once_and_leaves_nothing(agent, machine, internet):
     before = census.take(machine)
     with ExitStack() as stack:
@@ -127,6 +132,7 @@ def test_a_crowd_runs_at_once_and_leaves_nothing(agent, machine, internet):
     assert_nothing_is_left(machine, before)
 
 
+@pytest.mark.case("agent", "The agent is killed at random points, under load", needs="host")
 def test_the_agent_crashes_again_and_again_under_load(agent, machine, internet):
     before, chance = census.take(machine), random.Random(1)
     load = f"(while [ ! -e /tmp/stop ]; do {FETCH} >/dev/null || echo failed; done) &"

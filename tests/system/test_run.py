@@ -3,12 +3,16 @@
 
 import json
 import shutil
+import signal
+import time
 
 import pytest
 
+from background import sandbox
 from rig import BUILD, SOURCE
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import WEB
+from rig.machine import wait_for
 
 
 @pytest.mark.parametrize(
@@ -179,3 +183,13 @@ def test_doctor_finds_a_runtime_that_is_installed_but_broken(agent, machine):
 
     assert "NO   runc" in result.check().stdout
     assert "yes  gvisor" in result.stdout
+
+
+def test_a_signal_gets_through_while_no_one_reads_the_output(agent):
+    with sandbox(agent, then="exec yes") as run:
+        print("go", file=run.stdin, flush=True)
+        time.sleep(0.3)
+        run.terminate()
+        [stop] = wait_for(lambda: agent.events("stop"), "the command to end")
+
+    assert stop["exit_status"] == 128 + signal.SIGTERM
