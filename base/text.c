@@ -69,6 +69,16 @@ char *text_escaped(const char *text)
 	return buffer_take(&out);
 }
 
+void text_complain(const char *prefix, const char *format, va_list arguments)
+{
+	_cleanup_buffer_ struct buffer shown = {};
+	char message[8192];
+
+	vsnprintf(message, sizeof(message), format, arguments);
+	text_escape_message(&shown, message);
+	fprintf(stderr, "%s%s\n", prefix, shown.data);
+}
+
 #define WORD_MAX 40
 
 /* Edits between two words, ignoring case; swapping neighbours is one edit. */

@@ -2,6 +2,7 @@
 /* Turning bytes of any origin into text that is safe to show. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -17,6 +18,9 @@ char *text_escaped(const char *text);
 /* For prose of ours with foreign parts in it: as text_escape(), but backslashes and newlines stay.
  */
 void text_escape_message(struct buffer *out, const char *message);
+
+/* Prints the prefix and the message, escaped, as a line on standard error. */
+void text_complain(const char *prefix, const char *format, va_list arguments) _printf_(2, 0);
 
 /* The candidate that `word` is most likely a misspelling of, or NULL. The list ends with NULL. */
 const char *text_nearest(const char *word, const char *const *candidates);

@@ -37,15 +37,11 @@ const char *cli_state_dir(void)
 
 int cli_fail(int status, const char *format, ...)
 {
-	_cleanup_buffer_ struct buffer shown = {};
-	char message[8192];
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
+	text_complain("corpoclaw: ", format, arguments);
 	va_end(arguments);
-	text_escape_message(&shown, message);
-	fprintf(stderr, "corpoclaw: %s\n", shown.data);
 	return status;
 }
 

@@ -21,15 +21,11 @@
 
 void daemon_complain(const char *format, ...)
 {
-	_cleanup_buffer_ struct buffer shown = {};
-	char message[4096];
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
+	text_complain("corpoclaw agent: ", format, arguments);
 	va_end(arguments);
-	text_escape_message(&shown, message);
-	fprintf(stderr, "corpoclaw agent: %s\n", shown.data);
 }
 
 void daemon_note(struct daemon *daemon, const char *action, const char *detail, const char *actor)

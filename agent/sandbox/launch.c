@@ -83,7 +83,7 @@ static int set_limits(struct supervisor *supervisor, struct error *err)
 static int find_workspace(struct supervisor *supervisor, struct error *err)
 {
 	const Corpoclaw__RunRequest *request = supervisor->request;
-	struct stat status;
+	struct stat status = {};
 	char *path = NULL;
 	int r = identity_enter(&supervisor->user);
 

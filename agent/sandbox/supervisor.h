@@ -137,7 +137,7 @@ void supervisor_refuse(struct supervisor *supervisor, struct channel *caller, co
                        const struct error *err);
 
 /* mechanisms.c */
-void supervisor_add_mechanism(void *supervisor, const char *rule, const char *mechanism,
+void supervisor_add_mechanism(void *context, const char *rule, const char *mechanism,
                               const char *limitation);
 /* Adds those that the plugin does not know of. Fails if the policy requires more than they give. */
 int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *err);
@@ -147,6 +147,6 @@ bool supervisor_sees_calls(const struct supervisor *supervisor);
 int supervisor_open_ring(struct supervisor *supervisor, struct error *err);
 /* Takes a bounded batch, and says whether there was any. */
 bool supervisor_drain_ring(struct supervisor *supervisor);
-void supervisor_record(void *supervisor, const struct kernel_report *report);
+void supervisor_record(void *context, const struct kernel_report *report);
 /* Borrows the name. */
 Corpoclaw__Process process_message(const struct process_info *info);
