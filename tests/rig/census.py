@@ -48,7 +48,8 @@ def take(machine: LocalMachine) -> Census:
     switches = read_all("/proc/sys/net", "ipv?/conf/*/*forwarding")
     return {
         "process": commands,
-        "namespace": namespaces | lines("ip netns list-id"),
+        "namespace": namespaces,
+        "linked network namespace": lines("ip netns list-id"),
         "link": set(os.listdir("/sys/class/net")),
         "route": lines("ip -4 route show table all; ip -6 route show table main"),
         "sysctl": {f"{path} {value}" for path, value in switches.items()},

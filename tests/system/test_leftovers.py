@@ -16,6 +16,7 @@ from rig.internet import ECHO
 from rig.machine import LocalMachine, wait_for
 
 RUNS = 200
+FREED_LATER = {"bpf", "linked network namespace"}  # by a kernel thread, after their last use
 WAIT = "echo up; exec sleep 600"
 
 
@@ -91,14 +92,19 @@ def test_200_runs_leave_nothing(agent, machine, internet):
         list(pool.map(one_run, range(RUNS)))
     agent.stop()
 
-    left = census.added(before, census.take(machine))
-    # The kernel frees BPF objects a little later, and other programs may load their own.
+    # Other programs on this machine may load BPF objects of their own.
     kinds = set(map(without_id, alive["bpf"]))
-    ours = {item for item in left.pop("bpf", ()) if without_id(item) in kinds}
-    assert left == {}
+    left = census.added(before, census.take(machine))
+    left["bpf"] = {item for item in left.get("bpf", ()) if without_id(item) in kinds}
+    assert set(left) <= FREED_LATER, left
+
+    def remaining():
+        now = census.take(machine)
+        return [item for kind, items in left.items() for item in items & now[kind]]
+
     with suppress(TimeoutError):
-        wait_for(lambda: not ours & census.bpf_objects(machine), "BPF objects to go")
-    assert ours & census.bpf_objects(machine) == set()
+        wait_for(lambda: not remaining(), "the kernel to free them")
+    assert remaining() == []
     assert [*agent.state_dir.glob("bpf/*"), *agent.state_dir.glob("sandboxes/*")] == []
 
     starts, stops = (Counter(e["sandbox"] for e in agent.events(t)) for t in ("start", "stop"))
