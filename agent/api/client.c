@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -15,6 +16,7 @@
 
 /* An idle agent may leave just as we call. */
 #define CALL_TRIES 5
+#define OPEN_FILES 65536
 #define EXIT_PATIENCE_MS 5000
 
 int client_connect(const char *state_dir, struct channel *channel, struct error *err)
@@ -35,6 +37,25 @@ int client_connect(const char *state_dir, struct channel *channel, struct error 
 	return 0;
 }
 
+/* Later callers' sandboxes must not get what a `ulimit` or `nice` meant for this one. */
+static void shed_own_limits(void)
+{
+	static const int resources[] = { RLIMIT_CPU, RLIMIT_FSIZE, RLIMIT_DATA,
+		                         RLIMIT_AS,  RLIMIT_NPROC, RLIMIT_NOFILE };
+
+	for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
+		rlim_t most = resources[i] == RLIMIT_NOFILE ? OPEN_FILES : RLIM_INFINITY;
+		struct rlimit limit;
+
+		/* Without CAP_SYS_RESOURCE a hard limit stays. */
+		if (setrlimit(resources[i], &(struct rlimit){ most, most }) < 0 &&
+		    getrlimit(resources[i], &limit) == 0)
+			setrlimit(resources[i], &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	}
+	setpriority(PRIO_PROCESS, 0, 0);
+	unsetenv("CORPOCLAW_DNS"); /* each request carries its own */
+}
+
 /* The agent keeps nothing of ours: no terminal, no pipe that a caller waits on, no signal mask. */
 static _Noreturn void become_agent(const char *state_dir, int ready_fd)
 {
@@ -51,6 +72,7 @@ static _Noreturn void become_agent(const char *state_dir, int ready_fd)
 	dup2(ready_fd, AGENT_READY_FD);
 	fcntl(AGENT_READY_FD, F_SETFD, 0);
 	fd_close_others(&(int){ AGENT_READY_FD }, 1);
+	shed_own_limits();
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	execv(paths_program(), (char *const *)argv);

@@ -68,7 +68,9 @@ static void print_report(const json_t *report)
 
 static json_t *examine(const char *scratch)
 {
-	json_t *host = doctor_probe_host(scratch), *runtimes = doctor_try_runtimes(scratch);
+	/* In this order: the host's probes may mount cgroups, which would mislead the trial's
+	 * agent. */
+	json_t *runtimes = doctor_try_runtimes(scratch), *host = doctor_probe_host(scratch);
 	const char *automatic = NULL;
 	const json_t *runtime;
 	bool any = false;

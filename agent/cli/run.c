@@ -116,6 +116,7 @@ static int add_workspace(struct error *err)
 	struct stat status;
 
 	request.directory = getcwd(NULL, 0) ?: "";
+	request.home = realpath(getenv("HOME") ?: "", NULL) ?: "";
 	request.workspace = realpath(given, NULL);
 	if (!request.workspace || stat(request.workspace, &status) < 0)
 		return error_errno(err, errno, "cannot use the workspace %s", given);
@@ -127,6 +128,8 @@ static int add_workspace(struct error *err)
 	sudoer = geteuid() == 0 && sudo_user && !*request.account ? getpwnam(sudo_user) : NULL;
 	if (sudoer && sudoer->pw_uid == status.st_uid)
 		request.account = (char *)sudo_user;
+	if (*request.account)
+		request.home = "";
 	return 0;
 }
 

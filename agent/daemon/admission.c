@@ -105,6 +105,7 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 	account.n_groups = owner->group_count;
 	account.name = owner->name;
 	account.home = owner->home;
+	account.real_home = owner->real_home;
 
 	info.user = *request->user ? request->user : owner->name;
 	info.tenant = *request->tenant ? request->tenant : owner->name;

@@ -88,9 +88,24 @@ static int serve_run(struct daemon *daemon, struct client *client, Corpoclaw__Ru
                      struct error *err)
 {
 	_cleanup_message_ Corpoclaw__Order *order = NULL;
-	int r = admission_check(daemon, &client->peer, request, &order, err)
-	                ?: log_flush(daemon->log, err) ?: net_host_refresh(daemon->network, err);
+	bool foreign = !peer_shares_network(client->channel.fd, daemon->listen_fd);
+	int r;
 
+	if (foreign && daemon->on_demand && client->peer.uid == 0 && !wards_any_running(daemon))
+		daemon_leave(daemon, xstrdup(client->peer.actor));
+	/* The client calls again, and finds or starts the next agent. */
+	if (daemon->leaving) {
+		client_free(daemon, client);
+		return 0;
+	}
+	/* The sandbox would get the agent's network, which may be more than the caller has. */
+	if (foreign)
+		r = error_set(
+			err, EXDEV,
+			"the agent for %s is in another network namespace; use another --state-dir",
+			daemon->state_dir);
+	else
+		r = admission_check(daemon, &client->peer, request, &order, err) ?: log_flush(daemon->log, err) ?: net_host_refresh(daemon->network, err);
 	if (r < 0) {
 		_cleanup_buffer_ struct buffer detail = {};
 
@@ -188,11 +203,6 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 		                 API_VERSION, request->version);
 	switch (request->type_case) {
 	case CORPOCLAW__REQUEST__TYPE_RUN:
-		/* The client calls again, and finds or starts the next agent. */
-		if (daemon->leaving) {
-			client_free(daemon, client);
-			return 0;
-		}
 		return serve_run(daemon, client, request->run, err);
 	case CORPOCLAW__REQUEST__TYPE_LIST:
 		serve_list(daemon, client);
@@ -241,6 +251,8 @@ static int check_caller(const struct daemon *daemon, const struct peer *peer, st
 
 	if (peer->uid == 0)
 		return 0;
+	if (peer->uid >= SANDBOX_FIRST_ID && peer->uid <= SANDBOX_LAST_ID)
+		return error_set(err, EPERM, "a sandbox may not call an agent");
 	if (daemon->config.group && !peer_in_group(peer, daemon->config.group))
 		return error_set(err, EPERM, "this agent serves only root and the group '%s'",
 		                 daemon->config.group);

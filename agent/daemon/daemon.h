@@ -124,6 +124,7 @@ int admission_check_policy(const Corpoclaw__PolicyInput *policy, struct error *e
 int wards_adopt(struct daemon *daemon, struct error *err);
 /* Takes `client_fd` if it succeeds. */
 int wards_assign(struct daemon *daemon, Corpoclaw__Order *order, int *client_fd, struct error *err);
+bool wards_any_running(const struct daemon *daemon);
 void wards_refill(struct daemon *daemon);
 void wards_dismiss(struct daemon *daemon, bool spares_only);
 /* Takes `client_fd`, if there is one. -EBUSY while an earlier one is still on its way. */

@@ -3,6 +3,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <stdint.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -12,6 +13,7 @@
 static void take_names(struct peer *peer, const struct passwd *entry)
 {
 	peer->name = entry ? text_escaped(entry->pw_name) : xasprintf("%u", peer->uid);
+	peer->real_home = xstrdup(entry ? entry->pw_dir : "");
 	/* A system account's home may be / or a system folder, which cannot be made an empty one.
 	 */
 	if (entry && (peer->uid == 0 || peer->uid >= 1000) && entry->pw_dir[0] == '/' &&
@@ -56,6 +58,21 @@ int peer_of_account(const char *name, struct peer *out)
 	return 0;
 }
 
+static uint64_t network_of(int fd)
+{
+	socklen_t size = sizeof(uint64_t);
+	uint64_t cookie = 0;
+
+	getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &size);
+	return cookie;
+}
+
+/* An accepted Unix socket belongs to the namespace of the one that connected. */
+bool peer_shares_network(int fd, int own_socket)
+{
+	return network_of(fd) == network_of(own_socket);
+}
+
 bool peer_in_group(const struct peer *peer, const char *group)
 {
 	const struct group *entry = getgrnam(group);
@@ -71,6 +88,7 @@ void peer_free(struct peer *peer)
 	free(peer->groups);
 	free(peer->name);
 	free(peer->home);
+	free(peer->real_home);
 	free(peer->actor);
 	*peer = (struct peer){};
 }

@@ -12,12 +12,15 @@ struct peer {
 	gid_t *groups;
 	size_t group_count;
 	char *name; /* the number, for a user without one */
-	char *home;
+	char *home; /* inside a sandbox */
+	char *real_home;
 	char *actor; /* "alice (uid 1000, pid 4242)" */
 };
 
 int peer_of_socket(int fd, struct peer *out);
 /* The same for an account on this host. -ENOENT if there is none. */
 int peer_of_account(const char *name, struct peer *out);
+/* Whether the caller is in the network namespace that `own_socket` was made in. */
+bool peer_shares_network(int fd, int own_socket);
 bool peer_in_group(const struct peer *peer, const char *group);
 void peer_free(struct peer *peer);

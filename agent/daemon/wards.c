@@ -195,6 +195,16 @@ int wards_assign(struct daemon *daemon, Corpoclaw__Order *order, int *client_fd,
 	return 0;
 }
 
+bool wards_any_running(const struct daemon *daemon)
+{
+	const struct ward *ward;
+
+	TAILQ_FOREACH(ward, &daemon->wards, link)
+		if (ward_is_running(ward))
+			return true;
+	return false;
+}
+
 void wards_refill(struct daemon *daemon)
 {
 	unsigned int spares = 0;

@@ -32,6 +32,13 @@ static void relay_close(struct relay *relay)
 	relay->start = relay->end = 0;
 }
 
+static void relay_fail(struct relay *relay, int error)
+{
+	if (relay->outward && error != EPIPE)
+		relay->error = error;
+	relay_close(relay);
+}
+
 struct pollfd relay_poll(const struct relay *relay)
 {
 	if (relay->start < relay->end)
@@ -53,7 +60,7 @@ void relay_step(struct relay *relay)
 		relay->start = 0;
 		relay->end = moved;
 	} else if (!moved || (errno != EAGAIN && errno != EINTR)) {
-		relay_close(relay);
+		relay_fail(relay, moved ? errno : 0);
 	}
 }
 
@@ -63,11 +70,12 @@ void relay_flush(struct relay *relay)
 
 	ioctl(relay->from, FIONREAD, &waiting);
 	while (relay->from >= 0) {
+		int r = fd_write_all(relay->to, relay->bytes + relay->start,
+		                     relay->end - relay->start);
 		ssize_t got;
 
-		if (fd_write_all(relay->to, relay->bytes + relay->start,
-		                 relay->end - relay->start) < 0) {
-			relay_close(relay);
+		if (r < 0) {
+			relay_fail(relay, -r);
 			return;
 		}
 		relay->start = relay->end = 0;

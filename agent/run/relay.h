@@ -10,6 +10,7 @@ struct relay {
 	int from; /* negative once the stream has ended */
 	int to;
 	bool outward; /* from the sandbox: `from` is the pipe, which the relay owns; else `to` is */
+	int error;    /* why output was lost, unless it is that its reader has gone */
 	size_t write_max;
 	size_t start;
 	size_t end;

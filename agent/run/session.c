@@ -18,6 +18,7 @@ struct session {
 	const char *state_dir;
 	struct channel channel;
 	bool terminal;
+	bool interrupted; /* from the keyboard */
 	int signal_fd;
 	struct relay relays[STREAMS];
 };
@@ -69,6 +70,7 @@ static void on_signal(struct session *session)
 
 	if (read(session->signal_fd, &info, sizeof(info)) != sizeof(info))
 		return;
+	session->interrupted |= info.ssi_signo == SIGINT && info.ssi_code == SI_KERNEL;
 	if (info.ssi_signo == SIGHUP) {
 		channel_flush(&session->channel, 0);
 		shutdown(session->channel.fd, SHUT_WR);
@@ -104,14 +106,32 @@ static void flush_output(struct session *session)
 		relay_flush(&session->relays[fd]);
 }
 
-static int end(struct session *session, const Corpoclaw__RunEnded *ended)
+static void die_of(int number)
 {
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, number);
+	raise(number);
+	sigprocmask(SIG_UNBLOCK, &signals, NULL);
+}
+
+static int end(struct session *session, const Corpoclaw__RunEnded *ended, struct error *err)
+{
+	int lost;
+
 	flush_output(session);
 	terminal_restore();
 	terminal_say(ended->report);
 	/* So that the events are in the log when we return. */
 	if (!ended->logged && geteuid() == 0)
 		client_start_agent(session->state_dir, NULL);
+	lost = session->relays[STDOUT_FILENO].error ?: session->relays[STDERR_FILENO].error;
+	if (lost && (!ended->exit_status || ended->exit_status == 128 + SIGPIPE))
+		return error_errno(err, lost, "cannot write the command's output");
+	/* A shell stops its loop on Ctrl-C only if its child dies of it. */
+	if (session->interrupted && ended->exit_status == 128 + SIGINT)
+		die_of(SIGINT);
 	return ended->exit_status;
 }
 
@@ -129,7 +149,7 @@ static int on_reply(struct session *session, const Corpoclaw__Reply *reply, stru
 		terminal_say(reply->notice->text);
 		return -EAGAIN;
 	case CORPOCLAW__REPLY__TYPE_ENDED:
-		return end(session, reply->ended);
+		return end(session, reply->ended, err);
 	case CORPOCLAW__REPLY__TYPE_FAILURE:
 		return error_set(err, EREMOTE, "%s", reply->failure->message);
 	default:

@@ -8,6 +8,15 @@
 #define SANDBOXES_FOLDER "sandboxes"
 #define SANDBOX_ID_LENGTH 12
 
+/*
+ * The host's user ids for sandboxes: above the ranges of useradd and systemd-nspawn, and below
+ * systemd's for foreign files. A supervisor's process id picks its block, which is then unique even
+ * among agents in other network namespaces.
+ */
+#define SANDBOX_FIRST_ID 0x70000000u
+#define SANDBOX_IDS_EACH 4
+#define SANDBOX_LAST_ID (SANDBOX_FIRST_ID + (SANDBOX_IDS_EACH << 22) - 1)
+
 #define STATUS_OWN_FAILURE 125
 #define STATUS_KILLED 137
 

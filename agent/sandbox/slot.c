@@ -10,23 +10,16 @@
 #include "base/alloc.h"
 #include "base/file.h"
 
-/*
- * Above the ranges of useradd and systemd-nspawn, and below systemd's for foreign files. A process
- * id picks the block: it is unique even among agents in other network namespaces.
- */
-#define FIRST_ID 0x70000000u
-#define IDS_PER_SANDBOX 4
-
 #define SLOT_LAYER SLOT_MOUNTS "/layer"
 
 uid_t slot_workload_id(void)
 {
-	return FIRST_ID + (uid_t)getpid() * IDS_PER_SANDBOX;
+	return SANDBOX_FIRST_ID + (uid_t)getpid() * SANDBOX_IDS_EACH;
 }
 
 uid_t slot_resolver_id(void)
 {
-	return slot_workload_id() + IDS_PER_SANDBOX - 1;
+	return slot_workload_id() + SANDBOX_IDS_EACH - 1;
 }
 
 static int enter_private_mounts(struct error *err)

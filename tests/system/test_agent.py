@@ -206,13 +206,13 @@ def test_a_workspace_mounted_after_the_agent_started_is_the_one_used(agent, mach
 def test_it_works_where_no_cgroups_are_mounted(agent, machine):
     """As under `ip netns exec`, which mounts a fresh /sys."""
     command = agent.run_argv("limits: {memory: 256MiB}", "/usr/bin/python3", "-c", "b'x' * 2**29")
-    script = 'umount -l /sys/fs/cgroup; "$@"; echo $?; corpoclaw agent stop'
+    script = 'umount -l /sys/fs/cgroup; "$@"; echo $?; corpoclaw agent stop; corpoclaw doctor >&2'
 
     result = machine.run(
         "unshare", "-m", "sh", "-c", script, "sh", *command, cwd=agent.workspace, env=agent.env
     )
 
-    assert result.stdout == f"{KILLED}\n"
+    assert result.check().stdout == f"{KILLED}\n"
     assert "limits.memory" in result.stderr
 
 
@@ -246,3 +246,30 @@ def test_an_upgrade_loses_nothing(agent, machine, runtime, internet, monkeypatch
 
     assert not any(packet.address == ECHO for packet in internet.seen().packets)
     assert sum(event["state"] == "open" for event in agent.events("connection")) == 3
+
+
+def test_a_caller_never_gets_another_namespaces_network(agent, machine):
+    def from_elsewhere():
+        argv = ["unshare", "--net", *agent.run_argv("", "true")]
+        return machine.run(*argv, cwd=agent.workspace, env=agent.env)
+
+    with sandbox(agent) as run:
+        assert "another network namespace" in from_elsewhere().stderr
+        finish(run)
+    from_elsewhere().check()  # an idle agent makes way
+    assert actions(agent).count("start") == 2
+
+
+def test_the_first_callers_limits_do_not_reach_later_runs(agent, machine, run):
+    first = ["sh", "-c", 'ulimit -S -t 50; exec nice -n 15 "$@"', "sh", *agent.run_argv("", "true")]
+    machine.run(*first, cwd=agent.workspace, env=agent.env).check()
+
+    assert run("", "sh", "-c", "ulimit -t; nice").stdout == "unlimited\n0\n"
+
+
+def test_output_that_cannot_be_written_is_an_error(agent, machine):
+    argv = ["sh", "-c", '"$@" >/dev/full', "sh", *agent.run_argv("", "echo", "lost")]
+
+    result = machine.run(*argv, cwd=agent.workspace, env=agent.env)
+
+    assert (result.status, "No space left" in result.stderr) == (125, True)
