@@ -106,15 +106,16 @@ unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow
 	return cut;
 }
 
-bool flows_are_sending(const struct enforcer *enforcer)
+uint64_t flows_still_sending(const struct enforcer *enforcer)
 {
 	_cleanup_free_ struct flow_key *keys = NULL;
 	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
+	uint64_t bytes = 0;
 	struct flow flow;
 
 	for (size_t i = 0; i < count; i++)
 		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) == 0 &&
-		    flow.key.protocol == IPPROTO_TCP && flow.sent.bytes && !flow.sent.fin_sent)
-			return true;
-	return false;
+		    flow.key.protocol == IPPROTO_TCP && !flow.sent.fin_acknowledged)
+			bytes += flow.sent.bytes;
+	return bytes;
 }

@@ -18,5 +18,5 @@ void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, vo
 /* Under enforcer_hold(). The sandbox gets a reset when either end of a cut flow next sends. */
 unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow_closed_fn *closed,
                        void *context);
-/* Whether a connection that has sent data has yet to send its FIN. */
-bool flows_are_sending(const struct enforcer *enforcer);
+/* The bytes sent so far on connections whose end the far side has yet to acknowledge. */
+uint64_t flows_still_sending(const struct enforcer *enforcer);

@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define LINGER_NS (2 * NS_PER_SECOND)
-#define LINGER_STEP_US 2000
+#define LINGER_STALL_NS (2 * NS_PER_SECOND)
+#define LINGER_MAX_NS (30 * NS_PER_SECOND)
 #define ANSWER_PATIENCE_MS 5000
 
 static const char *const ending_words[] = {
@@ -18,15 +18,18 @@ static const char *const ending_words[] = {
 	[ENDING_ERROR] = "error",
 };
 
-/* The host's kernel goes on sending what a command wrote before it exited. */
-static void let_sockets_drain(const struct supervisor *supervisor)
+/* What a command wrote to a socket before it exited is still sent, for as long as that moves. */
+static void let_sockets_drain(const struct enforcer *enforcer)
 {
-	const struct enforcer *enforcer = supervisor->slot.enforcer;
-	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LINGER_NS;
+	uint64_t start = clock_ns(CLOCK_MONOTONIC), moved = start, now = start, sent, before = 0;
 
-	while (flows_are_sending(enforcer) && !enforcer_violation(enforcer) &&
-	       clock_ns(CLOCK_MONOTONIC) < deadline)
-		usleep(LINGER_STEP_US);
+	while ((sent = flows_still_sending(enforcer)) && !enforcer_violation(enforcer) &&
+	       now - moved < LINGER_STALL_NS && now - start < LINGER_MAX_NS) {
+		usleep(MIN(500 + (now - start) / 8000, 20000));
+		now = clock_ns(CLOCK_MONOTONIC);
+		moved = sent != before ? now : moved;
+		before = sent;
+	}
 }
 
 /* The latch is read only once the cgroup is empty, so no violation can slip in behind it. */
@@ -35,7 +38,9 @@ static void end_processes(struct supervisor *supervisor)
 	struct enforcer *enforcer = supervisor->slot.enforcer;
 	Corpoclaw__Report report = CORPOCLAW__REPORT__INIT;
 
-	if (enforcer && supervisor->ending != ENDING_EXIT)
+	if (enforcer && supervisor->ending == ENDING_EXIT)
+		let_sockets_drain(enforcer);
+	else if (enforcer)
 		enforcer_latch(enforcer, NULL);
 	if (cgroup_kill(&supervisor->slot.cgroup, &supervisor->failure) < 0)
 		supervisor->ending = ENDING_ERROR;
@@ -43,8 +48,6 @@ static void end_processes(struct supervisor *supervisor)
 		supervisor->plugin->destroy(TAKE_PTR(supervisor->sandbox));
 
 	if (enforcer) {
-		if (supervisor->ending == ENDING_EXIT && supervisor_sees_calls(supervisor))
-			let_sockets_drain(supervisor);
 		enforcer_latch(enforcer, NULL);
 		if (enforcer_violation(enforcer))
 			supervisor->ending = ENDING_VIOLATION;

@@ -159,6 +159,12 @@ int main(void)
 	status = check(INIT_STEP_WAIT, serve(&init));
 	if (init.has_terminal)
 		terminal_drain(&init.terminal);
+	if (getpid() == 1)
+		kill(-1, SIGKILL);
 	tell(INIT_EXITED, status, 0);
-	return EXIT_SUCCESS;
+	/* A kernel that is the sandbox's own would go with init, and its sockets' last data with
+	 * it. */
+	for (;;) {
+		receive();
+	}
 }

@@ -4,14 +4,16 @@
 import json
 import shutil
 import signal
+import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from background import sandbox
 from rig import BUILD, SOURCE
 from rig.egress_cases import CURL, FILES, allow
-from rig.internet import WEB
+from rig.internet import HOST, WEB
 from rig.machine import wait_for
 
 
@@ -193,3 +195,24 @@ def test_a_signal_gets_through_while_no_one_reads_the_output(agent):
         [stop] = wait_for(lambda: agent.events("stop"), "the command to end")
 
     assert stop["exit_status"] == 128 + signal.SIGTERM
+
+
+@pytest.mark.case("honest", "Data written to a socket just before the exit arrives", needs="speed")
+def test_data_written_just_before_the_exit_arrives(agent, run, runtime):
+    size = 600_000
+    program = f"""
+import socket
+socket.create_connection(("{HOST}", 9100)).sendall(b"x" * {size})
+"""
+
+    def read_late():
+        with server.accept()[0] as connection:
+            connection.settimeout(5)
+            time.sleep(1)
+            return sum(map(len, iter(lambda: connection.recv(65536), b"")))
+
+    with socket.create_server((HOST, 9100)) as server, ThreadPoolExecutor(1) as pool:
+        server.settimeout(30)
+        received = pool.submit(read_late)
+        run(allow(f"cidr: {HOST}, ports: [9100]"), "python3", "-IS", "-c", program).check()
+        assert received.result() == size
