@@ -16,7 +16,10 @@ RESOLVER = "203.0.113.53"
 WEB = "203.0.113.10"
 WEB6 = "2001:db8::10"
 WEB_TLS_PORTS = (443, 8443)
+WEB_RETRY_PORT = 9443  # wants a key share that no client offers at first
 WEB_PLAIN_PORT = 80
+MIRRORS = ("203.0.113.11", "203.0.113.12")  # the same server again, on 443
+SILENT6 = "2001:db8::dead"  # drops every packet
 GREETING = "hello from the origin\n"  # at /hello
 LARGE = bytes(range(256)) * 16384  # at /large
 PACKAGE = "greeting"  # its name in the git server, the Python index and the npm registry
@@ -30,6 +33,15 @@ ECHO_PORTS = (22, 53, 80, 443, 9000, 9001)
 # For the benchmark's own server.
 LOAD = "203.0.113.20"
 
+# For the HTTP/2, WebSocket and SSH servers that the honest-work tests start.
+APP = "203.0.113.30"
+
+# Only ever seen in answers. Nothing is sent to them.
+INTERNAL = ["10.9.8.7", "127.0.0.1", "169.254.169.254", "::1", "fd00:ec2::254"]
+
+ROTATING = "rotating.example.com"  # one address at a time, with TTL 0
+CHAINED = "chained.example.com"  # behind more CNAMEs than fit in a datagram
+
 NAMES = {
     "files.example.com": [WEB, WEB6],
     "git.example.com": [WEB, WEB6],
@@ -39,4 +51,10 @@ NAMES = {
     "v6only.example.com": [WEB6],
     "echo.example.com": [ECHO, ECHO6],
     "load.example.com": [LOAD],
+    "app.example.com": [APP],
+    "broken6.example.com": [WEB, SILENT6],
+    "internal.example.com": INTERNAL,
+    "many.example.com": [f"198.51.100.{number}" for number in range(1, 61)],
+    ROTATING: list(MIRRORS),
+    CHAINED: [WEB],
 }

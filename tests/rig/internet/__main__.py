@@ -13,9 +13,12 @@ from rig.internet.capture import Capture
 
 
 def start_servers() -> None:
-    servers.serve_udp(internet.RESOLVER, 53, servers.resolve)
+    servers.serve_udp(internet.RESOLVER, 53, servers.resolve_datagram)
     servers.serve_tcp(internet.RESOLVER, 53, servers.resolve_stream)
     attend_tls = partial(web.attend_tls, web.tls_context())
+    web.start_retrying_server()
+    for address in internet.MIRRORS:
+        servers.serve_tcp(address, 443, attend_tls)
     for address in (internet.WEB, internet.WEB6):
         servers.serve_tcp(address, internet.WEB_PLAIN_PORT, web.attend)
         for port in internet.WEB_TLS_PORTS:

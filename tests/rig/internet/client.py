@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from rig.internet import HOST, HOST6, NAMESPACE, RANGES, ROUTER, ROUTER6
+from rig.internet import HOST, HOST6, NAMESPACE, RANGES, ROUTER, ROUTER6, SILENT6
 from rig.internet.capture import Packet
 from rig.machine import Machine
 
@@ -28,6 +28,7 @@ address add {ROUTER}/30 dev eth0
 address add {ROUTER6}/64 dev eth0
 link set eth0 up
 {chr(10).join(f"route add local {addresses} dev lo" for addresses in RANGES)}
+route add blackhole {SILENT6} table local
 END
 # The kernel may take a second to notice the carrier, and IPv6 waits for that.
 until ip link show uplink | grep -q "state UP" && ip -n internet link show eth0 | grep -q "state UP"

@@ -5,15 +5,19 @@ import socket
 import struct
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import cycle
 from threading import Thread
 
-from rig.internet import NAMES
+from rig.internet import CHAINED, NAMES, ROTATING
 
 TYPE_OF_FAMILY = {socket.AF_INET: 1, socket.AF_INET6: 28}
 ANSWERED = 0x8180
+TRUNCATED = 0x0200
 NXDOMAIN = 3
+CNAME = 5
 
 queries: list[str] = []
+rotation = cycle(NAMES[ROTATING])
 
 
 def family_of(address: str) -> socket.AddressFamily:
@@ -52,7 +56,29 @@ def echo(connection: socket.socket) -> None:
         connection.sendall(data)
 
 
-def resolve(query: bytes) -> bytes:
+def encode_name(name: str) -> bytes:
+    return b"".join(bytes([len(label)]) + label.encode() for label in f"{name}.".split("."))
+
+
+def record(owner: str, kind: int, ttl: int, data: bytes) -> bytes:
+    return encode_name(owner) + struct.pack("!HHIH", kind, 1, ttl, len(data)) + data
+
+
+def answers(name: str, wanted: int) -> list[bytes]:
+    addresses = [a for a in NAMES.get(name, []) if TYPE_OF_FAMILY[family_of(a)] == wanted]
+    records, ttl = [], 60
+    if name == ROTATING and addresses:
+        addresses, ttl = [next(rotation)], 0
+    if name == CHAINED:
+        for hop in range(12):
+            alias = f"{'edge' * 15}.hop{hop}.example.org"
+            records.append(record(name, CNAME, ttl, encode_name(alias)))
+            name = alias
+    packed = (socket.inet_pton(family_of(address), address) for address in addresses)
+    return records + [record(name, wanted, ttl, data) for data in packed]
+
+
+def resolve(query: bytes, room: int = 65535) -> bytes:
     labels, end = [], 12
     while length := query[end]:
         labels.append(query[end + 1 : end + 1 + length].decode("latin-1"))
@@ -61,14 +87,16 @@ def resolve(query: bytes) -> bytes:
     queries.append(".".join(labels))
 
     name = ".".join(labels).lower()
-    records = []
-    for address in NAMES.get(name, []):
-        if TYPE_OF_FAMILY[family_of(address)] == wanted:
-            packed = socket.inet_pton(family_of(address), address)
-            records.append(struct.pack("!HHHIH", 0xC00C, wanted, 1, 60, len(packed)) + packed)
+    records = answers(name, wanted)
     flags = ANSWERED if name in NAMES else ANSWERED | NXDOMAIN
+    if end + 5 + sum(map(len, records)) > room:
+        flags, records = flags | TRUNCATED, []
     header = query[:2] + struct.pack("!HHHHH", flags, 1, len(records), 0, 0)
     return header + query[12 : end + 5] + b"".join(records)
+
+
+def resolve_datagram(query: bytes) -> bytes:
+    return resolve(query, room=512)
 
 
 def resolve_stream(connection: socket.socket) -> None:

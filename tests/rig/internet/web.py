@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from rig.internet import GREETING, LARGE, NAMES, WEB, WEB6, packages
+from rig.internet import GREETING, LARGE, NAMES, WEB, WEB6, WEB_RETRY_PORT, packages
 
 requests: list[dict[str, str | None]] = []
 server_names: WeakKeyDictionary[object, str | None] = WeakKeyDictionary()
@@ -34,6 +34,16 @@ def tls_context() -> ssl.SSLContext:
     context.load_cert_chain("server.pem", "server.key")
     context.sni_callback = lambda connection, name, _: server_names.update({connection: name})
     return context
+
+
+def start_retrying_server() -> None:
+    """Python cannot limit a server's groups under OpenSSL 3. This one reverses each line."""
+    command = f"""
+        openssl s_server -accept {WEB}:{WEB_RETRY_PORT} -cert server.pem -key server.key
+        -groups secp384r1 -rev -quiet
+    """
+    quiet = subprocess.DEVNULL
+    subprocess.Popen(command.split(), stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 class Handler(BaseHTTPRequestHandler):
