@@ -156,6 +156,19 @@ static int show_home(struct builder *builder)
 	return builder_is_runtime_path(home) ? 0 : show_scratch(builder, "home", home, 0700);
 }
 
+static int show_repository(struct builder *builder)
+{
+	const struct rootfs_options *options = builder->options;
+	_cleanup_close_ int source = -1;
+	int r;
+
+	if (!options->repository)
+		return 0;
+	source = open_folder(AT_FDCWD, options->repository_source);
+	r = source < 0 ? source : show_writable(builder, source, options->repository);
+	return r < 0 ? error_errno(builder->err, r, "cannot show %s", options->repository) : 0;
+}
+
 static int show_workspace(struct builder *builder)
 {
 	const struct rootfs_options *options = builder->options;
@@ -243,7 +256,8 @@ static int build(struct builder *builder)
 	    (r = etc_populate(builder)) ||
 	    (r = show_scratch(builder, "var-tmp", "/var/tmp", 01777)) ||
 	    (r = show_scratch(builder, "tmp", "/tmp", 01777)) || (r = show_home(builder)) ||
-	    (r = system_show_toolchains(builder)) || (r = show_workspace(builder)))
+	    (r = system_show_toolchains(builder)) || (r = show_repository(builder)) ||
+	    (r = show_workspace(builder)))
 		return r;
 	r = hide_state(builder);
 	if (r < 0)

@@ -26,6 +26,8 @@ struct rootfs_options {
 
 	const char *workspace;
 	const char *workspace_source;
+	const char *repository; /* of a workspace that is a linked worktree, or NULL */
+	const char *repository_source;
 	const char *const *toolchains;
 	const char *const *read_only;
 	const char *const *denied; /* files, folders and programs to mask */

@@ -174,6 +174,7 @@ static int build_root(struct supervisor *supervisor, struct error *err)
 	/* A runtime with a kernel of its own opens files that the command has merely looked up. */
 	bool watched = files->denied.count && supervisor_sees_calls(supervisor) &&
 	               (enforcer_has_lsm(slot->enforcer) || file_watch_open(files));
+	const struct workspace_options *repository = workspace_repository(supervisor->workspace);
 	const struct rootfs_options options = {
 		.directory = SLOT_ROOTFS,
 		.image_root = supervisor->image.root,
@@ -187,6 +188,8 @@ static int build_root(struct supervisor *supervisor, struct error *err)
 		.nameserver = nameserver.text,
 		.workspace = supervisor->workspace_options.path,
 		.workspace_source = workspace_source(supervisor->workspace),
+		.repository = repository ? repository->path : NULL,
+		.repository_source = repository ? repository->mount_dir : NULL,
 		.toolchains = strings_list(&files->toolchains),
 		.read_only = strings_list(&read_only),
 		.denied = strings_list(&files->denied),

@@ -2,6 +2,7 @@
 #include "agent/workspace/holds.h"
 
 #include "agent/workspace/gitconfig.h"
+#include "agent/workspace/worktree.h"
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/text.h"
@@ -217,9 +218,9 @@ static int read_config(const struct holds *holds, const char *path, struct buffe
 	_cleanup_free_ char *absolute =
 		path_join(*path == '/' ? "" : holds->inventory->workspace, path);
 	_cleanup_free_ char *real = realpath(absolute, NULL);
-	const char *inside = real ? text_path_below(real, holds->inventory->workspace) : NULL;
+	_cleanup_close_ int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct stat status;
-	_cleanup_close_ int fd = inside ? tree_open_file(holds->host, inside, &status) : -ENOENT;
+	_cleanup_close_ int fd = real ? tree_open_file(root, real + 1, &status) : -ENOENT;
 
 	return fd < 0 ? fd : fd_read_all(fd, GIT_CONFIG_MAX, out);
 }
@@ -254,6 +255,7 @@ static void follow_setting(void *context, const struct git_setting *setting)
 	if (core && (!strcmp(name, "hookspath") || !strcmp(name, "fsmonitor"))) {
 		path = path_join(*value == '/' ? "" : repository->work_tree, value);
 		guards_add(&holds->held, holds->inventory->workspace, path, HOLD_GIT_HOOK);
+		holds->hooks_in_work_tree |= *value != '/';
 		return;
 	}
 	path = path_join(*value == '/' ? "" : folder, value);
@@ -295,6 +297,18 @@ static void follow_repository(struct holds *holds, const char *config)
 	free(repository.work_tree);
 }
 
+/* A linked worktree takes its settings from a repository elsewhere. */
+static void follow_main_repository(struct holds *holds)
+{
+	_cleanup_free_ char *git_dir = worktree_find_repository(holds->inventory->workspace);
+	_cleanup_free_ char *config = git_dir ? path_join(git_dir, "config") : NULL;
+	struct repository repository = { .holds = holds, .work_tree = xstrdup("") };
+
+	if (config)
+		follow_config(&repository, config);
+	free(repository.work_tree);
+}
+
 /* Editing what a held symlink points at is as good as editing the link. True if it was held. */
 static bool follow_link(struct holds *holds, const char *link)
 {
@@ -333,6 +347,7 @@ void holds_resolve(struct holds *holds)
 	for (size_t i = 0; i < holds->configs.count; i++)
 		if (holds_is_git_config(holds, holds->configs.items[i]))
 			follow_repository(holds, holds->configs.items[i]);
+	follow_main_repository(holds);
 	do { /* a link may lead to a folder with more links in it */
 		known = holds->held.paths.count;
 		for (size_t i = 0; i < holds->links.count; i++)

@@ -13,6 +13,7 @@ struct holds {
 	struct string_map git_dirs;  /* folded path -> enum git_dir */
 	struct guards held;
 	struct guards protected;
+	bool hooks_in_work_tree; /* a repository names its hooks by a relative path */
 };
 
 /* To be shown each entry of the host's folder before holds_resolve(). */

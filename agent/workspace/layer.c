@@ -161,11 +161,14 @@ static void layer_empty(const struct layer *layer)
 
 void layer_destroy(struct layer *layer)
 {
+	struct stat image;
 	bool discarded;
 
 	if (!layer)
 		return;
-	discarded = unlink(layer->image) == 0; /* else it was moved away, to be kept */
+	/* One that is to be kept was moved away, or has a second name. */
+	discarded =
+		stat(layer->image, &image) == 0 && unlink(layer->image) == 0 && image.st_nlink == 1;
 	if (layer->root >= 0) {
 		if (discarded)
 			layer_empty(layer);

@@ -6,6 +6,7 @@
 
 #include "agent/workspace/live.h"
 #include "agent/workspace/quarantine.h"
+#include "agent/workspace/repository.h"
 #include "agent/workspace/settle.h"
 #include "base/alloc.h"
 
@@ -25,7 +26,7 @@ static int mount_and_settle(const char *state_dir, const char *sandbox_dir,
 {
 	_cleanup_free_ char *mount_point = path_join(sandbox_dir, "recovery");
 	_cleanup_(overlay_close) struct overlay overlay = OVERLAY_INIT;
-	_cleanup_close_ int dir = -1, layer = -1;
+	_cleanup_close_ int dir = -1, top = -1, layer = -1;
 	int r;
 
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
@@ -39,7 +40,8 @@ static int mount_and_settle(const char *state_dir, const char *sandbox_dir,
 	r = layer_mount_orphan(sandbox_dir, mount_point, err);
 	if (r < 0)
 		return r;
-	layer = open(mount_point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	top = open(mount_point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	layer = repository_open_on_layer(top, inventory->id);
 	r = overlay_mount_again(&overlay, layer, mount_point, err);
 	if (overlay.upper == -ENOENT)
 		return 0; /* the power failed before the layer's first commit */
@@ -89,8 +91,8 @@ static int recover_staged(const char *state_dir, const char *sandbox_dir,
 	return r;
 }
 
-int workspace_recover(const char *state_dir, const char *sandbox_dir, const char *id,
-                      struct workspace_outcome *outcome, struct error *err)
+static int recover_one(const char *state_dir, const char *sandbox_dir, const char *id,
+                       struct workspace_outcome *outcome, struct error *err)
 {
 	_cleanup_close_ int dir = open(sandbox_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	_cleanup_free_ char *stored = quarantine_path(state_dir, id, "/" INVENTORY_FILE);
@@ -115,4 +117,17 @@ int workspace_recover(const char *state_dir, const char *sandbox_dir, const char
 	if (!outcome->raw_kept)
 		settle_keep_raw(state_dir, id, dir, outcome);
 	return error_wrap(err, r, "cannot recover the workspace of %s", id);
+}
+
+int workspace_recover(const char *state_dir, const char *sandbox_dir, const char *id,
+                      struct workspace_outcome *outcome, struct error *err)
+{
+	_cleanup_free_ char *second_dir = path_join(sandbox_dir, REPOSITORY_DIR);
+	_cleanup_free_ char *second_id = xasprintf("%s" REPOSITORY_ID_SUFFIX, id);
+	struct workspace_outcome part;
+	int r = recover_one(state_dir, sandbox_dir, id, outcome, err);
+	int second = recover_one(state_dir, second_dir, second_id, &part, r < 0 ? NULL : err);
+
+	repository_add_outcome(outcome, &part);
+	return r ?: second;
 }

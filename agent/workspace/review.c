@@ -2,6 +2,7 @@
 /* The holds that depend on more than a path: on contents, or on the other changes. */
 #include "agent/workspace/gitconfig.h"
 #include "agent/workspace/holds.h"
+#include "agent/workspace/worktree.h"
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -129,21 +130,33 @@ static enum hold review_folder(struct holds *holds, const struct change *change)
 	return holds_check(holds, change->path, S_IFLNK);
 }
 
+/* An entry at a git directory's top, or one that a worktree's or a submodule's .git file names. */
+static bool could_be_git_dir(struct holds *holds, const char *path)
+{
+	_cleanup_free_ char *folder = path_parent(path), *above = path_parent(folder);
+	_cleanup_free_ char *name = path_folded(path_name(folder));
+
+	return holds_is_git_dir(holds, folder) ||
+	       ((!strcmp(name, "worktrees") || !strcmp(name, "modules")) &&
+	        holds_is_git_dir(holds, above));
+}
+
 static enum hold review_change(struct holds *holds, const struct changes *changes,
                                const struct change *change)
 {
 	bool link = S_ISLNK(change->old.mode) || S_ISLNK(change->new.mode);
-	_cleanup_free_ char *folder = path_parent(change->path);
 	enum hold hold;
 
 	if (change_is_folder(change))
 		return review_folder(holds, change);
 	hold = holds_check(holds, change->path, link ? S_IFLNK : S_IFREG);
+	if (hold == HOLD_GIT_LAYOUT && worktree_change_stays_inside(holds, changes, change))
+		return HOLD_NONE;
 	if (hold)
 		return hold;
 	if (holds_is_git_config(holds, change->path) && !config_is_harmless(changes, change))
 		return HOLD_GIT_CONFIG;
-	if (S_ISLNK(change->new.mode) && holds_is_git_dir(holds, folder))
+	if (S_ISLNK(change->new.mode) && could_be_git_dir(holds, change->path))
 		return HOLD_GIT_LAYOUT;
 	if (is_head(change) && head_wakes_something(holds, change))
 		return HOLD_GIT_LAYOUT;
@@ -169,4 +182,5 @@ void holds_review(struct holds *holds, struct changes *changes)
 
 		change->hold = change->hold ?: review_change(holds, changes, change);
 	}
+	worktree_hold_pruned(changes);
 }

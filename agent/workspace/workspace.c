@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 
 #include "agent/workspace/live.h"
+#include "agent/workspace/repository.h"
 #include "agent/workspace/settle.h"
 #include "agent/workspace/stage.h"
 #include "base/alloc.h"
@@ -20,6 +21,8 @@ struct workspace {
 	struct overlay overlay;
 	struct live live;
 	struct buffer notes;
+	struct repository_plan repository_plan;
+	struct workspace *repository;
 	int host;
 	int sandbox_dir;
 	bool finished;
@@ -85,6 +88,8 @@ static int open_staged(struct workspace *workspace, struct error *err)
 {
 	const struct workspace_options *options = &workspace->options;
 	struct overlay *overlay = &workspace->overlay;
+	_cleanup_close_ int layer =
+		repository_open_on_layer(layer_root(options->layer), options->id);
 	int r;
 
 	if (mkdirat(workspace->sandbox_dir, BASE_DIR, 0700) < 0)
@@ -94,11 +99,11 @@ static int open_staged(struct workspace *workspace, struct error *err)
 		return error_errno(err, overlay->base, "cannot write to %s", options->sandbox_dir);
 	r = stage_copy(options, workspace->host, overlay->base, &workspace->holds,
 	               &workspace->notes, err);
-	return r ?: overlay_mount(overlay, layer_root(options->layer), options->mount_dir, err);
+	return r ?: overlay_mount(overlay, layer, options->mount_dir, err);
 }
 
-int workspace_open(const struct workspace_options *options, struct workspace **out,
-                   struct error *err)
+static int open_one(const struct workspace_options *options, struct workspace **out,
+                    struct error *err)
 {
 	_cleanup_(workspace_closep) struct workspace *workspace = xcalloc(1, sizeof(*workspace));
 	int r;
@@ -132,6 +137,34 @@ int workspace_open(const struct workspace_options *options, struct workspace **o
 	return 0;
 }
 
+int workspace_open(const struct workspace_options *options, struct workspace **out,
+                   struct error *err)
+{
+	struct workspace *workspace = NULL;
+	struct repository_plan *plan;
+	int r = open_one(options, &workspace, err);
+
+	if (!workspace)
+		return r;
+	plan = &workspace->repository_plan;
+	r = repository_plan(options, plan, &workspace->notes, err);
+	if (r == 0 && plan->path)
+		r = open_one(&plan->options, &workspace->repository, err);
+	if (r < 0) {
+		unlinkat(workspace->sandbox_dir, INVENTORY_FILE, 0);
+		workspace->finished = true;
+		workspace_close(workspace);
+		return r;
+	}
+	*out = workspace;
+	return 0;
+}
+
+const struct workspace_options *workspace_repository(const struct workspace *workspace)
+{
+	return workspace->repository ? &workspace->repository->options : NULL;
+}
+
 const char *workspace_source(const struct workspace *workspace)
 {
 	return workspace->options.mount_dir;
@@ -142,8 +175,8 @@ const char *const *workspace_protected(const struct workspace *workspace)
 	return strings_list(&workspace->live.protected);
 }
 
-int workspace_finish(struct workspace *workspace, enum workspace_ending ending,
-                     struct workspace_outcome *outcome, struct error *err)
+static int finish_one(struct workspace *workspace, enum workspace_ending ending,
+                      struct workspace_outcome *outcome, struct error *err)
 {
 	const struct workspace_options *options = &workspace->options;
 	bool write_back = ending == WORKSPACE_WRITE_BACK;
@@ -175,10 +208,26 @@ int workspace_finish(struct workspace *workspace, enum workspace_ending ending,
 	return r;
 }
 
+int workspace_finish(struct workspace *workspace, enum workspace_ending ending,
+                     struct workspace_outcome *outcome, struct error *err)
+{
+	struct workspace_outcome part = {};
+	int r = finish_one(workspace, ending, outcome, err), second = 0;
+
+	if (workspace->repository)
+		second = finish_one(workspace->repository, ending, &part, r < 0 ? NULL : err);
+	repository_add_outcome(outcome, &part);
+	return r ?: second;
+}
+
 void workspace_close(struct workspace *workspace)
 {
 	if (!workspace)
 		return;
+	if (workspace->repository && workspace->repository->finished)
+		unlinkat(workspace->repository->sandbox_dir, LAYER_IMAGE, 0);
+	workspace_close(workspace->repository);
+	repository_plan_free(&workspace->repository_plan);
 	overlay_close(&workspace->overlay);
 	live_close(&workspace->live);
 	if (workspace->sandbox_dir >= 0) {

@@ -49,6 +49,8 @@ int workspace_open(const struct workspace_options *options, struct workspace **o
                    struct error *err);
 /* The folder to bind into the sandbox. */
 const char *workspace_source(const struct workspace *workspace);
+/* A linked worktree's git directory, to bind as well; NULL if there is none. */
+const struct workspace_options *workspace_repository(const struct workspace *workspace);
 /* Paths that exist and must be mounted read-only on top of the policy's: those of live mode. */
 const char *const *workspace_protected(const struct workspace *workspace);
 /*

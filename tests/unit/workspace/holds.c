@@ -156,3 +156,33 @@ Test(workspace_holds, denied_and_read_only_paths_outlast_their_parents)
 	bench_restore((struct restore_options){ .paths = LIST("later") });
 	on_host("has later x");
 }
+
+#define WORKTREE_LINK(name, target) "echo 'gitdir: " HOST "/" target "' >" name "/.git;"
+#define NEW_STATE(name) "put .git/worktrees/" name "/HEAD; mkdir -p " name ";"
+
+Test(workspace_holds, a_worktrees_links_pass_only_where_git_would_point_them)
+{
+	on_host(REPOSITORY);
+	bench_run(NEW_STATE("a") NEW_STATE("b") NEW_STATE("c") NEW_STATE("d") WORKTREE_LINK(
+		"a", ".git/worktrees/a") WORKTREE_LINK("b", ".git/refs/b")
+	                  WORKTREE_LINK("c", ".git/worktrees/../../c") WORKTREE_LINK(
+				  "d",
+				  ".git/worktrees/..") "cd .git/worktrees; echo ../.. "
+	                                               ">a/commondir; echo ../../../b >b/commondir;"
+	                                               "echo " HOST "/a/.git >a/gitdir; echo " DISK
+	                                               "/b/.git >b/gitdir;"
+	                                               "echo " HOST
+	                                               "/link/.git >c/gitdir; ln -s ../refs/e e; "
+	                                               "put a/config.worktree 'x!'");
+	on_host("test -f a/.git; cd .git/worktrees/a; test -f commondir; test -f gitdir");
+	for (const char *const *path =
+	             LIST("b/.git", "c/.git", "d/.git", ".git/worktrees/b/commondir",
+	                  ".git/worktrees/b/gitdir", ".git/worktrees/c/gitdir", ".git/worktrees/e");
+	     *path; path++)
+		assert_kept(*path, "git-layout");
+	assert_kept(".git/worktrees/a/config.worktree", "git-config");
+
+	on_host("git config core.hooksPath checks");
+	bench_run(NEW_STATE("g") WORKTREE_LINK("g", ".git/worktrees/g"));
+	assert_kept("g/.git", "git-layout");
+}
