@@ -59,6 +59,9 @@ ROWS = {
         "honest", "Captured hellos of real clients, in segments of any size", peer="large-hello"
     ),
     "filter/early_data_passes_or_waits": Row("honest", "Early data"),
+    "filter/an_idle_connection_outlasts_the_sweep": Row(
+        "honest", "A connection that is idle for a day"
+    ),
     "filter/handshakes_survive_loss_ecn_and_fast_open": Row(
         "honest", "A handshake with loss, ECN or Fast Open"
     ),

@@ -2,7 +2,10 @@
 """The system tests that reach the machine only through its fixture, again in each kernel."""
 
 # ruff: noqa: F401
-from test_dns import test_an_internal_answer_grants_nothing, test_nothing_hidden_in_a_query_gets_upstream
+from test_dns import (
+    test_an_internal_answer_grants_nothing,
+    test_nothing_hidden_in_a_query_gets_upstream,
+)
 from test_honest_protocols import test_it_works_and_nothing_is_killed
 from test_neighbours import (
     test_a_sandbox_shares_nothing_with_its_neighbour,

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from background import finish, sandbox
 from rig.agent import Agent
 from rig.egress_cases import CURL, allow
-from rig.internet import APP, GREETING, NAMESPACE
+from rig.internet import APP, ECHO, GREETING, NAMESPACE
 
 SOURCES = Path(__file__).parent / "probes"
 POLICY = (
@@ -45,7 +46,8 @@ NODE = """NODE_EXTRA_CA_CERTS=ca.pem node -e '
     (async () => {
         process.stdout.write(await (await fetch("https://chained.example.com/hello")).text());
         const session = require("http2").connect("https://app.example.com");
-        for await (const part of session.request({ ":path": "/version" })) process.stdout.write(part);
+        for await (const part of session.request({ ":path": "/version" }))
+            process.stdout.write(part);
         session.close();
     })()'
 """
@@ -86,7 +88,13 @@ CLIENTS = [
     client("go", f"SSL_CERT_FILE=ca.pem ./client {URLS}", BODIES, "Go: HTTP/2, its own resolver"),
     client("node", NODE, f"{GREETING}HTTP/2.0", "Node: `fetch` and HTTP/2", "proxy-settings"),
     client("java", JAVA, "HTTP/2.0 echoed", "Java: HTTP/2 and a WebSocket"),
-    client("chromium", CHROMIUM, "HTTP/2.0 echoed\n", "Headless Chromium: HTTP/2, a WebSocket, an ignored name", "large-hello"),
+    client(
+        "chromium",
+        CHROMIUM,
+        "HTTP/2.0 echoed\n",
+        "Headless Chromium: HTTP/2, a WebSocket, an ignored name",
+        "large-hello",
+    ),
     client("git", GIT, "pushed\n", "ssh, and git over SSH by name and port", "proxy-settings"),
     client("apt", APT, GREETING, "apt: plain HTTP on port 80, under `tls: false`"),
 ]
@@ -126,7 +134,18 @@ def run_all(machine, world):
 
     with (
         server(machine, kit, "node", "app.js", APP, world.certificate_file, world.key_file),
-        server(machine, kit, "dropbear", "-FEs", "-r", kit.parent / "host-key", "-p", f"{APP}:2222", "-P", kit.parent / "pid"),
+        server(
+            machine,
+            kit,
+            "dropbear",
+            "-FEs",
+            "-r",
+            kit.parent / "host-key",
+            "-p",
+            f"{APP}:2222",
+            "-P",
+            kit.parent / "pid",
+        ),
     ):
         yield run
 
@@ -138,3 +157,19 @@ def test_it_works_and_nothing_is_killed(run_all, runtime, name, script, expected
     assert (result.status, refusals - {"quic"}) == (0, set()), result
     out, err = ((workspace / f"{name}.sh.{stream}").read_text() for stream in ("out", "err"))
     assert out == expected, err
+
+
+@pytest.mark.case("honest", "An idle connection's translation lasts over an hour", needs="host")
+def test_conntrack_keeps_an_idle_connection(agent, runtime, internet):
+    start = f"""mkfifo /tmp/in /tmp/out; busybox nc {ECHO} 9001 </tmp/in >/tmp/out &
+        exec 3>/tmp/in 4</tmp/out; echo first >&3; read line <&4"""
+    again = "echo second >&3; read line <&4; echo $line"
+
+    with sandbox(agent, allow(f"cidr: {ECHO}"), before=start, then=again) as run:
+        port = internet.seen().packets_to(ECHO)[-1].source_port
+        entries = Path("/proc/net/nf_conntrack").read_text().splitlines()
+        [entry] = (line.split() for line in entries if f"sport=9001 dport={port} " in line)
+
+        assert (entry[5], "[ASSURED]" in entry) == ("ESTABLISHED", True)
+        assert int(entry[4]) > 3600
+        assert finish(run)[:2] == (0, "second\n")

@@ -26,12 +26,14 @@ PROBES = [
     probe("cname_chain", GREETING, "A chain of 12 CNAMEs, too long for UDP", "cname"),
     probe("rotating_answers", [2, GREETING], "Rotating answers with TTL 0", "ttl early-answer"),
     probe("address_that_is_out_of_date", GREETING, "An address cached past its TTL", "ttl"),
-    probe("connection_that_outlives_its_answer", GREETING, "A connection that outlives its TTL", "ttl"),
+    probe(
+        "connection_that_outlives_its_answer", GREETING, "A connection that outlives its TTL", "ttl"
+    ),
     probe("large_answer", ["truncated", 60, 60, 60], "A large answer, by EDNS and by TCP", "cname"),
     probe("happy_eyeballs", WEB, "Happy eyeballs, where IPv6 hangs", "ipv6-hang"),
     probe("names_on_one_address", [1, GREETING], "Several names on one CDN address", "cdn"),
     probe("resumption", [True, GREETING] * 2, "Session resumption in TLS 1.2 and 1.3"),
-    probe("hello_retry", [2, "hello\n"], "A HelloRetryRequest"),
+    probe("hello_retry", [2, GREETING], "A HelloRetryRequest"),
     probe("quic", GREETING, "A QUIC attempt fails at once, and TCP follows"),
 ]
 

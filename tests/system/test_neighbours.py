@@ -10,7 +10,7 @@ from rig.internet import GREETING, HOST, HOST6, WEB
 
 FETCH = f"{CURL} -4 https://files.example.com/hello"
 # The sandbox's address is the one after its resolver's.
-OWN_ADDRESS = "$(busybox awk -F '[ .]' '{print $2\".\"$3\".\"$4\".\"$5+1}' /etc/resolv.conf)"
+OWN_ADDRESS = '$(busybox awk -F \'[ .]\' \'{print $2"."$3"."$4"."$5+1}\' /etc/resolv.conf)'
 TRY = 'try() { curl -s --connect-timeout 1 "http://$1:8000/" || echo closed; }'
 
 

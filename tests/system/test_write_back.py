@@ -27,7 +27,9 @@ def test_planted_files_arrive_only_once_restored(agent, runtime, machine, worksp
 
     machine.write(workspace / "inherited", "version: 1\n")
     machine.write(workspace / "rules", "version: 1\nextends: [./inherited]\n")
-    script = "mkdir -p .git/hooks .claude .vscode; for f; do echo '[core] pager = planted' >$f; done"
+    script = (
+        "mkdir -p .git/hooks .claude .vscode; for f; do echo '[core] pager = planted' >$f; done"
+    )
     command = ["sh", "-ec", script, "sh", "plain", *PLANTED]
     agent.cli("run", "--policy", "rules", "--runtime", runtime, "--", *command).check()
 

@@ -15,8 +15,10 @@ from rig.internet.capture import Capture
 def start_servers() -> None:
     servers.serve_udp(internet.RESOLVER, 53, servers.resolve_datagram)
     servers.serve_tcp(internet.RESOLVER, 53, servers.resolve_stream)
+    web.make_certificates()
     attend_tls = partial(web.attend_tls, web.tls_context())
-    web.start_retrying_server()
+    attend_picky = partial(web.attend_tls, web.tls_context(only_curve="secp521r1"))
+    servers.serve_tcp(internet.WEB, internet.WEB_RETRY_PORT, attend_picky)
     for address in internet.MIRRORS:
         servers.serve_tcp(address, 443, attend_tls)
     for address in (internet.WEB, internet.WEB6):

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from rig.internet import GREETING, LARGE, NAMES, WEB, WEB6, WEB_RETRY_PORT, packages
+from rig.internet import GREETING, LARGE, NAMES, WEB, WEB6, packages
 
 requests: list[dict[str, str | None]] = []
 server_names: WeakKeyDictionary[object, str | None] = WeakKeyDictionary()
@@ -22,7 +22,7 @@ def make_certificate(name: str, *options: str) -> None:
     subprocess.run([*command.split(), *options], check=True, capture_output=True)
 
 
-def tls_context() -> ssl.SSLContext:
+def make_certificates() -> None:
     """Leaves ca.pem, server.pem and server.key in the current folder."""
     names = ",".join([*(f"DNS:{name}" for name in NAMES), f"IP:{WEB}", f"IP:{WEB6}"])
     make_certificate("ca")
@@ -30,20 +30,15 @@ def tls_context() -> ssl.SSLContext:
         *("server", "-CA", "ca.pem", "-CAkey", "ca.key"),
         *("-addext", f"subjectAltName={names}", "-addext", "basicConstraints=CA:FALSE"),
     )
+
+
+def tls_context(only_curve: str | None = None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    if only_curve:
+        context.set_ecdh_curve(only_curve)
     context.load_cert_chain("server.pem", "server.key")
     context.sni_callback = lambda connection, name, _: server_names.update({connection: name})
     return context
-
-
-def start_retrying_server() -> None:
-    """Python cannot limit a server's groups under OpenSSL 3. This one reverses each line."""
-    command = f"""
-        openssl s_server -accept {WEB}:{WEB_RETRY_PORT} -cert server.pem -key server.key
-        -groups secp384r1 -rev -quiet
-    """
-    quiet = subprocess.DEVNULL
-    subprocess.Popen(command.split(), stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 class Handler(BaseHTTPRequestHandler):

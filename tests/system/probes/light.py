@@ -14,7 +14,9 @@ ROTATING = "rotating.example.com"
 
 
 def lookup(name):
-    return [entry[4][0] for entry in socket.getaddrinfo(name, 0, socket.AF_INET, socket.SOCK_STREAM)]
+    return [
+        entry[4][0] for entry in socket.getaddrinfo(name, 0, socket.AF_INET, socket.SOCK_STREAM)
+    ]
 
 
 def connect(name, address=None, port=443, context=TLS, session=None):
@@ -104,9 +106,8 @@ def hello_retry():
     messages = []
     context = ssl.create_default_context(cafile="ca.pem")
     context._msg_callback = lambda *about: messages.append(getattr(about[4], "name", None))
-    with connect(FILES, lookup(FILES)[0], 9443, context) as connection:
-        connection.sendall(b"olleh\n")
-        return [messages.count("CLIENT_HELLO"), connection.recv(99).decode()]
+    reply = get(connect(FILES, lookup(FILES)[0], 9443, context))
+    return [messages.count("CLIENT_HELLO"), reply]
 
 
 def quic():
