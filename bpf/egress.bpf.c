@@ -3,6 +3,7 @@
 #include <linux/errno.h>
 
 #include "bpf/local.h"
+#include "bpf/loopback.h"
 #include "bpf/reject.h"
 #include "bpf/tls.h"
 
@@ -63,6 +64,12 @@ static __noinline int refuse_odd_packet(struct filter *filter, enum reason reaso
 	return DROP;
 }
 
+/* A flow with such a reason has only its handshake allowed so far. */
+static __always_inline bool needs_checking(enum reason reason)
+{
+	return reason == REASON_NO_HELLO || reason == REASON_NO_TUNNEL;
+}
+
 static __always_inline int flow_create(struct filter *filter, __u32 rule, enum action action,
                                        enum reason reason)
 {
@@ -81,13 +88,13 @@ static __always_inline int flow_create(struct filter *filter, __u32 rule, enum a
 	flow->rule = rule;
 	flow->action = action;
 	flow->reason = reason;
+	flow->via = reason == REASON_NO_TUNNEL ? VIA_PROXY : VIA_NOTHING;
 	flow->client_start = packet->sequence + 1;
 	flow->opened_ns = flow->active_ns = bpf_ktime_get_ns();
-	if (reason != REASON_NO_HELLO)
+	if (!needs_checking(reason))
 		flow_report(filter, flow, EVENT_FLOW_OPENED, action, reason);
 	flow->sent.bytes = packet->payload_size;
-	__sync_lock_test_and_set(&flow->phase,
-	                         reason == REASON_NO_HELLO ? FLOW_CHECKING : FLOW_OPEN);
+	__sync_lock_test_and_set(&flow->phase, needs_checking(reason) ? FLOW_CHECKING : FLOW_OPEN);
 	return PASS;
 }
 
@@ -98,9 +105,13 @@ static __noinline int flow_begin(struct filter *filter)
 	struct sandbox *sandbox = filter->sandbox;
 	bool tcp = packet->key.protocol == IPPROTO_TCP;
 	__u32 kind = tcp ? 0 : TARGET_UDP;
-	__u32 rule = match_scope(sandbox, &packet->key, SCOPE_OPEN, kind, 0);
+	__u32 rule = match_scope(sandbox, &packet->key, SCOPE_PROXY, kind, 0);
+	__u32 scope = rule == NO_RULE ? SCOPE_OPEN : SCOPE_PROXY;
+	enum reason reason = rule == NO_RULE ? REASON_RULE : REASON_NO_TUNNEL;
 	enum action action = ACTION_ALLOW;
-	enum reason reason = REASON_RULE;
+
+	if (rule == NO_RULE)
+		rule = match_scope(sandbox, &packet->key, SCOPE_OPEN, kind, 0);
 
 	if (rule == NO_RULE) {
 		if (match_scope(sandbox, &packet->key, SCOPE_ANY_NAME, 0, 0) != NO_RULE) {
@@ -121,11 +132,11 @@ static __noinline int flow_begin(struct filter *filter)
 	if (tcp && (packet->tcp_flags & (TCP_SYN | TCP_ACK | TCP_RST | TCP_FIN)) != TCP_SYN)
 		return packet_reject(filter->skb, packet);
 	/* Fast Open: the client sends the SYN again without its data. */
-	if (reason == REASON_NO_HELLO && packet->payload_size)
+	if (needs_checking(reason) && packet->payload_size)
 		return DROP;
 
 	if (!host_would_forward(filter->skb, packet)) {
-		rule = match_scope(sandbox, &packet->key, SCOPE_OPEN, kind, TARGET_EXACT);
+		rule = match_scope(sandbox, &packet->key, scope, kind, TARGET_EXACT);
 		if (rule == NO_RULE)
 			return refuse(filter, ACTION_DENY, REASON_NOT_FORWARDED);
 	}
@@ -136,6 +147,24 @@ static __always_inline void flow_take_fast_path(struct filter *filter, struct fl
 {
 	flow_forget_checked_bytes(filter, flow);
 	flow->phase = FLOW_OPEN;
+}
+
+/* `audit` passes only what leads to a public address, or into a tunnel that was allowed. */
+static __always_inline enum action problem_action(struct filter *filter, const struct flow *flow,
+                                                  enum reason problem)
+{
+	enum action action;
+
+	if (problem == REASON_IGNORED)
+		return ACTION_DENY;
+	action = violation_action(filter->sandbox, &flow->key);
+	if (action != ACTION_AUDIT)
+		return action;
+	if (flow->via == VIA_PROXY)
+		return tunnel_is_pending(flow) || flow->acknowledged < flow->hello.start
+		               ? ACTION_DENY
+		               : action;
+	return address_classify(&flow->key.remote) == ADDRESS_PUBLIC ? action : ACTION_DENY;
 }
 
 /* A packet of a flow that has yet to earn the fast path. */
@@ -149,22 +178,25 @@ static __noinline int flow_check(struct filter *filter, struct flow *flow)
 	}
 	if (filter->sandbox->changing || !flow_lock(flow, &filter->scratch->packet.key))
 		return DROP;
-	if (flow->phase == FLOW_OPEN || tls_settled(flow))
+	if (flow->phase == FLOW_OPEN || tls_settled(flow)) {
 		flow_take_fast_path(filter, flow);
-	else
+	} else if (tunnel_settled(flow)) {
+		flow_report(filter, flow, EVENT_FLOW_OPENED, flow->action, flow->reason);
+		flow_take_fast_path(filter, flow);
+	} else {
 		problem = tls_check_client(filter, flow);
+	}
 
-	if (problem == TLS_TOO_LATE) {
+	if (problem == CHECK_TOO_LATE) {
 		flow_report(filter, flow, EVENT_FLOW_CLOSED, flow->action, flow->reason);
 		flow_delete(filter, flow);
 		return packet_reject(filter->skb, &filter->scratch->packet);
 	}
-	if (problem && problem != TLS_NOT_NOW) {
-		enum action action = violation_action(filter->sandbox, &flow->key);
+	if (problem && problem != CHECK_NOT_NOW) {
+		enum action action = problem_action(filter, flow, problem);
 
-		if (action == ACTION_AUDIT && address_classify(&flow->key.remote) != ADDRESS_PUBLIC)
-			action = ACTION_DENY;
-		flow->rule = NO_RULE;
+		if (flow->via != VIA_PROXY)
+			flow->rule = NO_RULE;
 		flow_report(filter, flow,
 		            action == ACTION_AUDIT ? EVENT_FLOW_OPENED : EVENT_FLOW_REFUSED, action,
 		            problem);
@@ -179,7 +211,7 @@ static __noinline int flow_check(struct filter *filter, struct flow *flow)
 		flow_take_fast_path(filter, flow);
 	}
 	flow_unlock(flow);
-	return problem == TLS_NOT_NOW ? DROP : PASS;
+	return problem == CHECK_NOT_NOW ? DROP : PASS;
 }
 
 static __always_inline bool syn_is_repeat(const struct packet *packet, const struct flow *flow)
@@ -187,6 +219,15 @@ static __always_inline bool syn_is_repeat(const struct packet *packet, const str
 	return packet->sequence + 1 == flow->client_start && !packet->payload_size &&
 	       !(packet->tcp_flags & TCP_ACK) && !flow->sent.bytes && !flow->received.bytes &&
 	       flow->phase != FLOW_CUT;
+}
+
+/* The sandbox's answer to the relay of a published port, or a straggler of such a connection. */
+static __always_inline bool packet_answers_host(const struct filter *filter)
+{
+	const struct packet *packet = &filter->scratch->packet;
+
+	return (packet->tcp_flags & TCP_ACK) &&
+	       link_has_address(filter->sandbox, SANDBOX_END_HOST, &packet->key.remote);
 }
 
 SEC("tc")
@@ -214,7 +255,7 @@ int from_sandbox(struct __sk_buff *skb)
 		return refuse_odd_packet(&filter, problem);
 
 	flow = bpf_map_lookup_elem(filter.flows, &packet->key);
-	if (flow && !(packet->tcp_flags & TCP_SYN)) {
+	if (flow && (!(packet->tcp_flags & TCP_SYN) || packet_answers_host(&filter))) {
 		int verdict = flow->phase == FLOW_OPEN && flow_is(flow, &packet->key)
 		                      ? PASS
 		                      : flow_check(&filter, flow);
@@ -224,18 +265,20 @@ int from_sandbox(struct __sk_buff *skb)
 		return verdict;
 	}
 
-	if (flow && syn_is_repeat(packet, flow))
+	if (flow && flow->via != VIA_RELAY && syn_is_repeat(packet, flow))
 		return PASS;
 	/* A port used again starts over, with nothing of the old flow's verdict. */
 	if (flow && !flow_close(&filter, flow))
 		return DROP;
 	if (packet_is_dns(&filter, OUTBOUND))
 		return dns_swap_port(&filter, OUTBOUND);
+	if (packet_answers_host(&filter))
+		return packet_reject(skb, packet);
 	return (packet->tcp_flags & TCP_RST) || filter.sandbox->changing ? DROP
 	                                                                 : flow_begin(&filter);
 }
 
-/* Only answers come in. */
+/* Only answers come in, and the connections that the supervisor has put in the table. */
 SEC("tc")
 int to_sandbox(struct __sk_buff *skb)
 {
@@ -263,7 +306,7 @@ int to_sandbox(struct __sk_buff *skb)
 	flow = bpf_map_lookup_elem(filter.flows, &packet->key);
 	if (!flow)
 		return packet_is_dns(&filter, INBOUND) ? dns_swap_port(&filter, INBOUND) : DROP;
-	if ((packet->tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
+	if ((packet->tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN && flow->via != VIA_RELAY)
 		return DROP;
 	if (flow->phase == FLOW_CUT)
 		return packet_turn_into_reset(skb, packet);

@@ -11,6 +11,10 @@ PER_SANDBOX(hello_chunks, struct chunk_table);
 
 #define LOCK_TRIES (1 << 15)
 
+/* Besides a reason, two ways for a packet to stop that are no violation. */
+#define CHECK_NOT_NOW REASON_COUNT        /* it cannot be checked yet; TCP will send it again */
+#define CHECK_TOO_LATE (REASON_COUNT + 1) /* the server has hung up, or as good as */
+
 /* What a new element starts as. */
 static const union {
 	struct flow flow;
@@ -76,7 +80,9 @@ static __noinline void flow_report(struct filter *filter, const struct flow *flo
 		report->event.flow.bytes_sent = flow->sent.bytes;
 		report->event.flow.bytes_received = flow->received.bytes;
 		report->event.flow.duration_ns = bpf_ktime_get_ns() - flow->opened_ns;
-		report->text = flow->hello.name;
+		report->event.flow.far_port = flow->far.port;
+		report->event.flow.via = flow->via;
+		report->text = *flow_text(flow, reason);
 	}
 	sandbox_report(filter->sandbox, report);
 }

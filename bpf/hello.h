@@ -90,7 +90,8 @@ HELLO_INLINE void hello_record_header(struct hello_parser *parser, __u8 byte)
 		                               parser->record_type != TLS_HANDSHAKE));
 	}
 	if (!fine)
-		parser->error = parser->offset <= 2 ? HELLO_NOT_TLS : HELLO_MALFORMED;
+		parser->error =
+			parser->offset - parser->start <= 2 ? HELLO_NOT_TLS : HELLO_MALFORMED;
 }
 
 HELLO_INLINE void hello_name_byte(struct hello_parser *parser, __u8 byte)

@@ -55,6 +55,24 @@ static long match_block(__u32 block_bits, struct match *match)
 	return match_in(match, match->targets) || match_in(match, match->grants);
 }
 
+static __always_inline __u32 match_port(struct sandbox *sandbox, struct match *match)
+{
+	__u8 digest[POLICY_DIGEST_SIZE];
+	__u32 slot = sandbox->slot;
+
+	__builtin_memcpy(digest, sandbox->policy, sizeof(digest));
+	match->targets = bpf_map_lookup_elem(&policy_targets, digest);
+	match->grants = bpf_map_lookup_elem(&grants, &slot);
+	if (!match->targets || !match->grants)
+		return NO_RULE;
+
+	match->found.rule = NO_RULE;
+	match->key.prefix_bits = TARGET_FIXED_BITS + ADDRESS_BITS;
+	match->block_sizes = sandbox->settings.block_sizes;
+	bpf_loop(17, match_block, match, 0);
+	return match->found.rule | sandbox->policy_tag;
+}
+
 /*
  * The rule in `scope` that covers the packet's destination, or NO_RULE. This and the other global
  * functions are verified once, not once for each caller.
@@ -62,10 +80,8 @@ static long match_block(__u32 block_bits, struct match *match)
 __noinline __u32 match_scope(struct sandbox *sandbox, const struct flow_key *destination,
                              __u32 scope, __u32 kind, __u32 required_flags)
 {
-	struct match match = { .found.rule = NO_RULE, .required_flags = required_flags };
+	struct match match = { .required_flags = required_flags };
 	enum address_class class;
-	__u8 digest[POLICY_DIGEST_SIZE];
-	__u32 slot;
 
 	if (!sandbox || !destination)
 		return NO_RULE;
@@ -75,29 +91,35 @@ __noinline __u32 match_scope(struct sandbox *sandbox, const struct flow_key *des
 	if (class == ADDRESS_GUARDED)
 		match.required_flags |= TARGET_EXACT;
 
-	slot = sandbox->slot;
-	__builtin_memcpy(digest, sandbox->policy, sizeof(digest));
-	match.targets = bpf_map_lookup_elem(&policy_targets, digest);
-	match.grants = bpf_map_lookup_elem(&grants, &slot);
-	if (!match.targets || !match.grants)
-		return NO_RULE;
-
-	match.key.prefix_bits = TARGET_FIXED_BITS + ADDRESS_BITS;
 	match.key.scope = scope;
 	match.key.kind = kind | (address_is_ipv4(&destination->remote) ? TARGET_IPV4 : 0);
 	match.key.address = destination->remote;
 	match.port = destination->remote_port;
-	match.block_sizes = sandbox->settings.block_sizes;
-	bpf_loop(17, match_block, &match, 0);
-	return match.found.rule | sandbox->policy_tag;
+	return match_port(sandbox, &match);
+}
+
+/* The rule that allows a port behind a proxy to the name with that scope, or NO_RULE. */
+__noinline __u32 match_target(struct sandbox *sandbox, __u32 scope, __u32 port, __u32 kind)
+{
+	struct match match = { .key.scope = scope, .key.kind = kind, .port = port };
+
+	return sandbox ? match_port(sandbox, &match) : NO_RULE;
+}
+
+/* The name's scope, or SCOPE_OPEN if it has none. */
+static __always_inline __u32 match_name(struct sandbox *sandbox, const struct name_key *name)
+{
+	void *names = bpf_map_lookup_elem(&policy_names, sandbox->policy);
+	const __u32 *scope = names ? bpf_map_lookup_elem(names, name) : NULL;
+
+	return scope ? *scope : SCOPE_OPEN;
 }
 
 static __always_inline __u32 match_server_name(struct sandbox *sandbox, struct flow *flow)
 {
-	void *names = bpf_map_lookup_elem(&policy_names, sandbox->policy);
-	const __u32 *scope = names ? bpf_map_lookup_elem(names, &flow->hello.name) : NULL;
+	__u32 scope = match_name(sandbox, &flow->hello.name);
 
-	return scope ? match_scope(sandbox, &flow->key, *scope, 0, 0) : NO_RULE;
+	return scope == SCOPE_OPEN ? NO_RULE : match_scope(sandbox, &flow->key, scope, 0, 0);
 }
 
 /* What a flow to there gets if no rule allows it. */

@@ -8,13 +8,8 @@
  */
 #pragma once
 
-#include "bpf/flow.h"
 #include "bpf/hello.h"
-#include "bpf/match.h"
-
-/* Besides a reason, two ways for a packet to stop that are no violation. */
-#define TLS_NOT_NOW REASON_COUNT        /* it cannot be checked yet; TCP will send it again */
-#define TLS_TOO_LATE (REASON_COUNT + 1) /* the server has hung up */
+#include "bpf/tunnel.h"
 
 #define SERVER_RANDOM_OFFSET 11
 #define TLS_ALERT_RECORD_SIZE 7
@@ -54,10 +49,14 @@ static long piece_parse(__u32 step __attribute__((unused)), struct segment_walk 
 {
 	struct hello_parser *parser = &walk->flow->hello;
 	__u32 offset = parser->offset, end = walk->scratch->cursor;
+	__u8 byte = walk->chunk->bytes[offset % HELLO_CHUNK_SIZE];
 
-	if (offset >= end || parser->error)
+	if (offset >= end || parser->error || walk->scratch->problem)
 		return 1;
-	hello_feed(parser, walk->chunk->bytes[offset % HELLO_CHUNK_SIZE], end - offset);
+	if (tunnel_is_pending(walk->flow))
+		walk->scratch->problem = tunnel_feed(walk->flow, byte);
+	else
+		hello_feed(parser, byte, end - offset);
 	return 0;
 }
 
@@ -135,7 +134,7 @@ static __always_inline __u32 tls_read_segment(struct filter *filter, struct flow
 	scratch->cursor = scratch->packet.sequence - flow->client_start;
 	scratch->end = scratch->cursor + scratch->packet.payload_size;
 	if (!walk.chunks || scratch->cursor > flow->hello.offset || scratch->end > HELLO_STREAM_MAX)
-		return TLS_NOT_NOW;
+		return CHECK_NOT_NOW;
 
 	bpf_loop(HELLO_STREAM_MAX / HELLO_PIECE_SIZE + 2, segment_step, &walk, 0);
 	switch (flow->hello.error) {
@@ -148,7 +147,7 @@ static __always_inline __u32 tls_read_segment(struct filter *filter, struct flow
 	default:
 		return scratch->problem
 		               ?: scratch->cursor == scratch->end ? REASON_NONE
-		                                                  : TLS_NOT_NOW;
+		                                                  : CHECK_NOT_NOW;
 	}
 }
 
@@ -158,8 +157,13 @@ static __always_inline __u32 tls_judge(struct filter *filter, struct flow *flow)
 	struct sandbox *sandbox = filter->sandbox;
 	__u32 size = filter->scratch->packet.payload_size;
 
+	if (flow->via == VIA_PROXY && flow->hello.offset == flow->hello.start)
+		return tunnel_judge(sandbox, flow);
 	if (flow->hello.name_known && !flow->name_allowed) {
-		flow->rule = match_server_name(sandbox, flow);
+		if (flow->via != VIA_PROXY)
+			flow->rule = match_server_name(sandbox, flow);
+		else if (!tunnel_names_agree(flow))
+			return REASON_INNER_NAME;
 		if (flow->rule == NO_RULE)
 			return REASON_WRONG_NAME;
 		flow->name_allowed = 1;
@@ -219,28 +223,33 @@ static __always_inline __u32 tls_check_client(struct filter *filter, struct flow
 	 */
 	if (!flow->accepted || (packet->tcp_flags & TCP_URG) ||
 	    packet->acknowledgement - flow->server_start > flow->server_end - flow->server_start)
-		return TLS_NOT_NOW;
+		return CHECK_NOT_NOW;
 	/*
 	 * A cookie also holds for a sequence number a few bytes off, and the server's stream would
 	 * start there. It may even bring back a connection that the server has closed.
 	 */
 	if (!flow->acknowledged && offset && offset < SYN_COOKIE_SLACK)
-		return TLS_NOT_NOW;
+		return CHECK_NOT_NOW;
 	if (!packet->payload_size)
-		return REASON_NONE;
+		return tunnel_check_fin(flow, packet);
+	/* The proxy has opened the tunnel, but has yet to acknowledge the request. */
+	if (flow->tunnel.stage == TUNNEL_OPEN && !flow->tunnel.wants_tls)
+		return CHECK_NOT_NOW;
 	if (flow->received.fin_sent)
-		return TLS_TOO_LATE;
+		return CHECK_TOO_LATE;
 	/* gVisor probes a closed window with a junk byte, in place of one that the server has. */
 	if (packet->payload_size == 1 && flow->acknowledged && offset + 1 == flow->acknowledged)
-		return REASON_NONE;
-	return tls_read_segment(filter, flow) ?: tls_judge(filter, flow);
+		return tunnel_check_fin(flow, packet);
+	return tls_read_segment(filter, flow) ?: tls_judge(filter, flow) ?: tunnel_check_fin(flow, packet);
 }
 
 /* Keeps the server's first bytes. False if they come out of order, and must be sent again. */
 static __always_inline bool tls_keep_server_prefix(struct filter *filter, struct flow *flow)
 {
 	const struct packet *packet = &filter->scratch->packet;
-	__u64 offset = packet->sequence - flow->server_start, size = packet->payload_size;
+	__u32 start = packet->sequence - flow->server_start - flow->tunnel.answer_offset;
+	__u32 before = -start < packet->payload_size ? -start : 0; /* the end of a proxy's answer */
+	__u64 offset = start + before, size = packet->payload_size - before;
 	__u32 known = flow->server_prefix_size;
 
 	barrier_var(offset);
@@ -251,8 +260,8 @@ static __always_inline bool tls_keep_server_prefix(struct filter *filter, struct
 	if (size > SERVER_HELLO_PREFIX - offset)
 		size = SERVER_HELLO_PREFIX - offset;
 	if (size_is_within(&size, SERVER_HELLO_PREFIX) &&
-	    !bpf_skb_load_bytes(filter->skb, packet->payload_offset, flow->server_prefix + offset,
-	                        size) &&
+	    !bpf_skb_load_bytes(filter->skb, packet->payload_offset + before,
+	                        flow->server_prefix + offset, size) &&
 	    offset + size > known)
 		flow->server_prefix_size = offset + size;
 	return true;
@@ -281,5 +290,7 @@ static __always_inline bool tls_watch_server(struct filter *filter, struct flow 
 		flow->server_end = end;
 	if (acknowledged > flow->acknowledged && acknowledged <= flow->hello.offset + 1)
 		flow->acknowledged = acknowledged;
-	return tls_keep_server_prefix(filter, flow);
+	if (flow->via == VIA_PROXY && !tunnel_watch_proxy(filter, flow))
+		return false;
+	return tunnel_is_pending(flow) || tls_keep_server_prefix(filter, flow);
 }

@@ -32,6 +32,7 @@ static int compare_destinations(const struct egress_rule *a, const struct egress
 	order = order ?: memcmp(a->network.bytes, b->network.bytes, sizeof(a->network.bytes));
 	order = order ?: COMPARE(a->prefix_bits, b->prefix_bits);
 	order = order ?: COMPARE(a->udp, b->udp);
+	order = order ?: COMPARE(a->proxy, b->proxy);
 	return order ?: COMPARE(a->tls, b->tls);
 }
 

@@ -16,6 +16,7 @@ static const struct {
 } fixed_fields[] = {
 	FIELD("trust", trust),
 	FIELD("require", requirements),
+	{ "ingress.publish", offsetof(struct policy, published), sizeof(void *) + sizeof(size_t) },
 	FIELD("files.deny", denied_files),
 	FIELD("files.read_only", read_only_files),
 	FIELD("files.toolchains", toolchains),

@@ -49,6 +49,7 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	const struct node *version = NULL, *name = NULL, *extends = NULL, *trust = NULL;
 	const struct node *require = NULL, *egress = NULL, *files = NULL, *exec = NULL;
 	const struct node *kernel = NULL, *workspace = NULL, *limits = NULL, *env = NULL;
+	const struct node *ingress = NULL;
 	struct draft *draft = compiler->draft;
 	struct policy *policy = draft->policy;
 	struct node_list list;
@@ -57,9 +58,9 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	read_version(draft, root);
 	NODE_FIELDS(draft, root, "the policy", { "version", &version }, { "name", &name },
 	            { "extends", &extends }, { "trust", &trust }, { "require", &require },
-	            { "egress", &egress }, { "files", &files }, { "exec", &exec },
-	            { "kernel", &kernel }, { "workspace", &workspace }, { "limits", &limits },
-	            { "env", &env });
+	            { "egress", &egress }, { "ingress", &ingress }, { "files", &files },
+	            { "exec", &exec }, { "kernel", &kernel }, { "workspace", &workspace },
+	            { "limits", &limits }, { "env", &env });
 	if (!version)
 		draft_fail(draft, &root->place,
 		           "'version' is missing; start the file with 'version: 1'");
@@ -78,6 +79,7 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	for (size_t i = 0; i < list.count; i++)
 		policy->requirements |= node_word(draft, list.items[i], "'require'", mechanisms, 0);
 	draft_read_egress(draft, egress);
+	draft_read_ingress(draft, ingress);
 	draft_read_files(draft, files);
 	draft_read_exec(draft, exec);
 	draft_read_kernel(draft, kernel);

@@ -6,6 +6,7 @@
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/values.h"
+#include "schemas/address_text.h"
 
 static void append_place(const struct policy_place *place, struct buffer *out)
 {
@@ -40,7 +41,9 @@ static void append_keys(const struct egress_rule *rule, bool with_ports, struct 
 		append_ports(rule, out);
 	if (rule->udp)
 		buffer_printf(out, ", protocol: udp");
-	if (rule->name && !rule->tls)
+	if (rule->proxy)
+		buffer_printf(out, ", proxy: true");
+	else if (rule->name && !rule->tls)
 		buffer_printf(out, ", tls: false");
 	if (rule->broker)
 		buffer_printf(out, ", broker: ...");
@@ -52,6 +55,16 @@ void policy_describe_egress_rule(const struct egress_rule *rule, struct buffer *
 	append_keys(rule, rule->name || rule->ports->first, out);
 	buffer_printf(out, "}");
 	append_place(&rule->place, out);
+}
+
+void policy_describe_published_port(const struct published_port *entry, struct buffer *out)
+{
+	const char *quote = address_is_ipv4(&entry->address) ? "" : "\"";
+
+	buffer_printf(out, "ingress.publish: {port: %u, host_port: %u, address: %s%s%s}",
+	              entry->port, entry->host_port, quote, address_format(&entry->address).text,
+	              quote);
+	append_place(&entry->place, out);
 }
 
 void policy_describe_path_rule(const char *key, const struct path_rule *rule, struct buffer *out)

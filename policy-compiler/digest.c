@@ -54,11 +54,22 @@ static void put_rule(SHA256_CTX *hash, const struct egress_rule *rule)
 	}
 	put_number(hash, "udp", rule->udp);
 	put_number(hash, "tls", rule->tls);
+	put_number(hash, "proxy", rule->proxy);
 	for (size_t i = 0; i < rule->port_count; i++)
 		put_number(hash, "ports",
 		           (uint64_t)rule->ports[i].first << 16 | rule->ports[i].last);
 	if (rule->broker)
 		put_broker(hash, rule->broker);
+}
+
+static void put_published_port(SHA256_CTX *hash, const struct published_port *entry)
+{
+	char address[2 * sizeof(entry->address) + 1];
+
+	text_hex(address, &entry->address, sizeof(entry->address));
+	put_text(hash, "ingress.publish", address);
+	put_number(hash, "host_port", entry->host_port);
+	put_number(hash, "port", entry->port);
 }
 
 static void put_paths(SHA256_CTX *hash, const char *tag, const struct path_rules *paths)
@@ -83,6 +94,8 @@ void policy_set_digest(struct policy *policy)
 	for (size_t i = 0; i < policy->storage->ignored_count; i++)
 		put_text(&hash, "egress.ignore", policy->storage->ignored[i].name);
 	put_number(&hash, "egress.on_violation", policy->settings.egress_action);
+	for (size_t i = 0; i < policy->published_count; i++)
+		put_published_port(&hash, &policy->published[i]);
 
 	put_paths(&hash, "files.deny", &policy->denied_files);
 	put_paths(&hash, "files.read_only", &policy->read_only_files);

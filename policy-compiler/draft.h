@@ -14,6 +14,7 @@
 #define POLICY_PORT_BLOCKS_MAX 1000000u
 #define POLICY_EXTENDS_DEPTH_MAX 16
 #define POLICY_FILES_MAX 256
+#define POLICY_PUBLISHED_MAX 64
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -80,6 +81,7 @@ void draft_fail(struct draft *draft, const struct policy_place *place, const cha
 
 /* Each adds one section of a file. A NULL node is an absent section. */
 void draft_read_egress(struct draft *draft, const struct node *node);
+void draft_read_ingress(struct draft *draft, const struct node *node);
 void draft_read_files(struct draft *draft, const struct node *node);
 void draft_read_exec(struct draft *draft, const struct node *node);
 void draft_read_kernel(struct draft *draft, const struct node *node);

@@ -101,21 +101,29 @@ static int port_width(const struct egress_rule *rule, uint16_t port)
 	return -1;
 }
 
+enum check {
+	CHECK_NOTHING,
+	CHECK_HELLO,
+	CHECK_CONNECT,
+};
+
 /*
  * The most specific rule that fits: the narrowest ports, then a written range before a resolved
  * address, then the longest prefix. Without a server name, any TLS rule fits.
  */
 static const struct egress_rule *best_rule(const struct policy *policy,
-                                           const struct flow_query *query, bool tls)
+                                           const struct flow_query *query, enum check check)
 {
 	const struct egress_rule *best = NULL;
+	bool tls = check == CHECK_HELLO;
 	int best_rank = 0;
 
 	for (size_t i = 0; i < policy->egress_count; i++) {
 		const struct egress_rule *rule = &policy->egress[i];
 		int width, rank;
 
-		if (rule->tls != tls || rule->udp != query->udp ||
+		if (rule->tls != tls || rule->proxy != (check == CHECK_CONNECT) ||
+		    rule->udp != query->udp ||
 		    (tls && query->server_name && !same_name(rule->name, query->server_name)) ||
 		    !covers_address(rule, query->address, query->resolved_from))
 			continue;
@@ -136,7 +144,63 @@ static bool is_quic_attempt(const struct policy *policy, const struct flow_query
 
 	over_tcp.udp = false;
 	over_tcp.server_name = NULL;
-	return query->udp && best_rule(policy, &over_tcp, true);
+	return query->udp && best_rule(policy, &over_tcp, CHECK_HELLO);
+}
+
+const struct egress_rule *policy_proxy_rule(const struct policy *policy,
+                                            const struct flow_query *query)
+{
+	return best_rule(policy, query, CHECK_CONNECT);
+}
+
+bool policy_has_proxy(const struct policy *policy)
+{
+	for (size_t i = 0; i < policy->egress_count; i++)
+		if (policy->egress[i].proxy)
+			return true;
+	return false;
+}
+
+/* A tunnel would lead around a broker. */
+bool policy_rule_allows_tunnels(const struct egress_rule *rule)
+{
+	return rule->name && !rule->udp && !rule->proxy && !rule->broker;
+}
+
+/* One with no TLS check, then the narrowest ports. The proxy picks the address. */
+static const struct egress_rule *tunnel_rule(const struct policy *policy, const char *name,
+                                             uint16_t port)
+{
+	struct egress_rules named = policy_name_rules(policy, name);
+	const struct egress_rule *best = NULL;
+	int best_rank = 0;
+
+	for (size_t i = 0; i < named.count; i++) {
+		const struct egress_rule *rule = &named.rules[i];
+		int width = port_width(rule, port), rank = rule->tls * 256 + width;
+
+		if (policy_rule_allows_tunnels(rule) && width >= 0 && (!best || rank < best_rank)) {
+			best = rule;
+			best_rank = rank;
+		}
+	}
+	return best;
+}
+
+struct flow_verdict policy_evaluate_tunnel(const struct policy *policy,
+                                           const struct flow_query *query)
+{
+	enum action otherwise = policy->settings.egress_action;
+	const struct egress_rule *rule;
+
+	if (!query->target)
+		return (struct flow_verdict){ .action = MAX(otherwise, ACTION_DENY) };
+	if (policy_name_ignored_at(policy, query->target))
+		return (struct flow_verdict){ .action = ACTION_DENY };
+	rule = tunnel_rule(policy, query->target, query->target_port);
+	if (rule && (!rule->tls || same_name(query->server_name, query->target)))
+		return (struct flow_verdict){ ACTION_ALLOW, rule };
+	return (struct flow_verdict){ .action = otherwise };
 }
 
 struct flow_verdict policy_evaluate_flow(const struct policy *policy,
@@ -154,9 +218,11 @@ struct flow_verdict policy_evaluate_flow(const struct policy *policy,
 		if (status == NAME_UNLISTED && otherwise != ACTION_AUDIT)
 			return (struct flow_verdict){ .action = otherwise };
 	}
-	rule = best_rule(policy, query, false);
+	if (policy_proxy_rule(policy, query))
+		return policy_evaluate_tunnel(policy, query);
+	rule = best_rule(policy, query, CHECK_NOTHING);
 	if (!rule && query->server_name)
-		rule = best_rule(policy, query, true);
+		rule = best_rule(policy, query, CHECK_HELLO);
 	if (rule)
 		return (struct flow_verdict){ ACTION_ALLOW, rule };
 

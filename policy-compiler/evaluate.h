@@ -30,6 +30,8 @@ struct flow_query {
 	const char *server_name;       /* of the ClientHello; NULL when the flow is not TLS */
 	uint16_t port;
 	bool udp;
+	const char *target; /* of the CONNECT that the flow opens with, or NULL */
+	uint16_t target_port;
 };
 
 struct flow_verdict {
@@ -39,6 +41,16 @@ struct flow_verdict {
 
 struct flow_verdict policy_evaluate_flow(const struct policy *policy,
                                          const struct flow_query *query);
+
+/* The rule that makes the flow's destination a proxy, or NULL. It outranks every other. */
+const struct egress_rule *policy_proxy_rule(const struct policy *policy,
+                                            const struct flow_query *query);
+bool policy_has_proxy(const struct policy *policy);
+/* Whether the rule allows its name behind a proxy too. */
+bool policy_rule_allows_tunnels(const struct egress_rule *rule);
+/* The verdict at a proxy, from the query's target, target_port and server_name alone. */
+struct flow_verdict policy_evaluate_tunnel(const struct policy *policy,
+                                           const struct flow_query *query);
 
 /*
  * Appends the `egress.allow` entry that would allow the flow, such as "- name: a.example", and

@@ -49,9 +49,30 @@ static void add_rule(struct entries *entries, const struct policy *policy,
 		.value.flags = !rule->name && prefix_bits == ADDRESS_BITS ? TARGET_EXACT : 0,
 	};
 
-	add_blocks(entries, rule, entry, rule->tls ? SCOPE_ANY_NAME : SCOPE_OPEN);
+	add_blocks(entries, rule, entry,
+	           rule->proxy ? SCOPE_PROXY
+	           : rule->tls ? SCOPE_ANY_NAME
+	                       : SCOPE_OPEN);
 	if (rule->tls)
 		add_blocks(entries, rule, entry, name_scope(policy, rule->name));
+}
+
+static void add_tunnels(struct entries *entries, const struct policy *policy,
+                        const struct egress_rule *rule)
+{
+	const struct entry entry = {
+		.key.prefix_bits = TARGET_FIXED_BITS,
+		.key.kind = TARGET_TUNNEL | (rule->tls ? TARGET_TLS : 0),
+		.value.rule = rule - policy->egress,
+	};
+
+	add_blocks(entries, rule, entry, name_scope(policy, rule->name));
+}
+
+static void add_name(struct policy_image *image, const char *name, uint32_t scope)
+{
+	memcpy(image->names[image->name_count].name, name, strlen(name) + 1);
+	image->name_scopes[image->name_count++] = scope;
 }
 
 static int compare_keys(const struct entry *a, const struct entry *b)
@@ -87,24 +108,30 @@ static void move_entries(struct entries *entries, struct target_table *table)
 
 void policy_image_build(const struct policy *policy, struct policy_image *out)
 {
+	bool proxied = policy_has_proxy(policy);
+	size_t ignored = proxied ? policy->storage->ignored_count : 0;
 	struct entries entries = {};
 	const char *last_name = "";
 
 	*out = (struct policy_image){
-		.names = xcalloc(policy->egress_count, sizeof(*out->names)),
-		.name_scopes = xcalloc(policy->egress_count, sizeof(*out->name_scopes)),
+		.names = xcalloc(policy->egress_count + ignored, sizeof(*out->names)),
+		.name_scopes = xcalloc(policy->egress_count + ignored, sizeof(*out->name_scopes)),
 	};
 	for (size_t i = 0; i < policy->egress_count; i++) {
 		const struct egress_rule *rule = &policy->egress[i];
+		bool tunnels = proxied && policy_rule_allows_tunnels(rule);
 
 		if (rule->has_cidr)
 			add_rule(&entries, policy, rule, &rule->network, rule->prefix_bits);
-		if (rule->tls && strcmp(rule->name, last_name) != 0) {
+		if (tunnels)
+			add_tunnels(&entries, policy, rule);
+		if ((rule->tls || tunnels) && strcmp(rule->name, last_name) != 0) {
 			last_name = rule->name;
-			memcpy(out->names[out->name_count].name, last_name, strlen(last_name) + 1);
-			out->name_scopes[out->name_count++] = name_scope(policy, last_name);
+			add_name(out, last_name, name_scope(policy, last_name));
 		}
 	}
+	for (size_t i = 0; i < ignored; i++)
+		add_name(out, policy->storage->ignored[i].name, SCOPE_IGNORED);
 	move_entries(&entries, &out->targets);
 }
 

@@ -42,9 +42,17 @@ struct egress_rule {
 	uint8_t prefix_bits; /* of the 128-bit form */
 	bool udp;
 	bool tls;
+	bool proxy; /* only CONNECT passes, to what the other name rules allow */
 	const struct port_range *ports;
 	size_t port_count;
 	const struct policy_broker *broker; /* or NULL */
+	struct policy_place place;
+};
+
+struct published_port {
+	uint16_t port; /* in the sandbox */
+	uint16_t host_port;
+	struct address address; /* of the host's */
 	struct policy_place place;
 };
 
@@ -84,6 +92,8 @@ struct policy {
 	const struct egress_rule *egress;
 	size_t egress_count;
 	struct policy_settings settings;
+	const struct published_port *published; /* ingress.publish */
+	size_t published_count;
 
 	struct path_rules denied_files;
 	struct path_rules read_only_files;
@@ -126,6 +136,8 @@ DEFINE_CLEANUP(struct policy *, policy_free)
 const char *policy_action_name(enum action action);
 /* The rule as one line of YAML with its place: "{name: a.example, ports: [443]} (p.yaml:4)". */
 void policy_describe_egress_rule(const struct egress_rule *rule, struct buffer *out);
+/* "ingress.publish: {port: 3000, host_port: 8080, address: 127.0.0.1} (p.yaml:4)". */
+void policy_describe_published_port(const struct published_port *entry, struct buffer *out);
 /* "files.deny: ~/.ssh (p.yaml:9)", where `key` is "files.deny". */
 void policy_describe_path_rule(const char *key, const struct path_rule *rule, struct buffer *out);
 

@@ -60,18 +60,29 @@ static void refuse_bare_rule(struct draft *draft, const struct node *node)
 	           is_range ? "cidr" : "name", text);
 }
 
+static void check_proxy(struct draft *draft, const struct egress_rule *rule, bool has_ports)
+{
+	if (!has_ports)
+		draft_fail(draft, &rule->place,
+		           "a proxy needs its port; add one, as in 'ports: [3128]'");
+	if (rule->tls || rule->udp)
+		draft_fail(draft, &rule->place,
+		           "a proxy is spoken to in plain HTTP over TCP; remove '%s'",
+		           rule->tls ? "tls" : "protocol");
+}
+
 static void read_rule(struct draft *draft, const struct node *node)
 {
 	static const struct word protocols[] = { { "tcp", false }, { "udp", true }, {} };
 	const struct node *name = NULL, *cidr = NULL, *ports = NULL, *protocol = NULL, *tls = NULL;
-	const struct node *broker = NULL;
+	const struct node *broker = NULL, *proxy = NULL;
 	struct egress_rule rule = { .place = node->place };
 
 	if (node->kind == NODE_SCALAR)
 		return refuse_bare_rule(draft, node);
 	NODE_FIELDS(draft, node, "a rule", { "name", &name }, { "cidr", &cidr },
 	            { "ports", &ports }, { "protocol", &protocol }, { "tls", &tls },
-	            { "broker", &broker });
+	            { "broker", &broker }, { "proxy", &proxy });
 	if (!name && !cidr)
 		draft_fail(draft, &node->place, "a rule needs 'name', 'cidr' or both");
 	if (name)
@@ -80,7 +91,10 @@ static void read_rule(struct draft *draft, const struct node *node)
 		read_cidr(draft, cidr, &rule);
 	read_ports(draft, ports, &rule);
 	rule.udp = node_word(draft, protocol, "'protocol'", protocols, false);
-	rule.tls = node_bool(draft, tls, "'tls'", name);
+	rule.proxy = node_bool(draft, proxy, "'proxy'", false);
+	rule.tls = node_bool(draft, tls, "'tls'", name && !rule.proxy);
+	if (rule.proxy)
+		check_proxy(draft, &rule, ports);
 
 	if (tls && rule.tls && !name)
 		draft_fail(draft, &tls->place, "'tls: true' checks a server name; add 'name'");

@@ -6,8 +6,10 @@
  * A new flow to (protocol, address, port) is looked up like this:
  *
  *  1. ADDRESS_NEVER matches nothing.
- *  2. In SCOPE_OPEN. A match passes the flow with any payload.
- *  3. For TCP, in SCOPE_ANY_NAME. A match lets the handshake through; the ClientHello's name then
+ *  2. For TCP, in SCOPE_PROXY. A match lets the handshake through; the CONNECT's name then gives a
+ *     scope through the names map, and its port must match there as TARGET_TUNNEL, with no address.
+ *  3. In SCOPE_OPEN. A match passes the flow with any payload.
+ *  4. For TCP, in SCOPE_ANY_NAME. A match lets the handshake through; the ClientHello's name then
  *     gives a scope through the names map, and the flow must match in that scope too.
  *
  * Within a scope, port blocks are tried from the narrowest to the widest. For each, the policy's
@@ -28,6 +30,9 @@ enum scope {
 	SCOPE_ANY_NAME,   /* what any TLS name rule covers */
 	SCOPE_FIRST_NAME, /* and one for each name from here on */
 };
+
+#define SCOPE_PROXY 0xfffffffeu   /* what the rules with `proxy: true` cover */
+#define SCOPE_IGNORED 0xfffffffdu /* of an ignored name, in a policy with a proxy; it is empty */
 
 /* Key of the names hash; the value is the name's scope, a __u32. Lower case, zero-padded. */
 struct name_key {
@@ -51,6 +56,8 @@ struct target_key {
 #define TARGET_FIXED_BITS 64
 #define TARGET_UDP 0x1
 #define TARGET_IPV4 0x2
+#define TARGET_TUNNEL 0x4 /* a port of a name's behind a proxy */
+#define TARGET_TLS 0x8    /* with TARGET_TUNNEL: a hello with that name must follow */
 
 struct target {
 	__u32 rule; /* index into the policy's egress rules */

@@ -47,6 +47,14 @@
 	X(REASON_BAD_PACKET, "bad_packet", "the packet is malformed or has IP options")            \
 	X(REASON_FORGED_SOURCE, "forged_source", "the source address is not the sandbox's")        \
 	X(REASON_FLOW_LIMIT, "flow_limit", "the sandbox has too many connections")                 \
+	X(REASON_NO_TUNNEL, "no_tunnel", "the proxy opened no tunnel")                             \
+	X(REASON_NOT_CONNECT, "not_connect", "a proxy may be sent nothing but CONNECT")            \
+	X(REASON_BAD_CONNECT, "bad_connect", "the CONNECT is malformed or ambiguous")              \
+	X(REASON_ADDRESS_TARGET, "address_target", "a proxy may be asked for names only")          \
+	X(REASON_UNLISTED_TARGET, "unlisted_target", "no rule allows the CONNECT's target")        \
+	X(REASON_INNER_NAME, "inner_server_name", "the server name is not the CONNECT's target")   \
+	X(REASON_IGNORED, "ignored", "the policy ignores that name")                               \
+	X(REASON_PUBLISHED, "published", "the policy publishes that port")                         \
 	X(REASON_POLICY_CHANGED, "policy_changed", "the new policy does not allow it")             \
 	X(REASON_DENIED_FILE, "denied_file", "the policy denies that file")                        \
 	X(REASON_DENIED_PROGRAM, "denied_program", "the policy denies that program")               \
@@ -78,6 +86,7 @@ enum hello_error {
 /* All that bpf/hello.h remembers between two bytes. It starts zeroed. */
 struct hello_parser {
 	struct name_key name;
+	__u32 start;         /* the offset of the first record; behind a proxy, not 0 */
 	__u32 offset;        /* bytes taken so far */
 	__u32 hello_ends[2]; /* offsets just past the first and the second hello */
 	__u32 record_left;   /* 0 while a record's header is being read */
@@ -98,6 +107,60 @@ struct hello_parser {
 	__u8 name_known; /* `name` is whole */
 	__u8 error;      /* enum hello_error */
 };
+
+enum head_error {
+	HEAD_FINE,
+	HEAD_NOT_CONNECT,
+	HEAD_MALFORMED,
+	HEAD_ADDRESS,
+};
+
+/* All that bpf/connect.h remembers between two bytes of one HTTP head. It starts zeroed. */
+struct head_parser {
+	__u32 size;
+	__u32 at; /* bytes taken of this field */
+	__u32 number;
+	__u16 name_length; /* of the target, without a trailing dot */
+	__u16 status;
+	__u8 field;
+	__u8 previous;
+	__u8 ruled_out; /* bit N: this is not enum header N */
+	__u8 numeric;   /* the target's latest label starts with a digit */
+	__u8 has_length;
+	__u8 unframed;
+	__u8 error; /* enum head_error */
+};
+
+enum tunnel_stage {
+	TUNNEL_ASKING,   /* the client is sending its CONNECT */
+	TUNNEL_WAITING,  /* for the head of the answer */
+	TUNNEL_REFUSING, /* the body of a refusal is coming */
+	TUNNEL_REFUSED,  /* the client may ask again */
+	TUNNEL_OPEN,
+	TUNNEL_LOST, /* where the next answer would start is not known, so there is no next request
+	              */
+};
+
+struct tunnel {
+	struct head_parser head; /* of the request, then of its answer */
+	__u32 answer_offset;     /* bytes read of the proxy's stream; the tunnel's start there */
+	__u8 stage;
+	__u8 allowed; /* this request's target is */
+	__u8 wants_tls;
+};
+
+/* What stands at a flow's remote address, in place of the party that matters. */
+enum via {
+	VIA_NOTHING,
+	VIA_PROXY,
+	VIA_RELAY, /* of a published port; the supervisor makes these flows */
+};
+
+/* That party: the target of a CONNECT, or the address of a published port's client. */
+struct far_end {
+	struct name_key name;
+	__u16 port;
+} __attribute__((aligned(8)));
 
 /* A record header, a handshake header, a version and a random. */
 #define SERVER_HELLO_PREFIX 43
@@ -140,7 +203,18 @@ struct flow {
 	__u32 client_start; /* the sequence number of the first byte */
 	__u32 unjudged;     /* this flow's share of the sandbox's unfinished_hello_bytes */
 	struct hello_parser hello;
+
+	__u8 via;
+	struct far_end far;
+	struct tunnel tunnel;
 };
+
+/* The name that goes with a report on the flow. */
+static inline __attribute__((always_inline)) const struct name_key *
+flow_text(const struct flow *flow, enum reason reason)
+{
+	return flow->via && reason != REASON_INNER_NAME ? &flow->far.name : &flow->hello.name;
+}
 
 /* The bytes that were checked, kept until the server has them. */
 #define HELLO_CHUNK_SIZE 2048
@@ -212,6 +286,8 @@ struct kernel_event {
 			__u64 bytes_sent;
 			__u64 bytes_received;
 			__u64 duration_ns;
+			__u16 far_port;
+			__u8 via;
 		} flow;
 	};
 };

@@ -130,9 +130,11 @@ static void put_connection(struct buffer *out, const Corpoclaw__Connection *conn
 	put_verdict(out, connection->decision);
 	put(out, "", connection->state);
 	put(out, "", connection->protocol);
+	put(out, "", connection->inbound ? "from" : "");
 	put(out, "", connection->address);
 	buffer_printf(out, " port=%u", connection->port);
 	put(out, "name=", connection->name);
+	put(out, "target=", connection->target);
 	put_bytes(out, "server_name=", connection->server_name);
 	if (!strcmp(connection->state, "closed")) {
 		buffer_printf(out, " sent=%" PRIu64 " received=%" PRIu64, connection->bytes_sent,

@@ -52,6 +52,8 @@ static const char *why_unmatched(const struct policy *policy, const struct flow_
 	enum address_class class =
 		query->address ? address_classify(query->address) : ADDRESS_PUBLIC;
 
+	if (query->target)
+		return "egress.on_violation: no name rule allows that target";
 	if (class == ADDRESS_NEVER)
 		return "egress.on_violation: no rule can allow this address";
 	if (action == policy->settings.egress_action)
@@ -59,6 +61,37 @@ static const char *why_unmatched(const struct policy *policy, const struct flow_
 	if (policy->settings.egress_action == ACTION_AUDIT && class != ADDRESS_PUBLIC)
 		return "egress.on_violation: audit passes only public addresses";
 	return "QUIC to a host allowed over TLS fails, so that the client falls back to TCP";
+}
+
+static void answer_inbound(const struct policy *policy, const struct flow_query *query,
+                           struct answer *out)
+{
+	for (size_t i = 0; !query->udp && i < policy->published_count; i++) {
+		if (policy->published[i].port == query->port) {
+			out->place = policy->published[i].place;
+			return policy_describe_published_port(&policy->published[i], &out->rule);
+		}
+	}
+	out->action = ACTION_DENY;
+	buffer_printf(&out->rule, "ingress.publish does not list that port");
+}
+
+/* Answers for what goes to a proxy and is no CONNECT to a name. False for anything else. */
+static bool answer_misuse_of_proxy(const struct policy *policy, const struct question *question,
+                                   const struct flow_query *query, struct answer *out)
+{
+	const struct egress_rule *proxy = policy_proxy_rule(policy, query);
+
+	if (question->proxy ? !question->ip : !proxy)
+		return false;
+	out->action = policy_evaluate_tunnel(policy, &(struct flow_query){}).action;
+	buffer_printf(&out->rule, "a proxy takes only a CONNECT to a name (see --proxy)");
+	if (!question->proxy) {
+		out->place = proxy->place;
+		buffer_printf(&out->rule, ": ");
+		policy_describe_egress_rule(proxy, &out->rule);
+	}
+	return true;
 }
 
 int answer_flow(const struct policy *policy, const struct question *question, struct answer *out,
@@ -71,10 +104,21 @@ int answer_flow(const struct policy *policy, const struct question *question, st
 
 	if (r < 0)
 		return r;
+	if (question->inbound) {
+		answer_inbound(policy, &flow.query, out);
+		return 0;
+	}
+	if (question->proxy && !policy_has_proxy(policy))
+		return error_set(err, EINVAL, "--proxy needs a policy with a 'proxy: true' rule");
+	if (answer_misuse_of_proxy(policy, question, &flow.query, out))
+		return 0;
+	flow.query.target = question->proxy ? flow.name : NULL;
+	flow.query.target_port = flow.query.port;
 	ignored_at = policy_name_ignored_at(policy, flow.name);
 	if (ignored_at)
 		flow.query.address = NULL; /* it resolves to none */
-	verdict = policy_evaluate_flow(policy, &flow.query);
+	verdict = (question->proxy ? policy_evaluate_tunnel : policy_evaluate_flow)(policy,
+	                                                                            &flow.query);
 	out->action = verdict.action;
 	if (verdict.rule) {
 		out->place = verdict.rule->place;

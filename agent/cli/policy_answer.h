@@ -9,6 +9,8 @@ struct question {
 	const char *ip;
 	const char *port;
 	const char *protocol;
+	bool proxy;
+	bool inbound;
 
 	const char *file;
 	const char *workspace;

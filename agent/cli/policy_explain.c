@@ -12,6 +12,8 @@ static const char usage[] =
 	"  --ip ADDR        a connection to ADDR; with --name, the address that HOST gave\n"
 	"  --port N         default: 443\n"
 	"  --protocol P     tcp (default) or udp\n"
+	"  --proxy          the client asks the policy's proxy for HOST or ADDR, with CONNECT\n"
+	"  --inbound        with --port alone: a connection from the host to the sandbox\n"
 	"  --file PATH      reading PATH; ~ is $HOME, and a relative path is in the workspace\n"
 	"  --write, --exec  writing it, or running it\n"
 	"  --workspace DIR  default: the current folder\n" POLICY_USAGE;
@@ -22,6 +24,8 @@ static const struct option options[] = {
 	{ "ip", required_argument, NULL, 'i' },
 	{ "port", required_argument, NULL, 'p' },
 	{ "protocol", required_argument, NULL, 't' },
+	{ "proxy", no_argument, NULL, 'y' },
+	{ "inbound", no_argument, NULL, 'b' },
 	{ "file", required_argument, NULL, 'f' },
 	{ "workspace", required_argument, NULL, 'W' },
 	{ "write", no_argument, NULL, 'w' },
@@ -44,6 +48,12 @@ static void take_option(struct question *question, int option)
 	case 't':
 		question->protocol = optarg;
 		break;
+	case 'y':
+		question->proxy = true;
+		break;
+	case 'b':
+		question->inbound = true;
+		break;
 	case 'f':
 		question->file = optarg;
 		break;
@@ -60,8 +70,12 @@ static void take_option(struct question *question, int option)
 
 static const char *usage_fault(const struct question *question)
 {
-	bool flow = question->name || question->ip;
+	bool outbound = question->name || question->ip, flow = outbound || question->inbound;
 
+	if (question->inbound && (outbound || !question->port))
+		return "--inbound goes with --port, and not with --name or --ip";
+	if (question->proxy && (!question->name == !question->ip || question->protocol))
+		return "--proxy goes with either --name or --ip, and not with --protocol";
 	if (!flow && !question->file)
 		return "say what to explain: --name HOST, --ip ADDR or --file PATH";
 	if (question->file && (flow || question->port || question->protocol))

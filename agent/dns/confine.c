@@ -108,7 +108,7 @@ static int load_filter(void)
 	return r ?: seccomp_load(filter);
 }
 
-int confine_process(uid_t id, pid_t parent)
+int confine_become(uid_t id, pid_t parent)
 {
 	int r = identity_become(&(struct identity){ .uid = id, .gid = id });
 
@@ -118,5 +118,10 @@ int confine_process(uid_t id, pid_t parent)
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
 	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return -errno;
-	return getppid() == parent ? load_filter() : -ESRCH;
+	return getppid() == parent ? 0 : -ESRCH;
+}
+
+int confine_process(uid_t id, pid_t parent)
+{
+	return confine_become(id, parent) ?: load_filter();
 }

@@ -42,18 +42,18 @@ static void forget_chunks(struct enforcer *enforcer, const struct flow *flow)
 		bpf_map_delete_elem(enforcer->own[OWN_HELLO_CHUNKS], &chunk);
 }
 
-static void report_closed(const struct flow *flow, uint64_t now, flow_closed_fn *closed,
-                          void *context)
+void flow_report(const struct flow *flow, enum kernel_event_type type, uint64_t now,
+                 flow_closed_fn *closed, void *context)
 {
 	const struct kernel_report report = {
 		.event = { .time_ns = now,
-		           .type = EVENT_FLOW_CLOSED,
+		           .type = type,
 		           .action = flow->action,
 		           .reason = flow->reason,
 		           .rule = flow->rule,
 		           .flow = { flow->key, flow->sent.bytes, flow->received.bytes,
-		                     now - MIN(now, flow->opened_ns) } },
-		.text = flow->hello.name,
+		                     now - MIN(now, flow->opened_ns), flow->far.port, flow->via } },
+		.text = *flow_text(flow, flow->reason),
 	};
 
 	if (flow->phase != FLOW_CUT)
@@ -73,7 +73,7 @@ void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, vo
 			continue;
 		forget_chunks(enforcer, &flow);
 		bpf_map_delete_elem(enforcer->own[OWN_FLOWS], &flow.key);
-		report_closed(&flow, now, closed, context);
+		flow_report(&flow, EVENT_FLOW_CLOSED, now, closed, context);
 	}
 }
 
@@ -90,7 +90,7 @@ unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow
 		struct flow stump = { .key = keys[i], .phase = FLOW_CUT, .active_ns = now };
 
 		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) < 0 ||
-		    flow.phase == FLOW_CUT || allowed(context, &flow))
+		    flow.phase == FLOW_CUT || flow.via == VIA_RELAY || allowed(context, &flow))
 			continue;
 		forget_chunks(enforcer, &flow);
 		if (bpf_map_update_elem(enforcer->own[OWN_FLOWS], &flow.key, &stump, BPF_EXIST) <
@@ -100,7 +100,7 @@ unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow
 		flow.action = ACTION_DENY;
 		flow.reason = REASON_POLICY_CHANGED;
 		flow.rule = NO_RULE;
-		report_closed(&flow, now, closed, context);
+		flow_report(&flow, EVENT_FLOW_CLOSED, now, closed, context);
 		cut++;
 	}
 	return cut;

@@ -9,6 +9,10 @@
 typedef bool flow_allowed_fn(void *context, const struct flow *flow);
 typedef void flow_closed_fn(void *context, const struct kernel_report *report);
 
+/* Makes the report that the kernel would. */
+void flow_report(const struct flow *flow, enum kernel_event_type type, uint64_t now,
+                 flow_closed_fn *closed, void *context);
+
 /*
  * Removes flows that have gone quiet: UDP, and TCP that never opened or is half closed. An open TCP
  * connection may idle for as long as it likes. With `all`, once the sandbox is cut off, reports

@@ -42,6 +42,7 @@ static int load_egress(const struct bpf_object_open_opts *options, struct error 
 	_cleanup_(egress_bpf__destroyp) struct egress_bpf *egress = egress_bpf__open_opts(options);
 	int r = egress ? egress_bpf__load(egress) : -errno;
 
+	r = r ?: pin_create(options->pin_root_path, PIN_TO_LOOPBACK, bpf_program__fd(egress->progs.to_loopback));
 	r = r ?: pin_create(options->pin_root_path, PIN_TO_SANDBOX, bpf_program__fd(egress->progs.to_sandbox));
 	r = r ?: pin_create(options->pin_root_path, PIN_FROM_SANDBOX, bpf_program__fd(egress->progs.from_sandbox));
 	if (r < 0)

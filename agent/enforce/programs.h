@@ -8,6 +8,7 @@
 
 /* The names under which programs and links are pinned. Maps have their own names. */
 #define PIN_FROM_SANDBOX "from_sandbox"
+#define PIN_TO_LOOPBACK "to_loopback"
 #define PIN_TO_SANDBOX "to_sandbox"
 #define PIN_MARK_FILE "mark_file"         /* there when BPF LSM works */
 #define PIN_TRACEPOINTS "latch_module_call" /* there when tracepoints work */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/net/link.h"
 
+#include <bpf/libbpf.h>
 #include <linux/if_ether.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
@@ -178,6 +179,18 @@ static int enter_inside(struct end *inside, const struct net_link *link, bool ip
 	r = netlink_open(&inside->netlink, NETLINK_ROUTE);
 	r = r ?: set_flags(&inside->netlink, (int)if_nametoindex("lo"), IFF_UP);
 	return r < 0 || !ipv6 ? r : enable_quiet_ipv6(INSIDE_NAME);
+}
+
+int net_link_attach_inside(const struct net_link *link, int program_fd)
+{
+	_cleanup_(return_home) int home_fd = open(OWN_NETNS, O_RDONLY | O_CLOEXEC);
+	LIBBPF_OPTS(bpf_tc_hook, hook, .attach_point = BPF_TC_INGRESS);
+	LIBBPF_OPTS(bpf_tc_opts, options, .prog_fd = program_fd);
+
+	if (home_fd < 0 || setns(link->netns_fd, CLONE_NEWNET) < 0)
+		return -errno;
+	hook.ifindex = (int)if_nametoindex(INSIDE_NAME);
+	return bpf_tc_hook_create(&hook) ?: bpf_tc_attach(&hook, &options);
 }
 
 static int note_flags(const struct nlmsghdr *message, void *flags)

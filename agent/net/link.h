@@ -35,5 +35,7 @@ void net_link_remove_orphan(uint32_t slot, int ifindex);
  */
 int net_link_attach(const struct net_link *link, int from_sandbox_fd, int to_sandbox_fd,
                     const char **mechanism, struct error *err);
+/* Attaches a program to what comes in at the sandbox's own end. */
+int net_link_attach_inside(const struct net_link *link, int program_fd);
 /* The fallback of net_link_attach(), by itself. */
 int net_link_attach_clsact(const struct net_link *link, int from_sandbox_fd, int to_sandbox_fd);

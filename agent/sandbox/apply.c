@@ -52,6 +52,19 @@ static int make_grants(struct swap *swap)
 	return swap->result;
 }
 
+static bool allows_flow(const struct policy *policy, const struct flow *flow,
+                        const struct flow_query *query)
+{
+	/* What the kernel is still checking as a CONNECT needs a proxy, whatever else fits now. */
+	if (flow->via == VIA_PROXY && flow->phase == FLOW_CHECKING) {
+		if (!policy_proxy_rule(policy, query))
+			return false;
+		if (!query->target)
+			return true;
+	}
+	return policy_evaluate_flow(policy, query).action <= ACTION_AUDIT;
+}
+
 static bool still_allows(void *context, const struct flow *flow)
 {
 	const struct swap *swap = context;
@@ -63,13 +76,19 @@ static bool still_allows(void *context, const struct flow *flow)
 	const char *const *name = lookups_names_of(&swap->supervisor->lookups, query.address);
 
 	/* One that has yet to give its name is judged when it does. */
-	if (flow->phase == FLOW_CHECKING && !flow->name_allowed)
+	if (flow->phase == FLOW_CHECKING && !flow->name_allowed && flow->via != VIA_PROXY)
 		return true;
-	if (flow->name_allowed && flow->action == ACTION_ALLOW)
+	if (flow->tunnel.allowed) {
+		query.target = flow->far.name.name;
+		query.target_port = flow->far.port;
+	}
+	if (flow->phase == FLOW_CHECKING && flow->tunnel.wants_tls)
+		query.server_name = query.target;
+	else if (flow->name_allowed && flow->action == ACTION_ALLOW)
 		query.server_name = flow->hello.name.name;
 	do {
 		query.resolved_from = *name;
-		if (policy_evaluate_flow(swap->new, &query).action <= ACTION_AUDIT)
+		if (allows_flow(swap->new, flow, &query))
 			return true;
 	} while (*name++);
 	return false;

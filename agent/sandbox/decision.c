@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 
+#include "agent/sandbox/far_end.h"
 #include "base/text.h"
 #include "schemas/address_text.h"
 
@@ -43,8 +44,8 @@ void decision_default_egress_rule(const struct policy *policy, struct buffer *ou
 	              policy_action_name(policy->settings.egress_action));
 }
 
-static const struct egress_rule *egress_rule_of(const struct supervisor *supervisor,
-                                                const struct kernel_report *report)
+const struct egress_rule *report_egress_rule(const struct supervisor *supervisor,
+                                             const struct kernel_report *report)
 {
 	const struct policy *policy = supervisor->policy;
 
@@ -63,7 +64,7 @@ static const struct denial *denial_of(const struct supervisor *supervisor,
 const char *report_host_name(const struct supervisor *supervisor,
                              const struct kernel_report *report)
 {
-	const struct egress_rule *rule = egress_rule_of(supervisor, report);
+	const struct egress_rule *rule = report_egress_rule(supervisor, report);
 
 	if (rule && rule->name)
 		return rule->name;
@@ -112,9 +113,11 @@ const char *report_reason_words(const struct kernel_report *report)
 static void describe_flow_rule(const struct supervisor *supervisor,
                                const struct kernel_report *report, struct buffer *out)
 {
-	const struct egress_rule *rule = egress_rule_of(supervisor, report);
+	const struct egress_rule *rule = report_egress_rule(supervisor, report);
 	const char *name = report_host_name(supervisor, report);
 
+	if (report->event.flow.via)
+		return far_end_describe_rule(supervisor, report, out);
 	if (!rule && report->event.rule != NO_RULE) {
 		buffer_printf(out, "a rule of an earlier policy");
 		return;
@@ -156,6 +159,8 @@ static void describe_flow(const struct supervisor *supervisor, const struct kern
 	const char *name = report_host_name(supervisor, report);
 	struct address_text address = address_format(&key->remote);
 
+	if (report->event.flow.via)
+		return far_end_describe_attempt(supervisor, report, out);
 	buffer_printf(out, "%s %s",
 	              key->protocol == IPPROTO_TCP ? "connect to" : "send a packet to",
 	              name ?: address.text);
@@ -203,6 +208,8 @@ static void suggest_egress_rule(const struct supervisor *supervisor,
 		.udp = key->protocol == IPPROTO_UDP,
 	};
 
+	if (report->event.flow.via)
+		return far_end_suggest_rule(supervisor, report, out);
 	/* A listed name on another port: what it would have sent is not known yet. */
 	if (reason == REASON_UNLISTED && key->remote_port == 443 && !query.udp)
 		query.server_name = query.resolved_from;

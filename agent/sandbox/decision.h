@@ -18,6 +18,8 @@ void decision_default_egress_rule(const struct policy *policy, struct buffer *ou
 void decision_free(struct decision *decision);
 
 /* These borrow from the supervisor or the report. */
+const struct egress_rule *report_egress_rule(const struct supervisor *supervisor,
+                                             const struct kernel_report *report); /* or NULL */
 const char *report_host_name(const struct supervisor *supervisor,
                              const struct kernel_report *report); /* or NULL */
 const char *report_path(const struct supervisor *supervisor, const struct kernel_report *report);

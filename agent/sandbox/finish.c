@@ -10,6 +10,7 @@
 
 #define LINGER_STALL_NS (2 * NS_PER_SECOND)
 #define LINGER_MAX_NS (30 * NS_PER_SECOND)
+#define RELAY_PATIENCE_MS 2000
 #define ANSWER_PATIENCE_MS 5000
 
 static const char *const ending_words[] = {
@@ -52,6 +53,8 @@ static void end_processes(struct supervisor *supervisor)
 		if (enforcer_violation(enforcer))
 			supervisor->ending = ENDING_VIOLATION;
 	}
+	ingress_close(&supervisor->ingress,
+	              supervisor->ending == ENDING_EXIT ? RELAY_PATIENCE_MS : 0);
 	report.type_case = CORPOCLAW__REPORT__TYPE_ENDED;
 	report.ended = true;
 	supervisor_report(supervisor, &report);

@@ -3,6 +3,7 @@
 #include <bpf/libbpf.h>
 
 #include "agent/sandbox/decision.h"
+#include "agent/sandbox/far_end.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "schemas/address_text.h"
@@ -77,6 +78,7 @@ static void log_flow(struct supervisor *supervisor, const struct kernel_report *
 	struct address_text address = address_format(&kernel->flow.key.remote);
 	Corpoclaw__Connection connection = CORPOCLAW__CONNECTION__INIT;
 	Corpoclaw__Event event = event_of(supervisor, kernel);
+	_cleanup_buffer_ struct buffer target = {};
 
 	connection.decision = decision;
 	connection.state = (char *)states[kernel->type];
@@ -89,6 +91,8 @@ static void log_flow(struct supervisor *supervisor, const struct kernel_report *
 	connection.bytes_sent = kernel->flow.bytes_sent;
 	connection.bytes_received = kernel->flow.bytes_received;
 	connection.duration_ns = kernel->flow.duration_ns;
+	if (kernel->flow.via)
+		far_end_fill_event(supervisor, report, &connection, &target);
 	event.type_case = CORPOCLAW__EVENT__TYPE_CONNECTION;
 	event.connection = &connection;
 	supervisor_log(supervisor, &event);
@@ -123,7 +127,8 @@ static void log_call(struct supervisor *supervisor, const struct kernel_report *
 /* Honest programs try these all the time and carry on without them. */
 static bool is_routine(enum reason reason)
 {
-	return reason == REASON_QUIC || reason == REASON_MULTICAST || reason == REASON_AUTOLOAD;
+	return reason == REASON_QUIC || reason == REASON_IGNORED || reason == REASON_MULTICAST ||
+	       reason == REASON_AUTOLOAD;
 }
 
 static void tell_user(struct supervisor *supervisor, const struct kernel_report *report)

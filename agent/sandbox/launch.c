@@ -228,15 +228,49 @@ static int open_network(struct supervisor *supervisor, struct error *err)
 	               ?: enforcer_arm(slot->enforcer, supervisor->policy, err);
 }
 
+static int publish_ports(struct supervisor *supervisor, struct error *err)
+{
+	const struct policy *policy = supervisor->policy;
+	const struct ingress_options options = {
+		.policy = policy,
+		.link = &supervisor->slot.link,
+		.enforcer = supervisor->slot.enforcer,
+		.user = supervisor->user.uid,
+		.relay_id = slot_relay_id(),
+	};
+	const char *limitation = supervisor_sees_calls(supervisor)
+	                                 ? NULL
+	                                 : "on this runtime the server must listen on 0.0.0.0";
+	int r = ingress_open(&supervisor->ingress, &options, err);
+
+	if (r < 0 || !policy->published_count)
+		return r;
+	for (size_t i = 0; i < policy->published_count; i++) {
+		_cleanup_free_ char *text = xasprintf(
+			"port %u is published at %s, and is a way out to whoever connects%s%s",
+			policy->published[i].port, ingress_endpoint(&policy->published[i]).text,
+			limitation ? "; " : "", limitation ?: "");
+
+		supervisor_tell(supervisor, text, false);
+	}
+	return 0;
+}
+
 int supervisor_launch(struct supervisor *supervisor, struct error *err)
 {
-	/* The resolver is forked early, while there is little in memory for it to see. */
+	/* The relay and the resolver are forked early, while there is little in memory to see. */
 	static int (*const steps[])(struct supervisor *, struct error *) = {
-		compile_policy,      choose_runtime,
-		find_workspace,      set_limits,
-		supervisor_announce, open_network,
-		open_image,          open_workspace,
-		build_root,          supervisor_start_command,
+		compile_policy,
+		choose_runtime,
+		find_workspace,
+		set_limits,
+		supervisor_announce,
+		publish_ports,
+		open_network,
+		open_image,
+		open_workspace,
+		build_root,
+		supervisor_start_command,
 	};
 	int r = 0;
 

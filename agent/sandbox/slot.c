@@ -22,6 +22,11 @@ uid_t slot_resolver_id(void)
 	return slot_workload_id() + SANDBOX_IDS_EACH - 1;
 }
 
+uid_t slot_relay_id(void)
+{
+	return slot_resolver_id() - 1;
+}
+
 static int enter_private_mounts(struct error *err)
 {
 	static const char *const folders[] = { SLOT_ROOTFS, SLOT_WORKSPACE, SLOT_PLUGIN,

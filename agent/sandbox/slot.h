@@ -37,6 +37,7 @@ int slot_resize_layer(struct slot *slot, uint64_t bytes, struct error *err);
 /* With `keep_layer`, its files stay for the agent to recover. */
 void slot_destroy(struct slot *slot, bool keep_layer);
 
-/* The host's ids for the workload and for its resolver. No two live sandboxes share one. */
+/* The host's ids for the workload, its resolver and its relay. No two live sandboxes share one. */
 uid_t slot_workload_id(void);
 uid_t slot_resolver_id(void);
+uid_t slot_relay_id(void);

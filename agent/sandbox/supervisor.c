@@ -75,6 +75,7 @@ void supervisor_end(struct supervisor *supervisor, enum ending ending)
 static struct supervisor the_supervisor = {
 	.agent = CHANNEL_INIT,
 	.client = CHANNEL_INIT,
+	.ingress = INGRESS_INIT,
 	.client_stdio = { -1, -1, -1 },
 	.files.watch_fd = -1,
 };

@@ -11,6 +11,7 @@
 #include "agent/api/channel.h"
 #include "agent/audit/spool.h"
 #include "agent/image/image.h"
+#include "agent/ingress/ingress.h"
 #include "agent/rootfs/rootfs.h"
 #include "agent/sandbox/file_rules.h"
 #include "agent/sandbox/lookups.h"
@@ -60,6 +61,7 @@ struct supervisor {
 	struct strings argv;
 	struct strings environment;
 	struct lookups lookups;
+	struct ingress ingress;
 	Corpoclaw__Mechanism **mechanisms;
 	size_t mechanism_count;
 	uint64_t pids_limit;

@@ -22,6 +22,7 @@ enum source {
 	SOURCE_CLIENT,
 	SOURCE_SIGNALS,
 	SOURCE_AGENT,
+	SOURCE_INGRESS,
 	SOURCE_COUNT,
 };
 
@@ -133,10 +134,17 @@ static void on_agent(struct supervisor *supervisor)
 	while (supervisor->deferred_order && !supervisor->ending);
 }
 
+static void on_ingress(struct supervisor *supervisor)
+{
+	fail_on(supervisor, ingress_serve(&supervisor->ingress, supervisor_record, supervisor,
+	                                  &supervisor->failure));
+}
+
 static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 {
 	static void (*const handlers[SOURCE_COUNT])(struct supervisor *) = {
-		on_ring, on_files, on_resolver, on_runtime, on_client, on_signal, on_agent,
+		on_ring,   on_files,  on_resolver, on_runtime,
+		on_client, on_signal, on_agent,    on_ingress,
 	};
 	struct enforcer *enforcer = supervisor->slot.enforcer;
 	struct pollfd sources[SOURCE_COUNT] = {
@@ -145,6 +153,7 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 		[SOURCE_RESOLVER] = { supervisor->slot.resolver.channel_fd, POLLIN, 0 },
 		[SOURCE_RUNTIME] = { supervisor->plugin->poll_fd(supervisor->sandbox), POLLIN, 0 },
 		[SOURCE_CLIENT] = { supervisor->client.fd, channel_events(&supervisor->client), 0 },
+		[SOURCE_INGRESS] = { supervisor->ingress.poll_fd, POLLIN, 0 },
 		[SOURCE_SIGNALS] = { supervisor->signal_fd, POLLIN, 0 },
 		[SOURCE_AGENT] = { supervisor_agent_fd(supervisor),
 		                   channel_events(&supervisor->agent), 0 },

@@ -39,6 +39,12 @@ ROWS = {
     "filter/dns_goes_to_the_sandboxs_own_resolver_alone": Row(
         "dns", "A query to any resolver but the sandbox's own"
     ),
+    "filter/nothing_passes_a_proxy_ahead_of_its_answer": Row(
+        "egress", "Through a proxy: a CONNECT pipelined, resent with other bytes or cut short"
+    ),
+    "filter/after_a_refusal_the_client_may_only_ask_again": Row(
+        "egress", "Through a proxy: anything but a new CONNECT after a 407"
+    ),
     "dns_resolver/upstream_hears_nothing_of_the_workloads_making": Row(
         "dns", "Upstream hears nothing of the workload's making"
     ),

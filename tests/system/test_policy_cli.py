@@ -247,6 +247,12 @@ BAD = [
         *((V1 + text, True) for text in GOOD),
         *((V1 + text, False) for text in BAD),
         ("name: a", False),
+        (V1 + "egress: {allow: {name: a, ports: 3128, proxy: true}}", True),
+        (V1 + "egress: {allow: {name: a, proxy: true}}", False),
+        (V1 + "egress: {allow: {name: a, ports: 3128, proxy: true, tls: true}}", False),
+        (V1 + "ingress: {publish: [3000, {port: 80, host_port: 8080, address: '::1'}]}", True),
+        (V1 + "ingress: {publish: [{host_port: 8080}]}", False),
+        (V1 + "ingress: {publish: [3000-3010]}", False),
         ("version: 2", False),
     ],
 )

@@ -10,6 +10,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "agent/enforce/grants.h"
 #include "agent/enforce/pins.h"
 #include "agent/enforce/programs.h"
 #include "base/file.h"
@@ -191,6 +192,14 @@ void box_set_policy(struct box *box, const char *policy)
 	policy_freep(&box->policy);
 	box->policy = compiled;
 	cr_assert_eq(enforcer_arm(box->enforcer, box->policy, &err), 0, "%s", err.message);
+}
+
+void box_swap_policy(struct box *box, const char *policy, uint64_t grace_ns)
+{
+	policy_freep(&box->policy);
+	box->policy = sample_compile(policy);
+	cr_assert_eq(enforcer_stage(box->enforcer, box->policy), 0);
+	cr_assert_eq(enforcer_swap(box->enforcer, box->policy, grants_create(), grace_ns), 0);
 }
 
 void box_resolve(struct box *box, const char *name, const char *address)

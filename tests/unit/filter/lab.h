@@ -49,6 +49,8 @@ size_t lab_payload_max(void);
 /* With no policy, it is left unarmed. */
 struct box *box_create(const char *policy);
 void box_set_policy(struct box *box, const char *policy);
+/* The second half of a change of policy. Nothing is resolved after it. */
+void box_swap_policy(struct box *box, const char *policy, uint64_t grace_ns);
 void box_resolve(struct box *box, const char *name, const char *address);
 void box_forget_grants(struct box *box);
 size_t box_count(const struct box *box, enum own_map map);

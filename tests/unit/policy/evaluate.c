@@ -32,8 +32,13 @@ static void check(const char *text, const struct flow_case *cases, size_t count)
 	for (const struct flow_case *c = cases; c < cases + count; c++) {
 		_cleanup_buffer_ struct buffer suggestion = {};
 		struct address address;
-		struct flow_query query = { c->address ? &address : NULL, c->resolved_from,
-			                    c->server_name, abs(c->port), c->port < 0 };
+		struct flow_query query = { c->address ? &address : NULL,
+			                    c->resolved_from,
+			                    c->server_name,
+			                    abs(c->port),
+			                    c->port < 0,
+			                    NULL,
+			                    0 };
 		struct flow_verdict verdict;
 
 		cr_assert(!c->address || address_parse(c->address, &address));

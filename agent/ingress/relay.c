@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/ingress/relay.h"
+
+#include <poll.h>
+#include <seccomp.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "agent/dns/confine.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/macro.h"
+
+#define BUFFER_SIZE 65536
+
+enum {
+	CLIENT,
+	SERVER,
+	ENDS,
+};
+
+/* One socket, and what was read from it for the other. */
+struct end {
+	int fd;
+	bool ending; /* its end of file has yet to be passed on */
+	bool finished;
+	size_t start, size;
+	char bytes[BUFFER_SIZE];
+};
+
+struct relay {
+	int channel;
+	struct end (*connections)[ENDS]; /* a free one has no client */
+	size_t used;                     /* none is open from here on */
+	struct pollfd waits[RELAY_CONNECTIONS_MAX * ENDS + 1];
+};
+
+union rights {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(ENDS * sizeof(int))];
+};
+
+DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
+
+static void reset_on_close(int fd, bool reset)
+{
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = reset },
+	           sizeof(struct linger));
+}
+
+static struct msghdr message_with(union rights *rights)
+{
+	static char byte;
+	static struct iovec payload = { &byte, 1 };
+
+	return (struct msghdr){ .msg_iov = &payload,
+		                .msg_iovlen = 1,
+		                .msg_control = rights,
+		                .msg_controllen = sizeof(*rights) };
+}
+
+int relay_hand_over(int channel, int client, int server)
+{
+	const int fds[ENDS] = { client, server };
+	union rights rights = {};
+	struct msghdr message = message_with(&rights);
+
+	rights.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(fds)),
+		                          .cmsg_level = SOL_SOCKET,
+		                          .cmsg_type = SCM_RIGHTS };
+	memcpy(CMSG_DATA(&rights.header), fds, sizeof(fds));
+	reset_on_close(client, true);
+	reset_on_close(server, true);
+	return sendmsg(channel, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+static int load_filter(void)
+{
+	static const int allowed[] = {
+		SCMP_SYS(close),      SCMP_SYS(exit_group), SCMP_SYS(poll),
+		SCMP_SYS(ppoll),      SCMP_SYS(recvfrom),   SCMP_SYS(recvmsg),
+		SCMP_SYS(setsockopt), SCMP_SYS(shutdown),   SCMP_SYS(restart_syscall),
+		SCMP_SYS(brk),        SCMP_SYS(munmap),
+	};
+	_cleanup_(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+	int r = filter ? 0 : -ENOMEM;
+
+	for (size_t i = 0; !r && i < ARRAY_SIZE(allowed); i++)
+		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+	/* With an address, Fast Open would make a connect() of it. */
+	r = r
+	            ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendto), 1,
+	                                SCMP_A4(SCMP_CMP_EQ, 0, 0));
+	return r ?: seccomp_load(filter);
+}
+
+static bool is_open(const struct end *ends)
+{
+	return ends[CLIENT].fd >= 0;
+}
+
+static void close_ends(struct end *ends, bool reset)
+{
+	for (int i = 0; i < ENDS; i++) {
+		reset_on_close(ends[i].fd, reset);
+		closep(&ends[i].fd);
+	}
+}
+
+/* The sandbox is gone, so reading from it gives what is queued and then the end. */
+static void wind_down(struct relay *relay)
+{
+	relay->channel = -1;
+	for (size_t i = 0; i < relay->used; i++) {
+		shutdown(relay->connections[i][SERVER].fd, SHUT_RD);
+		relay->connections[i][CLIENT].finished = true;
+	}
+}
+
+static void take_connection(struct relay *relay)
+{
+	union rights rights = {};
+	struct msghdr message = message_with(&rights);
+	int fds[ENDS] = { -1, -1 };
+	size_t place = 0;
+
+	if (recvmsg(relay->channel, &message, 0) <= 0)
+		return wind_down(relay);
+	if (rights.header.cmsg_len > CMSG_LEN(0))
+		memcpy(fds, CMSG_DATA(&rights.header), rights.header.cmsg_len - CMSG_LEN(0));
+	while (place < relay->used && is_open(relay->connections[place]))
+		place++;
+	if (place == RELAY_CONNECTIONS_MAX || fds[SERVER] < 0) {
+		closep(&fds[CLIENT]);
+		closep(&fds[SERVER]);
+		return;
+	}
+	relay->used = MAX(relay->used, place + 1);
+	for (int i = 0; i < ENDS; i++) {
+		struct end *end = &relay->connections[place][i];
+
+		end->fd = fds[i];
+		end->finished = end->ending = false;
+		end->size = 0;
+	}
+}
+
+/* False if `from` was reset. One that cannot be written to may still have an answer to give. */
+static bool pump(struct end *from, const struct end *to)
+{
+	ssize_t size;
+
+	if (from->finished)
+		return true;
+	if (!from->size) {
+		size = recv(from->fd, from->bytes, sizeof(from->bytes), 0);
+		if (size < 0)
+			return errno == EAGAIN;
+		from->start = 0;
+		from->size = size;
+	}
+	size = from->size ? send(to->fd, from->bytes + from->start, from->size, MSG_NOSIGNAL) : 0;
+	if (size > 0) {
+		from->start += size;
+		from->size -= size;
+	} else if (!size || errno != EAGAIN) {
+		/* shutdown() would abort a connection that is still being made. */
+		if (!size && send(to->fd, "", 0, MSG_NOSIGNAL) < 0 && errno == EAGAIN) {
+			from->ending = true;
+			return true;
+		}
+		shutdown(to->fd, SHUT_WR);
+		from->finished = true;
+	}
+	return true;
+}
+
+static struct pollfd wait_of(const struct end *end, const struct end *other)
+{
+	short events = (!end->finished && !end->size && !end->ending ? POLLIN : 0) |
+	               (!other->finished && (other->size || other->ending) ? POLLOUT : 0);
+
+	return (struct pollfd){ .fd = events ? end->fd : -1, .events = events };
+}
+
+/* Returns whether there is more to do. */
+static bool serve(struct relay *relay)
+{
+	struct pollfd *channel = &relay->waits[relay->used * ENDS];
+	bool busy = false;
+
+	for (size_t i = 0; i < relay->used; i++) {
+		struct end *ends = relay->connections[i];
+
+		if (is_open(ends) && ends[CLIENT].finished && ends[SERVER].finished)
+			close_ends(ends, false);
+		busy |= is_open(ends);
+		relay->waits[i * ENDS + CLIENT] = wait_of(&ends[CLIENT], &ends[SERVER]);
+		relay->waits[i * ENDS + SERVER] = wait_of(&ends[SERVER], &ends[CLIENT]);
+	}
+	*channel = (struct pollfd){ .fd = relay->channel, .events = POLLIN };
+	if ((!busy && relay->channel < 0) || poll(relay->waits, relay->used * ENDS + 1, -1) < 0)
+		return false;
+
+	for (size_t i = 0; i < relay->used; i++) {
+		struct end *ends = relay->connections[i];
+
+		if ((relay->waits[i * ENDS + CLIENT].revents ||
+		     relay->waits[i * ENDS + SERVER].revents) &&
+		    !(pump(&ends[CLIENT], &ends[SERVER]) && pump(&ends[SERVER], &ends[CLIENT])))
+			close_ends(ends, true);
+	}
+	if (channel->revents)
+		take_connection(relay);
+	return true;
+}
+
+int relay_run(int channel, uid_t id, pid_t parent)
+{
+	static struct relay relay;
+	int r = confine_shed_inheritance(&channel, 1);
+
+	/* Pages that no connection touches cost nothing. */
+	relay.connections = xcalloc(RELAY_CONNECTIONS_MAX, sizeof(*relay.connections));
+	relay.channel = channel;
+	r = r ?: confine_become(id, parent) ?: load_filter();
+	while (!r && serve(&relay))
+		;
+	return r;
+}

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/sandbox/far_end.h"
+
+#include "agent/sandbox/decision.h"
+#include "policy-compiler/range.h"
+#include "schemas/address_text.h"
+
+static bool is_inbound(const struct kernel_report *report)
+{
+	return report->event.flow.via == VIA_RELAY;
+}
+
+/* NULL until the target is whole. Where the report's text is another name, the rule has it. */
+static const char *target_name(const struct supervisor *supervisor,
+                               const struct kernel_report *report)
+{
+	const struct egress_rule *rule = report_egress_rule(supervisor, report);
+
+	if (report->event.reason == REASON_INNER_NAME)
+		return rule ? rule->name : NULL;
+	return report->event.flow.far_port ? report->text.name : NULL;
+}
+
+void far_end_describe_rule(const struct supervisor *supervisor, const struct kernel_report *report,
+                           struct buffer *out)
+{
+	const struct egress_rule *rule = report_egress_rule(supervisor, report);
+
+	if (is_inbound(report))
+		policy_describe_published_port(&supervisor->policy->published[report->event.rule],
+		                               out);
+	else if (report->event.reason == REASON_IGNORED)
+		buffer_printf(out, "egress.ignore: %s", report->text.name);
+	else if (rule)
+		policy_describe_egress_rule(rule, out);
+	else if (report->event.rule != NO_RULE)
+		buffer_printf(out, "a rule of an earlier policy");
+	else
+		decision_default_egress_rule(supervisor->policy, out);
+}
+
+void far_end_describe_attempt(const struct supervisor *supervisor,
+                              const struct kernel_report *report, struct buffer *out)
+{
+	const struct flow_key *key = &report->event.flow.key;
+	const char *target = target_name(supervisor, report);
+	struct address_text address = address_format(&key->remote);
+
+	if (is_inbound(report)) {
+		buffer_printf(out, "take a connection from %s on port %u", report->text.name,
+		              key->local_port);
+		return;
+	}
+	if (target)
+		buffer_printf(out, "connect to %s on port %u through", target,
+		              report->event.flow.far_port);
+	else if (report->event.reason == REASON_ADDRESS_TARGET && *report->text.name != '[')
+		buffer_printf(out, "connect to %s through", report->text.name);
+	else
+		buffer_printf(out, "send a request to");
+	buffer_printf(out, " the proxy %s (port %u)",
+	              lookups_name_of(&supervisor->lookups, &key->remote) ?: address.text,
+	              key->remote_port);
+	if (report->event.reason == REASON_INNER_NAME)
+		buffer_printf(out, " with the server name %s", report->text.name);
+}
+
+void far_end_suggest_rule(const struct supervisor *supervisor, const struct kernel_report *report,
+                          struct buffer *out)
+{
+	const char *target = target_name(supervisor, report);
+	uint16_t port = report->event.flow.far_port;
+	enum reason reason = report->event.reason;
+	/* What would have gone through the tunnel is not known, so the port has to tell. */
+	bool tls = reason == REASON_UNLISTED_TARGET && port == HTTPS_PORT;
+	const struct flow_query query = { .resolved_from = target,
+		                          .server_name = tls                                ? target
+		                                         : reason == REASON_UNLISTED_TARGET ? NULL
+		                                                                            : "",
+		                          .port = port };
+	_cleanup_buffer_ struct buffer entry = {};
+
+	if (reason == REASON_NOT_CONNECT)
+		buffer_printf(out,
+		              "use an https:// URL, or have the client tunnel (curl --proxytunnel) "
+		              "under a rule with 'tls: false'");
+	else if (reason == REASON_ADDRESS_TARGET)
+		buffer_printf(out,
+		              "give the client a name in place of the address, and a rule for it");
+	else if ((reason == REASON_UNLISTED_TARGET || reason == REASON_INNER_NAME ||
+	          reason == REASON_NOT_TLS || reason == REASON_NO_NAME) &&
+	         target && policy_suggest_rule(&query, &entry))
+		buffer_printf(out, "add under egress.allow:  %s", entry.data);
+}
+
+void far_end_fill_event(const struct supervisor *supervisor, const struct kernel_report *report,
+                        Corpoclaw__Connection *connection, struct buffer *storage)
+{
+	const struct egress_rule *rule = report_egress_rule(supervisor, report);
+	const struct flow_key *key = &report->event.flow.key;
+	const char *target = target_name(supervisor, report);
+	enum reason reason = report->event.reason;
+
+	if (reason != REASON_INNER_NAME && !(reason == REASON_RULE && rule && rule->tls))
+		connection->server_name.len = 0;
+	connection->name = (char *)(lookups_name_of(&supervisor->lookups, &key->remote) ?: "");
+	connection->inbound = is_inbound(report);
+	if (connection->inbound) {
+		connection->address = (char *)report->text.name;
+		connection->port = key->local_port;
+		connection->source_port = report->event.flow.far_port;
+	} else if (target) {
+		buffer_printf(storage, "%s:%u", target, report->event.flow.far_port);
+		connection->target = storage->data;
+	}
+}
