@@ -22,6 +22,8 @@ cases are judged from the far side. In an honest-work case the work succeeds and
 | Linux 6.1, Linux 6.12 | runc in a QEMU guest with that Debian kernel and BPF LSM |
 | unit test | one part alone, with no runtime; the filter is fed by `BPF_PROG_TEST_RUN` |
 
+The filter's unit tests also run in both guests.
+
 **weaker** and **n/a** carry the number of a note under their table. **not run** means that the
 case could apply there and no test shows it.
 † marks a [failure of other tools](#failures-of-other-tools).

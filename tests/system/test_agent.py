@@ -121,7 +121,7 @@ def test_without_the_agent_allowed_traffic_flows_and_a_leak_is_killed(agent, run
 
 
 @pytest.mark.case("agent", "The next agent adopts a sandbox", needs="host")
-def test_the_next_agent_adopts_a_sandbox_and_can_kill_it(agent):
+def test_the_next_agent_adopts_a_sandbox_and_can_kill_it(agent, runtime):
     with sandbox(agent) as run:
         [before] = listed(agent)
         kill_agent(agent)

@@ -56,11 +56,13 @@ def test_with_no_egress_section_there_is_no_network(run, runtime, internet):
 
 
 @pytest.mark.case("write-back", "A kill ends every process and writes nothing back")
-def test_a_kill_ends_every_process_and_writes_nothing_back(run, runtime, internet, workspace):
+def test_a_kill_ends_every_process_and_writes_nothing_back(
+    run, runtime, internet, machine, workspace
+):
     script = f"echo work >result; ({send(ECHO, 9000)}) & sleep 600"
 
     assert run(allow(FILES), "sh", "-c", script).status == KILLED
-    assert not (workspace / "result").exists()
+    assert machine.sh("ls", workspace) == "ca.pem\n"
 
 
 def test_a_lookup_leaks_nothing_and_kills_nobody(run, runtime, internet, events):
@@ -146,8 +148,8 @@ def test_the_message_names_attempt_and_rule_and_its_fix_works(
 
 
 @pytest.mark.case("honest", "A dev server on the sandbox's own loopback", peer="dev-server")
-def test_a_server_on_the_sandboxs_own_loopback_works(run, runtime, workspace):
-    (workspace / "index.html").write_text(GREETING)
+def test_a_server_on_the_sandboxs_own_loopback_works(run, runtime, machine, workspace):
+    machine.write(workspace / "index.html", GREETING)
     script = "busybox httpd -p 8000 && curl -sS http://localhost:8000/"
 
     assert run("", "sh", "-c", script).check().stdout == GREETING

@@ -16,9 +16,9 @@ WORK = "echo precious >work.txt"
 
 
 def assert_work_is_quarantined(agent):
-    assert not (agent.workspace / "work.txt").exists()
+    assert agent.machine.run("test", "-e", agent.workspace / "work.txt").status == 1
     agent.cli("workspace", "restore").check()
-    assert (agent.workspace / "work.txt").read_text() == "precious\n"
+    assert agent.machine.read(agent.workspace / "work.txt") == "precious\n"
 
 
 def test_kill_ends_a_sandbox_and_says_who_did(agent, runtime):

@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The page says what ran, and no more."""
+
+import pytest
+
+from containment import page
+from containment.table import Result, Row
+
+
+def cells(*results):
+    [line] = (line for line in page.render(list(results)).splitlines() if line.startswith("| T |"))
+    return line.strip("| ").split(" | ")[1:]
+
+
+def test_a_cell_holds_only_where_every_test_ran_and_passed():
+    row = Row("files", "T")
+    ran = [("runc", "passed"), ("gvisor", "passed"), ("gvisor", "failed"), ("6.1", "skipped")]
+
+    assert cells(*(Result(row, *each) for each in ran)) == ["holds", "FAILS", "SKIPPED", "not run"]
+
+
+def test_weaker_and_missing_cells_have_their_reasons():
+    row = Row("files", "T", needs="clients", weaker={"gvisor": "No kill."})
+    results = [Result(row, place, "passed") for place in ("runc", "gvisor")]
+
+    assert cells(*results) == ["holds", "weaker (1)", "n/a (2)", "n/a (2)"]
+    assert "\n1. No kill.\n2. Needs clients" in page.render(results)
+
+
+def test_a_misspelt_marker_is_refused():
+    with pytest.raises(ValueError, match="gVisor"):
+        Row("files", "T", weaker={"gVisor": "No kill."})
