@@ -89,7 +89,7 @@ def test_an_address_resolved_before_the_change_stays_usable(agent, internet):
 )
 @pytest.mark.case("agent", "What is newly forbidden kills only after the grace", needs="host")
 def test_what_is_newly_forbidden_kills_only_after_the_grace(
-    agent, internet, attempt, grace, status
+    agent, runtime, internet, attempt, grace, status
 ):
     before = f"{FETCH} >/dev/null"
     with sandbox(agent, allow(FILES, ECHO_9000), before=before, then=f"! {attempt}") as run:
@@ -106,7 +106,7 @@ def test_the_grace_does_not_cover_what_was_never_allowed(agent, internet):
 
 
 @pytest.mark.case("agent", "What both policies allow works through a swap", needs="host")
-def test_what_both_policies_allow_works_through_many_swaps(agent, internet):
+def test_what_both_policies_allow_works_through_many_swaps(agent, runtime, internet):
     loop = f"(while [ ! -e /tmp/stop ]; do {FETCH} >/dev/null || echo failed; done) &"
     with sandbox(agent, allow(FILES), before=loop, then="touch /tmp/stop; wait") as run:
         for number in range(12):

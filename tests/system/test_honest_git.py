@@ -9,7 +9,7 @@ import pytest
 from background import listed, sandbox
 from rig.agent import KILLED
 from rig.machine import wait_for
-from test_workspace import GIT, LEAK, REPOSITORY, quarantines, shell
+from test_workspace import GIT, LEAK, LIVE, REPOSITORY, quarantines, shell
 
 
 def case(group, title):
@@ -110,3 +110,11 @@ def test_tools_walk_past_denied_files(run, runtime, machine, workspace):
     assert machine.sh("git show HEAD:tracked HEAD:f; cat tracked", workspace) == (
         "one secret\ntwo\none secret\n"
     )
+
+
+def test_a_live_worktree_inside_its_main_folder(run, machine, workspace):
+    machine.sh(f"{REPOSITORY}; git worktree add -q a", workspace)
+    script = f"echo two >f; {GIT} commit -qam two"
+    run(LIVE, "sh", "-ec", script, options=["--workspace", workspace / "a"]).check()
+
+    assert machine.sh("git log -1 --format=%s; git status --short", workspace / "a") == "two\n"
