@@ -159,9 +159,10 @@ HEAD_INLINE void request_header_byte(struct head_parser *head, __u8 byte)
 		head_move(head, HEAD_LAST_LINE_END);
 	} else if (byte == ':') {
 		head_require(head, !first && header != HEADER_TRANSFER_ENCODING);
-		head_move(head, header == HEADER_HOST             ? HEAD_HOST_NAME
-		                : header == HEADER_CONTENT_LENGTH ? HEAD_LENGTH
-		                                                  : HEAD_HEADER_VALUE);
+		if (header == HEADER_CONTENT_LENGTH)
+			head_move(head, HEAD_LENGTH);
+		else
+			head_move(head, header == HEADER_HOST ? HEAD_HOST_NAME : HEAD_HEADER_VALUE);
 	} else {
 		head_require(head, head_is_name_byte(byte));
 	}
@@ -170,7 +171,7 @@ HEAD_INLINE void request_header_byte(struct head_parser *head, __u8 byte)
 /* `target` starts zeroed, and is whole once it has a port. Not to be called after an error. */
 HEAD_INLINE void request_step(struct head_parser *head, struct far_end *target, __u8 byte)
 {
-	static const char method[] = "CONNECT ", version[] = "HTTP/1.";
+	static const char method[] = "CONNECT ", version[16] = "HTTP/1.1\r";
 	__u32 at = head->at;
 
 	switch (head->field) {
@@ -188,9 +189,8 @@ HEAD_INLINE void request_step(struct head_parser *head, struct far_end *target, 
 		request_port_byte(head, target, byte);
 		break;
 	case HEAD_VERSION:
-		head_require(head, at < 7    ? byte == (__u8)version[at % 8]
-		                   : at == 7 ? byte == '0' || byte == '1'
-		                             : byte == '\r');
+		head_require(head, byte == (__u8)version[at % sizeof(version)] ||
+		                           (at == 7 && byte == '0'));
 		if (++head->at == 9)
 			head_move(head, HEAD_LINE_END);
 		break;

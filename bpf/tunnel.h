@@ -34,6 +34,9 @@ __noinline __u32 tunnel_feed(struct flow *flow, __u32 byte)
 	case TUNNEL_REFUSED:
 		flow->far = (struct far_end){};
 		*tunnel = (struct tunnel){ .answer_offset = tunnel->answer_offset };
+		break;
+	default:
+		break;
 	}
 
 	request_step(&tunnel->head, &flow->far, byte);
@@ -45,6 +48,8 @@ __noinline __u32 tunnel_feed(struct flow *flow, __u32 byte)
 		return REASON_BAD_CONNECT;
 	case HEAD_ADDRESS:
 		return REASON_ADDRESS_TARGET;
+	default:
+		break;
 	}
 	if (tunnel->head.field == HEAD_DONE) {
 		tunnel->head = (struct head_parser){};

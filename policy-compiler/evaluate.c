@@ -175,7 +175,7 @@ static const struct egress_rule *tunnel_rule(const struct policy *policy, const 
 	const struct egress_rule *best = NULL;
 	int best_rank = 0;
 
-	for (size_t i = 0; i < named.count; i++) {
+	for (size_t i = 0; named.rules && i < named.count; i++) {
 		const struct egress_rule *rule = &named.rules[i];
 		int width = port_width(rule, port), rank = rule->tls * 256 + width;
 

@@ -49,10 +49,10 @@ static void add_rule(struct entries *entries, const struct policy *policy,
 		.value.flags = !rule->name && prefix_bits == ADDRESS_BITS ? TARGET_EXACT : 0,
 	};
 
-	add_blocks(entries, rule, entry,
-	           rule->proxy ? SCOPE_PROXY
-	           : rule->tls ? SCOPE_ANY_NAME
-	                       : SCOPE_OPEN);
+	if (rule->proxy)
+		add_blocks(entries, rule, entry, SCOPE_PROXY);
+	else
+		add_blocks(entries, rule, entry, rule->tls ? SCOPE_ANY_NAME : SCOPE_OPEN);
 	if (rule->tls)
 		add_blocks(entries, rule, entry, name_scope(policy, rule->name));
 }

@@ -2,7 +2,6 @@
 #include "agent/sandbox/far_end.h"
 
 #include "agent/sandbox/decision.h"
-#include "policy-compiler/range.h"
 #include "schemas/address_text.h"
 
 static bool is_inbound(const struct kernel_report *report)
@@ -71,12 +70,11 @@ void far_end_suggest_rule(const struct supervisor *supervisor, const struct kern
 	const char *target = target_name(supervisor, report);
 	uint16_t port = report->event.flow.far_port;
 	enum reason reason = report->event.reason;
-	/* What would have gone through the tunnel is not known, so the port has to tell. */
-	bool tls = reason == REASON_UNLISTED_TARGET && port == HTTPS_PORT;
+	/* Before the tunnel, the port has to tell whether it is for TLS. In it, TLS was the fault.
+	 */
 	const struct flow_query query = { .resolved_from = target,
-		                          .server_name = tls                                ? target
-		                                         : reason == REASON_UNLISTED_TARGET ? NULL
-		                                                                            : "",
+		                          .server_name =
+		                                  reason == REASON_UNLISTED_TARGET ? NULL : "",
 		                          .port = port };
 	_cleanup_buffer_ struct buffer entry = {};
 

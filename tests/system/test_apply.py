@@ -27,6 +27,18 @@ input()
 print(echo(kept, b"c"), echo(cut, b"d"))
 """
 
+READER = f"""
+import socket
+connection = socket.socket()
+connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)  # too small for the whole file
+connection.connect(("{WEB}", 80))
+connection.sendall(b"GET /large HTTP/1.0\\r\\n\\r\\n")
+print(connection.recv(1).decode(), flush=True)
+input()
+while connection.recv(65536):
+    pass
+"""
+
 
 def apply(agent, policy, *options):
     [info] = listed(agent)
@@ -67,11 +79,11 @@ def test_only_forbidden_connections_are_cut_and_that_kills_nothing(agent, runtim
 
 
 def test_a_reader_is_not_left_waiting_on_a_cut_connection(agent, machine, internet):
-    script = f"{CURL} -4 --limit-rate 512k -o /dev/null https://files.example.com/large"
-    before = f"{script} & sleep 0.5"
-    with sandbox(agent, allow(FILES), before=before, then="wait $!") as run:
+    argv = agent.run_argv(allow(f"cidr: {WEB}"), "python3", "-IS", "-c", READER)
+    with process(agent, argv) as run:
+        assert run.stdout.readline() == "H\n"
         assert "connections cut: 1" in apply(agent, allow()).check().stdout
-        assert finish(run)[0] == 56  # curl's "failure in receiving"
+        assert "ConnectionResetError" in finish(run)[2]
 
 
 def test_an_address_resolved_before_the_change_stays_usable(agent, internet):

@@ -7,8 +7,9 @@ import shlex
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from struct import pack
 
 import pytest
 
@@ -18,12 +19,13 @@ from rig.internet import ECHO, HOST, LARGE, NAMESPACE
 
 PUBLISH = "ingress: {publish: [{port: 3000, host_port: 8080}]}"
 ENTRANCE = ("127.0.0.1", 8080)
+CONNECTIONS_MAX = 256
 
 # Echoes on 3000 and 3001 until a line comes: "go", or a statement to run.
 SERVER = """
-import socket, sys, threading
+import contextlib, socket, threading
 def echo(client):
-    with client:
+    with client, contextlib.suppress(OSError):
         while data := client.recv(65536):
             client.sendall(data)
 def serve(listener):
@@ -135,6 +137,24 @@ def test_a_kill_cuts_it(agent, runtime):
             client.recv(9)
         with pytest.raises(ConnectionRefusedError):
             enter()
+
+
+def test_clients_past_the_limit_or_in_a_hurry_harm_nothing(agent):
+    with server(agent) as (run, _), ExitStack() as stack:
+        clients = [stack.enter_context(enter()) for _ in range(CONNECTIONS_MAX)]
+        with pytest.raises(ConnectionError):
+            enter()
+        for client in clients:
+            client.shutdown(socket.SHUT_WR)
+            assert client.recv(9) == b""
+        for number in range(40):
+            with socket.create_connection(ENTRANCE) as client:
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, pack("ii", number % 2, 0))
+                client.sendall(b"hi")
+        enter().close()
+        assert finish(run)[0] == 0
+    states = [event["state"] for event in agent.events("connection")]
+    assert states.count("open") == states.count("closed") == CONNECTIONS_MAX + 42
 
 
 def test_a_port_that_cannot_be_had_is_a_refusal(agent):
