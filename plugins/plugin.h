@@ -18,6 +18,12 @@
 #define CORPOCLAW_PLUGIN_ABI 1
 #define CORPOCLAW_MESSAGE_SIZE 2048
 
+/* A field that was added after the first release of its struct. */
+#define CORPOCLAW_FIELD(pointer, field)                                                        \
+	((pointer)->size >= offsetof(__typeof__(*(pointer)), field) + sizeof((pointer)->field) \
+	         ? (pointer)->field                                                            \
+	         : 0)
+
 /* Where a failing call explains itself, with the fix if there is one. */
 struct corpoclaw_message {
 	char text[CORPOCLAW_MESSAGE_SIZE];
@@ -34,12 +40,30 @@ struct corpoclaw_mount {
 	bool writable;
 };
 
+/*
+ * A runtime with a kernel of its own may have a sensor in there. It connects once to this
+ * SOCK_SEQPACKET socket in private_dir, before the command starts, and stays until the sandbox is
+ * gone. The plugin never reads what it sends: an unprivileged child of the supervisor does.
+ */
+#define CORPOCLAW_SENSOR_SOCKET "sensor.sock"
+
+enum {
+	CORPOCLAW_SENSOR_NONE,
+	CORPOCLAW_SENSOR_GVISOR, /* the protocol of gVisor's remote trace sink */
+};
+
+enum {
+	CORPOCLAW_SENSE_EXECS = 1 << 0,
+	CORPOCLAW_SENSE_MODULE_CALLS = 1 << 1,
+	CORPOCLAW_SENSE_FILES = 1 << 2, /* opens and execs that are refused */
+};
+
 /* Everything in it stays valid until destroy(). Lists of pointers end with NULL. */
 struct corpoclaw_spec {
 	size_t size;
 	const char *id;
 	const char *lib_dir;     /* holds the in-sandbox `init` */
-	const char *private_dir; /* empty, for the plugin's own files; gone with the supervisor */
+	const char *private_dir; /* for the plugin's own files; gone with the supervisor */
 
 	const char *root; /* shown read-only; has /proc, /dev and /sys to mount on */
 	const struct corpoclaw_mount *const *mounts; /* in order */
@@ -88,6 +112,10 @@ struct corpoclaw_spec {
 	 * instruction. If it fails, so does start().
 	 */
 	int (*commit)(void *context);
+
+	uint32_t sensor_topics; /* CORPOCLAW_SENSE_*. If 0, nobody listens. */
+	/* No writable mount is the host's own, so a setuid or setgid bit does no harm. */
+	bool allow_setid_bits;
 };
 
 enum {
@@ -125,6 +153,8 @@ struct corpoclaw_plugin {
 	int (*resize)(struct corpoclaw_sandbox *sandbox, uint16_t rows, uint16_t columns);
 	/* Called once the cgroup is empty. Reaps what spawn() made and frees the sandbox. */
 	void (*destroy)(struct corpoclaw_sandbox *sandbox);
+
+	uint32_t sensor_format; /* CORPOCLAW_SENSOR_*; a caller ignores one that it does not know */
 };
 
 extern __attribute__((visibility("default"))) const struct corpoclaw_plugin corpoclaw_plugin;

@@ -3,10 +3,9 @@
 #include "agent/dns/resolver.h"
 
 #include <netinet/in.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/wait.h>
 
+#include "agent/confine/confine.h"
 #include "agent/dns/names.h"
 #include "agent/dns/server.h"
 
@@ -50,46 +49,23 @@ int resolver_listen(struct resolver *resolver, const struct net_link *link, stru
 int resolver_start(struct resolver *resolver, const struct resolver_options *options,
                    struct error *err)
 {
-	_cleanup_close_ int ours = -1, theirs = -1;
-	int pair[2], r = resolver_check_upstream(options->upstream, err);
+	int r = resolver_check_upstream(options->upstream, err);
 	pid_t parent = getpid(), pid;
 
 	if (r < 0)
 		return r;
 	if (options->id == 0 || options->id == (uid_t)-1)
 		return error_set(err, EINVAL, "the resolver needs an unprivileged user");
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-		return error_errno(err, errno, "cannot make the resolver's channel");
-	ours = pair[0];
-	theirs = pair[1];
-	setsockopt(ours, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ CHANNEL_BUFFER }, sizeof(int));
-
-	pid = fork();
+	pid = confine_fork(&resolver->channel_fd);
 	if (pid < 0)
-		return error_errno(err, errno, "cannot start the resolver");
-	if (pid == 0) {
-		sigset_t all;
-
-		/* Signals for the supervisor's process group are not for us. */
-		sigfillset(&all);
-		sigprocmask(SIG_SETMASK, &all, NULL);
-		resolver->channel_fd = theirs;
+		return error_errno(err, pid, "cannot start the resolver");
+	if (pid == 0)
 		_exit(-server_run(resolver, options, parent));
-	}
+	setsockopt(resolver->channel_fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ CHANNEL_BUFFER },
+	           sizeof(int));
 	resolver->pid = pid;
-	resolver->channel_fd = TAKE_FD(ours);
 	resolver->policy = options->policy;
 	return 0;
-}
-
-static void end_child(struct resolver *resolver)
-{
-	/* A caller that reaps all its children may have taken this one, and freed its pid. */
-	if (resolver->pid > 0 && waitpid(resolver->pid, NULL, WNOHANG) == 0) {
-		kill(resolver->pid, SIGKILL);
-		TEMP_FAILURE_RETRY(waitpid(resolver->pid, NULL, 0));
-	}
-	resolver->pid = 0;
 }
 
 int resolver_receive(struct resolver *resolver, struct dns_lookup *out)
@@ -102,7 +78,7 @@ int resolver_receive(struct resolver *resolver, struct dns_lookup *out)
 	if (size < 0 && (errno == EAGAIN || errno == EINTR))
 		return -EAGAIN;
 	if (size != sizeof(*out) || !lookup_is_sound(resolver->policy, out)) {
-		end_child(resolver);
+		confine_end_child(&resolver->pid);
 		return -EPIPE;
 	}
 	/* So that the name can serve as a map's key. */
@@ -114,13 +90,13 @@ int resolver_acknowledge(struct resolver *resolver, bool granted)
 {
 	if (send(resolver->channel_fd, &(uint8_t){ granted }, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1)
 		return 0;
-	end_child(resolver);
+	confine_end_child(&resolver->pid);
 	return -EPIPE;
 }
 
 void resolver_pause(struct resolver *resolver)
 {
-	end_child(resolver);
+	confine_end_child(&resolver->pid);
 	closep(&resolver->channel_fd);
 }
 

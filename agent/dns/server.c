@@ -6,10 +6,11 @@
 #include "agent/dns/server.h"
 
 #include <netinet/in.h>
+#include <seccomp.h>
 #include <sys/prctl.h>
 #include <sys/queue.h>
 
-#include "agent/dns/confine.h"
+#include "agent/confine/confine.h"
 #include "agent/dns/stream.h"
 #include "agent/dns/upstream.h"
 #include "base/alloc.h"
@@ -213,6 +214,22 @@ static int find_sandbox(struct server *server)
 	return 0;
 }
 
+static int confine_server(uid_t id, pid_t parent)
+{
+	static const int calls[] = {
+		SCMP_SYS(accept4), SCMP_SYS(connect), SCMP_SYS(fcntl),      SCMP_SYS(getsockname),
+		SCMP_SYS(poll),    SCMP_SYS(ppoll),   SCMP_SYS(read),       SCMP_SYS(recvfrom),
+		SCMP_SYS(sendmsg), SCMP_SYS(sendto),  SCMP_SYS(setsockopt), SCMP_SYS(shutdown),
+		SCMP_SYS(write),   SCMP_SYS(writev),
+	};
+
+	return confine_process(&(struct confinement){ .id = id,
+	                                              .parent = parent,
+	                                              .calls = calls,
+	                                              .call_count = ARRAY_SIZE(calls),
+	                                              .makes_ip_sockets = true });
+}
+
 int server_run(const struct resolver *sockets, const struct resolver_options *options, pid_t parent)
 {
 	const int keep[] = { sockets->channel_fd, sockets->udp_fd, sockets->tcp_fd };
@@ -230,7 +247,7 @@ int server_run(const struct resolver *sockets, const struct resolver_options *op
 	r = r
 	            ?: upstream_open(&server.upstream, options->upstream, &server.names,
 	                             take_answer, &server);
-	r = r ?: confine_process(options->id, parent);
+	r = r ?: confine_server(options->id, parent);
 	while (!r)
 		r = serve_once(&server);
 	return r;

@@ -4,11 +4,10 @@
 #include <bpf/bpf.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/wait.h>
 
+#include "agent/confine/confine.h"
 #include "agent/enforce/pins.h"
 #include "agent/enforce/programs.h"
 #include "agent/ingress/relay.h"
@@ -111,23 +110,12 @@ static int add_listener(struct ingress *ingress, const struct published_port *en
 
 static int start_relay(struct ingress *ingress, uid_t id)
 {
-	_cleanup_close_ int theirs = -1;
-	pid_t parent = getpid(), pid;
-	sigset_t all;
-	int pair[2];
+	pid_t parent = getpid(), pid = confine_fork(&ingress->channel_fd);
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-		return -errno;
-	ingress->channel_fd = pair[0];
-	theirs = pair[1];
-	pid = fork();
 	if (pid < 0)
-		return -errno;
-	if (pid == 0) {
-		sigfillset(&all);
-		sigprocmask(SIG_SETMASK, &all, NULL);
-		_exit(-relay_run(theirs, id, parent));
-	}
+		return pid;
+	if (pid == 0)
+		_exit(-relay_run(ingress->channel_fd, id, parent));
 	ingress->relay_pid = pid;
 	return watch(ingress, ingress->channel_fd);
 }
@@ -245,10 +233,6 @@ void ingress_close(struct ingress *ingress, int patience_ms)
 	if (ingress->relay_pid && patience_ms && shutdown(ingress->channel_fd, SHUT_WR) == 0)
 		poll(&(struct pollfd){ .fd = ingress->channel_fd, .events = POLLIN }, 1,
 		     patience_ms);
-	if (ingress->relay_pid && waitpid(ingress->relay_pid, NULL, WNOHANG) == 0) {
-		kill(ingress->relay_pid, SIGKILL);
-		TEMP_FAILURE_RETRY(waitpid(ingress->relay_pid, NULL, 0));
-	}
-	ingress->relay_pid = 0;
+	confine_end_child(&ingress->relay_pid);
 	closep(&ingress->channel_fd);
 }

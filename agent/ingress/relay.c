@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "agent/dns/confine.h"
+#include "agent/confine/confine.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/macro.h"
@@ -41,8 +41,6 @@ union rights {
 	char bytes[CMSG_SPACE(ENDS * sizeof(int))];
 };
 
-DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
-
 static void reset_on_close(int fd, bool reset)
 {
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = reset },
@@ -73,26 +71,6 @@ int relay_hand_over(int channel, int client, int server)
 	reset_on_close(client, true);
 	reset_on_close(server, true);
 	return sendmsg(channel, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
-}
-
-static int load_filter(void)
-{
-	static const int allowed[] = {
-		SCMP_SYS(close),      SCMP_SYS(exit_group), SCMP_SYS(poll),
-		SCMP_SYS(ppoll),      SCMP_SYS(recvfrom),   SCMP_SYS(recvmsg),
-		SCMP_SYS(setsockopt), SCMP_SYS(shutdown),   SCMP_SYS(restart_syscall),
-		SCMP_SYS(brk),        SCMP_SYS(munmap),
-	};
-	_cleanup_(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
-	int r = filter ? 0 : -ENOMEM;
-
-	for (size_t i = 0; !r && i < ARRAY_SIZE(allowed); i++)
-		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
-	/* With an address, Fast Open would make a connect() of it. */
-	r = r
-	            ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendto), 1,
-	                                SCMP_A4(SCMP_CMP_EQ, 0, 0));
-	return r ?: seccomp_load(filter);
 }
 
 static bool is_open(const struct end *ends)
@@ -218,13 +196,22 @@ static bool serve(struct relay *relay)
 
 int relay_run(int channel, uid_t id, pid_t parent)
 {
+	static const int calls[] = { SCMP_SYS(poll),    SCMP_SYS(ppoll),      SCMP_SYS(recvfrom),
+		                     SCMP_SYS(recvmsg), SCMP_SYS(setsockopt), SCMP_SYS(shutdown) };
+	const struct confinement confinement = {
+		.id = id,
+		.parent = parent,
+		.calls = calls,
+		.call_count = ARRAY_SIZE(calls),
+		.sends_on_connections = true,
+	};
 	static struct relay relay;
 	int r = confine_shed_inheritance(&channel, 1);
 
 	/* Pages that no connection touches cost nothing. */
 	relay.connections = xcalloc(RELAY_CONNECTIONS_MAX, sizeof(*relay.connections));
 	relay.channel = channel;
-	r = r ?: confine_become(id, parent) ?: load_filter();
+	r = r ?: confine_process(&confinement);
 	while (!r && serve(&relay))
 		;
 	return r;

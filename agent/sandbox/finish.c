@@ -47,6 +47,8 @@ static void end_processes(struct supervisor *supervisor)
 		supervisor->ending = ENDING_ERROR;
 	else if (supervisor->sandbox)
 		supervisor->plugin->destroy(TAKE_PTR(supervisor->sandbox));
+	if (supervisor_drain_sensor(supervisor, &supervisor->failure) < 0)
+		supervisor->ending = ENDING_ERROR;
 
 	if (enforcer) {
 		enforcer_latch(enforcer, NULL);

@@ -20,6 +20,17 @@ static Corpoclaw__Event event_of(const struct supervisor *supervisor,
 	return event;
 }
 
+/* Packets are always the host's to see; calls only where the workload makes them to the host. */
+static Corpoclaw__Event event_of_call(const struct supervisor *supervisor,
+                                      const struct kernel_event *kernel)
+{
+	Corpoclaw__Event event = event_of(supervisor, kernel);
+
+	if (supervisor_has_sensor(supervisor))
+		event.observer = CORPOCLAW__OBSERVER__OBSERVER_GUEST;
+	return event;
+}
+
 Corpoclaw__Process process_message(const struct process_info *info)
 {
 	Corpoclaw__Process process = CORPOCLAW__PROCESS__INIT;
@@ -31,22 +42,17 @@ Corpoclaw__Process process_message(const struct process_info *info)
 	return process;
 }
 
-static void log_exec(struct supervisor *supervisor, const struct exec_report *report)
+void supervisor_log_exec(struct supervisor *supervisor, const struct exec_report *report)
 {
 	const struct process_info *ancestors = (const struct process_info *)report->data;
 	const char *path = (const char *)(ancestors + report->lineage_count);
 	const char *argument = path + report->path_size, *end = argument + report->arguments_size;
 	Corpoclaw__Process process = process_message(&report->event.process);
 	Corpoclaw__Process lineage[LINEAGE_MAX], *lineage_list[LINEAGE_MAX];
-	Corpoclaw__Event event = event_of(supervisor, &report->event);
+	Corpoclaw__Event event = event_of_call(supervisor, &report->event);
 	_cleanup_free_ ProtobufCBinaryData *argv = NULL;
 	Corpoclaw__Exec exec = CORPOCLAW__EXEC__INIT;
 
-	/* Up to our init, the first with no parent in its PID namespace, they are the runtime's. */
-	if (!supervisor->saw_init) {
-		supervisor->saw_init = !report->lineage_count;
-		return;
-	}
 	for (; exec.n_lineage < report->lineage_count; exec.n_lineage++) {
 		lineage[exec.n_lineage] = process_message(&ancestors[exec.n_lineage]);
 		lineage_list[exec.n_lineage] = &lineage[exec.n_lineage];
@@ -104,7 +110,7 @@ static void log_call(struct supervisor *supervisor, const struct kernel_report *
 	Corpoclaw__Process process = process_message(&report->event.process);
 	Corpoclaw__KernelAccess module = CORPOCLAW__KERNEL_ACCESS__INIT;
 	Corpoclaw__FileAccess file = CORPOCLAW__FILE_ACCESS__INIT;
-	Corpoclaw__Event event = event_of(supervisor, &report->event);
+	Corpoclaw__Event event = event_of_call(supervisor, &report->event);
 
 	if (report->event.type == EVENT_MODULE) {
 		module.decision = decision;
@@ -170,7 +176,12 @@ static int take_record(void *context, void *data, size_t size)
 	struct kernel_report report = {};
 
 	if (event->type == EVENT_EXEC) {
-		log_exec(supervisor, data);
+		/* Up to our init, the first with no parent in its PID namespace, they are the
+		 * runtime's. */
+		if (supervisor->saw_init)
+			supervisor_log_exec(supervisor, data);
+		else
+			supervisor->saw_init = !((const struct exec_report *)data)->lineage_count;
 	} else if (event->type != EVENT_LATCHED) {
 		memcpy(&report, data, MIN(size, sizeof(report) - 1));
 		supervisor_record(supervisor, &report);

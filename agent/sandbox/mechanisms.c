@@ -66,6 +66,10 @@ static void add_denial(struct supervisor *supervisor, const char *rule)
 	if (has_lsm(supervisor)) {
 		watch = "bpf-lsm+";
 		limitation = NULL;
+	} else if (supervisor_has_sensor(supervisor)) {
+		watch = "guest-sensor+";
+		limitation = "the path is out of reach, but a kill lands only after the failed "
+			     "call has returned, and a disguised attempt can fail unseen";
 	} else if (supervisor->files.watch_fd >= 0) {
 		watch = "fanotify+";
 		limitation = "without BPF LSM the path is guarded and not the file, and the "
@@ -73,6 +77,18 @@ static void add_denial(struct supervisor *supervisor, const char *rule)
 	}
 	mechanism = xasprintf("%smask%s", watch, has_landlock(supervisor) ? "+landlock" : "");
 	add_asked_for(supervisor, rule, mechanism, limitation);
+}
+
+static void add_guest_calls(struct supervisor *supervisor)
+{
+	supervisor_add_mechanism(supervisor, "log.exec", "guest-sensor",
+	                         "an exec whose arguments and environment are not UTF-8, or are "
+	                         "very large, is only counted");
+	supervisor_add_mechanism(
+		supervisor, "kernel.modules", "guest-sensor",
+		supervisor->policy->modules_action == ACTION_KILL
+			? "the call fails, and the kill lands only after it has returned"
+			: NULL);
 }
 
 static void add_host_calls(struct supervisor *supervisor)
@@ -144,7 +160,10 @@ int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *er
 		add_denial(supervisor, "exec.deny");
 	if (policy->read_only_files.count)
 		supervisor_add_mechanism(supervisor, "files.read_only", "mount", NULL);
-	add_host_calls(supervisor);
+	if (supervisor_has_sensor(supervisor))
+		add_guest_calls(supervisor);
+	else
+		add_host_calls(supervisor);
 	add_limits(supervisor);
 	return 0;
 }

@@ -117,6 +117,7 @@ static void describe(struct supervisor *supervisor, struct corpoclaw_spec *spec)
 		.terminal = window,
 		.rows = window ? window->rows : 0,
 		.columns = window ? window->columns : 0,
+		.allow_setid_bits = !supervisor->policy->live_workspace,
 		.context = supervisor,
 		.spawn = spawn,
 		.report_mechanism = supervisor_add_mechanism,
@@ -137,6 +138,9 @@ int supervisor_start_command(struct supervisor *supervisor, struct error *err)
 	environment_build(supervisor, &supervisor->environment);
 	describe(supervisor, spec);
 
+	r = supervisor_open_sensor(supervisor, err);
+	if (r < 0)
+		return r;
 	r = make_pipes(supervisor);
 	if (r < 0)
 		return error_errno(err, r, "cannot make the command's pipes");

@@ -76,6 +76,7 @@ static struct supervisor the_supervisor = {
 	.agent = CHANNEL_INIT,
 	.client = CHANNEL_INIT,
 	.ingress = INGRESS_INIT,
+	.sensor = SENSOR_INIT,
 	.client_stdio = { -1, -1, -1 },
 	.files.watch_fd = -1,
 };

@@ -17,6 +17,7 @@
 #include "agent/sandbox/lookups.h"
 #include "agent/sandbox/record.h"
 #include "agent/sandbox/slot.h"
+#include "agent/sensor/sensor.h"
 #include "agent/workspace/workspace.h"
 
 enum ending {
@@ -62,6 +63,7 @@ struct supervisor {
 	struct strings environment;
 	struct lookups lookups;
 	struct ingress ingress;
+	struct sensor sensor;
 	Corpoclaw__Mechanism **mechanisms;
 	size_t mechanism_count;
 	uint64_t pids_limit;
@@ -150,5 +152,15 @@ int supervisor_open_ring(struct supervisor *supervisor, struct error *err);
 /* Takes a bounded batch, and says whether there was any. */
 bool supervisor_drain_ring(struct supervisor *supervisor);
 void supervisor_record(void *context, const struct kernel_report *report);
+void supervisor_log_exec(struct supervisor *supervisor, const struct exec_report *report);
 /* Borrows the name. */
 Corpoclaw__Process process_message(const struct process_info *info);
+
+/* guest_events.c */
+bool supervisor_has_sensor(const struct supervisor *supervisor);
+/* Listens for the runtime's sensor, if it has one, and says in the spec what it is to report. */
+int supervisor_open_sensor(struct supervisor *supervisor, struct error *err);
+/* Takes a bounded batch. Fails if the sandbox runs on unwatched. */
+int supervisor_hear_sensor(struct supervisor *supervisor, struct error *err);
+/* Once the cgroup is empty: takes all that is left, which may yet latch. */
+int supervisor_drain_sensor(struct supervisor *supervisor, struct error *err);

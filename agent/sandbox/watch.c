@@ -15,6 +15,7 @@
 #define SWEEP_NS (FLOW_SWEEP_SECONDS * NS_PER_SECOND)
 
 enum source {
+	SOURCE_SENSOR,
 	SOURCE_RING,
 	SOURCE_FILES,
 	SOURCE_RESOLVER,
@@ -37,6 +38,11 @@ static void kill_for(struct supervisor *supervisor, char *actor)
 	free(supervisor->killed_by);
 	supervisor->killed_by = actor;
 	supervisor_end(supervisor, ENDING_OPERATOR);
+}
+
+static void on_sensor(struct supervisor *supervisor)
+{
+	fail_on(supervisor, supervisor_hear_sensor(supervisor, &supervisor->failure));
 }
 
 static void on_ring(struct supervisor *supervisor)
@@ -143,11 +149,12 @@ static void on_ingress(struct supervisor *supervisor)
 static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 {
 	static void (*const handlers[SOURCE_COUNT])(struct supervisor *) = {
-		on_ring,   on_files,  on_resolver, on_runtime,
-		on_client, on_signal, on_agent,    on_ingress,
+		on_sensor, on_ring,   on_files, on_resolver, on_runtime,
+		on_client, on_signal, on_agent, on_ingress,
 	};
 	struct enforcer *enforcer = supervisor->slot.enforcer;
 	struct pollfd sources[SOURCE_COUNT] = {
+		[SOURCE_SENSOR] = { supervisor->sensor.channel_fd, POLLIN, 0 },
 		[SOURCE_RING] = { enforcer->own[OWN_RING], POLLIN, 0 },
 		[SOURCE_FILES] = { supervisor->files.watch_fd, POLLIN, 0 },
 		[SOURCE_RESOLVER] = { supervisor->slot.resolver.channel_fd, POLLIN, 0 },

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "plugins/gvisor/trace.h"
 #include "plugins/init/protocol.h"
 #include "plugins/oci/config.h"
 #include "plugins/oci/filter.h"
@@ -65,7 +66,7 @@ static int correct_host_network_test(struct error *err)
 	return 0;
 }
 
-static int prepare(const struct corpoclaw_spec *spec _unused_, struct error *err)
+static int prepare(const struct corpoclaw_spec *spec, struct error *err)
 {
 	_cleanup_close_ int place = open(NETNS_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
@@ -73,13 +74,19 @@ static int prepare(const struct corpoclaw_spec *spec _unused_, struct error *err
 		return error_errno(err, errno, "cannot name the sandbox's network");
 	/* The gofer wants its mount point for init in the root, which is read-only. */
 	return stage_bind(STAGE_DEV, STAGE_ROOT "/dev", MOUNT_ATTR_RDONLY, err)
-	               ?: correct_host_network_test(err);
+	               ?: correct_host_network_test(err) ?: trace_write_config(spec, err);
 }
 
 static int confine(const struct corpoclaw_spec *spec, struct launch *launch, struct error *err)
 {
+	bool senses_modules = CORPOCLAW_FIELD(spec, sensor_topics) & CORPOCLAW_SENSE_MODULE_CALLS;
 	struct filter_options options = {
+		/* The sentry has no modules, and a call that seccomp fails passes no trace point.
+		 */
+		.allow_module_calls = true,
+		.pretend_chown = spec->uid == 0,
 		.socket_families = spec->socket_families,
+		.allow_setid_bits = CORPOCLAW_FIELD(spec, allow_setid_bits),
 		/* Namespaces in there are the sentry's, and open nothing of the host's kernel. */
 		.allow_namespaces = true,
 		/* The gofer cannot set them, and its EBADF on a symlink makes `ls -l` complain. */
@@ -92,7 +99,7 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 	launch->flags |= LAUNCH_PARTIAL_TERMINAL;
 	spec->report_mechanism(spec->context, "kernel.socket_families", "gvisor-seccomp", NULL);
 	spec->report_mechanism(spec->context, "kernel.modules", "gvisor",
-	                       spec->kill_on_module_call
+	                       spec->kill_on_module_call && !senses_modules
 	                               ? "the call fails inside gVisor, without a kill or an event"
 	                               : NULL);
 	spec->report_mechanism(spec->context, "lsm-profile", "none",
@@ -116,6 +123,7 @@ static const char *const arguments[] = {
 	 */
 	"--directfs=false",
 	("--panic-log=" STAGE_BUNDLE "/runtime.log"),
+	("--pod-init-config=" TRACE_CONFIG_PATH),
 	"run",
 	("--bundle=" STAGE_BUNDLE),
 	"--detach",
@@ -165,4 +173,5 @@ const struct corpoclaw_plugin corpoclaw_plugin = {
 	.signal = oci_signal,
 	.resize = oci_resize,
 	.destroy = oci_destroy,
+	.sensor_format = CORPOCLAW_SENSOR_GVISOR,
 };

@@ -143,15 +143,22 @@ int filter_compile_rules(const struct filter_options *options, struct sock_fprog
 {
 	struct filter filter = filter_begin(SCMP_ACT_ALLOW);
 
-	add(&filter, options->kill_on_module_call ? SCMP_ACT_KILL_PROCESS : REFUSE,
-	    "init_module finit_module delete_module", NULL, 0);
+	if (!options->allow_module_calls)
+		add(&filter, options->kill_on_module_call ? SCMP_ACT_KILL_PROCESS : REFUSE,
+		    "init_module finit_module delete_module", NULL, 0);
 	refuse_families(&filter, options->socket_families);
-	refuse_mode_bit(&filter, S_ISUID);
-	refuse_mode_bit(&filter, S_ISGID);
+	if (!options->allow_setid_bits) {
+		refuse_mode_bit(&filter, S_ISUID);
+		refuse_mode_bit(&filter, S_ISGID);
+	}
 	add(&filter, ABSENT, "openat2", NULL, 0); /* its mode is in memory */
 	/* The kernel reads 32 bits of the request. */
 	add_if(&filter, REFUSE, "ioctl", SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI));
 	add_if(&filter, REFUSE, "ioctl", SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCLINUX));
+	/* Root's tar and cp -a insist on restoring owners, and a sandbox has only one. */
+	if (options->pretend_chown)
+		add(&filter, SCMP_ACT_ERRNO(0),
+		    "chown chown32 fchown fchown32 fchownat lchown lchown32", NULL, 0);
 	if (options->hide_xattrs)
 		add(&filter, SCMP_ACT_ERRNO(EOPNOTSUPP), "getxattr lgetxattr", NULL, 0);
 	/* Every other namespace needs a capability, which only this one would give. */

@@ -13,7 +13,10 @@ struct filter_options {
 	uint64_t socket_families; /* bit N: address family N may be used */
 	bool kill_on_module_call;
 	bool allow_namespaces;
-	bool hide_xattrs; /* reading one fails as on a filesystem without them */
+	bool allow_module_calls;
+	bool pretend_chown; /* it succeeds, and changes nothing */
+	bool hide_xattrs;
+	bool allow_setid_bits; /* reading one fails as on a filesystem without them */
 };
 
 /* Which calls exist at all for a workload on the host's kernel. */

@@ -53,7 +53,9 @@ static int prepare(const struct corpoclaw_spec *spec _unused_, struct error *err
 static int confine(const struct corpoclaw_spec *spec, struct launch *launch, struct error *err)
 {
 	struct filter_options options = {
+		.pretend_chown = spec->uid == 0,
 		.socket_families = spec->socket_families,
+		.allow_setid_bits = CORPOCLAW_FIELD(spec, allow_setid_bits),
 		.kill_on_module_call = spec->kill_on_module_call,
 	};
 	int r = filter_compile_rules(&options, &launch->filters[0]);

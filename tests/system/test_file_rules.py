@@ -38,14 +38,58 @@ def test_a_denied_file_is_never_read(agent, run, runtime, tools, denied):
     held_by = mechanisms(agent)["files.deny"]
     assert "mask" in held_by["mechanism"]
     assert held_by["limitation"] in result.stderr
-    if runtime == "runc":
-        assert (result.status, result.stdout) == (KILLED, "public\n")
-        assert f"remove {tools / denied} from files.deny" in result.stderr
-        [access] = agent.events("file")
-        assert (access["path"], access["process"]["name"]) == (f"{tools}/keys/id", "sh")
+    assert result.status == KILLED
+    assert runtime == "gvisor" or result.stdout == "public\n"
+    assert f"remove {tools / denied} from files.deny" in result.stderr
+    [access] = agent.events("file")
+    assert (access["path"], access["process"]["name"]) == (f"{tools}/keys/id", "sh")
+    assert access["observer"] == {"runc": "host", "gvisor": "guest"}[runtime]
 
 
-def test_under_deny_the_open_fails_and_the_user_is_told_once(agent, run, tools):
+def test_every_way_to_a_denied_file_is_seen(agent, run, runtime, tools):
+    script = f"""
+import os
+os.symlink("{tools}/keys", "/tmp/folder")
+os.symlink("../../../../../../../../tmp/folder/id", "link")
+os.mkdir("below")
+folder = os.open("{tools}", os.O_PATH)
+for path, start in [
+    (os.path.relpath("{tools}/keys/id"), None),
+    ("keys/id", folder),
+    ("../tools/.//keys/id", folder),
+    ("below/../link", None),
+    ("/tmp/folder/../keys/id", None),
+]:
+    try:
+        print(os.read(os.open(path, os.O_RDONLY, dir_fd=start), 7).decode())
+    except OSError:
+        pass
+"""
+    denied = run(files(tools, tools / "keys", ", on_violation: deny"), "python3", "-ISc", script)
+    agent.machine.sh("rm -rf below link", agent.workspace)
+    allowed = run(files(tools, ""), "python3", "-ISc", script)
+
+    assert (denied.check().stdout, allowed.check().stdout) == ("", "hunter2\n" * 5)
+    assert [event["path"] for event in agent.events("file")] == [f"{tools}/keys/id"] * 5
+
+
+def test_looking_is_not_opening(agent, run, runtime, tools):
+    script = f"cd {tools}; ls -l . >&2; stat keys keys/id >&2; cat keys/absent; echo on"
+
+    assert run(files(tools, tools / "keys"), "sh", "-c", script).check().stdout == "on\n"
+    assert all(event["path"] == f"{tools}/keys/absent" for event in agent.events("file"))
+
+
+def test_offending_and_leaving_at_once_writes_nothing_back(run, runtime, tools, workspace):
+    script = f"echo work >made; true <{tools}/keys/id; exit 0"
+
+    assert run(files(tools, tools / "keys"), "sh", "-c", script).status == KILLED
+    assert not (workspace / "made").exists()
+    run(files(tools, ""), "sh", "-c", script).check()
+    assert (workspace / "made").exists()
+
+
+def test_under_deny_the_open_fails_and_the_user_is_told_once(agent, run, runtime, tools):
     policy = files(tools, tools / "keys", ", on_violation: deny")
 
     result = run(policy, "sh", "-c", f"cat {tools}/keys/id; cat {tools}/keys/id; echo on")
@@ -55,7 +99,7 @@ def test_under_deny_the_open_fails_and_the_user_is_told_once(agent, run, tools):
     assert [event["verdict"] for event in agent.events("file")] == ["deny", "deny"]
 
 
-def test_a_denied_file_in_the_workspace_kills_only_if_its_rule_asks(agent, run, workspace):
+def test_a_denied_file_in_the_workspace_kills_only_if_its_rule_asks(agent, run, runtime, workspace):
     (workspace / ".env").write_text("KEY=hunter2\n")
     (workspace / "code").write_text("KEY=\n")
     grep = ["grep", "-rs", "KEY"]
@@ -76,25 +120,24 @@ def test_a_denied_program_does_not_run(agent, run, runtime):
     result = run("exec: {deny: [/usr/bin/expr]}", "sh", "-c", script)
 
     assert result.stdout == ""
-    if runtime == "runc":
-        assert result.status == KILLED
-        assert [(e["operation"], e["reason"]) for e in agent.events("file")] == [
-            ("exec", "denied_program")
-        ]
+    assert result.status == KILLED
+    first = agent.events("file")[0]
+    assert (first["operation"], first["reason"]) == ("exec", "denied_program")
 
 
-def test_reading_a_denied_program_fails_without_a_kill(run):
+def test_reading_a_denied_program_fails_without_a_kill(run, runtime):
     result = run("exec: {deny: [/usr/bin/expr]}", "sh", "-c", "wc -c </usr/bin/expr; echo on")
 
     assert result.check().stdout == "on\n"
 
 
-def test_a_module_call_kills_the_whole_sandbox(agent, run):
+def test_a_module_call_kills_the_whole_sandbox(agent, run, runtime):
     script = f'python3 -IS -c "{INIT_MODULE}; print(1)"; sleep 600'
 
     result = run("", "sh", "-c", script)
 
-    assert (result.status, result.stdout) == (KILLED, "before\n")
+    assert (result.status, result.stdout[:7]) == (KILLED, "before\n")
+    assert runtime == "gvisor" or result.stdout == "before\n"
     [call] = agent.events("module")
     assert (call["operation"], call["process"]["name"]) == ("init_module", "python3")
     denied = run("kernel: {on_violation: deny}", "python3", "-IS", "-c", f"{INIT_MODULE}; print(1)")

@@ -143,17 +143,18 @@ def test_every_event_says_whose_it_is(agent, run, runtime, internet):
     assert closed["bytes_received"] > size > closed["bytes_sent"] > 0
 
 
-def test_an_exec_has_its_arguments_and_lineage(run, events):
+def test_an_exec_has_its_arguments_and_lineage(run, events, runtime):
     odd = "two words\n\x1b[31m"
     run(
         "", "sh", "-c", 'bash -c \'/bin/true "$0" ""; :\' "$0"; /bin/true $(seq 9999); :', odd
     ).check()
 
-    short, long = (event for event in events("exec") if event["path"] == "/bin/true")
+    short, long = (event for event in events("exec") if event["path"].endswith("/bin/true"))
     assert short["argv"] == ["/bin/true", "two words\\x0a\\x1b[31m", ""]
     assert [process["name"] for process in short["lineage"]] == ["bash", "sh", "corpoclaw-init"]
     assert short["process"]["parent_pid"] == short["lineage"][0]["pid"]
     assert (short["argv_truncated"], long["argv_truncated"]) == (False, True)
+    assert short["observer"] == {"runc": "host", "gvisor": "guest"}[runtime]
 
 
 @pytest.mark.case(
@@ -165,13 +166,13 @@ def test_a_burst_of_execs_is_logged_or_counted(run, events):
     assert len(events("exec")) + sum(loss["count"] for loss in events("loss")) == 1001
 
 
-def test_doctor_predicts_what_a_run_gets(agent, run, events):
+def test_doctor_predicts_what_a_run_gets(agent, run, events, runtime):
     report = json.loads(agent.cli("doctor", "--json").check().stdout)
     run("files: {deny: [/etc/shadow]}", "true").check()
 
-    runtimes = {runtime["name"]: runtime for runtime in report["runtimes"]}
-    assert [name for name, runtime in runtimes.items() if runtime["ok"]] == ["runc", "gvisor"]
-    assert all(m in runtimes["runc"]["mechanisms"] for m in events("start")[0]["mechanisms"])
+    runtimes = {entry["name"]: entry for entry in report["runtimes"]}
+    assert [name for name, entry in runtimes.items() if entry["ok"]] == ["runc", "gvisor"]
+    assert all(m in runtimes[runtime]["mechanisms"] for m in events("start")[0]["mechanisms"])
     assert all(finding["ok"] != bool(finding["fix"]) for finding in report["host"])
     assert report["auto"] == "gvisor"
 

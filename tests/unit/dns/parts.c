@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "agent/dns/confine.h"
+#include "agent/confine/confine.h"
 #include "agent/dns/names.h"
 #include "agent/dns/servers.h"
 #include "agent/dns/stream.h"
@@ -245,11 +245,13 @@ Test(dns_stream, dawdlers_and_oversized_messages_are_dropped)
 
 static int status_after_socket(int family)
 {
-	pid_t parent = getpid();
+	const struct confinement server = { .id = 65534,
+		                            .parent = getpid(),
+		                            .makes_ip_sockets = true };
 	int status;
 
 	if (fork() == 0)
-		_exit(confine_process(65534, parent) < 0 || socket(family, SOCK_DGRAM, 0) < 0);
+		_exit(confine_process(&server) < 0 || socket(family, SOCK_DGRAM, 0) < 0);
 	cr_assert_gt(wait(&status), 0);
 	return status;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/dns/confine.h"
+#include "agent/confine/confine.h"
 
 #include <seccomp.h>
 #include <signal.h>
@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/file.h"
@@ -15,6 +16,41 @@
 #define MAPS_SIZE_MAX (16u << 20)
 
 DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
+
+pid_t confine_fork(int *channel)
+{
+	_cleanup_close_ int parents = -1, childs = -1;
+	sigset_t all;
+	int pair[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+	parents = pair[0];
+	childs = pair[1];
+	pid = fork();
+	if (pid < 0)
+		return -errno;
+	*channel = pid ? TAKE_FD(parents) : TAKE_FD(childs);
+	/* Signals for the supervisor's process group are not for the child. */
+	sigfillset(&all);
+	if (pid == 0)
+		sigprocmask(SIG_SETMASK, &all, NULL);
+	return pid;
+}
+
+int confine_end_child(pid_t *pid)
+{
+	int status = 0;
+
+	/* A caller that reaps all its children may have taken this one, and freed its pid. */
+	if (*pid > 0 && waitpid(*pid, &status, WNOHANG) == 0) {
+		kill(*pid, SIGKILL);
+		TEMP_FAILURE_RETRY(waitpid(*pid, &status, 0));
+	}
+	*pid = 0;
+	return status;
+}
 
 /* The parent has the kernel's ring buffer mapped, with a cursor that can be written. */
 static int unmap_shared(void)
@@ -58,25 +94,9 @@ static int allow_with(scmp_filter_ctx filter, int call, struct scmp_arg_cmp cond
 	return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, 1, &condition);
 }
 
-static int load_filter(void)
+static int load_filter(const struct confinement *confinement)
 {
 	static const int allowed[] = {
-		/* sockets */
-		SCMP_SYS(accept4),
-		SCMP_SYS(close),
-		SCMP_SYS(connect),
-		SCMP_SYS(fcntl),
-		SCMP_SYS(getsockname),
-		SCMP_SYS(poll),
-		SCMP_SYS(ppoll),
-		SCMP_SYS(read),
-		SCMP_SYS(recvfrom),
-		SCMP_SYS(sendmsg),
-		SCMP_SYS(sendto),
-		SCMP_SYS(setsockopt),
-		SCMP_SYS(shutdown),
-		SCMP_SYS(write),
-		SCMP_SYS(writev),
 		/* memory */
 		SCMP_SYS(brk),
 		SCMP_SYS(madvise),
@@ -84,6 +104,7 @@ static int load_filter(void)
 		SCMP_SYS(munmap),
 		/* the C library's own */
 		SCMP_SYS(clock_gettime),
+		SCMP_SYS(close),
 		SCMP_SYS(exit_group),
 		SCMP_SYS(futex),
 		SCMP_SYS(getpid),
@@ -99,8 +120,14 @@ static int load_filter(void)
 
 	for (size_t i = 0; !r && i < ARRAY_SIZE(allowed); i++)
 		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
-	r = r ?: allow_with(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET, 0));
-	r = r ?: allow_with(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET6, 0));
+	for (size_t i = 0; !r && i < confinement->call_count; i++)
+		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, confinement->calls[i], 0);
+	if (confinement->makes_ip_sockets) {
+		r = r ?: allow_with(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET, 0));
+		r = r ?: allow_with(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET6, 0));
+	}
+	if (confinement->sends_on_connections)
+		r = r ?: allow_with(filter, SCMP_SYS(sendto), SCMP_A4(SCMP_CMP_EQ, 0, 0));
 	r = r ?: allow_with(filter, SCMP_SYS(mmap), not_code);
 	r = r ?: allow_with(filter, SCMP_SYS(mprotect), not_code);
 	/* malloc() may look at a file in /proc, and does without it. */
@@ -108,9 +135,10 @@ static int load_filter(void)
 	return r ?: seccomp_load(filter);
 }
 
-int confine_become(uid_t id, pid_t parent)
+int confine_process(const struct confinement *confinement)
 {
-	int r = identity_become(&(struct identity){ .uid = id, .gid = id });
+	int r = identity_become(
+		&(struct identity){ .uid = confinement->id, .gid = confinement->id });
 
 	if (r < 0)
 		return r;
@@ -118,10 +146,5 @@ int confine_become(uid_t id, pid_t parent)
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
 	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return -errno;
-	return getppid() == parent ? 0 : -ESRCH;
-}
-
-int confine_process(uid_t id, pid_t parent)
-{
-	return confine_become(id, parent) ?: load_filter();
+	return getppid() == confinement->parent ? load_filter(confinement) : -ESRCH;
 }
