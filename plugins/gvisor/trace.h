@@ -7,6 +7,5 @@
 
 #define TRACE_CONFIG_PATH STAGE_BUNDLE "/trace.json"
 
-/* CORPOCLAW_SENSE_*; none if the caller knows of no sensors. */
 /* On the stage: writes the file for --pod-init-config. */
 int trace_write_config(const struct corpoclaw_spec *spec, struct error *err);

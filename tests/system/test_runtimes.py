@@ -92,10 +92,20 @@ def test_the_environment_and_arguments_are_exactly_what_was_named(run, runtime):
     assert "hunter2" not in output
 
 
+def test_a_staged_workspace_takes_setgid_folders_and_foreign_owners(run, runtime, workspace):
+    script = (
+        "git init -q --shared=group; cp -a /usr/bin/true .; tar c /usr/bin/true | tar x; git add ."
+    )
+
+    run("", "sh", "-ec", f"{script}; chmod u+s true").check()
+
+    assert not any(path.stat().st_mode & 0o4000 for path in workspace.rglob("*"))
+
+
 def test_the_command_has_no_privilege(run, runtime):
     seen = observe(
         run,
-        "",
+        "workspace: {mode: live}",
         """
         import ctypes, fcntl, termios
         libc = ctypes.CDLL(None, use_errno=True)
