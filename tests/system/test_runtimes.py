@@ -310,3 +310,11 @@ def test_an_image_takes_the_place_of_the_hosts_folders(agent, runtime):
     agent.run("", "/bin/sh", "-ec", script, options=["--image", f"oci:{layout.path}"]).check()
     assert (agent.workspace / "result").read_text() == "inside image\n"
     assert list(bait.iterdir()) == []
+
+
+def test_root_unpacks_and_copies_files_of_other_owners(agent, run, runtime, workspace):
+    agent.machine.sh("echo x >f; tar cf a.tar --owner=1234 --group=1234 f; rm f", workspace)
+
+    result = run("", "sh", "-ec", "tar xf a.tar; cp -a /usr/bin/true .; stat -c %u:%g f true")
+
+    assert result.check().stdout == "0:0\n0:0\n"
