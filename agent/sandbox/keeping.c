@@ -34,6 +34,8 @@ void supervisor_log_loss(struct supervisor *supervisor, const char *source, uint
 		return;
 	loss.count = count;
 	loss.source = (char *)source;
+	if (!strcmp(source, "sensor"))
+		event.observer = CORPOCLAW__OBSERVER__OBSERVER_GUEST;
 	event.type_case = CORPOCLAW__EVENT__TYPE_LOSS;
 	event.loss = &loss;
 	supervisor_log(supervisor, &event);
