@@ -46,7 +46,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		                        .profile_dir = "/profiles" };
 	_cleanup_(policy_freep) struct policy *policy = NULL;
 	struct policy_image image;
-	bool has_proxy = false;
 	struct error err = {};
 
 	if (policy_compile(&loader, "p.yaml", NULL, &policy, &err) < 0) {
@@ -55,9 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	}
 	for (size_t i = 0; i < policy->egress_count; i++)
-		has_proxy |= policy->egress[i].proxy;
-	for (size_t i = 0; i < policy->egress_count; i++)
-		check_rule(policy, &policy->egress[i], has_proxy);
+		check_rule(policy, &policy->egress[i], policy_has_proxy(policy));
 	policy_image_build(policy, &image);
 	policy_image_free(&image);
 	return 0;
