@@ -6,10 +6,25 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct inode;
+struct inode {
+	unsigned short i_mode;
+};
+
+struct qstr {
+	__u32 len;
+	const char *name;
+};
+
+struct super_block {
+	unsigned long s_flags;
+	unsigned long s_magic;
+	struct dentry *s_root;
+};
 
 struct dentry {
 	struct dentry *d_parent;
+	struct qstr d_name;
+	struct super_block *d_sb;
 	struct inode *d_inode;
 };
 
@@ -21,6 +36,7 @@ struct file {
 	struct path f_path;
 	struct inode *f_inode;
 	unsigned int f_flags;
+	unsigned int f_mode;
 };
 
 struct fdtable {
@@ -40,6 +56,24 @@ struct pid {
 	unsigned int level;
 };
 
+struct kernfs_node {
+	__u64 id;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup_subsys_state *parent;
+	struct cgroup *cgroup;
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
 struct task_struct {
 	int tgid;
 	char comm[16];
@@ -47,10 +81,13 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct mm_struct *mm;
 	struct files_struct *files;
+	struct css_set *cgroups;
 };
 
 struct linux_binprm {
+	struct file *file;
 	const char *filename;
+	char buf[256];
 };
 
 #pragma clang attribute pop

@@ -224,6 +224,7 @@ void draft_finish(struct draft *draft)
 	policy->read_only_files = finish_paths(draft, &draft->read_only_files);
 	policy->toolchains = finish_paths(draft, &draft->toolchains);
 	policy->denied_programs = finish_paths(draft, &draft->denied_programs);
+	policy->allowed_programs = finish_paths(draft, &draft->allowed_programs);
 	finish_environment(draft);
 	if (!draft->has_socket_families)
 		policy->settings.socket_families = DEFAULT_SOCKET_FAMILIES;

@@ -102,6 +102,7 @@ void policy_set_digest(struct policy *policy)
 	put_paths(&hash, "files.toolchains", &policy->toolchains);
 	put_number(&hash, "files.on_violation", policy->files_action);
 	put_paths(&hash, "exec.deny", &policy->denied_programs);
+	put_paths(&hash, "exec.allow", &policy->allowed_programs);
 	put_number(&hash, "exec.on_violation", policy->exec_action);
 	put_number(&hash, "kernel.on_violation", policy->modules_action);
 	put_number(&hash, "kernel.socket_families", policy->settings.socket_families);

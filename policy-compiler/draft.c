@@ -30,6 +30,7 @@ void draft_free(struct draft *draft)
 	free(draft->read_only_files.rules);
 	free(draft->toolchains.rules);
 	free(draft->denied_programs.rules);
+	free(draft->allowed_programs.rules);
 	free(draft->variables);
 }
 

@@ -67,6 +67,7 @@ struct draft {
 	struct draft_paths read_only_files;
 	struct draft_paths toolchains;
 	struct draft_paths denied_programs;
+	struct draft_paths allowed_programs;
 	struct draft_variable *variables;
 	size_t variable_count;
 	bool has_socket_families;

@@ -100,6 +100,7 @@ struct policy {
 	struct path_rules toolchains; /* files.toolchains: host folders shown read-only */
 	enum action files_action;
 	struct path_rules denied_programs;
+	struct path_rules allowed_programs; /* empty: any that is not denied */
 	enum action exec_action;
 	enum action modules_action; /* ACTION_KILL or ACTION_DENY */
 

@@ -63,25 +63,35 @@ void draft_read_files(struct draft *draft, const struct node *node)
 		node_word(draft, on_violation, "files.on_violation", actions, policy->files_action);
 }
 
-void draft_read_exec(struct draft *draft, const struct node *node)
+static size_t read_programs(struct draft *draft, struct draft_paths *paths, const struct node *node,
+                            const char *what)
 {
-	const struct node *deny = NULL, *on_violation = NULL;
-	struct policy *policy = draft->policy;
-	struct node_list list;
+	struct node_list list = node_list(draft, node);
 
-	NODE_FIELDS(draft, node, "'exec'", { "deny", &deny }, { "on_violation", &on_violation });
-	list = node_list(draft, deny);
 	for (size_t i = 0; i < list.count; i++) {
-		const struct path_rule *rule =
-			add_path(draft, &draft->denied_programs, list.items[i], "exec.deny");
+		const struct path_rule *rule = add_path(draft, paths, list.items[i], what);
 
 		if (!draft->failed && !strchr(list.items[i]->text, '/'))
 			draft_fail(draft, &rule->place,
 			           "PATH is not searched; write /usr/bin/%.80s, or ./%.80s for a "
-			           "program in "
-			           "the workspace",
+			           "program in the workspace",
 			           rule->path, rule->path);
 	}
+	return list.count;
+}
+
+void draft_read_exec(struct draft *draft, const struct node *node)
+{
+	const struct node *allow = NULL, *deny = NULL, *on_violation = NULL;
+	struct policy *policy = draft->policy;
+
+	NODE_FIELDS(draft, node, "'exec'", { "allow", &allow }, { "deny", &deny },
+	            { "on_violation", &on_violation });
+	read_programs(draft, &draft->denied_programs, deny, "exec.deny");
+	if (!read_programs(draft, &draft->allowed_programs, allow, "exec.allow") && allow)
+		draft_fail(draft, &allow->place,
+		           "an empty exec.allow would let nothing run; list programs or folders, "
+		           "or remove the key");
 	policy->exec_action =
 		node_word(draft, on_violation, "exec.on_violation", actions, policy->exec_action);
 }

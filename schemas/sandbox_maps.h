@@ -6,13 +6,13 @@
  */
 #pragma once
 
+#include "schemas/file_marks.h"
 #include "schemas/policy_maps.h"
 
 /* Each sandbox has maps of its own, so one that fills them harms only itself. */
 #define FLOWS_MAX 4096
 #define GRANTS_MAX 65536
 #define HELLO_CHUNKS_MAX 2048
-#define MARKED_FILES_MAX 4096
 #define EVENT_RING_BYTES (128 * 1024)
 
 /* What a sandbox may send in hellos that it never finishes, and so never has judged. */
@@ -58,6 +58,8 @@
 	X(REASON_POLICY_CHANGED, "policy_changed", "the new policy does not allow it")             \
 	X(REASON_DENIED_FILE, "denied_file", "the policy denies that file")                        \
 	X(REASON_DENIED_PROGRAM, "denied_program", "the policy denies that program")               \
+	X(REASON_UNLISTED_PROGRAM, "unlisted_program", "exec.allow does not list it")              \
+	X(REASON_READ_ONLY, "read_only", "the policy makes that path read-only")                   \
 	X(REASON_MODULE, "module", "a sandbox may not load or remove kernel modules")              \
 	X(REASON_AUTOLOAD, "autoload", "a sandbox may not make the kernel load a module")
 
@@ -231,15 +233,6 @@ struct hello_chunk {
 	__u8 bytes[HELLO_CHUNK_SIZE + HELLO_PIECE_SIZE];
 };
 
-/* Value of the files map, whose key is the address of an inode. */
-struct file_mark {
-	__u32 object; /* the supervisor's own index */
-	__u8 open_action;
-	__u8 exec_action;
-	__u8 reason;
-	__u8 unused;
-};
-
 enum kernel_event_type {
 	EVENT_FLOW_OPENED,
 	EVENT_FLOW_CLOSED,
@@ -247,6 +240,8 @@ enum kernel_event_type {
 	EVENT_EXEC,
 	EVENT_FILE_OPEN,
 	EVENT_FILE_EXEC,
+	EVENT_FILE_LOAD,   /* as a library */
+	EVENT_FILE_CHANGE, /* any but by opening it */
 	EVENT_MODULE,
 	EVENT_LATCHED, /* a doorbell: the cause is in the latch */
 };
@@ -336,8 +331,10 @@ struct sandbox {
 	__u32 changing;      /* the policy is being swapped, so no flow can be decided on */
 	__u64 grace_ends_ns; /* until then, a violation in SCOPE_FORGIVEN does not kill */
 	__u32 module_action;
-	__u16 has_marked_files;
-	__u16 has_marked_folders;
+	__u8 has_marked_files;
+	__u8 unlisted_action; /* for a program that exec.allow leaves out */
+	__u8 init_started;    /* from here on, the tasks are the workload's and not the runtime's */
+	__u64 names_seed;
 	__u32 reader_polling; /* the supervisor will look again soon, and needs no wake-up */
 	__u32 unfinished_hello_bytes;
 	__u64 events_lost;

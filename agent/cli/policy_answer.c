@@ -190,6 +190,24 @@ static void decide(struct answer *out, const char *key, const struct path_rule *
 	policy_describe_path_rule(key, rule, &out->rule);
 }
 
+/* A listed symlink stands for its target, and a symlink in a listed folder does not. */
+static void judge_listing(const struct policy *policy, const struct file_query *query,
+                          struct answer *out)
+{
+	struct file_query target = { query->home, query->workspace, query->real_path,
+		                     query->real_path };
+	const struct path_rule *rule = find_rule(&policy->allowed_programs, &target);
+
+	if (out->action >= (rule ? ACTION_DENY : policy->exec_action))
+		return;
+	buffer_truncate(&out->rule, 0);
+	out->place = rule ? rule->place : (struct policy_place){};
+	if (rule)
+		return policy_describe_path_rule("exec.allow", rule, &out->rule);
+	out->action = policy->exec_action;
+	buffer_printf(&out->rule, "exec.allow: not listed");
+}
+
 static void judge_file(const struct policy *policy, const struct question *question,
                        const struct file_query *query, struct answer *out)
 {
@@ -201,6 +219,8 @@ static void judge_file(const struct policy *policy, const struct question *quest
 		decide(out, "files.deny", denied, policy_file_action(policy, denied, inside));
 	decide(out, "exec.deny", find_rule(&policy->denied_programs, query),
 	       question->exec ? policy->exec_action : ACTION_DENY);
+	if (question->exec && policy->allowed_programs.count)
+		judge_listing(policy, query, out);
 	if (!question->write)
 		return;
 	decide(out, "files.read_only", find_rule(&policy->read_only_files, query), ACTION_DENY);

@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "agent/enforce/grants.h"
 #include "agent/enforce/pins.h"
@@ -28,8 +27,8 @@ static const struct {
 	[OWN_GRANTS] = { "grants", BPF_MAP_TYPE_LPM_TRIE, sizeof(struct target_key),
 	                 sizeof(struct target), GRANTS_MAX },
 	[OWN_RING] = { "rings", BPF_MAP_TYPE_RINGBUF, 0, 0, EVENT_RING_BYTES },
-	[OWN_FILES] = { "files", BPF_MAP_TYPE_HASH, sizeof(uint64_t), sizeof(struct file_mark),
-	                MARKED_FILES_MAX },
+	[OWN_FILES] = { "files", BPF_MAP_TYPE_HASH, sizeof(struct file_key),
+	                sizeof(struct file_mark), FILE_MARKS_MAX },
 };
 
 struct slot_update {
@@ -224,18 +223,13 @@ int enforcer_grant(struct enforcer *enforcer, const struct policy *policy, const
 	return grants_add(enforcer->own[OWN_GRANTS], policy, name, address);
 }
 
-int enforcer_mark_file(struct enforcer *enforcer, int fd, struct file_mark mark)
+int enforcer_mark_file(struct enforcer *enforcer, int fd, uint64_t names, struct file_mark mark)
 {
-	uint64_t arguments[3] = { enforcer->state->slot, fd };
+	uint64_t arguments[4] = { enforcer->state->slot, fd, 0, names };
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
-	struct stat status;
 
 	_Static_assert(sizeof(mark) == sizeof(arguments[2]), "a mark travels as one argument");
 	memcpy(&arguments[2], &mark, sizeof(mark));
-	if (fstat(fd, &status) < 0)
-		return -errno;
-	enforcer->state->has_marked_files = 1;
-	enforcer->state->has_marked_folders |= S_ISDIR(status.st_mode);
 	return bpf_prog_test_run_opts(enforcer->mark_file_fd, &run) ?: (int)run.retval;
 }
 

@@ -35,7 +35,7 @@ int enforcer_arm(struct enforcer *enforcer, const struct policy *policy, struct 
 int enforcer_grant(struct enforcer *enforcer, const struct policy *policy, const char *name,
                    const struct address *address);
 /* Needs BPF LSM. The caller keeps the inode alive for as long as the sandbox lives. */
-int enforcer_mark_file(struct enforcer *enforcer, int fd, struct file_mark mark);
+int enforcer_mark_file(struct enforcer *enforcer, int fd, uint64_t names, struct file_mark mark);
 
 /*
  * A change of policy, in three steps. Staging loads its maps and changes nothing. From the hold to

@@ -111,6 +111,7 @@ static int load_lsm(const struct bpf_object_open_opts *options, int cgroup_fd, s
 {
 	_cleanup_(lsm_bpf__destroyp) struct lsm_bpf *lsm = lsm_bpf__open_opts(options);
 	const char *directory = options->pin_root_path;
+	struct bpf_program *program;
 	int r = lsm ? lsm_bpf__load(lsm) : -errno;
 
 	if (r < 0 || !lsm)
@@ -120,10 +121,9 @@ static int load_lsm(const struct bpf_object_open_opts *options, int cgroup_fd, s
 		return r;
 
 	r = set_agent_cgroup(lsm->maps.agent_cgroup, cgroup_fd);
-	r = r ?: attach_and_pin(directory, lsm->progs.guard_open);
-	r = r ?: attach_and_pin(directory, lsm->progs.guard_module_file);
-	r = r ?: attach_and_pin(directory, lsm->progs.guard_module_data);
-	r = r ?: attach_and_pin(directory, lsm->progs.guard_autoload);
+	bpf_object__for_each_program(program, lsm->obj)
+		if (!r && program != lsm->progs.mark_file && program != lsm->progs.notice_open)
+			r = attach_and_pin(directory, program);
 	r = r ?: pin_create(directory, PIN_MARK_FILE, bpf_program__fd(lsm->progs.mark_file));
 	return r < 0 ? error_errno(err, r, "cannot attach the BPF LSM programs") : 0;
 }

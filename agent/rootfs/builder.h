@@ -40,8 +40,18 @@ int builder_open_as_user(const struct builder *builder, const char *path, int fl
 int system_show_host(struct builder *builder);
 int etc_populate(struct builder *builder);
 int system_show_toolchains(struct builder *builder);
+int targets_find(struct builder *builder);
 int mask_denied_paths(struct builder *builder);
 int protect_read_only_paths(struct builder *builder);
+int programs_restrict(struct builder *builder);
+
+/* targets.c */
+
+void targets_free(struct rootfs *rootfs);
+
+/* programs.c */
+
+extern const char *const library_folders[];
 
 /* protect.c */
 

@@ -71,6 +71,13 @@ static DIR *list_as_user(const struct builder *builder, int dir, const char *nam
 	return listing;
 }
 
+/* A mark on its folder does not reach a file's other names. `name` is its stand-in's. */
+static void record_linked(struct denial *denial, const char *name, const char *path)
+{
+	if (denial->host >= 0)
+		record(denial, path, xasprintf("%s%s", denial->host_path, strchr(name, '/')), false);
+}
+
 /* A level's own entries come first, so that one large subfolder cannot use up the allowance. */
 static int make_stand_ins(struct denial *denial, DIR *real, const char *name, const char *path,
                           int depth)
@@ -92,6 +99,8 @@ static int make_stand_ins(struct denial *denial, DIR *real, const char *name, co
 			continue;
 		denial->stand_ins++;
 		r = make_mask(denial, inner_name, inner_path, status.st_mode);
+		if (S_ISREG(status.st_mode) && status.st_nlink > 1)
+			record_linked(denial, inner_name, inner_path);
 	}
 	end = depth < STAND_IN_DEPTH_MAX ? denial->builder->out->object_count : first;
 	for (size_t i = first; !r && i < end; i++) {

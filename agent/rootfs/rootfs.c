@@ -247,6 +247,7 @@ static int build(struct builder *builder)
 
 	if ((r = check_count(options->denied, "denied paths", err)) ||
 	    (r = check_count(options->read_only, "read-only paths", err)) ||
+	    (r = check_count(options->programs, "allowed programs", err)) ||
 	    (r = check_count(options->toolchains, "toolchains", err)))
 		return r;
 	r = mount_root(builder);
@@ -262,12 +263,14 @@ static int build(struct builder *builder)
 	r = hide_state(builder);
 	if (r < 0)
 		return error_errno(err, r, "cannot hide %s", options->state_dir);
-	r = mask_denied_paths(builder) ?: protect_read_only_paths(builder);
+	r = targets_find(builder) ?: mask_denied_paths(builder) ?: protect_read_only_paths(builder);
 	if (r < 0)
 		return r;
 	drop_masked_mounts(builder->out);
 	r = view_restrict(builder->root, 0, VIEW_READ_ONLY);
-	return r < 0 ? error_errno(err, r, "cannot make the sandbox's root read-only") : 0;
+	if (r < 0)
+		return error_errno(err, r, "cannot make the sandbox's root read-only");
+	return programs_restrict(builder);
 }
 
 int rootfs_build(const struct rootfs_options *options, struct rootfs *out, struct error *err)
@@ -308,6 +311,7 @@ void rootfs_free(struct rootfs *rootfs)
 		free(rootfs->objects[i].path);
 		free(rootfs->objects[i].source);
 	}
+	targets_free(rootfs);
 	free(rootfs->root);
 	free((void *)rootfs->mounts);
 	free((void *)rootfs->masked_paths);

@@ -31,6 +31,9 @@ struct rootfs_options {
 	const char *const *toolchains;
 	const char *const *read_only;
 	const char *const *denied; /* files, folders and programs to mask */
+	const char *const *programs; /* if there are any, no others may run */
+	/* The caller enforces the rules in the kernel too, and wants their targets listed. */
+	bool wants_targets;
 	/*
 	 * The caller watches the masks and fails each open itself. Permissions then let opens get
 	 * that far, and a masked folder has empty stand-ins for the entries of the real one.
@@ -46,6 +49,23 @@ struct rootfs_object {
 	bool is_mask;
 };
 
+enum rootfs_list {
+	ROOTFS_DENIED,
+	ROOTFS_READ_ONLY,
+	ROOTFS_PROGRAMS,
+	ROOTFS_LIBRARIES, /* the system's folders for them, beside options.programs */
+};
+
+/* Where a path leads in the sandbox, under the masks, whether or not anything is there yet. */
+struct rootfs_target {
+	enum rootfs_list list;
+	size_t index;
+	char *path;        /* free of symlinks */
+	int fd;            /* what is there now, or negative; a denied one is among the objects */
+	int anchor;        /* a folder above it on its mount, or negative; several share one */
+	const char *names; /* the end of `path`, from the anchor down */
+};
+
 struct rootfs {
 	char *root;
 	struct corpoclaw_mount **mounts; /* for the plugin; NULL-terminated */
@@ -54,6 +74,10 @@ struct rootfs {
 	size_t masked_count;
 	struct rootfs_object *objects;
 	size_t object_count;
+	struct rootfs_target *targets;
+	size_t target_count;
+	struct rootfs_anchor *anchors;
+	size_t anchor_count;
 };
 
 int rootfs_build(const struct rootfs_options *options, struct rootfs *out, struct error *err);

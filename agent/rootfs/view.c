@@ -103,6 +103,8 @@ int view_resolve(int root, const char *path, const struct view_walk *walk, struc
 			rest = pending + strspn(pending, "/");
 		}
 	}
+	if (walk && walk->unwalked)
+		buffer_printf(walk->unwalked, "%s", rest);
 	return r;
 }
 

@@ -30,6 +30,7 @@ struct view_walk {
 	/* Called to make the missing `name` in `parent`; place->path includes it already. */
 	int (*make)(void *context, const struct view_place *parent, const char *name, bool is_last);
 	void *context;
+	struct buffer *unwalked; /* gets the names that are left after a failure */
 };
 
 /* `walk` may be NULL. Call view_place_free() whatever the result. */

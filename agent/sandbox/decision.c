@@ -54,13 +54,6 @@ const struct egress_rule *report_egress_rule(const struct supervisor *supervisor
 	return index < policy->egress_count ? &policy->egress[index] : NULL;
 }
 
-static const struct denial *denial_of(const struct supervisor *supervisor,
-                                      const struct kernel_report *report)
-{
-	return &supervisor->files
-	                .denials[supervisor->rootfs.objects[report->event.rule].denied_index];
-}
-
 const char *report_host_name(const struct supervisor *supervisor,
                              const struct kernel_report *report)
 {
@@ -73,8 +66,7 @@ const char *report_host_name(const struct supervisor *supervisor,
 
 const char *report_path(const struct supervisor *supervisor, const struct kernel_report *report)
 {
-	return *report->text.name ? report->text.name
-	                          : supervisor->rootfs.objects[report->event.rule].path;
+	return file_rules_path_of(&supervisor->rootfs, report);
 }
 
 const char *report_module_operation(const struct kernel_report *report)
@@ -144,10 +136,15 @@ void decision_of_report(const struct supervisor *supervisor, const struct kernel
 	} else if (report->event.type == EVENT_MODULE) {
 		buffer_printf(&out->rule, "kernel.modules: deny");
 	} else {
-		const struct denial *denial = denial_of(supervisor, report);
+		const struct path_rule *rule =
+			file_rules_rule_of(&supervisor->files, &supervisor->rootfs, report);
 
-		policy_describe_path_rule(denial->program ? "exec.deny" : "files.deny",
-		                          denial->rule, &out->rule);
+		if (rule)
+			policy_describe_path_rule(file_report_key(report), rule, &out->rule);
+		else if (report->event.reason == REASON_READ_ONLY)
+			buffer_printf(&out->rule, "workspace.mode: live");
+		else
+			buffer_printf(&out->rule, "%s", file_report_key(report));
 	}
 	decision_set(out, report->event.action, reasons[report->event.reason].word);
 }
@@ -186,7 +183,7 @@ void report_describe_attempt(const struct supervisor *supervisor,
 			              *report->text.name ? report->text.name : "(a kernel module)");
 		else
 			buffer_printf(&raw, "%s %s",
-			              event->type == EVENT_FILE_EXEC ? "run" : "open",
+			              event->type == EVENT_FILE_EXEC ? "run" : file_report_operation(report),
 			              report_path(supervisor, report));
 		buffer_printf(&raw, ", by %.*s", (int)sizeof(event->process.name),
 		              event->process.name);
@@ -224,12 +221,15 @@ void report_suggest_change(const struct supervisor *supervisor, const struct ker
 
 	if (report_is_flow(report)) {
 		suggest_egress_rule(supervisor, report, &raw);
+	} else if (report->event.reason == REASON_UNLISTED_PROGRAM) {
+		buffer_printf(&raw, "add it or its folder to exec.allow");
 	} else if (report->event.type != EVENT_MODULE) {
-		const struct denial *denial = denial_of(supervisor, report);
+		const struct path_rule *rule =
+			file_rules_rule_of(&supervisor->files, &supervisor->rootfs, report);
 
-		buffer_printf(&raw, "remove %s from %s, at %s:%u", denial->rule->path,
-		              denial->program ? "exec.deny" : "files.deny",
-		              denial->rule->place.file, denial->rule->place.line);
+		if (rule)
+			buffer_printf(&raw, "remove %s from %s, at %s:%u", rule->path,
+			              file_report_key(report), rule->place.file, rule->place.line);
 	}
 	text_escape(out, raw.data, raw.size);
 }

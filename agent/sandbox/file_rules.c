@@ -51,6 +51,14 @@ static int add_denials(struct file_rules *rules, const struct policy *policy,
 	return 0;
 }
 
+static void add_read_only(struct file_rules *rules, const struct path_rule *rule, char *path)
+{
+	size_t index = rules->read_only.count;
+
+	*ARRAY_PUSH(rules->read_only_rules, index) = rule;
+	strings_add(&rules->read_only, path);
+}
+
 int file_rules_expand(struct file_rules *rules, const struct policy *policy,
                       const struct identity *user, const char *home, const char *workspace,
                       struct error *err)
@@ -58,13 +66,16 @@ int file_rules_expand(struct file_rules *rules, const struct policy *policy,
 	const struct expansion places = { user, home, workspace };
 
 	for (size_t i = 0; i < policy->read_only_files.count; i++) {
-		char *path = expand(&places, &policy->read_only_files.rules[i]);
+		const struct path_rule *rule = &policy->read_only_files.rules[i];
+		char *path = expand(&places, rule);
 
 		/* A folder above the workspace covers all of it. */
 		if (text_path_below(workspace, path))
-			strings_add(&rules->read_only, xstrdup(workspace));
-		strings_add(&rules->read_only, path);
+			add_read_only(rules, rule, xstrdup(workspace));
+		add_read_only(rules, rule, path);
 	}
+	for (size_t i = 0; i < policy->allowed_programs.count; i++)
+		strings_add(&rules->programs, expand(&places, &policy->allowed_programs.rules[i]));
 	for (size_t i = 0; i < policy->toolchains.count; i++)
 		strings_add(&rules->toolchains,
 		            policy_expand_path(policy->toolchains.rules[i].path, home, workspace));
@@ -77,7 +88,72 @@ void file_rules_free(struct file_rules *rules)
 	strings_free(&rules->denied);
 	strings_free(&rules->read_only);
 	strings_free(&rules->toolchains);
+	strings_free(&rules->programs);
+	free((void *)TAKE_PTR(rules->read_only_rules));
 	free(TAKE_PTR(rules->denials));
 	free(TAKE_PTR(rules->inodes));
 	closep(&rules->watch_fd);
+}
+
+static const struct rootfs_target *target_of(const struct rootfs *rootfs,
+                                             const struct kernel_report *report)
+{
+	size_t index = report->event.rule - rootfs->object_count;
+
+	return index < rootfs->target_count ? &rootfs->targets[index] : NULL;
+}
+
+const struct path_rule *file_rules_rule_of(const struct file_rules *rules,
+                                           const struct rootfs *rootfs,
+                                           const struct kernel_report *report)
+{
+	const struct rootfs_target *target = target_of(rootfs, report);
+
+	if (report->event.rule < rootfs->object_count)
+		return rules->denials[rootfs->objects[report->event.rule].denied_index].rule;
+	if (target && target->list == ROOTFS_DENIED)
+		return rules->denials[target->index].rule;
+	/* Past the policy's own come the paths that a live workspace protects. */
+	if (target && target->list == ROOTFS_READ_ONLY && target->index < rules->read_only.count)
+		return rules->read_only_rules[target->index];
+	return NULL;
+}
+
+const char *file_rules_path_of(const struct rootfs *rootfs, const struct kernel_report *report)
+{
+	const struct rootfs_target *target = target_of(rootfs, report);
+
+	if (*report->text.name)
+		return report->text.name;
+	if (report->event.rule < rootfs->object_count)
+		return rootfs->objects[report->event.rule].path;
+	return target ? target->path : "(a path too long to record)";
+}
+
+const char *file_report_key(const struct kernel_report *report)
+{
+	switch (report->event.reason) {
+	case REASON_DENIED_PROGRAM:
+		return "exec.deny";
+	case REASON_UNLISTED_PROGRAM:
+		return "exec.allow";
+	case REASON_READ_ONLY:
+		return "files.read_only";
+	default:
+		return "files.deny";
+	}
+}
+
+const char *file_report_operation(const struct kernel_report *report)
+{
+	switch (report->event.type) {
+	case EVENT_FILE_EXEC:
+		return "exec";
+	case EVENT_FILE_LOAD:
+		return "load";
+	case EVENT_FILE_CHANGE:
+		return "change";
+	default:
+		return "open";
+	}
 }

@@ -18,8 +18,10 @@ struct file_rules {
 	struct strings denied;
 	struct strings read_only;
 	struct strings toolchains;
+	struct strings programs; /* exec.allow */
 
 	struct denial *denials;
+	const struct path_rule **read_only_rules; /* beside read_only */
 	int watch_fd;  /* fanotify, or negative */
 	ino_t *inodes; /* beside each of the root's objects, under fanotify */
 };
@@ -29,11 +31,29 @@ int file_rules_expand(struct file_rules *rules, const struct policy *policy,
                       struct error *err);
 void file_rules_free(struct file_rules *rules);
 
-/* The stand-in for BPF LSM. It sees only the masks, and needs the supervisor. False without it. */
+/*
+ * A report names one of the root's objects, or past those one of its targets. These borrow, and
+ * give NULL where no one entry of the policy decided.
+ */
+const struct path_rule *file_rules_rule_of(const struct file_rules *rules,
+                                           const struct rootfs *rootfs,
+                                           const struct kernel_report *report);
+const char *file_rules_path_of(const struct rootfs *rootfs, const struct kernel_report *report);
+/* The policy's key that a report comes from, and what was tried: "open", "exec", "load", "change". */
+const char *file_report_key(const struct kernel_report *report);
+const char *file_report_operation(const struct kernel_report *report);
+
+/* file_marks.c */
+struct file_mark file_mark_of_object(const struct file_rules *rules, const struct rootfs *rootfs,
+                                     size_t object);
+/* Hands the rules to BPF LSM. `stores` are our own folders of files that the sandbox is shown. */
+int file_marks_install(const struct file_rules *rules, const struct rootfs *rootfs,
+                       const char *init, const char *const *stores, struct enforcer *enforcer,
+                       struct error *err);
+
+/* file_watch.c: the stand-in for BPF LSM. It sees only the masks, and needs the supervisor. False without it. */
 bool file_watch_open(struct file_rules *rules);
-/* Has BPF LSM, or else the open watch, look out for the root's objects. */
-int file_watch_mark(struct file_rules *rules, const struct rootfs *rootfs,
-                    struct enforcer *enforcer, struct error *err);
+int file_watch_mark(struct file_rules *rules, const struct rootfs *rootfs, struct error *err);
 /*
  * Takes one open that waits on the watch, as the report that the LSM hook would have made. The open
  * fails, unless it is to be killed: then it is left waiting. -EAGAIN when there is none.

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Seeing an open of a denied file: with BPF LSM in the kernel, else with fanotify on its mask. */
+/* Seeing an open of a denied file without BPF LSM: with fanotify, on its mask. */
 #include <sys/fanotify.h>
 #include <sys/stat.h>
 
@@ -7,21 +7,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
-
-static struct file_mark mark_of(const struct file_rules *rules, const struct rootfs *rootfs,
-                                size_t object)
-{
-	const struct denial *denial = &rules->denials[rootfs->objects[object].denied_index];
-
-	return (struct file_mark){
-		.object = object,
-		/* Reading a denied program would let it be run by other means, but is no attempt
-		   to. */
-		.open_action = denial->program ? ACTION_DENY : denial->action,
-		.exec_action = denial->action,
-		.reason = denial->program ? REASON_DENIED_PROGRAM : REASON_DENIED_FILE,
-	};
-}
 
 bool file_watch_open(struct file_rules *rules)
 {
@@ -35,19 +20,6 @@ bool file_watch_open(struct file_rules *rules)
 	    errno != ENOENT)
 		closep(&rules->watch_fd);
 	return rules->watch_fd >= 0;
-}
-
-static int mark_for_lsm(struct enforcer *enforcer, const struct rootfs_object *object,
-                        struct file_mark mark)
-{
-	_cleanup_close_ int fd = open(object->source, O_PATH | O_CLOEXEC);
-	int r = fd < 0 ? -errno : enforcer_mark_file(enforcer, fd, mark);
-
-	/* Left open for good: were the host's file freed, its inode's address could become
-	 * another's. */
-	if (!object->is_mask)
-		(void)TAKE_FD(fd);
-	return r;
 }
 
 static int mark_for_fanotify(int watch_fd, const struct rootfs_object *object, ino_t *inode)
@@ -66,15 +38,12 @@ static int mark_for_fanotify(int watch_fd, const struct rootfs_object *object, i
 	return 0;
 }
 
-int file_watch_mark(struct file_rules *rules, const struct rootfs *rootfs,
-                    struct enforcer *enforcer, struct error *err)
+int file_watch_mark(struct file_rules *rules, const struct rootfs *rootfs, struct error *err)
 {
 	rules->inodes = xcalloc(rootfs->object_count, sizeof(*rules->inodes));
 	for (size_t i = 0; i < rootfs->object_count; i++) {
 		const struct rootfs_object *object = &rootfs->objects[i];
-		int r = rules->watch_fd >= 0
-		                ? mark_for_fanotify(rules->watch_fd, object, &rules->inodes[i])
-		                : mark_for_lsm(enforcer, object, mark_of(rules, rootfs, i));
+		int r = mark_for_fanotify(rules->watch_fd, object, &rules->inodes[i]);
 
 		if (r < 0)
 			return error_errno(err, r, "cannot watch the denied path %s", object->path);
@@ -118,7 +87,7 @@ int file_watch_next(const struct file_rules *rules, const struct rootfs *rootfs,
 	if (object == rootfs->object_count)
 		return -ENOENT;
 
-	mark = mark_of(rules, rootfs, object);
+	mark = file_mark_of_object(rules, rootfs, object);
 	exec = open_event.mask & FAN_OPEN_EXEC_PERM;
 	*out = (struct kernel_report){ .event = {
 					       .time_ns = clock_ns(CLOCK_MONOTONIC),

@@ -123,7 +123,7 @@ static void log_call(struct supervisor *supervisor, const struct kernel_report *
 		file.decision = decision;
 		file.process = &process;
 		file.path = message_bytes(report_path(supervisor, report));
-		file.operation = report->event.type == EVENT_FILE_EXEC ? "exec" : "open";
+		file.operation = (char *)file_report_operation(report);
 		event.type_case = CORPOCLAW__EVENT__TYPE_FILE;
 		event.file = &file;
 	}

@@ -35,6 +35,11 @@ static int choose_runtime(struct supervisor *supervisor, struct error *err)
 	if (choice.preferred)
 		supervisor_notice(supervisor, "running on %s, as %s is not available",
 		                  choice.plugin->name, choice.preferred);
+	if (supervisor->policy->allowed_programs.count && !supervisor_sees_calls(supervisor))
+		return error_set(err, EOPNOTSUPP,
+		                 "exec.allow cannot be held on %s, whose programs the host does "
+		                 "not start; use exec.deny, or an --image with only those programs",
+		                 choice.plugin->name);
 	return 0;
 }
 
@@ -164,6 +169,19 @@ static int open_image(struct supervisor *supervisor, struct error *err)
 	return *request.reference ? image_open(&request, &supervisor->image, err) : 0;
 }
 
+static int mark_files(struct supervisor *supervisor, struct error *err)
+{
+	const struct policy *policy = supervisor->policy;
+	const struct slot *slot = &supervisor->slot;
+	_cleanup_free_ char *init = xasprintf("%s/init", slot->plan->lib_dir);
+	const char *const stores[] = { slot->path, supervisor->image.root, NULL };
+
+	if (policy->allowed_programs.count)
+		slot->enforcer->state->unlisted_action = policy->exec_action;
+	return file_marks_install(&supervisor->files, &supervisor->rootfs, init, stores,
+	                          slot->enforcer, err);
+}
+
 static int build_root(struct supervisor *supervisor, struct error *err)
 {
 	struct slot *slot = &supervisor->slot;
@@ -172,8 +190,9 @@ static int build_root(struct supervisor *supervisor, struct error *err)
 	_cleanup_(strings_free) struct strings read_only = list_read_only(supervisor);
 	struct file_rules *files = &supervisor->files;
 	/* A runtime with a kernel of its own opens files that the command has merely looked up. */
+	bool hooked = supervisor_sees_calls(supervisor) && enforcer_has_lsm(slot->enforcer);
 	bool watched = files->denied.count && supervisor_sees_calls(supervisor) &&
-	               (enforcer_has_lsm(slot->enforcer) || file_watch_open(files));
+	               (hooked || file_watch_open(files));
 	const struct workspace_options *repository = workspace_repository(supervisor->workspace);
 	const struct rootfs_options options = {
 		.directory = SLOT_ROOTFS,
@@ -193,12 +212,15 @@ static int build_root(struct supervisor *supervisor, struct error *err)
 		.toolchains = strings_list(&files->toolchains),
 		.read_only = strings_list(&read_only),
 		.denied = strings_list(&files->denied),
+		.programs = strings_list(&files->programs),
+		.wants_targets = hooked,
 		.masks_watched = watched,
 	};
 	int r = rootfs_build(&options, &supervisor->rootfs, err);
 
-	return r < 0 || !watched ? r
-	                         : file_watch_mark(files, &supervisor->rootfs, slot->enforcer, err);
+	if (!r && hooked)
+		return mark_files(supervisor, err);
+	return r < 0 || !watched ? r : file_watch_mark(files, &supervisor->rootfs, err);
 }
 
 int supervisor_start_resolver(struct supervisor *supervisor, struct error *err)

@@ -91,6 +91,32 @@ static void add_guest_calls(struct supervisor *supervisor)
 			: NULL);
 }
 
+static void add_read_only(struct supervisor *supervisor)
+{
+	const char *rule = "files.read_only";
+
+	if (has_lsm(supervisor))
+		supervisor_add_mechanism(supervisor, rule, "bpf-lsm+mount", NULL);
+	else if (supervisor->policy->live_workspace)
+		add_asked_for(supervisor, rule, "mount",
+		              "a path that is missing at the start, or that the host replaces, "
+		              "can be written");
+	else
+		supervisor_add_mechanism(supervisor, rule, "mount",
+		                         "a path that is missing at the start can be made, but is "
+		                         "never written back");
+}
+
+static void add_allowed_programs(struct supervisor *supervisor)
+{
+	if (has_lsm(supervisor))
+		supervisor_add_mechanism(supervisor, "exec.allow", "bpf-lsm", NULL);
+	else
+		add_asked_for(supervisor, "exec.allow", "mount",
+		              "without BPF LSM a refusal is neither logged nor killed, and a "
+		              "program in a memfd or a library folder still runs");
+}
+
 static void add_host_calls(struct supervisor *supervisor)
 {
 	bool traced = supervisor->slot.enforcer->has_tracepoints;
@@ -159,7 +185,9 @@ int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *er
 	if (policy->denied_programs.count)
 		add_denial(supervisor, "exec.deny");
 	if (policy->read_only_files.count)
-		supervisor_add_mechanism(supervisor, "files.read_only", "mount", NULL);
+		add_read_only(supervisor);
+	if (policy->allowed_programs.count)
+		add_allowed_programs(supervisor);
 	if (supervisor_has_sensor(supervisor))
 		add_guest_calls(supervisor);
 	else

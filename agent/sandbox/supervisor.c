@@ -108,6 +108,7 @@ int command_supervise(_unused_ int argc, _unused_ char **argv)
 
 	/* The user has their answer; what follows waits on the kernel. */
 	file_rules_free(&supervisor->files);
+	rootfs_free(&supervisor->rootfs);
 	slot_destroy(&supervisor->slot, supervisor->workspace != NULL);
 	supervisor_flush_log(supervisor, NULL); /* if the disk was full, that has made room */
 	while (waitpid(-1, NULL, WNOHANG) > 0)

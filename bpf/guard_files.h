@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* files.deny, exec.deny and files.read_only. */
+#pragma once
+
+#include <linux/fcntl.h>
+#include <linux/magic.h>
+
+#include "bpf/marks.h"
+#include "bpf/refuse.h"
+
+#define OPEN_FOR_EXEC 0x20 /* __FMODE_EXEC */
+#define FMODE_WRITE 0x2
+#define SB_NOUSER (1UL << 31)
+
+static __always_inline struct sandbox *sandbox_with_marks(void)
+{
+	struct sandbox *sandbox = sandbox_of_current();
+
+	return sandbox && sandbox->has_marked_files ? sandbox : NULL;
+}
+
+/* A file that was opened by a handle can lack a parent, and so could lie in any folder. */
+static __always_inline bool is_adrift(const struct dentry *dentry)
+{
+	return BPF_CORE_READ(dentry, d_parent) == dentry &&
+	       BPF_CORE_READ(dentry, d_name.len) == 1 &&
+	       BPF_CORE_READ(dentry, d_sb, s_root) != dentry &&
+	       !(BPF_CORE_READ(dentry, d_sb, s_flags) & SB_NOUSER) &&
+	       (BPF_CORE_READ(dentry, d_inode, i_mode) & 0170000) == 0100000;
+}
+
+SEC("lsm/file_open")
+int BPF_PROG(guard_open, struct file *file)
+{
+	struct sandbox *sandbox = sandbox_of_current();
+	struct file_mark mark;
+	bool exec;
+
+	if (!sandbox)
+		return 0;
+	if (sandbox->state != SANDBOX_RUNNING) {
+		bpf_send_signal(SIGKILL);
+		return -EPERM;
+	}
+	if (!sandbox->has_marked_files)
+		return 0;
+	mark = marks_of_file(sandbox, file);
+	exec = file->f_flags & OPEN_FOR_EXEC;
+	if (mark.open_action) {
+		report_file(sandbox, &mark, exec ? EVENT_FILE_EXEC : EVENT_FILE_OPEN,
+		            exec ? mark.exec_action : mark.open_action, file);
+		return -EPERM;
+	}
+	if ((mark.flags & FILE_READ_ONLY) &&
+	    ((file->f_mode & FMODE_WRITE) || (file->f_flags & O_TRUNC))) {
+		report_file(sandbox, &mark, EVENT_FILE_OPEN, ACTION_DENY, file);
+		return -EPERM;
+	}
+	if (is_adrift(BPF_CORE_READ(file, f_path.dentry)))
+		return -ESTALE;
+	return 0;
+}
+
+enum change {
+	CHANGE_MOVES = 1 << 0,   /* what a route leads to would change with it */
+	CHANGE_EXPOSES = 1 << 1, /* the file would get a name that no rule covers */
+};
+
+/* Only a change that would expose a denied file kills: ssh makes ~/.ssh with no ill intent. */
+static __always_inline int check_change(struct sandbox *sandbox, const struct dentry *dentry,
+                                        unsigned int change)
+{
+	struct file_mark mark = marks_of_name(sandbox, dentry);
+
+	if (mark.open_action || (mark.flags & FILE_READ_ONLY)) {
+		report_change(sandbox, &mark,
+		              (change & CHANGE_EXPOSES) && mark.open_action ? mark.open_action
+		                                                            : ACTION_DENY);
+		return -EPERM;
+	}
+	if ((change & CHANGE_MOVES) && (mark.flags & FILE_ROUTE)) {
+		report_change(sandbox, &mark, ACTION_DENY);
+		return -EXDEV; /* mv then copies, and each file is judged at its new name */
+	}
+	return 0;
+}
+
+#define GUARD_CHANGE(hook, changed, change, ...)                               \
+	SEC("lsm/" #hook)                                                      \
+	int BPF_PROG(guard_##hook, __VA_ARGS__)                                \
+	{                                                                      \
+		struct sandbox *sandbox = sandbox_with_marks();                \
+                                                                               \
+		return sandbox ? check_change(sandbox, changed, change) : 0;   \
+	}
+
+GUARD_CHANGE(path_mknod, name, 0, struct path *folder, struct dentry *name)
+GUARD_CHANGE(path_mkdir, name, 0, struct path *folder, struct dentry *name)
+GUARD_CHANGE(path_symlink, name, CHANGE_MOVES, struct path *folder, struct dentry *name)
+GUARD_CHANGE(path_unlink, name, 0, struct path *folder, struct dentry *name)
+GUARD_CHANGE(path_rmdir, name, 0, struct path *folder, struct dentry *name)
+GUARD_CHANGE(path_truncate, BPF_CORE_READ(path, dentry), 0, struct path *path)
+GUARD_CHANGE(path_chmod, BPF_CORE_READ(path, dentry), 0, struct path *path)
+GUARD_CHANGE(path_chown, BPF_CORE_READ(path, dentry), 0, struct path *path)
+
+/* A hard link to a symlink would turn a route aside as well as a new symlink does. */
+SEC("lsm/path_link")
+int BPF_PROG(guard_link, struct dentry *from, struct path *folder, struct dentry *to)
+{
+	struct sandbox *sandbox = sandbox_with_marks();
+
+	if (!sandbox)
+		return 0;
+	return check_change(sandbox, from, CHANGE_EXPOSES) ?: check_change(sandbox, to, CHANGE_MOVES);
+}
+
+SEC("lsm/path_rename")
+int BPF_PROG(guard_rename, struct path *old_folder, struct dentry *from, struct path *new_folder,
+             struct dentry *to)
+{
+	struct sandbox *sandbox = sandbox_with_marks();
+
+	if (!sandbox)
+		return 0;
+	return check_change(sandbox, from, CHANGE_EXPOSES | CHANGE_MOVES)
+	               ?: check_change(sandbox, to, CHANGE_MOVES);
+}
+
+/* An overlay has folders of its own, which no mark on those of its layers would reach. */
+SEC("lsm/sb_kern_mount")
+int BPF_PROG(guard_overlay, struct super_block *filesystem)
+{
+	struct sandbox *sandbox = sandbox_with_marks();
+
+	if (sandbox && sandbox->init_started && filesystem->s_magic == OVERLAYFS_SUPER_MAGIC)
+		return -EPERM;
+	return 0;
+}
