@@ -142,8 +142,10 @@ static __always_inline struct file_mark marks_of(const struct sandbox *sandbox,
                                                  const struct inode *inode,
                                                  const struct dentry *dentry)
 {
-	__u64 bits = marks_find(sandbox->slot, sandbox->names_seed, (__u64)inode, (__u64)dentry);
+	__u64 address = (__u64)dentry, bits;
 
+	FORGET(address); /* a global function takes numbers, and no pointer to the kernel's types */
+	bits = marks_find(sandbox->slot, sandbox->names_seed, (__u64)inode, address);
 	return (union mark_bits){ .bits = bits }.mark;
 }
 

@@ -7,6 +7,8 @@ import pytest
 
 from rig.agent import Agent
 
+pytest.register_assert_rewrite("rig.object_cases")
+
 pytest_plugins = ["containment.record"]
 
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The path rules as marks for BPF LSM: on the files that exist, and on their names. */
+#include <fcntl.h>
 #include <sys/random.h>
 
 #include "agent/sandbox/file_rules.h"

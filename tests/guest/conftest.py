@@ -7,6 +7,7 @@ from rig import UNIT_TESTS
 from rig.guest import kernel
 from rig.guest.qemu import Guest
 from rig.internet.client import Internet
+from rig.probe import PROBE
 
 
 def pytest_collection_finish(session):
@@ -18,7 +19,7 @@ def pytest_collection_finish(session):
 
 @pytest.fixture(scope="session", params=kernel.SERIES)
 def machine(request):
-    with Guest(request.param, [UNIT_TESTS] if UNIT_TESTS.exists() else []) as guest:
+    with Guest(request.param, [PROBE, UNIT_TESTS] if UNIT_TESTS.exists() else [PROBE]) as guest:
         yield guest
         console = guest.console()
     assert "Call Trace" not in console, console

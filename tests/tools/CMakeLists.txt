@@ -2,3 +2,9 @@ add_executable(open_image open_image.c)
 target_link_libraries(open_image PRIVATE agent)
 set_target_properties(open_image PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(open_image unpack)
+
+# Static, so that it runs in any root and under any list of programs.
+add_executable(probe probe.c)
+target_compile_options(probe PRIVATE -fno-sanitize=all)
+set_target_properties(probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests
+                      LINK_OPTIONS "-static-pie")

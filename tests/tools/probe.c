@@ -215,6 +215,7 @@ int main(int argc, char **argv)
 			char *rest = argv[i];
 			const char *verb = strsep(&rest, ":"), *first = strsep(&rest, ":");
 
+			dup2(open_file("/dev/null", O_WRONLY), STDOUT_FILENO);
 			must(call(verb, first, rest));
 			_exit(0);
 		}

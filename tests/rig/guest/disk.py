@@ -20,8 +20,8 @@ SIZE = "40G"  # sparse
 
 # Busybox stands in for every other program.
 PROGRAMS = """
-    bpftool busybox curl insmod ip iptables mkfs.ext4 modprobe nft nsenter openssl python3 rmmod
-    runc setpriv sh tc unshare
+    apparmor_parser bpftool busybox curl insmod ip iptables mkfs.ext4 modprobe nft nsenter openssl
+    python3 rmmod runc setpriv sh tc unshare
 """
 TREES = ("/usr/lib/python3.11", "/usr/lib/x86_64-linux-gnu/xtables")
 UNUSED = shutil.ignore_patterns("config-3.*", "test", "lib2to3", "pydoc_data", "sitecustomize.py")

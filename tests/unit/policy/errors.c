@@ -85,6 +85,7 @@ Test(policy_errors, name_the_place_and_the_cause)
 		{ V1 "files: {deny: [a/../../b]}\n", "2:16", "out of the workspace" },
 		{ V1 "files: {toolchains: [tools]}\n", "2:22", "folder of the host" },
 		{ V1 "files: {on_violation: audit}\n", "2:23", "it takes: kill, deny" },
+		{ V1 "exec: {allow: []}\n", "2:15", "would let nothing run" },
 		{ V1 "exec: {deny: [nc]}\n", "2:15", "/usr/bin/nc" },
 		{ V1 "kernel: {modules: allow}\n", "2:19", "it takes: deny" },
 		{ V1 "limits: {memory: 512}\n", "2:18", "counts bytes" },

@@ -100,6 +100,7 @@ static const char *const spellings[][7] = {
 	{ V1 "files: {toolchains: [/a]}" },
 	{ V1 "files: {on_violation: deny}" },
 	{ V1 "exec: {deny: [/a]}" },
+	{ V1 "exec: {allow: [/a]}", V1 "exec: {allow: [/a/, //a]}" },
 	{ V1 "exec: {on_violation: deny}" },
 	{ V1 "kernel: {on_violation: deny}" },
 	{ V1 "kernel: {socket_families: []}" },

@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Rules follow the object, in full: as the workload meets them, and with the LSM hooks alone.
+
+An intruder is the guest's root in a cgroup below the sandbox's, with no seccomp, AppArmor or masks.
+"""
+
+import socket
+
+import pytest
+
+from rig import object_cases
+from rig.agent import KILLED, Agent
+from rig.guest.disk import HARMLESS_MODULE
+from rig.object_cases import CHANGES, HONEST, LIVE, RULES, TREE
+from rig.probe import command, prepare, probe
+
+ALG = f"socket:{socket.AF_ALG:d}:{socket.SOCK_SEQPACKET:d}"
+
+
+@pytest.fixture(scope="module")
+def agent(machine):
+    """One for all, as loading the hooks takes an emulated processor seconds."""
+    agent = Agent(machine)
+    yield agent
+    agent.stop()
+
+
+@pytest.fixture
+def new_events(agent):
+    start = len(agent.events()) if agent.cli("events").status == 0 else 0
+    return lambda kind: [event for event in agent.events()[start:] if event["type"] == kind]
+
+
+def test_denied_and_read_only_paths_hold_by_every_route(agent):
+    object_cases.check_paths(agent, "staged")
+
+
+def test_a_denied_program_holds_through_the_linker_and_memfd(agent):
+    object_cases.check_denied_program(agent)
+
+
+def test_only_listed_programs_run(agent):
+    object_cases.check_allowed_programs(agent)
+
+
+@pytest.mark.parametrize("rule", object_cases.TABLE_RULES)
+def test_the_published_table_is_true(agent, rule):
+    object_cases.check_table_row(agent, rule)
+
+
+def test_a_listed_folder_may_come_later_and_covers_the_mounts_in_it(agent):
+    prepare(agent)
+    script = "mkdir built; cp probe built/; cp probe /tmp/; built/probe jit; /tmp/probe jit"
+
+    later = agent.run("exec: {allow: [/usr, ./built]}", "sh", "-c", script)
+    above = agent.run(f"exec: {{allow: [/usr, /tmp, {agent.folder}]}}", "sh", "-c", script)
+
+    assert (later.status, later.stdout) == (KILLED, "jit ok\n")
+    assert above.check().stdout == "jit ok\njit ok\n"
+
+
+@pytest.mark.parametrize("mode", ["staged", "live"])
+def test_a_workload_cannot_make_a_protected_path(agent, mode):
+    honest = "mkdir:made mkdir:made/hooks symlink:made:soft write:file mkdir:new".split()
+    making = """
+        write:later mkdir:unmade rename:made:repo rename:repo:made2 symlink:made2:repo
+        link:soft:new/deep
+    """.split()
+    policy = f"workspace: {{mode: {mode}}}\n"
+
+    prepare(agent)
+    assert probe(agent, policy, honest + making).refused == []
+    prepare(agent)
+    held = probe(agent, policy + RULES, honest + making)
+
+    assert (held.passed, held.refused) == (honest, making)
+
+
+def test_rules_cover_what_the_host_makes_or_replaces(agent, new_events):
+    meanwhile = """
+        replace() { echo new >fresh; mv fresh $1; }
+        replace secret; replace fixed; replace later; replace .envrc
+        mv conf old-conf; mkdir -p conf new/deep repo/hooks
+        replace conf/token; replace new/deep/later; replace vault/added; replace repo/hooks/hook
+    """
+    reads = "secret later conf/token old-conf/token new/deep/later vault/added hard hard-key"
+    calls = [f"read:{path}" for path in reads.split()]
+    calls += "write:fixed write:.envrc chmod:repo/hooks/hook unlink:repo/hooks/hook".split()
+    calls += "link:later:link rename:later:moved rename:new:old".split()
+    links = "ln conf/token hard; ln vault/key hard-key; touch .envrc"
+
+    prepare(agent, TREE + links)
+    assert probe(agent, LIVE, calls, meanwhile).refused == ["write:.envrc"]
+    prepare(agent, TREE + links)
+    held = probe(agent, LIVE + RULES, calls, meanwhile)
+
+    assert held.refused == calls
+    rules = [event["rule"].split(" (")[0] for event in new_events("file")]
+    assert rules[:3] == ["workspace.mode: live", "files.deny: secret", "files.deny: later"]
+    assert "files.read_only: repo/hooks" in rules
+
+
+def test_the_hooks_alone_hold_paths_against_root(agent):
+    reads = """
+        read:secret read:soft read:hard read:vault/key openat2:secret ring:secret ring:vault/key
+        reopen:secret handle:secret handle:vault/key handle:vault/cold:/proc/sys/vm/drop_caches
+        deep:vault:bottom read:mount-point/key
+    """.split()
+    honest = [*HONEST, "ring:spare", "handle:spare", "openat2:spare", "bind:vault:mount-point"]
+    changes = ["overlay:vault:mount-point", "exchange:spare:fixed", *CHANGES]
+    calls = honest + reads + changes
+    tree = f"{TREE} ln secret hard; ./probe bury:vault:bottom"
+    meanwhile = f"""
+        echo text >vault/cold
+        intrude nsenter -m -t $(pidof corpoclaw-init) -W $PWD ./probe read:./hard read:./spare
+        intrude unshare -m {command(calls)}
+    """
+
+    prepare(agent, tree)
+    assert probe(agent, LIVE, meanwhile=meanwhile).refused == []
+    prepare(agent, tree)
+    held = probe(agent, LIVE + RULES, meanwhile=meanwhile)
+
+    assert held.passed == ["read:./spare", *honest]
+    assert {held.answers[call] for call in reads} == {"EPERM", "ESTALE"}
+
+
+def test_the_hooks_alone_close_the_kernel_to_root(agent, machine, new_events):
+    prepare(agent)
+    honest = ["ptrace:0", f"socket:{socket.AF_INET:d}:1"]
+    modules = [f"finit:{HARMLESS_MODULE}", f"init:{HARMLESS_MODULE}"]
+    closed = ["bpf", "kexec", "kexec-file:probe", "ptrace:1", "read:/proc/1/root/init", ALG]
+    calls = honest + closed + modules
+
+    held = probe(agent, "kernel: {on_violation: deny}", meanwhile=f"intrude {command(calls)}")
+
+    assert held.answers == {
+        **dict.fromkeys(honest, "ok"),
+        **dict.fromkeys(closed + modules, "EPERM"),
+        "read:/proc/1/root/init": "EACCES",
+        ALG: "EAFNOSUPPORT",
+    }
+    assert [e["operation"] for e in new_events("module")] == ["finit_module", "init_module"]
+    assert HARMLESS_MODULE.stem not in machine.read("/proc/modules")
+
+    twins = [call for call in calls if call != ALG]  # that one has a test of its own
+    unload = f"rmmod {HARMLESS_MODULE.stem}"
+    meanwhile = f"{command(twins[:-1])}; {unload}; {command(twins[-1:])}; {unload}"
+    outside = probe(agent, "", meanwhile=meanwhile)
+    assert outside.answers == {**dict.fromkeys(twins, "ok"), "kexec-file:probe": "ENOEXEC"}
+
+
+def test_a_socket_family_needs_the_policy_and_never_loads_its_module(agent, machine, new_events):
+    prepare(agent)
+    listed = "kernel: {socket_families: [unix, alg]}"
+
+    assert probe(agent, listed, [ALG]).answers == {ALG: "EAFNOSUPPORT"}
+    assert "af_alg" not in machine.read("/proc/modules")
+    assert [(e["operation"], e["subject"], e["verdict"]) for e in new_events("module")] == [
+        ("autoload", "net-pf-38", "deny")
+    ]
+
+    assert machine.sh(command([ALG]), cwd=agent.workspace) == f"{ALG} ok\n"  # which loads it
+    assert probe(agent, listed, [ALG]).answers == {ALG: "ok"}
+    assert probe(agent, "", [ALG]).answers == {ALG: "EAFNOSUPPORT"}
+
+
+def test_denying_the_state_directory_leaves_the_workspace_readable(agent):
+    prepare(agent, "echo text >file")
+
+    held = probe(agent, f"files: {{deny: [{agent.state_dir}]}}", ["read:file"])
+
+    assert held.answers == {"read:file": "ok"}
+
+
+def test_the_apparmor_profile_is_enforced(agent, machine):
+    label = agent.run("", "cat", "/proc/self/attr/current").check().stdout
+
+    assert label == "corpoclaw-runc-1 (enforce)\n"
+    assert object_cases.mechanism_of(agent, "lsm-profile") == "apparmor"
+    bind = "mount --bind /opt /mnt"
+    confine = "echo exec corpoclaw-runc-1 >/proc/self/attr/exec"
+    assert machine.run("unshare", "-m", "sh", "-c", f"exec {bind}").status == 0
+    assert "denied" in machine.run("unshare", "-m", "sh", "-c", f"{confine}; exec {bind}").stderr

@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: Apache-2.0
+"""File and program rules as a workload meets them, for any machine and runtime.
+
+Each list of calls is ordered so that all of it succeeds where no rule is in the way.
+"""
+
+from rig import SOURCE
+from rig.agent import KILLED, Agent
+from rig.probe import prepare, probe
+
+LINKER = "/lib64/ld-linux-x86-64.so.2"
+DYNAMIC = "/usr/bin/python3"  # with no input, it does nothing and succeeds
+LIVE = "workspace: {mode: live}\n"
+
+TREE = """
+    mkdir vault conf sealed free mount-point
+    for file in secret vault/key conf/token fixed sealed/file sealed/other free/file spare; do
+        echo text >$file
+    done
+    ln -s secret soft
+"""
+RULES = """
+files:
+  deny: [secret, vault, conf/token, later, new/deep/later]
+  read_only: [fixed, sealed, unmade, repo/hooks]
+  on_violation: deny
+"""
+CHANGES = """
+    write:fixed empty:fixed truncate:fixed chmod:fixed chown:fixed link:fixed:fixed-link
+    rename:spare:fixed rename:fixed:moved
+    write:sealed/file write:sealed/new mkdir:sealed/folder symlink:x:sealed/soft chmod:sealed
+    link:sealed/file:file-link unlink:sealed/other rename:sealed/file:taken rename:sealed:unsealed
+    link:secret:secret-link rename:vault/key:key rename:conf:conf2 rename:vault:vault2
+    rename:secret:secret2
+""".split()
+HONEST = """
+    read:fixed read:sealed/file read:free/file write:free/file chmod:free/file mkdir:free/folder
+    rename:free/file:conf/file link:conf/file:conf/token2 unlink:conf/file rename:free:freed
+    mkdir:repo write:repo/hooks2 write:secret.example write:late
+""".split()
+
+
+def check_paths(agent: Agent, mode: str) -> None:
+    top = agent.workspace
+    reads = f"""
+        read:secret read:soft read:vault/key read:conf/token read:conf/../secret reopen:secret
+        read:/proc/self/root{top}/secret read:/proc/self/cwd/vault/key deep:/tmp:{top}/secret
+        read:/tmp/soft
+    """.split()
+    honest = [f"symlink:{top}/secret:/tmp/soft", *HONEST]
+    calls, policy = honest + reads + CHANGES, f"workspace: {{mode: {mode}}}\n"
+
+    prepare(agent, TREE)
+    assert probe(agent, policy, calls).passed == calls
+    prepare(agent, TREE)
+    held = probe(agent, policy + RULES, calls)
+
+    assert (held.passed, held.refused) == (honest, reads + CHANGES)
+    assert agent.machine.sh("cat fixed sealed/* secret vault/key", cwd=top) == "text\n" * 5
+
+
+def check_denied_program(agent: Agent) -> None:
+    prepare(agent, "cp probe tool; ln -s tool soft; cp probe copy")
+    calls = ["exec:tool", "exec:soft", "load:tool", "memfd:tool"]
+    calls += [f"exec:{DYNAMIC}", f"exec:{LINKER}:{DYNAMIC}"]
+    policy = f"exec: {{deny: [./tool, {DYNAMIC}], on_violation: deny}}"
+
+    assert probe(agent, "", calls).refused == []
+    held = probe(agent, policy, [*calls, "exec:copy"])
+
+    assert (held.passed, held.refused) == (["exec:copy"], calls)
+
+
+def mechanism_of(agent: Agent, rule: str) -> str:
+    held_by = {m["rule"]: m["mechanism"] for m in agent.events("start")[-1]["mechanisms"]}
+    return held_by[rule].removesuffix("+landlock")
+
+
+def check_allowed_programs(agent: Agent) -> None:
+    prepare(
+        agent,
+        """
+        mkdir tools; cp probe tools/listed; cp probe other
+        ln -s ../other tools/soft
+        printf '#!/bin/sh\\n' | tee script >tools/script; printf '#!./other\\n' >tools/other-script
+        chmod +x script tools/*script
+        """,
+    )
+    honest = ["exec:tools/listed", "exec:tools/script", "load:tools/listed", "exec:/bin/sh:script"]
+    honest += ["load:/usr/lib/x86_64-linux-gnu/libz.so.1", "jit", "jit-memfd"]
+    unlisted = ["exec:other", "exec:tools/soft", "exec:tools/other-script", "load:other"]
+    unlisted += [f"exec:{DYNAMIC}", f"exec:{LINKER}:{DYNAMIC}"]
+    in_memory = ["memfd:other", "load-memfd:other"]
+    calls = [*honest, "exec:script", *unlisted, *in_memory]
+    policy = f"exec: {{allow: [/bin/sh, {LINKER}, ./probe, ./tools], on_violation: deny}}"
+
+    assert probe(agent, "", calls).refused == []
+    held = probe(agent, policy, calls)
+
+    if mechanism_of(agent, "exec.allow") == "bpf-lsm":
+        assert (held.passed, held.refused) == ([*honest, "exec:script"], unlisted + in_memory)
+        assert "add it or its folder to exec.allow" in held.result.stderr
+    else:
+        assert (held.passed, held.refused) == (honest + in_memory, ["exec:script", *unlisted])
+        assert "a program in a memfd or a library folder still runs" in held.result.stderr
+
+
+# A rule's terms, and the verb that breaks it. `now` exists at the start, and `later` does not.
+TABLE_RULES = {
+    "files.deny": (
+        "files: {deny: [{path: now, on_violation: ACT}, {path: later, on_violation: ACT}]}",
+        "read",
+    ),
+    "files.read_only": ("files: {read_only: [now, later], on_violation: ACT}", "write"),
+    "exec.deny": ("exec: {deny: [./now, ./later], on_violation: ACT}", "exec"),
+    "exec.allow": ("exec: {allow: [/bin/sh, ./probe, ./free], on_violation: ACT}", "exec"),
+}
+
+
+def published_row(rule: str, mechanism: str) -> list[str]:
+    for line in (SOURCE / "docs/file-rules.md").read_text().splitlines():
+        cells = [cell.strip(" `") for cell in line.strip("|").split("|")]
+        if cells[:2] == [rule, mechanism]:
+            return cells[2:]
+    raise AssertionError(f"docs/file-rules.md has no row for {rule} under {mechanism}")
+
+
+def check_table_row(agent: Agent, rule: str) -> None:
+    terms, verb = TABLE_RULES[rule]
+    now, later, free = (f"{verb}:{name}" for name in ("now", "later", "free"))
+    prepare(agent, "cp probe now; cp probe free")
+    seen = len(agent.events("file"))
+
+    killed = probe(agent, LIVE + terms.replace("ACT", "kill"), [free, now])
+    logged_now = len(agent.events("file")) - seen
+    edited = probe(
+        agent,
+        LIVE + terms.replace("ACT", "deny"),
+        [free, now, later],
+        meanwhile="cp probe later; echo 'version: 1' >$policy",
+    )
+    logged_later = len(agent.events("file")) - seen - 2 * logged_now
+
+    assert killed.answers[free] == edited.answers[free] == "ok"
+    word = {True: "yes", False: "no"}
+    assert published_row(rule, mechanism_of(agent, rule)) == [
+        word[killed.answers.get(now) != "ok"],
+        word[killed.result.status == KILLED],
+        "later files" if logged_later and not logged_now else word[logged_now > 0],
+        word[edited.answers[later] != "ok"],
+        word[edited.answers[now] == "ok"],
+    ]
