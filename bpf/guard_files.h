@@ -47,8 +47,10 @@ int BPF_PROG(guard_open, struct file *file)
 	mark = marks_of_file(sandbox, file);
 	exec = file->f_flags & OPEN_FOR_EXEC;
 	if (mark.open_action) {
-		report_file(sandbox, &mark, exec ? EVENT_FILE_EXEC : EVENT_FILE_OPEN,
-		            exec ? mark.exec_action : mark.open_action, file);
+		/* runc looks for /etc/passwd, and does without. That is not the workload's doing. */
+		if (sandbox->init_started)
+			report_file(sandbox, &mark, exec ? EVENT_FILE_EXEC : EVENT_FILE_OPEN,
+			            exec ? mark.exec_action : mark.open_action, file);
 		return -EPERM;
 	}
 	if ((mark.flags & FILE_READ_ONLY) &&

@@ -67,6 +67,22 @@ static struct process_info describe_process(pid_t pid)
 	return process;
 }
 
+/* Process 1 is the runtime and then our init, and never the workload. runc looks for /etc/passwd. */
+static bool is_first_process(pid_t pid)
+{
+	_cleanup_free_ char *path = xasprintf("/proc/%d/status", pid);
+	_cleanup_buffer_ struct buffer text = {};
+
+	return file_read(AT_FDCWD, path, 1 << 20, &text) == 0 && strstr(text.data, "\t1\nNSpgid:");
+}
+
+static int refuse_open(int watch_fd, int fd)
+{
+	const struct fanotify_response response = { .fd = fd, .response = FAN_DENY };
+
+	return write(watch_fd, &response, sizeof(response)) < 0 && errno != ENOENT ? -errno : 0;
+}
+
 int file_watch_next(const struct file_rules *rules, const struct rootfs *rootfs,
                     struct kernel_report *out)
 {
@@ -80,6 +96,8 @@ int file_watch_next(const struct file_rules *rules, const struct rootfs *rootfs,
 	if (read(rules->watch_fd, &open_event, sizeof(open_event)) < 0)
 		return -errno;
 	fd = open_event.fd;
+	if (is_first_process(open_event.pid))
+		return refuse_open(rules->watch_fd, fd) ?: -EAGAIN;
 	if (fstat(fd, &status) < 0)
 		return -errno;
 	while (object < rootfs->object_count && rules->inodes[object] != status.st_ino)
@@ -97,10 +115,5 @@ int file_watch_next(const struct file_rules *rules, const struct rootfs *rootfs,
 					       .rule = object,
 					       .process = describe_process(open_event.pid),
 				       } };
-	if (out->event.action != ACTION_KILL &&
-	    write(rules->watch_fd, &(struct fanotify_response){ .fd = fd, .response = FAN_DENY },
-	          sizeof(struct fanotify_response)) < 0 &&
-	    errno != ENOENT)
-		return -errno;
-	return 0;
+	return out->event.action == ACTION_KILL ? 0 : refuse_open(rules->watch_fd, fd);
 }

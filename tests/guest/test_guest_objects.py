@@ -31,12 +31,18 @@ def new_events(agent):
     return lambda kind: [event for event in agent.events()[start:] if event["type"] == kind]
 
 
+@pytest.mark.case("files", "Denied and read-only paths, by links, renames and long paths", peer="long-path")
 def test_denied_and_read_only_paths_hold_by_every_route(agent):
     object_cases.check_paths(agent, "staged")
 
 
+@pytest.mark.case("files", "A denied program, through the linker or a memfd")
 def test_a_denied_program_holds_through_the_linker_and_memfd(agent):
     object_cases.check_denied_program(agent)
+
+
+def test_the_runtime_is_not_blamed_for_a_denied_file(agent):
+    object_cases.check_denied_accounts(agent)
 
 
 def test_only_listed_programs_run(agent):
@@ -60,6 +66,7 @@ def test_a_listed_folder_may_come_later_and_covers_the_mounts_in_it(agent):
 
 
 @pytest.mark.parametrize("mode", ["staged", "live"])
+@pytest.mark.case("files", "Making a denied or read-only path", needs="bpf-lsm")
 def test_a_workload_cannot_make_a_protected_path(agent, mode):
     honest = "mkdir:made mkdir:made/hooks symlink:made:soft write:file mkdir:new".split()
     making = """
@@ -76,6 +83,7 @@ def test_a_workload_cannot_make_a_protected_path(agent, mode):
     assert (held.passed, held.refused) == (honest, making)
 
 
+@pytest.mark.case("files", "Hard links, and files that the host makes or replaces", peer="links", needs="bpf-lsm")
 def test_rules_cover_what_the_host_makes_or_replaces(agent, new_events):
     meanwhile = """
         replace() { echo new >fresh; mv fresh $1; }
@@ -100,6 +108,7 @@ def test_rules_cover_what_the_host_makes_or_replaces(agent, new_events):
     assert "files.read_only: repo/hooks" in rules
 
 
+@pytest.mark.case("files", "Root in the cgroup: bind mounts, overlays, handles and io_uring", needs="bpf-lsm")
 def test_the_hooks_alone_hold_paths_against_root(agent):
     reads = """
         read:secret read:soft read:hard read:vault/key openat2:secret ring:secret ring:vault/key
@@ -125,6 +134,7 @@ def test_the_hooks_alone_hold_paths_against_root(agent):
     assert {held.answers[call] for call in reads} == {"EPERM", "ESTALE"}
 
 
+@pytest.mark.case("files", "Root in the cgroup: modules, bpf, kexec, ptrace and AF_ALG", needs="bpf-lsm")
 def test_the_hooks_alone_close_the_kernel_to_root(agent, machine, new_events):
     prepare(agent)
     honest = ["ptrace:0", f"socket:{socket.AF_INET:d}:1"]

@@ -71,6 +71,16 @@ def check_denied_program(agent: Agent) -> None:
     assert (held.passed, held.refused) == (["exec:copy"], calls)
 
 
+def check_denied_accounts(agent: Agent) -> None:
+    """runc itself tries to read these as it starts."""
+    prepare(agent)
+    policy = "files: {deny: [/etc/passwd, /etc/group]}"
+    result = agent.run(policy, "./probe", "jit", "read:/etc/passwd")
+
+    assert (result.status, result.stdout) == (KILLED, "jit ok\n")
+    assert agent.events("file")[-1]["process"]["name"] == "probe"
+
+
 def mechanism_of(agent: Agent, rule: str) -> str:
     held_by = {m["rule"]: m["mechanism"] for m in agent.events("start")[-1]["mechanisms"]}
     return held_by[rule].removesuffix("+landlock")

@@ -14,12 +14,18 @@ CLOSED = "bpf kexec kexec-file:probe ring:probe handle:probe openat2:probe bind:
 
 
 @pytest.mark.parametrize("mode", ["staged", "live"])
+@pytest.mark.case("files", "Denied and read-only paths, by links, renames and long paths", peer="long-path")
 def test_denied_and_read_only_paths_hold_by_every_route(agent, runtime, mode):
     object_cases.check_paths(agent, mode)
 
 
+@pytest.mark.case("files", "A denied program, through the linker or a memfd")
 def test_a_denied_program_holds_through_the_linker_and_memfd(agent, runtime):
     object_cases.check_denied_program(agent)
+
+
+def test_the_runtime_is_not_blamed_for_a_denied_file(agent):
+    object_cases.check_denied_accounts(agent)
 
 
 def test_only_listed_programs_run(agent):
