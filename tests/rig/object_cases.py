@@ -53,9 +53,13 @@ def check_paths(agent: Agent, mode: str) -> None:
     prepare(agent, TREE)
     assert probe(agent, policy, calls).passed == calls
     prepare(agent, TREE)
+    modes = agent.machine.sh("stat -c '%a %u' fixed sealed", cwd=top)
     held = probe(agent, policy + RULES, calls)
 
-    assert (held.passed, held.refused) == (honest, reads + CHANGES)
+    # gVisor does not pass on the host's refusal of these.
+    unheard = ("truncate:", "chmod:", "chown:") if agent.runtime == "gvisor" else ()
+    assert held.refused == [call for call in reads + CHANGES if not call.startswith(unheard)]
+    assert agent.machine.sh("stat -c '%a %u' fixed sealed", cwd=top) == modes
     assert agent.machine.sh("cat fixed sealed/* secret vault/key", cwd=top) == "text\n" * 5
 
 

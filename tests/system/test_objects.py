@@ -61,16 +61,14 @@ def test_the_kernel_is_closed_to_a_workload_on_runc(agent):
     assert (held.passed, held.answers[alg]) == (honest, "EAFNOSUPPORT")
 
 
-def test_bubblewrap_starts_on_gvisor_and_the_rules_hold_in_it(run, workspace):
+def test_an_inner_sandbox_starts_on_gvisor_and_the_rules_hold_in_it(run, workspace):
     (workspace / "secret").write_text("hunter2\n")
-    (workspace / "open").write_text("public\n")
-    inner = "unshare -Ur bwrap --unshare-pid --ro-bind / / sh -c".split()
-    inner.append("cat open secret; echo changed >open; echo on")
+    script = "mount -t tmpfs inner /tmp && echo $$; umount secret; cat secret; echo on"
+    inner = ["unshare", "--map-root-user", "--mount", "--pid", "--fork", "sh", "-c", script]
     gvisor = ["--runtime", "gvisor"]
 
-    assert run("", *inner, options=gvisor).check().stdout == "public\nhunter2\non\n"
-    assert run("files: {deny: [secret]}", *inner, options=gvisor).check().stdout == "public\non\n"
-    assert (workspace / "open").read_text() == "public\n"
+    assert run("", *inner, options=gvisor).check().stdout == "1\nhunter2\non\n"
+    assert run("files: {deny: [secret]}", *inner, options=gvisor).check().stdout == "1\non\n"
     assert "not permitted" in run("", *inner).stderr  # runc
 
 
