@@ -10,7 +10,7 @@
 
 #define OPEN_FOR_EXEC 0x20 /* __FMODE_EXEC */
 #define FMODE_WRITE 0x2
-#define SB_NOUSER (1UL << 31)
+#define SB_KERNMOUNT (1UL << 22)
 
 static __always_inline struct sandbox *sandbox_with_marks(void)
 {
@@ -25,7 +25,7 @@ static __always_inline bool is_adrift(const struct dentry *dentry)
 	return BPF_CORE_READ(dentry, d_parent) == dentry &&
 	       BPF_CORE_READ(dentry, d_name.len) == 1 &&
 	       BPF_CORE_READ(dentry, d_sb, s_root) != dentry &&
-	       !(BPF_CORE_READ(dentry, d_sb, s_flags) & SB_NOUSER) &&
+	       !(BPF_CORE_READ(dentry, d_sb, s_flags) & SB_KERNMOUNT) &&
 	       (BPF_CORE_READ(dentry, d_inode, i_mode) & 0170000) == 0100000;
 }
 
