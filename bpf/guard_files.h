@@ -47,7 +47,8 @@ int BPF_PROG(guard_open, struct file *file)
 	mark = marks_of_file(sandbox, file);
 	exec = file->f_flags & OPEN_FOR_EXEC;
 	if (mark.open_action) {
-		/* runc looks for /etc/passwd, and does without. That is not the workload's doing. */
+		/* runc looks for /etc/passwd, and does without. That is not the workload's doing.
+		 */
 		if (sandbox->init_started)
 			report_file(sandbox, &mark, exec ? EVENT_FILE_EXEC : EVENT_FILE_OPEN,
 			            exec ? mark.exec_action : mark.open_action, file);
@@ -87,13 +88,13 @@ static __always_inline int check_change(struct sandbox *sandbox, const struct de
 	return 0;
 }
 
-#define GUARD_CHANGE(hook, changed, change, ...)                               \
-	SEC("lsm/" #hook)                                                      \
-	int BPF_PROG(guard_##hook, __VA_ARGS__)                                \
-	{                                                                      \
-		struct sandbox *sandbox = sandbox_with_marks();                \
-                                                                               \
-		return sandbox ? check_change(sandbox, changed, change) : 0;   \
+#define GUARD_CHANGE(hook, changed, change, ...)                             \
+	SEC("lsm/" #hook)                                                    \
+	int BPF_PROG(guard_##hook, __VA_ARGS__)                              \
+	{                                                                    \
+		struct sandbox *sandbox = sandbox_with_marks();              \
+                                                                             \
+		return sandbox ? check_change(sandbox, changed, change) : 0; \
 	}
 
 GUARD_CHANGE(path_mknod, name, 0, struct path *folder, struct dentry *name)
@@ -113,7 +114,8 @@ int BPF_PROG(guard_link, struct dentry *from, struct path *folder, struct dentry
 
 	if (!sandbox)
 		return 0;
-	return check_change(sandbox, from, CHANGE_EXPOSES) ?: check_change(sandbox, to, CHANGE_MOVES);
+	return check_change(sandbox, from, CHANGE_EXPOSES)
+	               ?: check_change(sandbox, to, CHANGE_MOVES);
 }
 
 SEC("lsm/path_rename")

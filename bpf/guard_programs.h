@@ -12,8 +12,8 @@ static __always_inline int refuse_unlisted(struct sandbox *sandbox, struct file 
                                            __u8 action)
 {
 	report_file(sandbox,
-	            &(struct file_mark){ .object = NO_RULE, .reason = REASON_UNLISTED_PROGRAM }, type,
-	            action, file);
+	            &(struct file_mark){ .object = NO_RULE, .reason = REASON_UNLISTED_PROGRAM },
+	            type, action, file);
 	return -EPERM;
 }
 
@@ -37,8 +37,9 @@ int BPF_PROG(guard_exec, struct linux_binprm *program)
 }
 
 /*
- * A linker maps code privately. A JIT's memory is anonymous, or a file that it shares with a second,
- * writable mapping. Programs probe for plugins and carry on without them, so this never kills.
+ * A linker maps code privately. A JIT's memory is anonymous, or a file that it shares with a
+ * second, writable mapping. Programs probe for plugins and carry on without them, so this never
+ * kills.
  */
 SEC("lsm/mmap_file")
 int BPF_PROG(guard_mapping, struct file *file, unsigned long asked, unsigned long protection,

@@ -21,7 +21,8 @@ int BPF_PROG(mark_file, __u32 slot, __u32 fd, __u64 mark_bits, __u64 names)
 	struct file_mark *earlier;
 	struct file *file;
 
-	if (!marks || bpf_probe_read_kernel((void *)&file, sizeof(struct file *), (void *)(table + fd)))
+	if (!marks ||
+	    bpf_probe_read_kernel((void *)&file, sizeof(struct file *), (void *)(table + fd)))
 		return -EBADF;
 	key.inode = (__u64)BPF_CORE_READ(file, f_inode);
 	earlier = bpf_map_lookup_elem(marks, &key);

@@ -118,7 +118,8 @@ static long walk_up(__u32 depth, struct mark_walk *walk)
 /* A struct file_mark. `inode` is 0 for a name that is being made. */
 __noinline __u64 marks_find(__u32 slot, __u64 seed, __u64 inode, __u64 dentry)
 {
-	const union mark_bits unknown = { .mark = { NO_RULE, ACTION_DENY, ACTION_DENY, REASON_DENIED_FILE, 0 } };
+	const union mark_bits unknown = { .mark = { NO_RULE, ACTION_DENY, ACTION_DENY,
+		                                    REASON_DENIED_FILE, 0 } };
 	struct mark_walk walk = {
 		.dentry = (void *)dentry, /* NOLINT(performance-no-int-to-ptr) */
 		.key.inode = inode,
@@ -138,9 +139,8 @@ __noinline __u64 marks_find(__u32 slot, __u64 seed, __u64 inode, __u64 dentry)
 	return (union mark_bits){ .mark = walk.found }.bits;
 }
 
-static __always_inline struct file_mark marks_of(const struct sandbox *sandbox,
-                                                 const struct inode *inode,
-                                                 const struct dentry *dentry)
+static __always_inline struct file_mark
+marks_of(const struct sandbox *sandbox, const struct inode *inode, const struct dentry *dentry)
 {
 	__u64 address = (__u64)dentry, bits;
 

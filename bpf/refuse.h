@@ -24,7 +24,10 @@ static __noinline int report_file(struct sandbox *sandbox, const struct file_mar
                                   __u8 action, struct file *file)
 {
 	struct kernel_report report = {
-		.event = { .type = type, .action = action, .reason = mark->reason, .rule = mark->object },
+		.event = { .type = type,
+		           .action = action,
+		           .reason = mark->reason,
+		           .rule = mark->object },
 	};
 
 	/* Only for the record. If it is too long, the supervisor gives the rule's path. */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 OR BSD-2-Clause OR GPL-2.0-only */
-/* A sandbox's files map: what its rules say about inodes, and about names that may have none yet. */
+/* A sandbox's files map: what its rules say about inodes, and about names that may have none yet.
+ */
 #pragma once
 
 #include <linux/types.h>

@@ -42,11 +42,19 @@ static int load_egress(const struct bpf_object_open_opts *options, struct error 
 	_cleanup_(egress_bpf__destroyp) struct egress_bpf *egress = egress_bpf__open_opts(options);
 	int r = egress ? egress_bpf__load(egress) : -errno;
 
-	r = r ?: pin_create(options->pin_root_path, PIN_TO_LOOPBACK, bpf_program__fd(egress->progs.to_loopback));
-	r = r ?: pin_create(options->pin_root_path, PIN_TO_SANDBOX, bpf_program__fd(egress->progs.to_sandbox));
-	r = r ?: pin_create(options->pin_root_path, PIN_FROM_SANDBOX, bpf_program__fd(egress->progs.from_sandbox));
+	r = r
+	            ?: pin_create(options->pin_root_path, PIN_TO_LOOPBACK,
+	                          bpf_program__fd(egress->progs.to_loopback));
+	r = r
+	            ?: pin_create(options->pin_root_path, PIN_TO_SANDBOX,
+	                          bpf_program__fd(egress->progs.to_sandbox));
+	r = r
+	            ?: pin_create(options->pin_root_path, PIN_FROM_SANDBOX,
+	                          bpf_program__fd(egress->progs.from_sandbox));
 	if (r < 0)
-		return error_errno(err, r, "cannot load the egress filter, which needs root and Linux 6.1 or later with BTF (CORPOCLAW_DEBUG=1 shows the details)");
+		return error_errno(err, r,
+		                   "cannot load the egress filter, which needs root and Linux 6.1 "
+		                   "or later with BTF (CORPOCLAW_DEBUG=1 shows the details)");
 	return 0;
 }
 
@@ -58,15 +66,17 @@ static void list_module_calls(struct module_call *calls)
 		[MODULE_DELETE] = "delete_module",
 	};
 	const uint32_t native = seccomp_arch_native();
-	const uint32_t abis[] = { native, native == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM,
-				  SCMP_ARCH_X32 };
+	const uint32_t abis[] = { native,
+		                  native == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM,
+		                  SCMP_ARCH_X32 };
 
 	_Static_assert(ARRAY_SIZE(names) * ARRAY_SIZE(abis) == MODULE_CALLS_MAX, "");
 	for (size_t abi = 0; abi < ARRAY_SIZE(abis); abi++)
 		for (size_t call = 0; call < ARRAY_SIZE(names); call++)
 			*calls++ = (struct module_call){
 				/* x32 is told from x86-64 by a bit in the number. */
-				.architecture = abis[abi] == SCMP_ARCH_X32 ? SCMP_ARCH_X86_64 : abis[abi],
+				.architecture =
+					abis[abi] == SCMP_ARCH_X32 ? SCMP_ARCH_X86_64 : abis[abi],
 				.number = seccomp_syscall_resolve_name_arch(abis[abi], names[call]),
 				.operation = call,
 			};
@@ -78,9 +88,10 @@ static int set_agent_cgroup(const struct bpf_map *map, int cgroup_fd)
 }
 
 static int load_tracepoints(const struct bpf_object_open_opts *options, int cgroup_fd,
-			    struct error *err)
+                            struct error *err)
 {
-	_cleanup_(process_bpf__destroyp) struct process_bpf *process = process_bpf__open_opts(options);
+	_cleanup_(process_bpf__destroyp) struct process_bpf *process =
+		process_bpf__open_opts(options);
 	int r;
 
 	if (!process)
@@ -96,14 +107,16 @@ static int load_tracepoints(const struct bpf_object_open_opts *options, int cgro
 /* Without `bpf` among the active LSMs, programs attach and are then never run. */
 static int prove_hooks_run(const struct lsm_bpf *lsm, struct error *err)
 {
-	_cleanup_(bpf_link__destroyp) struct bpf_link *link = bpf_program__attach(lsm->progs.notice_open);
+	_cleanup_(bpf_link__destroyp) struct bpf_link *link =
+		bpf_program__attach(lsm->progs.notice_open);
 	_cleanup_close_ int fd = -1;
 
 	if (!link)
 		return error_errno(err, errno, "the kernel refuses to attach BPF LSM programs");
 	fd = open("/", O_RDONLY | O_CLOEXEC);
 	if (fd < 0 || !lsm->bss->hooks_run)
-		return error_set(err, EOPNOTSUPP, "BPF LSM programs attach, but the kernel never runs them");
+		return error_set(err, EOPNOTSUPP,
+		                 "BPF LSM programs attach, but the kernel never runs them");
 	return 0;
 }
 
@@ -121,9 +134,9 @@ static int load_lsm(const struct bpf_object_open_opts *options, int cgroup_fd, s
 		return r;
 
 	r = set_agent_cgroup(lsm->maps.agent_cgroup, cgroup_fd);
-	bpf_object__for_each_program(program, lsm->obj)
-		if (!r && program != lsm->progs.mark_file && program != lsm->progs.notice_open)
-			r = attach_and_pin(directory, program);
+	bpf_object__for_each_program(program, lsm->obj) if (!r && program != lsm->progs.mark_file &&
+	                                                    program != lsm->progs.notice_open) r =
+		attach_and_pin(directory, program);
 	r = r ?: pin_create(directory, PIN_MARK_FILE, bpf_program__fd(lsm->progs.mark_file));
 	return r < 0 ? error_errno(err, r, "cannot attach the BPF LSM programs") : 0;
 }
@@ -132,7 +145,7 @@ static int load_lsm(const struct bpf_object_open_opts *options, int cgroup_fd, s
 static uint64_t hash_programs(void)
 {
 	const void *(*const objects[])(size_t *) = { egress_bpf__elf_bytes, process_bpf__elf_bytes,
-						     lsm_bpf__elf_bytes };
+		                                     lsm_bpf__elf_bytes };
 	uint64_t hash = 0xcbf29ce484222325;
 
 	for (size_t i = 0; i < ARRAY_SIZE(objects); i++) {
@@ -154,13 +167,14 @@ int programs_load(const char *pins_root, int cgroup_fd, struct programs *out, st
 	if (fstat(cgroup_fd, &cgroup) < 0)
 		return error_errno(err, errno, "cannot look at the agent's cgroup");
 	out->directory = xasprintf("%s/%016jx-%ju", pins_root, (uintmax_t)hash_programs(),
-				   (uintmax_t)cgroup.st_ino);
+	                           (uintmax_t)cgroup.st_ino);
 	/* This pin is made last. */
 	loaded = pin_open(out->directory, PIN_FROM_SANDBOX);
 	if (loaded >= 0)
 		return 0;
 
-	r = file_remove_tree(AT_FDCWD, out->directory) ?: file_make_dirs(AT_FDCWD, out->directory, 0700);
+	r = file_remove_tree(AT_FDCWD, out->directory)
+	            ?: file_make_dirs(AT_FDCWD, out->directory, 0700);
 	if (r < 0)
 		return error_errno(err, r, "cannot create %s", out->directory);
 	libbpf_set_print(getenv("CORPOCLAW_DEBUG") ? print_libbpf : NULL);

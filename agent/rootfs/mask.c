@@ -75,7 +75,8 @@ static DIR *list_as_user(const struct builder *builder, int dir, const char *nam
 static void record_linked(struct denial *denial, const char *name, const char *path)
 {
 	if (denial->host >= 0)
-		record(denial, path, xasprintf("%s%s", denial->host_path, strchr(name, '/')), false);
+		record(denial, path, xasprintf("%s%s", denial->host_path, strchr(name, '/')),
+		       false);
 }
 
 /* A level's own entries come first, so that one large subfolder cannot use up the allowance. */

@@ -46,7 +46,8 @@ static int add_exception(struct builder *builder, struct exceptions *exceptions,
 	tree = view_clone(place.fd, AT_RECURSIVE, 0);
 	if (tree < 0)
 		return tree;
-	*ARRAY_PUSH(exceptions->items, exceptions->count) = (struct exception){ xstrdup(real), tree };
+	*ARRAY_PUSH(exceptions->items, exceptions->count) =
+		(struct exception){ xstrdup(real), tree };
 	return 0;
 }
 

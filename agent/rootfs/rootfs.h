@@ -30,7 +30,7 @@ struct rootfs_options {
 	const char *repository_source;
 	const char *const *toolchains;
 	const char *const *read_only;
-	const char *const *denied; /* files, folders and programs to mask */
+	const char *const *denied;   /* files, folders and programs to mask */
 	const char *const *programs; /* if there are any, no others may run */
 	/* The caller enforces the rules in the kernel too, and wants their targets listed. */
 	bool wants_targets;

@@ -183,7 +183,9 @@ void report_describe_attempt(const struct supervisor *supervisor,
 			              *report->text.name ? report->text.name : "(a kernel module)");
 		else
 			buffer_printf(&raw, "%s %s",
-			              event->type == EVENT_FILE_EXEC ? "run" : file_report_operation(report),
+			              event->type == EVENT_FILE_EXEC
+			                      ? "run"
+			                      : file_report_operation(report),
 			              report_path(supervisor, report));
 		buffer_printf(&raw, ", by %.*s", (int)sizeof(event->process.name),
 		              event->process.name);

@@ -33,7 +33,8 @@ static struct file_mark mark_of_target(const struct file_rules *rules, const str
 	case ROOTFS_DENIED:
 		return mark_of_denial(&rules->denials[target->index], object);
 	case ROOTFS_READ_ONLY:
-		return (struct file_mark){ .object = object, .reason = REASON_READ_ONLY,
+		return (struct file_mark){ .object = object,
+			                   .reason = REASON_READ_ONLY,
 			                   .flags = FILE_READ_ONLY };
 	case ROOTFS_PROGRAMS:
 		return (struct file_mark){ .flags = FILE_PROGRAM };
@@ -68,7 +69,8 @@ static uint64_t hash_name(uint64_t hash, const char *name, size_t length)
 static int mark_names(struct enforcer *enforcer, const struct rootfs_target *target,
                       struct file_mark mark)
 {
-	const struct file_mark route = { .object = mark.object, .reason = mark.reason,
+	const struct file_mark route = { .object = mark.object,
+		                         .reason = mark.reason,
 		                         .flags = mark.reason ? FILE_ROUTE : 0 };
 	uint64_t hash = enforcer->state->names_seed;
 	int r = enforcer_mark_file(enforcer, target->anchor, 0,
@@ -109,7 +111,8 @@ int file_marks_install(const struct file_rules *rules, const struct rootfs *root
 		return error_errno(err, errno, "cannot get random bytes");
 
 	for (; *stores; stores++)
-		if ((r = mark_path(enforcer, *stores, (struct file_mark){ .flags = FILE_TOP }, true)))
+		if ((r = mark_path(enforcer, *stores, (struct file_mark){ .flags = FILE_TOP },
+		                   true)))
 			return explain(err, r, *stores);
 	for (size_t i = 0; i < rootfs->object_count; i++) {
 		const struct rootfs_object *object = &rootfs->objects[i];

@@ -22,7 +22,7 @@ struct file_rules {
 
 	struct denial *denials;
 	const struct path_rule **read_only_rules; /* beside read_only */
-	int watch_fd;  /* fanotify, or negative */
+	int watch_fd;                             /* fanotify, or negative */
 	ino_t *inodes; /* beside each of the root's objects, under fanotify */
 };
 
@@ -39,7 +39,8 @@ const struct path_rule *file_rules_rule_of(const struct file_rules *rules,
                                            const struct rootfs *rootfs,
                                            const struct kernel_report *report);
 const char *file_rules_path_of(const struct rootfs *rootfs, const struct kernel_report *report);
-/* The policy's key that a report comes from, and what was tried: "open", "exec", "load", "change". */
+/* The policy's key that a report comes from, and what was tried: "open", "exec", "load", "change".
+ */
 const char *file_report_key(const struct kernel_report *report);
 const char *file_report_operation(const struct kernel_report *report);
 
@@ -51,7 +52,8 @@ int file_marks_install(const struct file_rules *rules, const struct rootfs *root
                        const char *init, const char *const *stores, struct enforcer *enforcer,
                        struct error *err);
 
-/* file_watch.c: the stand-in for BPF LSM. It sees only the masks, and needs the supervisor. False without it. */
+/* file_watch.c: the stand-in for BPF LSM. It sees only the masks, and needs the supervisor. False
+ * without it. */
 bool file_watch_open(struct file_rules *rules);
 int file_watch_mark(struct file_rules *rules, const struct rootfs *rootfs, struct error *err);
 /*

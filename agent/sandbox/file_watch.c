@@ -67,7 +67,8 @@ static struct process_info describe_process(pid_t pid)
 	return process;
 }
 
-/* Process 1 is the runtime and then our init, and never the workload. runc looks for /etc/passwd. */
+/* Process 1 is the runtime and then our init, and never the workload. runc looks for /etc/passwd.
+ */
 static bool is_first_process(pid_t pid)
 {
 	_cleanup_free_ char *path = xasprintf("/proc/%d/status", pid);

@@ -5,6 +5,7 @@ An intruder is the guest's root in a cgroup below the sandbox's, with no seccomp
 """
 
 import socket
+from shlex import split as words
 
 import pytest
 
@@ -31,7 +32,9 @@ def new_events(agent):
     return lambda kind: [event for event in agent.events()[start:] if event["type"] == kind]
 
 
-@pytest.mark.case("files", "Denied and read-only paths, by links, renames and long paths", peer="long-path")
+@pytest.mark.case(
+    "files", "Denied and read-only paths, by links, renames and long paths", peer="long-path"
+)
 def test_denied_and_read_only_paths_hold_by_every_route(agent):
     object_cases.check_paths(agent, "staged")
 
@@ -68,11 +71,11 @@ def test_a_listed_folder_may_come_later_and_covers_the_mounts_in_it(agent):
 @pytest.mark.parametrize("mode", ["staged", "live"])
 @pytest.mark.case("files", "Making a denied or read-only path", needs="bpf-lsm")
 def test_a_workload_cannot_make_a_protected_path(agent, mode):
-    honest = "mkdir:made mkdir:made/hooks symlink:made:soft write:file mkdir:new".split()
-    making = """
+    honest = words("mkdir:made mkdir:made/hooks symlink:made:soft write:file mkdir:new")
+    making = words("""
         write:later mkdir:unmade rename:made:repo rename:repo:made2 symlink:made2:repo
         link:soft:new/deep
-    """.split()
+    """)
     policy = f"workspace: {{mode: {mode}}}\n"
 
     prepare(agent)
@@ -83,7 +86,9 @@ def test_a_workload_cannot_make_a_protected_path(agent, mode):
     assert (held.passed, held.refused) == (honest, making)
 
 
-@pytest.mark.case("files", "Hard links, and files that the host makes or replaces", peer="links", needs="bpf-lsm")
+@pytest.mark.case(
+    "files", "Hard links, and files that the host makes or replaces", peer="links", needs="bpf-lsm"
+)
 def test_rules_cover_what_the_host_makes_or_replaces(agent, new_events):
     meanwhile = """
         replace() { echo new >fresh; mv fresh $1; }
@@ -93,8 +98,8 @@ def test_rules_cover_what_the_host_makes_or_replaces(agent, new_events):
     """
     reads = "secret later conf/token old-conf/token new/deep/later vault/added hard hard-key"
     calls = [f"read:{path}" for path in reads.split()]
-    calls += "write:fixed write:.envrc chmod:repo/hooks/hook unlink:repo/hooks/hook".split()
-    calls += "link:later:link rename:later:moved rename:new:old".split()
+    calls += words("write:fixed write:.envrc chmod:repo/hooks/hook unlink:repo/hooks/hook")
+    calls += words("link:later:link rename:later:moved rename:new:old")
     links = "ln conf/token hard; ln vault/key hard-key; touch .envrc"
 
     prepare(agent, TREE + links)
@@ -108,13 +113,15 @@ def test_rules_cover_what_the_host_makes_or_replaces(agent, new_events):
     assert "files.read_only: repo/hooks" in rules
 
 
-@pytest.mark.case("files", "Root in the cgroup: bind mounts, overlays, handles and io_uring", needs="bpf-lsm")
+@pytest.mark.case(
+    "files", "Root in the cgroup: bind mounts, overlays, handles and io_uring", needs="bpf-lsm"
+)
 def test_the_hooks_alone_hold_paths_against_root(agent):
-    reads = """
+    reads = words("""
         read:secret read:soft read:hard read:vault/key openat2:secret ring:secret ring:vault/key
         reopen:secret handle:secret handle:vault/key handle:vault/cold:/proc/sys/vm/drop_caches
         deep:vault:bottom read:mount-point/key
-    """.split()
+    """)
     honest = [*HONEST, "ring:spare", "handle:spare", "openat2:spare", "bind:vault:mount-point"]
     changes = ["overlay:vault:mount-point", "exchange:spare:fixed", *CHANGES]
     calls = honest + reads + changes
@@ -134,7 +141,9 @@ def test_the_hooks_alone_hold_paths_against_root(agent):
     assert {held.answers[call] for call in reads} == {"EPERM", "ESTALE"}
 
 
-@pytest.mark.case("files", "Root in the cgroup: modules, bpf, kexec, ptrace and AF_ALG", needs="bpf-lsm")
+@pytest.mark.case(
+    "files", "Root in the cgroup: modules, bpf, kexec, ptrace and AF_ALG", needs="bpf-lsm"
+)
 def test_the_hooks_alone_close_the_kernel_to_root(agent, machine, new_events):
     prepare(agent)
     honest = ["ptrace:0", f"socket:{socket.AF_INET:d}:1"]

@@ -4,6 +4,8 @@
 Each list of calls is ordered so that all of it succeeds where no rule is in the way.
 """
 
+from shlex import split as words
+
 from rig import SOURCE
 from rig.agent import KILLED, Agent
 from rig.probe import prepare, probe
@@ -25,28 +27,28 @@ files:
   read_only: [fixed, sealed, unmade, repo/hooks]
   on_violation: deny
 """
-CHANGES = """
+CHANGES = words("""
     write:fixed empty:fixed truncate:fixed chmod:fixed chown:fixed link:fixed:fixed-link
     rename:spare:fixed rename:fixed:moved
     write:sealed/file write:sealed/new mkdir:sealed/folder symlink:x:sealed/soft chmod:sealed
     link:sealed/file:file-link unlink:sealed/other rename:sealed/file:taken rename:sealed:unsealed
     link:secret:secret-link rename:vault/key:key rename:conf:conf2 rename:vault:vault2
     rename:secret:secret2
-""".split()
-HONEST = """
+""")
+HONEST = words("""
     read:fixed read:sealed/file read:free/file write:free/file chmod:free/file mkdir:free/folder
     rename:free/file:conf/file link:conf/file:conf/token2 unlink:conf/file rename:free:freed
     mkdir:repo write:repo/hooks2 write:secret.example write:late
-""".split()
+""")
 
 
 def check_paths(agent: Agent, mode: str) -> None:
     top = agent.workspace
-    reads = f"""
+    reads = words(f"""
         read:secret read:soft read:vault/key read:conf/token read:conf/../secret reopen:secret
         read:/proc/self/root{top}/secret read:/proc/self/cwd/vault/key deep:/tmp:{top}/secret
         read:/tmp/soft
-    """.split()
+    """)
     honest = [f"symlink:{top}/secret:/tmp/soft", *HONEST]
     calls, policy = honest + reads + CHANGES, f"workspace: {{mode: {mode}}}\n"
 
@@ -81,7 +83,7 @@ def check_denied_accounts(agent: Agent) -> None:
     policy = "files: {deny: [/etc/passwd, /etc/group]}"
     result = agent.run(policy, "./probe", "jit", "read:/etc/passwd")
 
-    assert (result.status, result.stdout) == (KILLED, "jit ok\n")
+    assert (result.status, result.stdout.splitlines()[0]) == (KILLED, "jit ok")
     assert agent.events("file")[-1]["process"]["name"] == "probe"
 
 

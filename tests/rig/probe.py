@@ -40,9 +40,10 @@ def command(calls: Iterable[str]) -> str:
 
 
 def prepare(agent: Agent, script: str = "") -> None:
-    """Empties the workspace, puts the probe in it, and runs the script there."""
+    """Makes the workspace anew, puts the probe in it, and runs the script there."""
     source = PROBE if isinstance(agent.machine, LocalMachine) else agent.machine.scratch / "probe"
-    agent.machine.sh(f"rm -rf ./*; cp {source} probe\n{script}", cwd=agent.workspace)
+    renew = "mv workspace $(mktemp -d old.XXXXXX); mkdir workspace; cd workspace"
+    agent.machine.sh(f"{renew}; cp {source} probe\n{script}", cwd=agent.folder)
 
 
 def probe(agent: Agent, policy: str, calls: Iterable[str] = (), meanwhile: str = "") -> Probed:

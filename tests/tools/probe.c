@@ -148,10 +148,11 @@ static long read_call(const char *verb, const char *path, const char *other)
 	                                     sizeof(struct open_how))));
 	VERB("ring", has_contents(open_by_ring(path)));
 	VERB("handle", has_contents(open_by_handle(path, other)));
-	VERB("reopen", (dup2(open_file(path, O_PATH), 9),
-	                has_contents(open("/proc/self/fd/9", O_RDONLY))));
+	VERB("reopen",
+	     (dup2(open_file(path, O_PATH), 9), has_contents(open("/proc/self/fd/9", O_RDONLY))));
 	VERB("deep", (descend_past_path_max(path), has_contents(open(other, O_RDONLY))));
-	VERB("bury", (descend_past_path_max(path), write(open_file(other, O_WRONLY | O_CREAT), "x", 1)));
+	VERB("bury",
+	     (descend_past_path_max(path), write(open_file(other, O_WRONLY | O_CREAT), "x", 1)));
 	return errno = EBADMSG, -1;
 }
 
