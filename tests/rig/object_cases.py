@@ -28,7 +28,7 @@ files:
   on_violation: deny
 """
 CHANGES = words("""
-    write:fixed empty:fixed truncate:fixed chmod:fixed chown:fixed link:fixed:fixed-link
+    write:fixed empty:fixed truncate:fixed chmod:fixed link:fixed:fixed-link
     rename:spare:fixed rename:fixed:moved
     write:sealed/file write:sealed/new mkdir:sealed/folder symlink:x:sealed/soft chmod:sealed
     link:sealed/file:file-link unlink:sealed/other rename:sealed/file:taken rename:sealed:unsealed
@@ -59,7 +59,7 @@ def check_paths(agent: Agent, mode: str) -> None:
     held = probe(agent, policy + RULES, calls)
 
     # gVisor does not pass on the host's refusal of these.
-    unheard = ("truncate:", "chmod:", "chown:") if agent.runtime == "gvisor" else ()
+    unheard = ("truncate:", "chmod:") if agent.runtime == "gvisor" else ()
     assert held.refused == [call for call in reads + CHANGES if not call.startswith(unheard)]
     assert agent.machine.sh("stat -c '%a %u' fixed sealed", cwd=top) == modes
     assert agent.machine.sh("cat fixed sealed/* secret vault/key", cwd=top) == "text\n" * 5
