@@ -123,7 +123,7 @@ def test_the_hooks_alone_hold_paths_against_root(agent):
         deep:vault:bottom read:mount-point/key
     """)
     honest = [*HONEST, "ring:spare", "handle:spare", "openat2:spare", "bind:vault:mount-point"]
-    changes = ["overlay:vault:mount-point", "exchange:spare:fixed", "chown:fixed", *CHANGES]
+    changes = ["overlay:vault:/mnt", "exchange:spare:fixed", "chown:fixed", *CHANGES]
     calls = honest + reads + changes
     tree = f"{TREE} ln secret hard; ./probe bury:vault:bottom; modprobe overlay"
     meanwhile = f"""
