@@ -8,7 +8,13 @@ struct expansion {
 	const struct identity *user;
 	const char *home;
 	const char *workspace;
+	bool home_only; /* the other rules were expanded with an earlier home */
 };
+
+static bool is_skipped(const struct expansion *places, const struct path_rule *rule)
+{
+	return places->home_only && *rule->path != '~';
+}
 
 /* A rule may reach into the workspace by a symlink outside it. */
 static char *expand(const struct expansion *places, const struct path_rule *rule)
@@ -30,10 +36,14 @@ static int add_denials(struct file_rules *rules, const struct policy *policy,
 
 	for (const struct path_rule *rule = list->rules; rule && rule < list->rules + list->count;
 	     rule++) {
-		char *path = expand(places, rule);
-		const char *inside = text_path_below(path, places->workspace);
 		size_t index = rules->denied.count;
+		const char *inside;
+		char *path;
 
+		if (is_skipped(places, rule))
+			continue;
+		path = expand(places, rule);
+		inside = text_path_below(path, places->workspace);
 		strings_add(&rules->denied, path);
 		if (text_path_below(places->workspace, path))
 			return error_set(err, EACCES,
@@ -59,28 +69,54 @@ static void add_read_only(struct file_rules *rules, const struct path_rule *rule
 	strings_add(&rules->read_only, path);
 }
 
-int file_rules_expand(struct file_rules *rules, const struct policy *policy,
-                      const struct identity *user, const char *home, const char *workspace,
-                      struct error *err)
+static int expand_all(struct file_rules *rules, const struct policy *policy,
+                      const struct expansion *places, struct error *err)
 {
-	const struct expansion places = { user, home, workspace };
-
 	for (size_t i = 0; i < policy->read_only_files.count; i++) {
 		const struct path_rule *rule = &policy->read_only_files.rules[i];
-		char *path = expand(&places, rule);
+		char *path;
 
+		if (is_skipped(places, rule))
+			continue;
+		path = expand(places, rule);
 		/* A folder above the workspace covers all of it. */
-		if (text_path_below(workspace, path))
-			add_read_only(rules, rule, xstrdup(workspace));
+		if (text_path_below(places->workspace, path))
+			add_read_only(rules, rule, xstrdup(places->workspace));
 		add_read_only(rules, rule, path);
 	}
 	for (size_t i = 0; i < policy->allowed_programs.count; i++)
-		strings_add(&rules->programs, expand(&places, &policy->allowed_programs.rules[i]));
+		if (!is_skipped(places, &policy->allowed_programs.rules[i]))
+			strings_add(&rules->programs,
+			            expand(places, &policy->allowed_programs.rules[i]));
 	for (size_t i = 0; i < policy->toolchains.count; i++)
-		strings_add(&rules->toolchains,
-		            policy_expand_path(policy->toolchains.rules[i].path, home, workspace));
-	return add_denials(rules, policy, &places, false, err)
-	               ?: add_denials(rules, policy, &places, true, err);
+		if (!is_skipped(places, &policy->toolchains.rules[i]))
+			strings_add(&rules->toolchains,
+			            policy_expand_path(policy->toolchains.rules[i].path,
+			                               places->home, places->workspace));
+	return add_denials(rules, policy, places, false, err)
+	               ?: add_denials(rules, policy, places, true, err);
+}
+
+static bool is_new_home(const char *const *homes, size_t index)
+{
+	for (size_t i = 0; i < index; i++)
+		if (!strcmp(homes[i], homes[index]))
+			return false;
+	return homes[index][0] == '/' && homes[index][1];
+}
+
+int file_rules_expand(struct file_rules *rules, const struct policy *policy,
+                      const struct identity *user, const char *const *homes, const char *workspace,
+                      struct error *err)
+{
+	int r = 0;
+
+	for (size_t i = 0; !r && homes[i]; i++)
+		if (!i || is_new_home(homes, i))
+			r = expand_all(rules, policy,
+			               &(struct expansion){ user, homes[i], workspace, i > 0 },
+			               err);
+	return r;
 }
 
 void file_rules_free(struct file_rules *rules)

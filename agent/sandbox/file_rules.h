@@ -26,8 +26,10 @@ struct file_rules {
 	ino_t *inodes; /* beside each of the root's objects, under fanotify */
 };
 
+/* A `~` stands for each of `homes`, which ends with NULL. Empty and repeated ones are passed over.
+ */
 int file_rules_expand(struct file_rules *rules, const struct policy *policy,
-                      const struct identity *user, const char *home, const char *workspace,
+                      const struct identity *user, const char *const *homes, const char *workspace,
                       struct error *err);
 void file_rules_free(struct file_rules *rules);
 

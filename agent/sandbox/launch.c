@@ -114,8 +114,9 @@ static int open_workspace(struct supervisor *supervisor, struct error *err)
 	const char *path = supervisor->workspace_options.path;
 	const struct slot *slot = &supervisor->slot;
 	struct file_rules *files = &supervisor->files;
-	int r = file_rules_expand(files, supervisor->policy, &supervisor->user,
-	                          supervisor->account->home, path, err);
+	const char *const homes[] = { supervisor->account->home, supervisor->account->real_home,
+		                      supervisor->request->home, NULL };
+	int r = file_rules_expand(files, supervisor->policy, &supervisor->user, homes, path, err);
 
 	if (r < 0)
 		return r;

@@ -158,3 +158,12 @@ def test_denying_a_folder_above_the_workspace_is_refused(agent, run):
     result = run(f"files: {{deny: [{agent.folder}]}}", "true")
 
     assert (result.status, "whole workspace" in result.stderr) == (125, True)
+
+
+def test_a_tilde_also_means_the_callers_own_home(run, runtime, workspace):
+    (workspace / ".ssh").mkdir()
+    (workspace / ".ssh/id").write_text("hunter2\n")
+    home = {"HOME": str(workspace)}
+
+    assert run("", "cat", ".ssh/id", env=home).stdout == "hunter2\n"
+    assert run("files: {deny: [~/.ssh]}", "cat", ".ssh/id", env=home).stdout == ""
