@@ -45,7 +45,8 @@ struct packet {
 	bool ipv6;
 };
 
-/* Work space too large for the stack. tc programs run with bottom halves off, so one per CPU does. */
+/* Work space too large for the stack. tc programs run with bottom halves off, so one per CPU does.
+ */
 struct scratch {
 	struct packet packet;
 	struct kernel_report report;
@@ -71,8 +72,8 @@ struct filter {
 };
 
 static __always_inline void packet_set_addresses(struct packet *packet, enum direction direction,
-						 const struct address *source,
-						 const struct address *destination)
+                                                 const struct address *source,
+                                                 const struct address *destination)
 {
 	packet->local = direction == OUTBOUND ? *source : *destination;
 	packet->key.remote = direction == OUTBOUND ? *destination : *source;
@@ -80,7 +81,7 @@ static __always_inline void packet_set_addresses(struct packet *packet, enum dir
 
 /* The parsers leave payload_size counting from transport_offset, until the last one corrects it. */
 static __always_inline enum reason packet_parse_ipv4(struct __sk_buff *skb, struct packet *packet,
-						     enum direction direction)
+                                                     enum direction direction)
 {
 	struct address source, destination;
 	struct iphdr ip;
@@ -103,7 +104,7 @@ static __always_inline enum reason packet_parse_ipv4(struct __sk_buff *skb, stru
 }
 
 static __always_inline enum reason packet_parse_ipv6(struct __sk_buff *skb, struct packet *packet,
-						     enum direction direction)
+                                                     enum direction direction)
 {
 	struct ipv6hdr ip;
 	__u32 room = skb->len - ETH_HLEN - sizeof(ip);
@@ -111,7 +112,7 @@ static __always_inline enum reason packet_parse_ipv6(struct __sk_buff *skb, stru
 	if (bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)))
 		return REASON_BAD_PACKET;
 	packet_set_addresses(packet, direction, (struct address *)&ip.saddr,
-			     (struct address *)&ip.daddr);
+	                     (struct address *)&ip.daddr);
 	packet->key.protocol = ip.nexthdr;
 	packet->ipv6 = true;
 	packet->transport_offset = ETH_HLEN + sizeof(ip);
@@ -162,7 +163,7 @@ packet_parse_transport(struct __sk_buff *skb, struct packet *packet, enum direct
 
 /* REASON_NONE means plain, whole TCP or UDP. Otherwise `packet` has what could be read. */
 static __always_inline enum reason packet_parse(struct __sk_buff *skb, struct packet *packet,
-						enum direction direction)
+                                                enum direction direction)
 {
 	enum reason problem = REASON_BAD_PACKET;
 
@@ -178,10 +179,10 @@ static __always_inline enum reason packet_parse(struct __sk_buff *skb, struct pa
 
 /* Whether `address` is that end of the sandbox's link. */
 static __always_inline bool link_has_address(const struct sandbox *sandbox, __u32 end,
-					     const struct address *address)
+                                             const struct address *address)
 {
-	struct address own = address_is_ipv4(address) ? address_of_slot4(sandbox->slot, end) :
-							address_of_slot6(sandbox->slot, end);
+	struct address own = address_is_ipv4(address) ? address_of_slot4(sandbox->slot, end)
+	                                              : address_of_slot6(sandbox->slot, end);
 
 	return address_equal(address, &own);
 }

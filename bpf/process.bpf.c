@@ -58,7 +58,7 @@ int BPF_PROG(record_exec, struct task_struct *task, int old_pid, struct linux_bi
 		return 0;
 	used *= sizeof(struct process_info);
 	path_size = bpf_probe_read_kernel_str(report->data + used, EXEC_PATH_MAX,
-					      BPF_CORE_READ(program, filename));
+	                                      BPF_CORE_READ(program, filename));
 	if (path_size < 1 || path_size > EXEC_PATH_MAX)
 		path_size = 1;
 	report->path_size = path_size;

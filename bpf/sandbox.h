@@ -48,16 +48,16 @@ PER_SANDBOX(rings, struct event_ring);
 
 /* An urgent record wakes the supervisor. Others wait for its next look, while the ring has room. */
 static __always_inline bool ring_submit(struct sandbox *sandbox, void *record, __u32 size,
-					bool urgent)
+                                        bool urgent)
 {
 	void *ring = bpf_map_lookup_elem(&rings, &sandbox->slot);
 
 	if (!ring)
 		return false;
 	urgent = urgent || !sandbox->reader_polling ||
-		 bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > EVENT_RING_BYTES / 4;
+	         bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > EVENT_RING_BYTES / 4;
 	return !bpf_ringbuf_output(ring, record, size,
-				   urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+	                           urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 static __always_inline void sandbox_send(struct sandbox *sandbox, void *record, __u32 size)
@@ -67,8 +67,8 @@ static __always_inline void sandbox_send(struct sandbox *sandbox, void *record, 
 }
 
 /*
- * Stage one of the kill. The first violation wins the latch and stays in it, where no flood of other
- * events can push it out.
+ * Stage one of the kill. The first violation wins the latch and stays in it, where no flood of
+ * other events can push it out.
  */
 static __always_inline void sandbox_latch(struct sandbox *sandbox, struct kernel_report *cause)
 {
@@ -90,5 +90,5 @@ static __always_inline void sandbox_report(struct sandbox *sandbox, struct kerne
 		sandbox_latch(sandbox, report);
 	else
 		sandbox_send(sandbox, report,
-			     report->text.name[0] ? sizeof(*report) : sizeof(report->event));
+		             report->text.name[0] ? sizeof(*report) : sizeof(report->event));
 }

@@ -10,19 +10,20 @@
 #define PIN_FROM_SANDBOX "from_sandbox"
 #define PIN_TO_LOOPBACK "to_loopback"
 #define PIN_TO_SANDBOX "to_sandbox"
-#define PIN_MARK_FILE "mark_file"         /* there when BPF LSM works */
+#define PIN_MARK_FILE "mark_file"           /* there when BPF LSM works */
 #define PIN_TRACEPOINTS "latch_module_call" /* there when tracepoints work */
 
 struct programs {
 	char *directory;
-	/* Why the host lacks one; empty if it has it, or if an earlier agent loaded the programs. */
+	/* Why the host lacks one; empty if it has it, or if an earlier agent loaded the programs.
+	 */
 	struct error without_lsm;
 	struct error without_tracepoints;
 };
 
 /*
- * Takes over the pins of an agent of the same build and cgroup, or loads afresh into a folder of its
- * own under `pins_root`. Only the egress filter is required.
+ * Takes over the pins of an agent of the same build and cgroup, or loads afresh into a folder of
+ * its own under `pins_root`. Only the egress filter is required.
  */
 int programs_load(const char *pins_root, int cgroup_fd, struct programs *out, struct error *err);
 void programs_free(struct programs *programs);
