@@ -89,7 +89,7 @@ def check_denied_accounts(agent: Agent) -> None:
 
 def mechanism_of(agent: Agent, rule: str) -> str:
     held_by = {m["rule"]: m["mechanism"] for m in agent.events("start")[-1]["mechanisms"]}
-    return held_by[rule].removesuffix("+landlock")
+    return str(held_by[rule]).removesuffix("+landlock")
 
 
 def check_allowed_programs(agent: Agent) -> None:
