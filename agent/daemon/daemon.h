@@ -66,6 +66,7 @@ struct daemon {
 	int listen_fd;
 	int signal_fd;
 	int mounts_fd;
+	struct buffer mounts; /* as they were when the spares were made */
 
 	struct log *log;
 	struct net_host *network;

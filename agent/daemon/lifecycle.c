@@ -197,6 +197,7 @@ void daemon_close(struct daemon *daemon)
 	programs_free(&daemon->programs);
 	cgroup_free(&daemon->cgroup);
 	config_free(&daemon->config);
+	buffer_free(&daemon->mounts);
 	free(daemon->pins_root);
 	free(daemon->stopped_by);
 }

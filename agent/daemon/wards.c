@@ -7,6 +7,7 @@
 #include "agent/enforce/pins.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fd.h"
 
 /* A spare is made once a short run is over, or a longer one has got going: not while it starts. */
 #define REFILL_DELAY_NS (250 * NS_PER_MS)
@@ -161,11 +162,24 @@ static bool is_spare(const struct ward *ward)
 	return !ward->info && !ward->dismissed;
 }
 
-/* A spare's mount namespace is a copy, and may lack a workspace that was mounted since. */
+/*
+ * A spare's mount namespace is a copy, and may lack a workspace that was mounted since. Mounts that
+ * came and went, as one does for each container that runc starts, cost no spare.
+ */
 static void dismiss_outdated_spares(struct daemon *daemon)
 {
-	if (poll(&(struct pollfd){ .fd = daemon->mounts_fd, .events = POLLPRI }, 1, 0) > 0)
-		wards_dismiss(daemon, true);
+	_cleanup_buffer_ struct buffer mounts = {};
+
+	if (daemon->mounts.data &&
+	    poll(&(struct pollfd){ .fd = daemon->mounts_fd, .events = POLLPRI }, 1, 0) == 0)
+		return;
+	lseek(daemon->mounts_fd, 0, SEEK_SET);
+	if (fd_read_all(daemon->mounts_fd, SIZE_MAX, &mounts) == 0 && daemon->mounts.data &&
+	    !strcmp(mounts.data, daemon->mounts.data))
+		return;
+	buffer_free(&daemon->mounts);
+	buffer_append(&daemon->mounts, mounts.data, mounts.size);
+	wards_dismiss(daemon, true);
 }
 
 int wards_assign(struct daemon *daemon, Corpoclaw__Order *order, int *client_fd, struct error *err)
@@ -211,6 +225,7 @@ void wards_refill(struct daemon *daemon)
 	struct ward *ward;
 	struct error err;
 
+	dismiss_outdated_spares(daemon);
 	TAILQ_FOREACH(ward, &daemon->wards, link)
 		spares += is_spare(ward);
 	for (; spares < daemon->config.spare_slots && !daemon->leaving; spares++) {
