@@ -4,6 +4,7 @@
 import pytest
 
 from rig import UNIT_TESTS
+from rig.agent import Agent
 from rig.guest import kernel
 from rig.guest.qemu import Guest
 from rig.internet.client import Internet
@@ -28,6 +29,19 @@ def machine(request):
 @pytest.fixture(scope="session")
 def world(machine):
     return Internet(machine)
+
+
+@pytest.fixture(scope="session")
+def first_agent(machine):
+    agent = Agent(machine)
+    yield agent
+    agent.stop()
+
+
+@pytest.fixture
+def agent(machine, first_agent):
+    """All share one state directory: loading the programs takes an emulated processor seconds."""
+    return Agent(machine, state_dir=first_agent.state_dir)
 
 
 @pytest.fixture

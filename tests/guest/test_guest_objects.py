@@ -10,26 +10,12 @@ from shlex import split as words
 import pytest
 
 from rig import object_cases
-from rig.agent import KILLED, Agent
+from rig.agent import KILLED
 from rig.guest.disk import HARMLESS_MODULE
 from rig.object_cases import CHANGES, HONEST, LIVE, RULES, TREE
 from rig.probe import command, prepare, probe
 
 ALG = f"socket:{socket.AF_ALG:d}:{socket.SOCK_SEQPACKET:d}"
-
-
-@pytest.fixture(scope="module")
-def agent(machine):
-    """One for all, as loading the hooks takes an emulated processor seconds."""
-    agent = Agent(machine)
-    yield agent
-    agent.stop()
-
-
-@pytest.fixture
-def new_events(agent):
-    start = len(agent.events()) if agent.cli("events").status == 0 else 0
-    return lambda kind: [event for event in agent.events()[start:] if event["type"] == kind]
 
 
 @pytest.mark.case(
@@ -89,7 +75,7 @@ def test_a_workload_cannot_make_a_protected_path(agent, mode):
 @pytest.mark.case(
     "files", "Hard links, and files that the host makes or replaces", peer="links", needs="bpf-lsm"
 )
-def test_rules_cover_what_the_host_makes_or_replaces(agent, new_events):
+def test_rules_cover_what_the_host_makes_or_replaces(agent, events):
     meanwhile = """
         replace() { echo new >fresh; mv fresh $1; }
         replace secret; replace fixed; replace later; replace .envrc
@@ -108,7 +94,7 @@ def test_rules_cover_what_the_host_makes_or_replaces(agent, new_events):
     held = probe(agent, LIVE + RULES, calls, meanwhile)
 
     assert held.refused == calls
-    rules = [event["rule"].split(" (")[0] for event in new_events("file")]
+    rules = [event["rule"].split(" (")[0] for event in events("file")]
     assert rules[:3] == ["workspace.mode: live", "files.deny: secret", "files.deny: later"]
     assert "files.read_only: repo/hooks" in rules
 
@@ -144,7 +130,7 @@ def test_the_hooks_alone_hold_paths_against_root(agent):
 @pytest.mark.case(
     "files", "Root in the cgroup: modules, bpf, kexec, ptrace and AF_ALG", needs="bpf-lsm"
 )
-def test_the_hooks_alone_close_the_kernel_to_root(agent, machine, new_events):
+def test_the_hooks_alone_close_the_kernel_to_root(agent, machine, events):
     prepare(agent)
     honest = ["ptrace:0", f"socket:{socket.AF_INET:d}:1"]
     modules = [f"finit:{HARMLESS_MODULE}", f"init:{HARMLESS_MODULE}"]
@@ -159,7 +145,7 @@ def test_the_hooks_alone_close_the_kernel_to_root(agent, machine, new_events):
         "read:/proc/1/root/init": "EACCES",
         ALG: "EAFNOSUPPORT",
     }
-    assert [e["operation"] for e in new_events("module")] == ["finit_module", "init_module"]
+    assert [e["operation"] for e in events("module")] == ["finit_module", "init_module"]
     assert HARMLESS_MODULE.stem not in machine.read("/proc/modules")
 
     twins = [call for call in calls if call != ALG]  # that one has a test of its own
@@ -169,13 +155,13 @@ def test_the_hooks_alone_close_the_kernel_to_root(agent, machine, new_events):
     assert outside.answers == {**dict.fromkeys(twins, "ok"), "kexec-file:probe": "ENOEXEC"}
 
 
-def test_a_socket_family_needs_the_policy_and_never_loads_its_module(agent, machine, new_events):
+def test_a_socket_family_needs_the_policy_and_never_loads_its_module(agent, machine, events):
     prepare(agent)
     listed = "kernel: {socket_families: [unix, alg]}"
 
     assert probe(agent, listed, [ALG]).answers == {ALG: "EAFNOSUPPORT"}
     assert "af_alg" not in machine.read("/proc/modules")
-    assert [(e["operation"], e["subject"], e["verdict"]) for e in new_events("module")] == [
+    assert [(e["operation"], e["subject"], e["verdict"]) for e in events("module")] == [
         ("autoload", "net-pf-38", "deny")
     ]
 

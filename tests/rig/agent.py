@@ -18,17 +18,25 @@ KILLED = 137
 class Agent:
     """The first `run` starts the agent itself, as it does for a user."""
 
-    def __init__(self, machine: Machine, runtime: str = "runc") -> None:
+    def __init__(
+        self, machine: Machine, runtime: str = "runc", state_dir: Path | None = None
+    ) -> None:
+        """With another's `state_dir` it shares that agent, and sees only later events."""
         self.machine = machine
         self.runtime = runtime
         self.folder = machine.make_folder()  # for a test's files outside the workspace
-        self.state_dir = self.folder / "state"
+        self.state_dir = state_dir or self.folder / "state"
         self.workspace = self.folder / "workspace"
         self.env = machine.environment(
             {"CORPOCLAW_STATE_DIR": str(self.state_dir), "CORPOCLAW_DNS": RESOLVER}
         )
         self._numbers = count(1)
+        self._since: list[str] = []
+        self._earlier = 0
         machine.run("mkdir", self.workspace).check()
+        if state_dir:
+            self._since = ["--since", machine.sh("date -u +%Y-%m-%dT%H:%M:%SZ").strip()]
+            self._earlier = json.loads(self.cli("log", "verify", "--json").stdout)["records"]
 
     def cli(
         self, *arguments: Word, stdin: str | bytes = b"", env: Mapping[str, str] | None = None
@@ -63,7 +71,8 @@ class Agent:
 
     def events(self, kind: str | None = None) -> list[dict[str, Any]]:
         """What `corpoclaw events --json` prints, all of it or one type."""
-        events = map(json.loads, self.cli("events", "--json").check().stdout.splitlines())
+        lines = self.cli("events", "--json", *self._since).check().stdout.splitlines()
+        events = (event for event in map(json.loads, lines) if event["sequence"] > self._earlier)
         return [event for event in events if kind in (None, event["type"])]
 
     def stop(self) -> None:
