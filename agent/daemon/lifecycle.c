@@ -16,6 +16,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 
+#define BOOT_FILE "boot"
 #define LOCK_STEP_US 5000
 #define LOCK_TRIES (120 * 1000000 / LOCK_STEP_US)
 
@@ -141,6 +142,28 @@ static int listen_for_calls(struct daemon *daemon, struct error *err)
 	return 0;
 }
 
+/*
+ * The file names this boot for as long as events may be on their way to the disk. If it names
+ * another, the host went down first, and no one can count what was lost.
+ */
+static int mark_power_cut(struct daemon *daemon, struct error *err)
+{
+	_cleanup_buffer_ struct buffer now = {}, then = {};
+	int r = file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &now);
+
+	if (!r && file_read(daemon->state_fd, BOOT_FILE, 64, &then) == 0) {
+		if (!strcmp(now.data, then.data))
+			return 0;
+		daemon_note(daemon, "gap",
+		            "the host went down; events since the record before this one may be "
+		            "missing",
+		            "");
+		r = log_commit(daemon->log, NULL);
+	}
+	r = r ?: file_replace(daemon->state_fd, BOOT_FILE, now.data, now.size, 0600, true);
+	return r < 0 ? error_errno(err, r, "cannot write to %s", daemon->state_dir) : 0;
+}
+
 int daemon_open(struct daemon *daemon, struct error *err)
 {
 	int r;
@@ -151,7 +174,7 @@ int daemon_open(struct daemon *daemon, struct error *err)
 		return error_set(err, EPERM, "the agent needs root");
 	umask(022);
 	r = open_state_dir(daemon, err) ?: take_lock(daemon, err) ?: set_up_process(daemon, err) ?:
-	    log_open(daemon->state_dir, &daemon->log, err);
+	    log_open(daemon->state_dir, &daemon->log, err) ?: mark_power_cut(daemon, err);
 	if (r < 0)
 		return r;
 
@@ -180,6 +203,8 @@ void daemon_close(struct daemon *daemon)
 	if (daemon->leaving)
 		daemon_note(daemon, "stop", daemon->stopped_by ? "" : "idle",
 		            daemon->stopped_by ?: "");
+	if (alone && daemon->pins_root && log_commit(daemon->log, NULL) == 0)
+		unlinkat(daemon->state_fd, BOOT_FILE, 0);
 	if (daemon->log)
 		log_close(daemon->log);
 	if (daemon->network)

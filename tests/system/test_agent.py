@@ -273,3 +273,18 @@ def test_output_that_cannot_be_written_is_an_error(agent, machine):
     result = machine.run(*argv, cwd=agent.workspace, env=agent.env)
 
     assert (result.status, "No space left" in result.stderr) == (125, True)
+
+
+def test_a_power_cut_is_marked_and_a_mere_crash_is_not(agent, run):
+    run("", "true").check()
+    kill_agent(agent)
+    run("", "true").check()
+    kill_agent(agent)
+    assert "gap" not in actions(agent)
+
+    (agent.state_dir / "boot").write_text("the id of an earlier boot\n")
+    run("", "true").check()
+    agent.cli("agent", "stop").check()
+
+    assert actions(agent).count("gap") == 1
+    assert not (agent.state_dir / "boot").exists()
