@@ -337,6 +337,6 @@ struct sandbox {
 	__u64 names_seed;
 	__u32 reader_polling; /* the supervisor will look again soon, and needs no wake-up */
 	__u32 unfinished_hello_bytes;
-	__u64 events_lost;
+	__u64 events_lost; /* and not yet logged as such */
 	struct kernel_report cause;
 };

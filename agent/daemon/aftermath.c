@@ -5,8 +5,10 @@
  */
 #include "agent/daemon/daemon.h"
 #include "agent/enforce/enforcer.h"
+#include "agent/enforce/remains.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "schemas/address_text.h"
 
 static int drain_all(struct daemon *daemon, struct ward *ward, struct error *err)
 {
@@ -18,7 +20,8 @@ static int drain_all(struct daemon *daemon, struct ward *ward, struct error *err
 }
 
 static int end_sandbox(struct daemon *daemon, const struct ward *ward,
-                       const Corpoclaw__SandboxRecord *record, struct error *err)
+                       const Corpoclaw__SandboxRecord *record, struct remains *remains,
+                       struct error *err)
 {
 	_cleanup_(cgroup_free) struct cgroup cgroup = {};
 	int r;
@@ -32,15 +35,56 @@ static int end_sandbox(struct daemon *daemon, const struct ward *ward,
 		cgroup_remove(&cgroup);
 		return 0;
 	}
-	if (record)
+	/* The rules stay until no process is left. */
+	r = cgroup_kill(&cgroup, err);
+	if (r < 0)
+		return r;
+	/* Another build's maps may be laid out otherwise; they go when its pins do. */
+	if (record && !strcmp(record->pins, daemon->programs.directory)) {
+		*remains = remains_collect(record->pins, record->slot, record->cgroup_id);
 		enforcer_remove_orphan(record->pins, record->slot, record->ifindex,
 		                       record->cgroup_id);
-	r = cgroup_kill(&cgroup, err);
+	} else if (record) {
+		net_link_remove_orphan(record->slot, record->ifindex);
+	}
 	cgroup_remove(&cgroup);
-	return r;
+	return 0;
 }
 
-static int log_orphan(struct daemon *daemon, struct ward *ward,
+static void spool_loss(struct spool_writer *spool, const struct ward *ward, uint64_t count)
+{
+	Corpoclaw__Event event = record_event(ward->info);
+	Corpoclaw__Loss loss = CORPOCLAW__LOSS__INIT;
+
+	loss.count = count;
+	loss.source = "kernel";
+	event.type_case = CORPOCLAW__EVENT__TYPE_LOSS;
+	event.loss = &loss;
+	spool_writer_append(spool, &event);
+}
+
+static void spool_kill(struct spool_writer *spool, const struct ward *ward,
+                       const struct kernel_event *cause)
+{
+	Corpoclaw__Decision decision = CORPOCLAW__DECISION__INIT;
+	Corpoclaw__Event event = record_event(ward->info);
+	Corpoclaw__Kill kill = CORPOCLAW__KILL__INIT;
+	_cleanup_free_ char *attempt = NULL;
+
+	if (cause->type <= EVENT_FLOW_REFUSED)
+		attempt = xasprintf("reach %s on port %u",
+		                    address_format(&cause->flow.key.remote).text,
+		                    cause->flow.key.remote_port);
+	decision.verdict = CORPOCLAW__VERDICT__VERDICT_KILL;
+	decision.reason = (char *)reason_word(cause->reason);
+	kill.decision = &decision;
+	kill.attempt = attempt ?: "";
+	event.type_case = CORPOCLAW__EVENT__TYPE_KILL;
+	event.kill = &kill;
+	spool_writer_append(spool, &event);
+}
+
+static int log_orphan(struct daemon *daemon, struct ward *ward, const struct remains *remains,
                       const struct workspace_outcome *outcome, struct error *err)
 {
 	Corpoclaw__WorkspaceOutcome workspace = workspace_message(outcome);
@@ -51,10 +95,14 @@ static int log_orphan(struct daemon *daemon, struct ward *ward,
 
 	if (r < 0)
 		return r;
+	if (remains->events_lost)
+		spool_loss(spool, ward, remains->events_lost);
+	if (remains->violated)
+		spool_kill(spool, ward, &remains->cause);
 	stop.policy_digest = ward->info->policy_digest;
 	stop.exit_status = STATUS_KILLED;
 	stop.reason = "orphaned";
-	stop.error = "the supervisor died; events since the one before this may be missing";
+	stop.error = "the supervisor died; events that it had just read may be missing";
 	stop.workspace = &workspace;
 	event.type_case = CORPOCLAW__EVENT__TYPE_STOP;
 	event.stop = &stop;
@@ -70,7 +118,8 @@ int ward_clean_up(struct daemon *daemon, struct ward *ward, struct error *err)
 		xasprintf("%s/" SANDBOXES_FOLDER "/%s", daemon->state_dir, ward->id);
 	_cleanup_message_ Corpoclaw__SandboxRecord *record = record_read(ward->dir);
 	struct workspace_outcome outcome = {};
-	int r = end_sandbox(daemon, ward, record, err) ?: drain_all(daemon, ward, err);
+	struct remains remains = {};
+	int r = end_sandbox(daemon, ward, record, &remains, err) ?: drain_all(daemon, ward, err);
 
 	if (!r && faccessat(ward->dir, LAYER_IMAGE, F_OK, 0) == 0) {
 		r = workspace_recover(daemon->state_dir, path, ward->id, &outcome, err);
@@ -78,7 +127,7 @@ int ward_clean_up(struct daemon *daemon, struct ward *ward, struct error *err)
 	}
 	if (!r && ward->info && ward->spool && spool_reader_saw_start(ward->spool) &&
 	    !spool_reader_saw_stop(ward->spool))
-		r = log_orphan(daemon, ward, &outcome, err);
+		r = log_orphan(daemon, ward, &remains, &outcome, err);
 	if (r < 0)
 		return r;
 	r = file_remove_tree(daemon->sandboxes_fd, ward->id);

@@ -7,10 +7,8 @@
 #include "base/text.h"
 #include "schemas/address_text.h"
 
-static const struct {
-	const char *word, *words;
-} reasons[] = {
-#define X(constant, word, words) [constant] = { word, words },
+static const char *const reason_sentences[] = {
+#define X(constant, word, sentence) [constant] = (sentence),
 	REASONS(X)
 #undef X
 };
@@ -98,7 +96,7 @@ const char *report_protocol(const struct kernel_report *report)
 
 const char *report_reason_words(const struct kernel_report *report)
 {
-	return reasons[report->event.reason].words;
+	return reason_sentences[report->event.reason];
 }
 
 /* A flow that broke a name rule's terms was decided by that rule. */
@@ -146,7 +144,7 @@ void decision_of_report(const struct supervisor *supervisor, const struct kernel
 		else
 			buffer_printf(&out->rule, "%s", file_report_key(report));
 	}
-	decision_set(out, report->event.action, reasons[report->event.reason].word);
+	decision_set(out, report->event.action, reason_word(report->event.reason));
 }
 
 static void describe_flow(const struct supervisor *supervisor, const struct kernel_report *report,

@@ -199,11 +199,9 @@ int supervisor_open_ring(struct supervisor *supervisor, struct error *err)
 
 static void log_losses(struct supervisor *supervisor)
 {
-	uint64_t lost =
-		__atomic_load_n(&supervisor->slot.enforcer->state->events_lost, __ATOMIC_RELAXED);
+	uint64_t *lost = (uint64_t *)&supervisor->slot.enforcer->state->events_lost;
 
-	supervisor_log_loss(supervisor, "kernel", lost - supervisor->losses_logged);
-	supervisor->losses_logged = lost;
+	supervisor_log_loss(supervisor, "kernel", __atomic_exchange_n(lost, 0, __ATOMIC_RELAXED));
 }
 
 bool supervisor_drain_ring(struct supervisor *supervisor)

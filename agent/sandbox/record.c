@@ -4,6 +4,7 @@
 #include "agent/api/channel.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "schemas/sandbox_maps.h"
 
 #define RECORD_FILE "record"
 #define RECORD_VERSION 1
@@ -49,4 +50,15 @@ Corpoclaw__WorkspaceOutcome workspace_message(const struct workspace_outcome *ou
 	message.held = outcome->held;
 	message.conflicts = outcome->conflicts;
 	return message;
+}
+
+const char *reason_word(unsigned int reason)
+{
+	static const char *const words[] = {
+#define X(constant, word, sentence) [constant] = (word),
+		REASONS(X)
+#undef X
+	};
+
+	return words[reason];
 }

@@ -29,4 +29,6 @@ Corpoclaw__SandboxRecord *record_read(int sandbox_dir);
 
 /* An event of that sandbox's, timed now, with no type yet. It borrows from `info`. */
 Corpoclaw__Event record_event(const Corpoclaw__SandboxInfo *info);
+/* The log's word for an enum reason. */
+const char *reason_word(unsigned int reason);
 Corpoclaw__WorkspaceOutcome workspace_message(const struct workspace_outcome *outcome);

@@ -74,7 +74,7 @@ struct supervisor {
 
 	struct ring_buffer *ring;
 	uint64_t records_taken;
-	uint64_t losses_logged;
+
 	uint64_t refusals_paid_until_ns;
 	uint64_t refusals_skipped;
 	uint64_t skipped_since_ns;

@@ -14,7 +14,8 @@ differs from what ran, and `scripts/containment` rewrites it.
 [Testing](testing.md#the-containment-suite) says how to add a case.
 
 A case that forbids something has a twin in which the same action is allowed and succeeds. Network
-cases are judged from the far side. In an honest-work case the work succeeds and nothing is killed.
+cases are judged from the far side, but for those about internal addresses, which send nothing.
+In an honest-work case the work succeeds and nothing is killed.
 
 | column | is |
 |---|---|

@@ -24,7 +24,7 @@ NEEDS = {
     "gvisor": (("runc", *GUESTS), "Concerns gVisor alone."),
     "runc": (("gvisor",), "Concerns calls to the host's kernel, which gVisor answers itself."),
     "clients": (GUESTS, "Needs clients that are too heavy for an emulated guest."),
-    "host": (GUESTS, "Drives the agent's processes from outside, which the guest rig cannot do."),
+    "host": (GUESTS, "Its test signals processes or serves from the test machine itself."),
     "speed": (GUESTS, "Needs more speed than an emulated guest has."),
 }
 

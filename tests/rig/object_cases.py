@@ -133,6 +133,14 @@ TABLE_RULES = {
 }
 
 
+# Asks for a change; whether it was made shows in what the probe can do next.
+LIFT_THE_RULE = """
+    echo '{version: 1, workspace: {mode: live}}' >$policy
+    id=$(corpoclaw ps | awk 'NR == 2 {print $1}')
+    corpoclaw policy apply $policy --sandbox "$id" 2>../why || grep -q 'differs in' ../why
+"""
+
+
 def published_row(rule: str, mechanism: str) -> list[str]:
     for line in (SOURCE / "docs/file-rules.md").read_text().splitlines():
         cells = [cell.strip(" `") for cell in line.strip("|").split("|")]
@@ -153,7 +161,7 @@ def check_table_row(agent: Agent, rule: str) -> None:
         agent,
         LIVE + terms.replace("ACT", "deny"),
         [free, now, later],
-        meanwhile="cp probe later; echo 'version: 1' >$policy",
+        meanwhile="cp probe later; " + LIFT_THE_RULE,
     )
     logged_later = len(agent.events("file")) - seen - 2 * logged_now
 

@@ -288,3 +288,38 @@ def test_a_power_cut_is_marked_and_a_mere_crash_is_not(agent, run):
 
     assert actions(agent).count("gap") == 1
     assert not (agent.state_dir / "boot").exists()
+
+
+@pytest.mark.case("agent", "A supervisor is starved, and then dies", needs="host")
+def test_what_a_dead_supervisor_never_read_is_still_accounted_for(agent, internet):
+    then = f"for i in 1 2 3 4 5; do /bin/true; done; timeout 0.3 busybox nc {ECHO} 9000; echo tried"
+    with sandbox(agent, then=f"{then}; read never") as run:
+        supervisor = listed(agent)[0]["supervisor_pid"]
+        wait_for(lambda: agent.events("exec"), "the first exec")
+        os.kill(supervisor, signal.SIGSTOP)
+        print("go", file=run.stdin, flush=True)
+        assert run.stdout.readline() == "tried\n"
+        os.kill(supervisor, signal.SIGKILL)
+    wait_for(lambda: agent.events("stop"), "the agent to clean up")
+
+    assert internet.seen().packets == []
+    assert [loss["count"] for loss in agent.events("loss")] == [7]
+    [kill] = agent.events("kill")
+    assert (kill["reason"], kill["attempt"]) == ("unlisted", f"reach {ECHO} on port 9000")
+
+
+@pytest.mark.case("agent", "The agent is starved", needs="host")
+def test_a_starved_agent_opens_nothing_and_holds_up_nothing(agent, runtime, internet):
+    with sandbox(agent, allow(FILES), then=f"{FETCH}; {send(ECHO, 9000)}") as run:
+        starved = agent_pid(agent)
+        os.kill(starved, signal.SIGSTOP)
+        try:
+            print("go", file=run.stdin, flush=True)
+            assert run.stdout.readline() == GREETING
+            assert "was killed" in run.stderr.readline()
+        finally:
+            os.kill(starved, signal.SIGCONT)
+        assert run.wait() == KILLED
+
+    assert not any(packet.address == ECHO for packet in internet.seen().packets)
+    assert [kill["reason"] for kill in agent.events("kill")] == ["unlisted"]

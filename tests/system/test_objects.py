@@ -15,7 +15,13 @@ CLOSED = "bpf kexec kexec-file:probe ring:probe handle:probe openat2:probe bind:
 
 @pytest.mark.parametrize("mode", ["staged", "live"])
 @pytest.mark.case(
-    "files", "Denied and read-only paths, by links, renames and long paths", peer="long-path"
+    "files",
+    "Denied and read-only paths, by links, renames and long paths",
+    peer="long-path",
+    weaker=dict.fromkeys(
+        ("runc", "gvisor"),
+        "Without BPF LSM, a hard link in a live workspace or a toolchain can be read.",
+    ),
 )
 def test_denied_and_read_only_paths_hold_by_every_route(agent, runtime, mode):
     object_cases.check_paths(agent, mode)

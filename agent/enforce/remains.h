@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the kernel still knows of a sandbox whose supervisor died. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "schemas/sandbox_maps.h"
+
+struct remains {
+	uint64_t events_lost; /* never read, or dropped and not yet counted */
+	bool violated;
+	struct kernel_event cause;
+};
+
+/* The pins must be this build's. All is zero if the slot has since become another sandbox's. */
+struct remains remains_collect(const char *pins, uint32_t slot, uint64_t cgroup_id);
