@@ -80,7 +80,7 @@ bool policy_name_may_use(const struct policy *policy, const char *name,
 {
 	struct egress_rules named = policy_name_rules(policy, name);
 
-	for (size_t i = 0; i < named.count; i++)
+	for (size_t i = 0; named.rules && i < named.count; i++)
 		if (covers_address(&named.rules[i], address, name))
 			return true;
 	return false;

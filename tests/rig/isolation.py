@@ -8,6 +8,7 @@ in the rig's cgroup and removes that cgroup and the scratch folder. The namespac
 import atexit
 import ctypes
 import os
+import signal
 import subprocess
 import tempfile
 import traceback
@@ -117,6 +118,10 @@ def enter() -> LocalMachine:
     """Call it once, before any thread starts. The new network has only its loopback."""
     if os.geteuid() != 0:
         raise PermissionError("the rig makes namespaces, so it needs root")
+    # Under nohup or in the background these are ignored, and every child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in signal.SIGHUP, signal.SIGQUIT:
+        signal.signal(number, signal.SIG_DFL)
     mounts = mounts_of_sys()
     unified = next(mount.point for mount in mounts if mount.type == "cgroup2")
     scratch = Path(tempfile.mkdtemp(prefix="corpoclaw-rig-", dir="/var/tmp"))
