@@ -19,6 +19,8 @@ NAME = "load.example.com"
 POLICY = f"egress: {{allow: [{{name: {NAME}, ports: [443, 8443]}}]}}"
 SETTLE_SECONDS = 0.25  # for the last run's teardown, and for the agent to make a spare slot
 
+WARM_UP_SECONDS = 0.4  # after a start the agent makes its next spare, which is no cost of a flow
+
 # What a sandbox has, less the filter: a veth pair, forwarding and NAT.
 UNFILTERED_NETWORK = """
 ip netns add unfiltered
@@ -65,8 +67,8 @@ def network_trials(agent: Agent, internet: Internet, seconds: float) -> list[Tri
 
     def trial(title: str, unit: str, scale: float, mode: str, at_least: float | None) -> Trial:
         def ours() -> float:
-            time.sleep(SETTLE_SECONDS)
-            result = agent.run(POLICY, program, mode, NAME, NAME, str(seconds))
+            load = f"{program} {mode} {NAME} {NAME} {seconds}"
+            result = agent.run(POLICY, "sh", "-c", f"sleep {WARM_UP_SECONDS}; exec {load}")
             return float(result.check().stdout) * scale
 
         def bare() -> float:
@@ -75,7 +77,9 @@ def network_trials(agent: Agent, internet: Internet, seconds: float) -> list[Tri
             result = machine.run(*enter, program, mode, LOAD, NAME, str(seconds))
             return float(result.check().stdout) * scale
 
-        return Trial(title, unit, ours, bare, at_least=at_least)
+        # One flow's rate swings by a quarter from one sample to the next, so it gets more of them.
+        repeats = 3 if mode in ("upload", "download") else 1
+        return Trial(title, unit, ours, bare, at_least=at_least, repeats=repeats)
 
     return [
         trial("one flow, upload", "Gbit/s", 8e-9, "upload", 0.9),
