@@ -16,6 +16,7 @@ set_target_properties(corpoclaw PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_
 add_dependencies(corpoclaw corpoclaw-sink)
 install(TARGETS corpoclaw DESTINATION bin)
 
+add_subdirectory(broker)
 add_subdirectory(cni/program)
 add_subdirectory(image/unpack)
 add_subdirectory(kube/client)

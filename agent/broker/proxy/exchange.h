@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * One request and its reply, as an inspector sees them. By then the framing, the host, the path
+ * and the token's signature have been checked. Bodies come without their transfer coding, a
+ * reply's also without the broker's secrets, and both are framed anew on their way out.
+ */
+#pragma once
+
+#include "agent/token/token.h"
+#include "base/buffer.h"
+#include "schemas/broker.pb-c.h"
+
+struct headers;
+
+/* Names are in lower case. NULL if it is absent; of a repeated one, the values joined by ", ". */
+const char *headers_get(const struct headers *headers, const char *name);
+/* NULL removes it. */
+void headers_set(struct headers *headers, const char *name, const char *value);
+
+struct exchange {
+	const Broker__Route *route; /* it outlives the exchange, even if the plan changes */
+	const struct token *token;  /* NULL only on a route that asks for none */
+	const char *method;
+	const char *path;  /* normalised */
+	const char *query; /* without its '?'; "" for none */
+	struct headers *request;
+	struct headers *reply; /* NULL until its head has come */
+	unsigned int status;
+	void *inspection; /* the inspector's own */
+};
+
+enum step {
+	STEP_GO,
+	STEP_WAIT, /* nothing moves, and no hook but `end` is called, until exchange_resume() */
+	STEP_DONE, /* the hook has called exchange_refuse() or exchange_answer() */
+};
+
+/*
+ * Any hook but `claims` may be NULL. A body's hook is given what has come, may change that in
+ * place, and is called at least once, with `last`. What it leaves in `data` goes on. Nothing goes
+ * to the upstream before the request's hook has first left bytes there or has had `last`; the same
+ * holds for a reply and the workload.
+ */
+struct inspector {
+	/* A request that is claimed needs no entry in `requests`, and is never upgraded. */
+	bool (*claims)(const struct exchange *exchange);
+	enum step (*request)(struct exchange *exchange);
+	enum step (*request_body)(struct exchange *exchange, struct buffer *data, bool last);
+	enum step (*reply)(struct exchange *exchange);
+	enum step (*reply_body)(struct exchange *exchange, struct buffer *data, bool last);
+	void (*end)(struct exchange *exchange); /* however it ends */
+	bool resizes_request; /* else the body keeps its length, and may only be held back */
+	bool resizes_reply;
+};
+
+/* Goes on as if the waiting hook had returned STEP_GO. */
+void exchange_resume(struct exchange *exchange);
+/* These two are for a hook, or in place of exchange_resume(). `reason` is a word for the log. */
+void exchange_refuse(struct exchange *exchange, unsigned int status, const char *reason,
+                     const char *format, ...) _printf_(4, 5);
+/* Replies in the upstream's place. With a `reason` the request is logged as denied. */
+void exchange_answer(struct exchange *exchange, unsigned int status, const char *reason,
+                     const char *content_type, const void *body, size_t size);
+/* Adds to the request's event. Either may be NULL. */
+void exchange_note(struct exchange *exchange, const char *detail, const char *approval_id);

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The broker's line to its supervisor. */
+#pragma once
+
+#include "schemas/broker.pb-c.h"
+
+void monitor_report(const Broker__Report *report);
+
+/* It starts zeroed, and lives in its asker. */
+struct question {
+	/* Called with FATE_PENDING once the id is known, and then once more. */
+	void (*answered)(void *context, Broker__Fate fate, const char *approval_id);
+	void *context;
+	uint64_t number; /* 0 while it is not open */
+};
+
+void monitor_ask(struct question *question, const char *kind, const char *subject,
+                 const char *detail);
+/* Does nothing to a question that is not open. */
+void monitor_withdraw(struct question *question);
