@@ -13,9 +13,11 @@
 #define INNER_MAX 8
 
 /* Names of people, and whatever may hold a path: a home folder's is its owner's name. */
-static const char *const personal_names[] = { "user",  "actor", "argv",    "path",   "workspace",
-	                                      "image", "rule",  "attempt", "detail", "suggestion",
-	                                      "error", "added", "removed", "cuts" };
+static const char *const personal_names[] = { "user",      "actor",      "argv",        "path",
+	                                      "workspace", "image",      "rule",        "attempt",
+	                                      "detail",    "suggestion", "error",       "added",
+	                                      "removed",   "cuts",       "explanation", "evidence",
+	                                      "thread_id" };
 
 /* What to do with each field of one kind of message. */
 struct division {
@@ -28,6 +30,8 @@ bool personal_field(const ProtobufCMessageDescriptor *message,
 {
 	if (field->type == PROTOBUF_C_TYPE_MESSAGE || message == &corpoclaw__mechanism__descriptor)
 		return false;
+	if (message == &corpoclaw__approval__descriptor && !strcmp(field->name, "subject"))
+		return true;
 	if (strstr(field->name, "_paths"))
 		return true;
 	for (size_t i = 0; i < ARRAY_SIZE(personal_names); i++)

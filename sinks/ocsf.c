@@ -3,6 +3,7 @@
 #include "sinks/ocsf.h"
 
 #include "base/clock.h"
+#include "evidence/decision.h"
 #include "evidence/event_json.h"
 #include "sinks/ocsf_draft.h"
 
@@ -81,22 +82,6 @@ static void drop_empty_fields(json_t *object)
 	}
 }
 
-static const Corpoclaw__Decision *decision_of(const Corpoclaw__Event *event)
-{
-	switch (event->type_case) {
-	case CORPOCLAW__EVENT__TYPE_DNS:
-		return event->dns->decision;
-	case CORPOCLAW__EVENT__TYPE_CONNECTION:
-		return event->connection->decision;
-	case CORPOCLAW__EVENT__TYPE_FILE:
-		return event->file->decision;
-	case CORPOCLAW__EVENT__TYPE_MODULE:
-		return event->module->decision;
-	default:
-		return NULL;
-	}
-}
-
 static bool marks_a_hole(const char *agent_action)
 {
 	return !strcmp(agent_action, "repair") || !strcmp(agent_action, "gap") ||
@@ -105,13 +90,15 @@ static bool marks_a_hole(const char *agent_action)
 
 enum ocsf_severity ocsf_severity_of(const Corpoclaw__Event *event)
 {
-	const Corpoclaw__Decision *decision = decision_of(event);
-
 	switch (event->type_case) {
 	case CORPOCLAW__EVENT__TYPE_KILL:
 		return OCSF_HIGH;
 	case CORPOCLAW__EVENT__TYPE_LOSS:
 		return OCSF_MEDIUM;
+	case CORPOCLAW__EVENT__TYPE_DETECTION:
+		return strcmp(event->detection->response, "alert") ? OCSF_HIGH : OCSF_MEDIUM;
+	case CORPOCLAW__EVENT__TYPE_APPROVAL:
+		return event->approval->dead_letter ? OCSF_MEDIUM : OCSF_LOW;
 	case CORPOCLAW__EVENT__TYPE_AGENT:
 		return marks_a_hole(event->agent->action) ? OCSF_MEDIUM : OCSF_INFORMATIONAL;
 	case CORPOCLAW__EVENT__TYPE_ADMIN:
@@ -119,7 +106,7 @@ enum ocsf_severity ocsf_severity_of(const Corpoclaw__Event *event)
 	default:
 		break;
 	}
-	switch (decision ? decision->verdict : CORPOCLAW__VERDICT__VERDICT_ALLOW) {
+	switch (event_decision(event)->verdict) {
 	case CORPOCLAW__VERDICT__VERDICT_KILL:
 		return OCSF_HIGH;
 	case CORPOCLAW__VERDICT__VERDICT_AUDIT:

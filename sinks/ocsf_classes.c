@@ -5,53 +5,8 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "base/clock.h"
-#include "sinks/ocsf_draft.h"
-
-#define PORT_MAX 65535
-
-struct activity {
-	const char *word;
-	int id;
-	const char *caption;
-};
-
-/* The list ends with a NULL word. A word that is not in it names an activity of our own. */
-static void map_activity(struct ocsf_draft *draft, const char *field, const struct activity *known)
-{
-	const char *word = ocsf_text(draft, field);
-
-	while (known->word && strcmp(known->word, word) != 0)
-		known++;
-	if (known->word)
-		ocsf_put_activity(draft, known->id, known->caption);
-	else if (*word)
-		ocsf_put_activity(draft, OCSF_OTHER, word);
-}
-
-static json_t *sandbox_id(const struct ocsf_draft *draft)
-{
-	const json_t *container =
-		json_object_get(json_object_get(draft->out, "device"), "container");
-
-	return json_incref(json_object_get(container, "uid")) ?: json_string("");
-}
-
-static json_t *process_of(const json_t *flat)
-{
-	json_t *pid = json_object_get(flat, "pid"), *name = json_object_get(flat, "name");
-
-	return pid ? json_pack("{sO sO s{sO}}", "pid", pid, "name", name, "parent_process", "pid",
-	                       json_object_get(flat, "parent_pid"))
-	           : NULL;
-}
-
-static void map_process(struct ocsf_draft *draft, const char *path)
-{
-	json_auto_t *flat = ocsf_take(draft, "process");
-
-	ocsf_put(draft, path, process_of(flat));
-}
+#include "sinks/ocsf_broker.h"
+#include "sinks/ocsf_parts.h"
 
 static json_t *take_file(struct ocsf_draft *draft, const char *field)
 {
@@ -94,14 +49,6 @@ static void map_command_line(struct ocsf_draft *draft)
 		ocsf_put(draft, "process.cmd_line", json_stringn(line.data, line.size));
 }
 
-static void map_duration(struct ocsf_draft *draft)
-{
-	json_int_t ns = json_integer_value(json_object_get(draft->rest, "duration_ns"));
-
-	if (ns)
-		ocsf_put(draft, "duration", json_integer(ns / (json_int_t)NS_PER_MS));
-}
-
 /* Beside the mechanisms, as a plain list: detection rules cannot look into a list of objects. */
 static void list_weakened_rules(struct ocsf_draft *draft)
 {
@@ -127,10 +74,10 @@ static void map_policy_in_force(struct ocsf_draft *draft)
 static void map_start(struct ocsf_draft *draft)
 {
 	ocsf_put_activity(draft, 1, "Launch");
-	ocsf_put(draft, "process.uid", sandbox_id(draft));
+	ocsf_put(draft, "process.uid", ocsf_sandbox_id(draft));
 	map_command_line(draft);
 	ocsf_move(draft, "workspace", "process.working_directory");
-	ocsf_put(draft, "device.container.uid", sandbox_id(draft));
+	ocsf_put(draft, "device.container.uid", ocsf_sandbox_id(draft));
 	ocsf_move(draft, "runtime", "device.container.runtime");
 	if (*ocsf_text(draft, "image_digest")) {
 		ocsf_move(draft, "image_digest", "device.container.image.uid");
@@ -143,10 +90,10 @@ static void map_start(struct ocsf_draft *draft)
 static void map_stop(struct ocsf_draft *draft)
 {
 	ocsf_put_activity(draft, 2, "Terminate");
-	ocsf_put(draft, "process.uid", sandbox_id(draft));
+	ocsf_put(draft, "process.uid", ocsf_sandbox_id(draft));
 	ocsf_move(draft, "exit_status", "exit_code");
 	ocsf_move(draft, "error", "status_detail");
-	map_duration(draft);
+	ocsf_map_duration(draft);
 	map_policy_in_force(draft);
 }
 
@@ -157,8 +104,8 @@ static void map_exec(struct ocsf_draft *draft)
 	ocsf_put_activity(draft, 1, "Launch");
 	ocsf_put_enum(draft, "launch_type", 3, "Exec");
 	ocsf_put(draft, "process.pid", json_integer(0));
-	map_process(draft, "process");
-	ocsf_put(draft, "actor.process", process_of(parent));
+	ocsf_map_process(draft, "process");
+	ocsf_put(draft, "actor.process", ocsf_process_of(parent));
 	ocsf_put(draft, "process.file", take_file(draft, "path"));
 	map_command_line(draft);
 }
@@ -170,8 +117,8 @@ static void map_dns(struct ocsf_draft *draft)
 	const char *result = ocsf_text(draft, "result");
 
 	ocsf_put_activity(draft, 6, "Traffic");
-	ocsf_put(draft, "src_endpoint.uid", sandbox_id(draft));
-	ocsf_put(draft, "query.hostname", ocsf_take(draft, "name") ?: json_string(""));
+	ocsf_put(draft, "src_endpoint.uid", ocsf_sandbox_id(draft));
+	ocsf_put(draft, "query.hostname", ocsf_take_text(draft, "name"));
 	ocsf_move(draft, "query_type", "query.type");
 	for (size_t i = 0; i < json_array_size(addresses); i++)
 		json_array_append_new(answers,
@@ -197,32 +144,25 @@ static json_t *take_address(struct ocsf_draft *draft)
 	return ocsf_take(draft, "address");
 }
 
-static json_t *take_port(struct ocsf_draft *draft, const char *field)
-{
-	if (json_integer_value(json_object_get(draft->rest, field)) > PORT_MAX)
-		return NULL;
-	return ocsf_take(draft, field);
-}
-
 static void map_connection(struct ocsf_draft *draft)
 {
-	static const struct activity states[] = {
+	static const struct ocsf_activity states[] = {
 		{ "open", 1, "Open" }, { "closed", 2, "Close" }, { "refused", 5, "Refuse" }, {}
 	};
 	json_auto_t *direction = ocsf_take(draft, "inbound");
 	bool inbound = json_is_true(direction);
-	json_t *near = json_pack("{so so*}", "uid", sandbox_id(draft), "port",
-	                         take_port(draft, inbound ? "port" : "source_port"));
+	json_t *near = json_pack("{so so*}", "uid", ocsf_sandbox_id(draft), "port",
+	                         ocsf_take_port(draft, inbound ? "port" : "source_port"));
 	json_t *far = json_pack("{so* so*}", "ip", take_address(draft), "hostname",
 	                        ocsf_take(draft, "name"));
 
 	if (json_object_size(far))
 		json_object_set_new(far, "port",
-		                    take_port(draft, inbound ? "source_port" : "port"));
+		                    ocsf_take_port(draft, inbound ? "source_port" : "port"));
 	else
 		json_decref(TAKE_PTR(far));
-	map_activity(draft, "state", states);
-	map_process(draft, "actor.process");
+	ocsf_map_activity(draft, "state", states);
+	ocsf_map_process(draft, "actor.process");
 	ocsf_put(draft, "src_endpoint", inbound ? far : near);
 	ocsf_put(draft, "dst_endpoint", inbound ? near : far);
 	ocsf_put_enum(draft, "connection_info.direction", inbound ? 1 : 2,
@@ -234,17 +174,17 @@ static void map_connection(struct ocsf_draft *draft)
 	if (*ocsf_text(draft, "server_name"))
 		ocsf_put(draft, "tls.version", json_string("unknown"));
 	ocsf_move(draft, "server_name", "tls.sni");
-	map_duration(draft);
+	ocsf_map_duration(draft);
 }
 
 static void map_file(struct ocsf_draft *draft)
 {
-	static const struct activity operations[] = { { "open", 14, "Open" },
-		                                      { "change", 3, "Update" },
-		                                      {} };
+	static const struct ocsf_activity operations[] = { { "open", 14, "Open" },
+		                                           { "change", 3, "Update" },
+		                                           {} };
 
-	map_activity(draft, "operation", operations);
-	map_process(draft, "actor.process");
+	ocsf_map_activity(draft, "operation", operations);
+	ocsf_map_process(draft, "actor.process");
 	ocsf_put(draft, "file", take_file(draft, "path"));
 }
 
@@ -254,11 +194,11 @@ static void map_module(struct ocsf_draft *draft)
 		ocsf_put_activity(draft, 2, "Unload");
 	else
 		ocsf_put_activity(draft, 1, "Load");
-	map_process(draft, "actor.process");
+	ocsf_map_process(draft, "actor.process");
 	ocsf_put(draft, "driver.file", take_file(draft, "subject"));
 }
 
-static void map_kill(struct ocsf_draft *draft)
+static void map_finding(struct ocsf_draft *draft, const char *title, const char *description)
 {
 	json_t *id = json_object_get(json_object_get(draft->out, "metadata"), "uid");
 
@@ -266,10 +206,22 @@ static void map_kill(struct ocsf_draft *draft)
 	ocsf_put_enum(draft, "status", 1, "New");
 	ocsf_put(draft, "is_alert", json_true());
 	ocsf_put(draft, "finding_info.uid", json_incref(id));
-	ocsf_put(draft, "finding_info.title", json_string("Sandbox killed"));
-	ocsf_move(draft, "attempt", "finding_info.desc");
+	ocsf_put(draft, "finding_info.title", json_string(title));
+	ocsf_move(draft, description, "finding_info.desc");
+	ocsf_map_process(draft, "actor.process");
+}
+
+static void map_kill(struct ocsf_draft *draft)
+{
+	map_finding(draft, "Sandbox killed", "attempt");
 	ocsf_move(draft, "suggestion", "remediation.desc");
-	map_process(draft, "actor.process");
+}
+
+static void map_detection(struct ocsf_draft *draft)
+{
+	map_finding(draft, "Suspect behaviour in a sandbox", "explanation");
+	ocsf_put(draft, "finding_info.analytic.name", ocsf_take_text(draft, "detector"));
+	ocsf_put_enum(draft, "finding_info.analytic.type", 2, "Behavioral");
 }
 
 static void map_loss(struct ocsf_draft *draft)
@@ -281,11 +233,11 @@ static void map_loss(struct ocsf_draft *draft)
 
 static void map_agent(struct ocsf_draft *draft)
 {
-	static const struct activity actions[] = { { "start", 3, "Start" },
-		                                   { "stop", 4, "Stop" },
-		                                   {} };
+	static const struct ocsf_activity actions[] = { { "start", 3, "Start" },
+		                                        { "stop", 4, "Stop" },
+		                                        {} };
 
-	map_activity(draft, "action", actions);
+	ocsf_map_activity(draft, "action", actions);
 	ocsf_put(draft, "app", ocsf_product());
 	ocsf_move(draft, "detail", "message");
 }
@@ -293,7 +245,7 @@ static void map_agent(struct ocsf_draft *draft)
 static void map_policy(struct ocsf_draft *draft)
 {
 	ocsf_put_activity(draft, 3, "Update");
-	ocsf_put(draft, "entity.uid", ocsf_take(draft, "previous_digest") ?: json_string(""));
+	ocsf_put(draft, "entity.uid", ocsf_take_text(draft, "previous_digest"));
 	ocsf_put_enum(draft, "entity.type", 5, "Policy");
 	ocsf_move(draft, "policy_digest", "entity_result.uid");
 	ocsf_move(draft, "policy_name", "entity_result.name");
@@ -310,14 +262,14 @@ static void map_checkpoint(struct ocsf_draft *draft)
 
 static void map_admin(struct ocsf_draft *draft)
 {
-	static const struct activity actions[] = { { "erase", 4, "Delete" },
-		                                   { "expire", 4, "Delete" },
-		                                   {} };
+	static const struct ocsf_activity actions[] = { { "erase", 4, "Delete" },
+		                                        { "expire", 4, "Delete" },
+		                                        {} };
 	json_auto_t *refused = ocsf_take(draft, "refused");
 	json_t *node = json_object_get(json_object_get(draft->out, "device"), "hostname");
 
-	map_activity(draft, "action", actions);
-	ocsf_put(draft, "api.operation", ocsf_take(draft, "action") ?: json_string(""));
+	ocsf_map_activity(draft, "action", actions);
+	ocsf_put(draft, "api.operation", ocsf_take_text(draft, "action"));
 	ocsf_put(draft, "src_endpoint.hostname", json_incref(node));
 	if (json_is_true(refused))
 		ocsf_put_enum(draft, "status", 2, "Failure");
@@ -345,6 +297,11 @@ const struct ocsf_class *ocsf_class_find(const char *type)
 		{ "policy", 3004, "Entity Management", map_policy },
 		{ "checkpoint", 1008, "Event Log Activity", map_checkpoint },
 		{ "admin", 6003, "API Activity", map_admin },
+		{ "request", 4002, "HTTP Activity", ocsf_map_request },
+		{ "tool", 6003, "API Activity", ocsf_map_tool },
+		{ "approval", 3004, "Entity Management", ocsf_map_approval },
+		{ "credential", 3004, "Entity Management", ocsf_map_credential },
+		{ "detection", 2004, "Detection Finding", map_detection },
 		{ NULL, 0, "Base Event", NULL },
 	};
 	const struct ocsf_class *class = classes;

@@ -205,6 +205,62 @@ static void put_admin_action(struct buffer *out, const Corpoclaw__AdminAction *a
 	put(out, "actor=", action->actor);
 }
 
+static void put_request(struct buffer *out, const Corpoclaw__BrokeredRequest *request)
+{
+	put_verdict(out, request->decision);
+	put_bytes(out, "", request->method);
+	put(out, "", request->name);
+	put_bytes(out, "", request->path);
+	buffer_printf(out, " status=%u sent=%" PRIu64 " received=%" PRIu64, request->status,
+	              request->bytes_sent, request->bytes_received);
+	put(out, "", request->redacted ? "redacted" : "");
+	put(out, "approval=", request->approval_id);
+	put_bytes(out, "detail=", request->detail);
+	put_grounds(out, request->decision);
+}
+
+static void put_tool_call(struct buffer *out, const Corpoclaw__ToolCall *call)
+{
+	put(out, "", call->state);
+	put(out, "", call->server);
+	put_bytes(out, "", call->tool);
+	put(out, "effect=", call->effect);
+	put(out, "outcome=", call->outcome);
+	put(out, "", call->redacted ? "redacted" : "");
+	put(out, "approval=", call->approval_id);
+	put_duration(out, call->latency_ns);
+	put_grounds(out, call->decision);
+}
+
+static void put_approval(struct buffer *out, const Corpoclaw__Approval *approval)
+{
+	put(out, "", approval->state);
+	put(out, "", approval->approval_id);
+	put(out, "", approval->kind);
+	put_bytes(out, "", approval->subject);
+	put(out, "actor=", approval->actor);
+}
+
+static void put_credential_use(struct buffer *out, const Corpoclaw__CredentialUse *use)
+{
+	put_verdict(out, use->decision);
+	put(out, "", use->action);
+	put(out, "", use->kind);
+	put(out, "", use->subject);
+	put_bytes(out, "detail=", use->detail);
+	put(out, "actor=", use->actor);
+	put_grounds(out, use->decision);
+}
+
+static void put_detection(struct buffer *out, const Corpoclaw__Detection *detection)
+{
+	put(out, "", detection->response);
+	put(out, "", detection->detector);
+	put_bytes(out, "", detection->explanation);
+	put_process(out, "by=", detection->process);
+	put(out, "approval=", detection->approval_id);
+}
+
 static void put_details(struct buffer *out, const Corpoclaw__Event *event)
 {
 	switch (event->type_case) {
@@ -250,6 +306,21 @@ static void put_details(struct buffer *out, const Corpoclaw__Event *event)
 		break;
 	case CORPOCLAW__EVENT__TYPE_ADMIN:
 		put_admin_action(out, event->admin);
+		break;
+	case CORPOCLAW__EVENT__TYPE_REQUEST:
+		put_request(out, event->request);
+		break;
+	case CORPOCLAW__EVENT__TYPE_TOOL:
+		put_tool_call(out, event->tool);
+		break;
+	case CORPOCLAW__EVENT__TYPE_APPROVAL:
+		put_approval(out, event->approval);
+		break;
+	case CORPOCLAW__EVENT__TYPE_CREDENTIAL:
+		put_credential_use(out, event->credential);
+		break;
+	case CORPOCLAW__EVENT__TYPE_DETECTION:
+		put_detection(out, event->detection);
 		break;
 	default:
 		buffer_printf(out, " (see --json)");

@@ -11,11 +11,16 @@ enum subject {
 	DNS,
 	CONNECTION,
 	FILE_ACCESS,
-	MODULE
+	MODULE,
+	REQUEST,
+	TOOL,
 };
 
 static const char *const verdicts[] = { NULL, "allow", "audit", "deny", "kill" };
-static const char *const subjects[] = { "dns", "connection", "file", "module" };
+static const char *const subjects[] = { "dns", "connection", "file", "module", "request", "tool" };
+static const char *const responses[] = { "alert", "narrow", "freeze", "kill" };
+static const char *const approval_states[] = { "pending", "approved", "refused", "expired",
+	                                       "abandoned" };
 /* In these two, the last word stands for all others. */
 static const char *const kill_causes[] = { "operator", "time_limit", "violation" };
 static const char *const loss_sources[] = { "kernel", "sensor",     "rate",
@@ -31,6 +36,8 @@ enum {
 	KILL_LATENCY = 6,
 	LOSS_COUNT = 1,
 	LOSS_SOURCE = 2,
+	APPROVAL_STATE = 2,
+	DETECTION_RESPONSE = 2,
 };
 
 static bool says(struct wire_field field, const char *word)
@@ -99,6 +106,18 @@ void tally_event(void *context, const struct event_outline *event)
 		return count_verdict(tally, FILE_ACCESS, body);
 	case CORPOCLAW__EVENT__TYPE_MODULE:
 		return count_verdict(tally, MODULE, body);
+	case CORPOCLAW__EVENT__TYPE_REQUEST:
+		return count_verdict(tally, REQUEST, body);
+	case CORPOCLAW__EVENT__TYPE_TOOL:
+		return count_verdict(tally, TOOL, body);
+	case CORPOCLAW__EVENT__TYPE_APPROVAL:
+		tally->approvals[find_word(wire_find(body, APPROVAL_STATE), approval_states,
+		                           ARRAY_SIZE(approval_states))]++;
+		return;
+	case CORPOCLAW__EVENT__TYPE_DETECTION:
+		tally->detections[find_word(wire_find(body, DETECTION_RESPONSE), responses,
+		                            ARRAY_SIZE(responses))]++;
+		return;
 	case CORPOCLAW__EVENT__TYPE_KILL:
 		return count_kill(tally, body);
 	case CORPOCLAW__EVENT__TYPE_LOSS:
@@ -156,6 +175,14 @@ void tally_print(const struct tally *tally, struct buffer *out)
 	for (size_t i = 0; i < ARRAY_SIZE(kill_causes); i++)
 		metric_print(out, "kills_total", "cause", kill_causes[i], (double)tally->kills[i]);
 	print_latencies(tally, out);
+	metric_declare(out, "approvals_total", "counter", "Questions to a person, and their ends.");
+	for (size_t i = 0; i < ARRAY_SIZE(approval_states); i++)
+		metric_print(out, "approvals_total", "state", approval_states[i],
+		             (double)tally->approvals[i]);
+	metric_declare(out, "detections_total", "counter", "Behavioural rules that fired.");
+	for (size_t i = 0; i < ARRAY_SIZE(responses); i++)
+		metric_print(out, "detections_total", "response", responses[i],
+		             (double)tally->detections[i]);
 	metric_declare(out, "events_lost_total", "counter",
 	               "Events that were counted, not logged.");
 	for (size_t i = 0; i < ARRAY_SIZE(loss_sources); i++)

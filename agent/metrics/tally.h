@@ -11,6 +11,8 @@ struct tally {
 	uint64_t verdicts[TALLY_LABELS_MAX][CORPOCLAW__VERDICT__VERDICT_KILL + 1];
 	uint64_t kills[TALLY_LABELS_MAX];
 	uint64_t losses[TALLY_LABELS_MAX];
+	uint64_t approvals[TALLY_LABELS_MAX];
+	uint64_t detections[TALLY_LABELS_MAX];
 	uint64_t starts;
 	uint64_t latencies[TALLY_LABELS_MAX]; /* each bucket alone */
 	uint64_t latency_sum_ns;

@@ -17,6 +17,8 @@ static enum timeline_kind kind_of(uint64_t topics, const Corpoclaw__Event *event
 	case CORPOCLAW__EVENT__TYPE_LOSS:
 	case CORPOCLAW__EVENT__TYPE_POLICY:
 	case CORPOCLAW__EVENT__TYPE_AGENT:
+	case CORPOCLAW__EVENT__TYPE_APPROVAL:
+	case CORPOCLAW__EVENT__TYPE_DETECTION:
 		return TIMELINE_TURNING_POINT;
 	case CORPOCLAW__EVENT__TYPE_ADMIN:
 		return topics & TOPIC(ADMIN) ? TIMELINE_TURNING_POINT : TIMELINE_ROUTINE;
@@ -78,6 +80,26 @@ static json_t *describe_action(const Corpoclaw__AdminAction *action)
 	             fact_text(words.data), by(action->actor));
 }
 
+/* Takes both. */
+static json_t *joined(json_t *first, json_t *second)
+{
+	json_t *both = json_sprintf("%s %s", json_string_value(first), json_string_value(second));
+
+	json_decref(first);
+	json_decref(second);
+	return both;
+}
+
+static json_t *describe_request(const Corpoclaw__BrokeredRequest *request)
+{
+	return entry("Request",
+	             joined(joined(fact_bytes(request->method), fact_text(request->name)),
+	                    fact_bytes(request->path)),
+	             json_sprintf("status %u, %s sent, %s received", request->status,
+	                          number_as_size(request->bytes_sent).text,
+	                          number_as_size(request->bytes_received).text));
+}
+
 static json_t *describe(const Corpoclaw__Event *event)
 {
 	switch (event->type_case) {
@@ -116,6 +138,27 @@ static json_t *describe(const Corpoclaw__Event *event)
 		             fact_text(event->agent->detail));
 	case CORPOCLAW__EVENT__TYPE_ADMIN:
 		return describe_action(event->admin);
+	case CORPOCLAW__EVENT__TYPE_REQUEST:
+		return describe_request(event->request);
+	case CORPOCLAW__EVENT__TYPE_TOOL:
+		return entry("Tool call",
+		             joined(fact_text(event->tool->server), fact_bytes(event->tool->tool)),
+		             fact_text(*event->tool->outcome ? event->tool->outcome
+		                                             : event->tool->state));
+	case CORPOCLAW__EVENT__TYPE_APPROVAL:
+		return entry("Approval:",
+		             joined(fact_text(event->approval->state),
+		                    fact_bytes(event->approval->subject)),
+		             by(event->approval->actor));
+	case CORPOCLAW__EVENT__TYPE_CREDENTIAL:
+		return entry("Credential:",
+		             joined(fact_text(event->credential->action),
+		                    fact_text(event->credential->kind)),
+		             fact_text(event->credential->subject));
+	case CORPOCLAW__EVENT__TYPE_DETECTION:
+		return entry("Detected:", fact_bytes(event->detection->explanation),
+		             joined(fact_text(event->detection->detector),
+		                    fact_text(event->detection->response)));
 	default:
 		return entry("A record that a report does not describe", NULL, NULL);
 	}

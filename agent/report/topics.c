@@ -11,26 +11,6 @@ static uint64_t when(bool condition, uint64_t topics)
 	return condition ? topics : 0;
 }
 
-const Corpoclaw__Decision *event_decision(const Corpoclaw__Event *event)
-{
-	static const Corpoclaw__Decision none = CORPOCLAW__DECISION__INIT;
-
-	switch (event->type_case) {
-	case CORPOCLAW__EVENT__TYPE_DNS:
-		return event->dns->decision ?: &none;
-	case CORPOCLAW__EVENT__TYPE_CONNECTION:
-		return event->connection->decision ?: &none;
-	case CORPOCLAW__EVENT__TYPE_FILE:
-		return event->file->decision ?: &none;
-	case CORPOCLAW__EVENT__TYPE_MODULE:
-		return event->module->decision ?: &none;
-	case CORPOCLAW__EVENT__TYPE_KILL:
-		return event->kill->decision ?: &none;
-	default:
-		return &none;
-	}
-}
-
 bool connection_is_attempt(const Corpoclaw__Event *event)
 {
 	return event->observer != CORPOCLAW__OBSERVER__OBSERVER_HOST ||
@@ -112,6 +92,20 @@ static uint64_t of_type(const Corpoclaw__Event *event)
 		return of_decision(event, TOPIC(DENIED_FILE));
 	case CORPOCLAW__EVENT__TYPE_MODULE:
 		return of_decision(event, TOPIC(DENIED_PROGRAM));
+	case CORPOCLAW__EVENT__TYPE_REQUEST:
+		return of_decision(event, TOPIC(DENIED_REQUEST)) ?: TOPIC(BROKERED_REQUEST);
+	case CORPOCLAW__EVENT__TYPE_TOOL:
+		return of_decision(event, TOPIC(DENIED_REQUEST)) |
+		       when(is(event->tool->state, "allow"), TOPIC(TOOL_CALL));
+	case CORPOCLAW__EVENT__TYPE_CREDENTIAL:
+		return of_decision(event, TOPIC(DENIED_REQUEST)) ?: TOPIC(CREDENTIAL);
+	case CORPOCLAW__EVENT__TYPE_APPROVAL:
+		return when(is(event->approval->state, "approved") ||
+		                    is(event->approval->state, "refused"),
+		            TOPIC(APPROVAL)) |
+		       when(event->approval->dead_letter, TOPIC(DEAD_LETTER));
+	case CORPOCLAW__EVENT__TYPE_DETECTION:
+		return TOPIC(DETECTION);
 	case CORPOCLAW__EVENT__TYPE_KILL:
 		if (is(reason, "operator"))
 			return TOPIC(OPERATOR_KILL);

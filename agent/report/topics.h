@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/report/fact.h"
+#include "evidence/decision.h"
 
 #define TOPIC_EXAMPLES_MAX 20
 
@@ -21,6 +22,13 @@
 	X(DENIED_LOOKUP, "denied_lookups")           \
 	X(DENIED_FILE, "denied_files")               \
 	X(DENIED_PROGRAM, "denied_programs")         \
+	X(BROKERED_REQUEST, "brokered_requests")     \
+	X(TOOL_CALL, "tool_calls")                   \
+	X(DENIED_REQUEST, "denied_requests")         \
+	X(APPROVAL, "approvals")                     \
+	X(DEAD_LETTER, "dead_letters")               \
+	X(CREDENTIAL, "credential_uses")             \
+	X(DETECTION, "detections")                   \
 	X(ROUTINE_DENIAL, "routine_denials")         \
 	X(LET_THROUGH, "let_through")                \
 	X(VIOLATION_KILL, "violation_kills")         \
@@ -47,7 +55,7 @@ enum topic {
 #define TOPIC(constant) (UINT64_C(1) << TOPIC_##constant)
 #define TOPICS_DENIED                                                           \
 	(TOPIC(DENIED_CONNECTION) | TOPIC(DENIED_LOOKUP) | TOPIC(DENIED_FILE) | \
-	 TOPIC(DENIED_PROGRAM))
+	 TOPIC(DENIED_PROGRAM) | TOPIC(DENIED_REQUEST))
 
 /* A zeroed struct has counted nothing. */
 struct topic_counts {
@@ -61,7 +69,5 @@ void topics_count(struct topic_counts *counts, uint64_t topics, uint64_t sequenc
 /* Each word with its `count`, and the numbers of its `first_records`. */
 json_t *topics_to_json(const struct topic_counts *counts);
 
-/* Never NULL: an event that has none gets an empty one. */
-const Corpoclaw__Decision *event_decision(const Corpoclaw__Event *event);
 /* What a sensor heard of a connect() call. The flow, if one came of it, has its own records. */
 bool connection_is_attempt(const Corpoclaw__Event *event);

@@ -30,6 +30,7 @@ struct statement {
 static const struct statement outcomes[] = {
 	{ "killed", "totals.violation_kills.count",
 	  "[A sandbox was|# sandboxes were] killed for breaking the policy." },
+	{ "denied", "totals.detections.count", "Suspect behaviour was detected # [time|times]." },
 	{ "let-through", "totals.let_through.count",
 	  "# [action|actions] against the policy [was|were] let through, in audit mode." },
 	{ "denied", "denied", "# [attempt|attempts] against the policy [was|were] refused." },
@@ -38,6 +39,8 @@ static const struct statement outcomes[] = {
 	{ "stopped", "totals.limit_stops.count",
 	  "[A sandbox|# sandboxes] ended at a limit of time or memory." },
 	{ "stopped", "totals.refused_starts.count", "# [request was|requests were] refused." },
+	{ "stopped", "totals.dead_letters.count",
+	  "# [request for approval was|requests for approval were] refused, as nobody answered." },
 	{ "held", "totals.holds.count",
 	  "Changes of # [sandbox|sandboxes] were held for review, as they could run on the host." },
 };
@@ -117,6 +120,7 @@ static json_t *judge(const json_t *findings, bool has_holes)
 		headline = "The log failed verification. Do not rely on what follows.";
 	} else if (fact_number_at(findings, "denied") ||
 	           fact_number_at(findings, "totals.violation_kills.count") ||
+	           fact_number_at(findings, "totals.detections.count") ||
 	           fact_number_at(findings, "totals.let_through.count")) {
 		verdict = json_pack("{sO sO so}", "kind", fact_at(gravest, "kind"), "headline",
 		                    fact_at(gravest, "text"), "details", details);
@@ -179,7 +183,8 @@ void verdict_tell(json_t *findings)
 	static const char *const denials[] = { "totals.denied_connections.count",
 		                               "totals.denied_lookups.count",
 		                               "totals.denied_files.count",
-		                               "totals.denied_programs.count" };
+		                               "totals.denied_programs.count",
+		                               "totals.denied_requests.count" };
 	uint64_t opened = fact_number_at(findings, "traffic.opened");
 	uint64_t closed = fact_number_at(findings, "traffic.closed");
 	json_t *said = json_array();

@@ -25,6 +25,10 @@ Test(tally, reads_each_field_as_the_schema_packs_it)
 		"verdicts_total{type=\"connection\",verdict=\"deny\"} 1\n",
 		"verdicts_total{type=\"file\",verdict=\"deny\"} 1\n",
 		"verdicts_total{type=\"module\",verdict=\"deny\"} 1\n",
+		"verdicts_total{type=\"request\",verdict=\"deny\"} 1\n",
+		"verdicts_total{type=\"tool\",verdict=\"deny\"} 1\n",
+		"approvals_total{state=\"expired\"} 1\n",
+		"detections_total{response=\"freeze\"} 1\n",
 		"kills_total{cause=\"time_limit\"} 2\n",
 		"bucket{le=\"0.005\"} 0\n",
 		"bucket{le=\"0.01\"} 1\n",
@@ -40,6 +44,10 @@ Test(tally, reads_each_field_as_the_schema_packs_it)
 	Corpoclaw__FileAccess file = CORPOCLAW__FILE_ACCESS__INIT;
 	Corpoclaw__Kill kill = CORPOCLAW__KILL__INIT;
 	Corpoclaw__Loss loss = CORPOCLAW__LOSS__INIT;
+	Corpoclaw__BrokeredRequest request = CORPOCLAW__BROKERED_REQUEST__INIT;
+	Corpoclaw__Detection detection = CORPOCLAW__DETECTION__INIT;
+	Corpoclaw__Approval approval = CORPOCLAW__APPROVAL__INIT;
+	Corpoclaw__ToolCall call = CORPOCLAW__TOOL_CALL__INIT;
 	Corpoclaw__Dns dns = CORPOCLAW__DNS__INIT;
 	_cleanup_buffer_ struct buffer text = {};
 	struct tally tally = {};
@@ -47,7 +55,13 @@ Test(tally, reads_each_field_as_the_schema_packs_it)
 	decision.verdict = CORPOCLAW__VERDICT__VERDICT_DENY;
 	decision.reason = "time_limit";
 	dns.decision = connection.decision = file.decision = &decision;
-	module.decision = kill.decision = &decision;
+	module.decision = kill.decision = request.decision = call.decision = &decision;
+	approval.state = "expired";
+	detection.response = "freeze";
+	count(&tally, CORPOCLAW__EVENT__TYPE_REQUEST, &request);
+	count(&tally, CORPOCLAW__EVENT__TYPE_TOOL, &call);
+	count(&tally, CORPOCLAW__EVENT__TYPE_APPROVAL, &approval);
+	count(&tally, CORPOCLAW__EVENT__TYPE_DETECTION, &detection);
 	count(&tally, CORPOCLAW__EVENT__TYPE_DNS, &dns);
 	count(&tally, CORPOCLAW__EVENT__TYPE_FILE, &file);
 	count(&tally, CORPOCLAW__EVENT__TYPE_MODULE, &module);
