@@ -7,6 +7,7 @@
 #include "policy-compiler/draft.h"
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
 
 #define DEFAULT_SOCKET_FAMILIES (1 << AF_UNIX | 1 << AF_INET | 1 << AF_INET6 | 1 << AF_NETLINK)
@@ -27,7 +28,7 @@ static int compare_destinations(const struct egress_rule *a, const struct egress
 {
 	int order = strcmp(a->name ?: "", b->name ?: "");
 
-	order = order ?: policy_broker_compare(a->broker, b->broker);
+	order = order ?: terms_compare(a->broker, b->broker);
 	order = order ?: COMPARE(a->has_cidr, b->has_cidr);
 	order = order ?: memcmp(a->network.bytes, b->network.bytes, sizeof(a->network.bytes));
 	order = order ?: COMPARE(a->prefix_bits, b->prefix_bits);
@@ -133,7 +134,7 @@ static void finish_egress(struct draft *draft)
 		count_blocks(draft, &rule, &blocks);
 		if (rule.broker && previous && previous->broker &&
 		    !strcmp(previous->name, rule.name) &&
-		    policy_broker_compare(previous->broker, rule.broker))
+		    terms_compare(previous->broker, rule.broker))
 			draft_fail(draft, &rule.place, "'%s' has another broker at %s:%u; keep one",
 			           rule.name, previous->place.file, previous->place.line);
 		rules[count++] = rule;

@@ -13,6 +13,7 @@
 
 #include "base/text.h"
 #include "policy-compiler/draft.h"
+#include "policy-compiler/terms.h"
 
 static void put_number(SHA256_CTX *hash, const char *tag, uint64_t value)
 {
@@ -32,14 +33,15 @@ static void put_text(SHA256_CTX *hash, const char *tag, const char *text)
 	SHA256_Update(hash, text, strlen(text) + 1);
 }
 
-static void put_broker(SHA256_CTX *hash, const struct policy_broker *broker)
+static void put_message(SHA256_CTX *hash, const char *tag, const void *message)
 {
-	put_text(hash, "broker.env", broker->env);
-	put_text(hash, "broker.header", broker->header);
-	put_text(hash, "broker.from_file", broker->from_file);
-	put_text(hash, "broker.ca_file", broker->ca_file);
-	for (size_t i = 0; i < broker->request_count; i++)
-		put_text(hash, "broker.request", broker->requests[i]);
+	_cleanup_buffer_ struct buffer packed = {};
+
+	if (!message)
+		return;
+	terms_pack(message, &packed);
+	put_number(hash, tag, 1 + packed.size);
+	SHA256_Update(hash, packed.data, packed.size);
 }
 
 static void put_rule(SHA256_CTX *hash, const struct egress_rule *rule)
@@ -59,8 +61,7 @@ static void put_rule(SHA256_CTX *hash, const struct egress_rule *rule)
 	for (size_t i = 0; i < rule->port_count; i++)
 		put_number(hash, "ports",
 		           (uint64_t)rule->ports[i].first << 16 | rule->ports[i].last);
-	if (rule->broker)
-		put_broker(hash, rule->broker);
+	put_message(hash, "broker", rule->broker);
 }
 
 static void put_published_port(SHA256_CTX *hash, const struct published_port *entry)

@@ -18,15 +18,6 @@
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-struct policy_broker {
-	const char *env;
-	const char *header; /* lower case */
-	const char *from_file;
-	const char *ca_file;   /* or NULL */
-	const char **requests; /* "METHOD /path", sorted; none: any request */
-	size_t request_count;
-};
-
 struct ignored_name {
 	const char *name;
 	struct policy_place place;
@@ -95,7 +86,7 @@ void draft_read_permit(struct draft *draft, const struct node *node);
 /* Absent ports are 443 for a name, and otherwise all. */
 void draft_read_ports(struct draft *draft, const struct node *node, bool named,
                       struct egress_rule *rule);
-const struct policy_broker *draft_read_broker(struct draft *draft, const struct node *node);
+const Terms__Terms *draft_read_broker(struct draft *draft, const struct node *node);
 
 /* These two keep the policy's lists in their canonical form as they grow. */
 void draft_publish(struct draft *draft, const struct published_port *entry);
@@ -104,6 +95,4 @@ void draft_permit_names(struct draft *draft, const struct egress_rule *rule);
 /* Moves the lists into the policy in their canonical form, and refuses contradictions. */
 void draft_finish(struct draft *draft);
 
-/* A total order, with NULL last. */
-int policy_broker_compare(const struct policy_broker *a, const struct policy_broker *b);
 void policy_set_digest(struct policy *policy);

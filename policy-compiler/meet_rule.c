@@ -10,6 +10,7 @@
 #include "policy-compiler/intersect.h"
 #include "policy-compiler/port_set.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/terms.h"
 
 #define TUNNEL_RULES_ASKED 64
 
@@ -69,35 +70,6 @@ static bool may_keep_name(const struct rule_index *bound, const struct egress_ru
 	       tunnel_among(named, part, arena) || tunnel_among(unnamed, part, arena);
 }
 
-/* A credential is a right, and so is doing without the broker: both must have the same. */
-static bool meet_brokers(const struct policy_broker *a, const struct policy_broker *b,
-                         struct arena *arena, const struct policy_broker **out)
-{
-	struct policy_broker *both, other;
-
-	if (!a || !b)
-		return a == b;
-	*out = both = arena_copy(arena, a, sizeof(*a));
-	other = *b;
-	both->request_count = other.request_count = 0;
-	if (policy_broker_compare(both, &other))
-		return false;
-	if (!a->request_count || !b->request_count) {
-		*out = a->request_count ? a : b;
-		return true;
-	}
-	both->requests = arena_alloc(arena, a->request_count * sizeof(*both->requests));
-	for (size_t i = 0, j = 0; i < a->request_count && j < b->request_count;) {
-		int order = strcmp(a->requests[i], b->requests[j]);
-
-		if (!order)
-			both->requests[both->request_count++] = a->requests[i];
-		i += order <= 0;
-		j += order >= 0;
-	}
-	return both->request_count;
-}
-
 bool meet_pair(const struct rule_index *bound, const struct egress_rule *rule,
                const struct egress_rule *other, struct arena *arena, struct egress_rule *out)
 {
@@ -109,7 +81,7 @@ bool meet_pair(const struct rule_index *bound, const struct egress_rule *rule,
 	out->proxy |= other->proxy;
 	if (rule->udp != other->udp || (out->tls && out->proxy) ||
 	    !ports_overlap(ports_of(rule), ports_of(other)) ||
-	    !meet_brokers(rule->broker, other->broker, arena, &out->broker))
+	    !meet_terms(rule->broker, other->broker, arena, &out->broker))
 		return false;
 	ports = ports_common(arena, ports_of(rule), ports_of(other));
 	out->ports = ports.ranges;
@@ -135,7 +107,7 @@ static bool is_all_of(const struct egress_rule *part, const struct egress_rule *
 {
 	return !part->name == !rule->name && part->prefix_bits == rule->prefix_bits &&
 	       part->tls == rule->tls && part->proxy == rule->proxy &&
-	       !policy_broker_compare(part->broker, rule->broker);
+	       !terms_compare(part->broker, rule->broker);
 }
 
 bool meet_gave_up(const struct rule_index *bound, const struct rule_parts *parts)

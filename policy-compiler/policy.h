@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "schemas/policy_maps.h"
+#include "schemas/terms.pb-c.h"
 
 /* Where something was written. `file` is NULL for a default. No part of the digest. */
 struct policy_place {
@@ -33,8 +34,6 @@ struct port_range {
 	uint16_t last;
 };
 
-struct policy_broker;
-
 struct egress_rule {
 	const char *name; /* NULL in an address rule */
 	bool has_cidr;
@@ -46,7 +45,7 @@ struct egress_rule {
 	bool spares_host; /* one address, but only as part of a range: see range_is_exact() */
 	const struct port_range *ports;
 	size_t port_count;
-	const struct policy_broker *broker; /* or NULL */
+	const Terms__Terms *broker; /* or NULL */
 	struct policy_place place;
 };
 

@@ -63,7 +63,7 @@ static bool parse_quantity(const char *text, const struct unit *units, uint64_t 
 	return take_quantity(&text, units, out) && !*text;
 }
 
-int policy_parse_size(const char *text, uint64_t *bytes, struct error *err)
+int policy_parse_budget(const char *text, uint64_t *bytes, struct error *err)
 {
 	static const struct unit units[] = {
 		{ "  b ", 1 },
@@ -74,9 +74,18 @@ int policy_parse_size(const char *text, uint64_t *bytes, struct error *err)
 		{},
 	};
 
-	if (!parse_quantity(text, units, bytes))
+	if (!parse_quantity(text, units, bytes) || !*bytes)
 		return error_set(err, EINVAL,
 		                 "'%.80s' is not a size; write one like 512MiB or 4GiB", text);
+	return 0;
+}
+
+int policy_parse_size(const char *text, uint64_t *bytes, struct error *err)
+{
+	int r = policy_parse_budget(text, bytes, err);
+
+	if (r < 0)
+		return r;
 	if (*bytes < SIZE_MIN)
 		return error_set(err, EINVAL,
 		                 "'%.80s' is less than 1MiB; a number without a unit counts bytes",

@@ -3,106 +3,169 @@
 #include <string.h>
 
 #include "policy-compiler/node.h"
+#include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
 
-static const char *read_host_file(struct draft *draft, const struct node *node, const char *what)
-{
-	const char *path = node_path(draft, node, what);
+#define RATE_COUNT_MAX 1000000
+#define RATE_PERIOD_MAX_MS (UINT64_C(24) * 3600 * 1000)
 
-	if (*path != '/')
+char *node_host_file(struct draft *draft, const struct node *node, const char *what)
+{
+	const char *path = node ? node_path(draft, node, what) : "";
+
+	if (node && *path != '/')
 		draft_fail(draft, &node->place, "%s needs a full path, starting with '/'", what);
-	return path;
+	return (char *)path;
 }
 
-static const char *read_header(struct draft *draft, const struct node *node)
+static char *read_lower_case(struct draft *draft, const struct node *node, const char *what)
 {
-	char *header = arena_string(draft->kept, node_text(draft, node, "'header'"));
+	char *text = arena_string(draft->kept, node_text(draft, node, what));
 
-	for (char *at = header; *at; at++)
+	for (char *at = text; *at; at++)
 		*at = (char)tolower((unsigned char)*at);
+	return text;
+}
+
+char *node_secret_name(struct draft *draft, const struct node *node, const char *what)
+{
+	char *name = read_lower_case(draft, node, what);
+
+	if (name[strspn(name, LOWER_CASE DIGITS "-_.")] || strlen(name) > SECRET_NAME_MAX)
+		draft_fail(draft, &node->place,
+		           "'%.80s' is not a secret's name; use up to %d letters, digits, '-', '_' "
+		           "and '.'",
+		           name, SECRET_NAME_MAX);
+	return name;
+}
+
+char *node_header_name(struct draft *draft, const struct node *node, const char *what)
+{
+	static const char *const framing[] = {
+		"host", "content-length", "transfer-encoding", "connection",
+		"te",   "trailer",        "upgrade",           "expect",
+	};
+	char *header = read_lower_case(draft, node, what);
+
 	if (header[strspn(header, LOWER_CASE DIGITS "-_")])
 		draft_fail(draft, &node->place,
 		           "'%.80s' is not a header's name; write one like x-api-key", header);
+	for (size_t i = 0; i < ARRAY_SIZE(framing); i++)
+		if (!strcmp(header, framing[i]))
+			draft_fail(draft, &node->place,
+			           "'%s' routes or frames a request, and cannot carry a secret",
+			           header);
 	return header;
 }
 
-static const char *read_request(struct draft *draft, const struct node *node)
-{
-	char *request = arena_string(draft->kept, node_text(draft, node, "'requests'"));
-	char *gap = request, *path;
-
-	for (; isalpha((unsigned char)*gap); gap++)
-		*gap = (char)toupper((unsigned char)*gap);
-	path = gap + strspn(gap, " ");
-	if (gap == request || path == gap || *path != '/' || strpbrk(path, " *?#"))
-		draft_fail(draft, &node->place,
-		           "'%.80s' is not a request; write a method and an exact path, such as "
-		           "'POST /v1/messages'",
-		           request);
-	else
-		memmove(gap + 1, path, strlen(path) + 1);
-	return request;
-}
-
-static int compare_requests(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static void read_requests(struct draft *draft, const struct node *node,
-                          struct policy_broker *broker)
+struct requests node_requests(struct draft *draft, const struct node *node, const char *what)
 {
 	struct node_list list = node_list(draft, node);
-	const char **requests = arena_alloc(draft->kept, list.count * sizeof(*requests));
+	struct requests read = { arena_alloc(&draft->scratch, list.count * sizeof(char *)), 0 };
 
-	if (!list.count)
-		draft_fail(draft, &node->place,
-		           "'requests' is empty; list some, or leave it out for all");
-	for (size_t i = 0; i < list.count; i++)
-		requests[i] = read_request(draft, list.items[i]);
-	qsort(requests, list.count, sizeof(*requests), compare_requests);
-	for (size_t i = 0; i < list.count; i++)
-		if (!i || strcmp(requests[i], requests[i - 1]) != 0)
-			requests[broker->request_count++] = requests[i];
-	broker->requests = requests;
+	if (node && !list.count)
+		draft_fail(draft, &node->place, "%s is empty; list some, or leave it out", what);
+	if (list.count > REQUESTS_MAX)
+		draft_fail(draft, &node->place, "%s lists too many: the limit is %d", what,
+		           REQUESTS_MAX);
+	for (size_t i = 0; i < list.count && !draft->failed; i++) {
+		_cleanup_buffer_ struct buffer request = {};
+
+		if (NODE_PARSE(draft, list.items[i], what, policy_parse_request, &request))
+			read.items[read.count++] = arena_string(draft->kept, request.data);
+	}
+	return requests_either(draft->kept, read, (struct requests){});
 }
 
-const struct policy_broker *draft_read_broker(struct draft *draft, const struct node *node)
+static int parse_rate(const char *text, Terms__Rate *rate, struct error *err)
 {
-	const struct node *credential = NULL, *requests = NULL, *ca_file = NULL;
-	const struct node *env = NULL, *header = NULL, *from_file = NULL;
-	struct policy_broker *broker = arena_alloc(draft->kept, sizeof(*broker));
+	const char *period = text + strspn(text, DIGITS);
+	unsigned long count = strtoul(text, NULL, 10);
+	char duration[32];
 
-	NODE_FIELDS(draft, node, "'broker'", { "credential", &credential },
-	            { "requests", &requests }, { "ca_file", &ca_file });
-	NODE_FIELDS(draft, credential, "'credential'", { "env", &env }, { "header", &header },
-	            { "from_file", &from_file });
-	if (!env || !header || !from_file) {
-		draft_fail(draft, credential ? &credential->place : &node->place,
-		           "'broker' needs 'credential' with 'env', 'header' and 'from_file'");
+	period += strspn(period, " ");
+	if (*period == '/' && strlen(period) < sizeof(duration)) {
+		period += 1 + strspn(period + 1, " ");
+		snprintf(duration, sizeof(duration), "%s%s",
+		         isalpha((unsigned char)*period) ? "1" : "", period);
+		rate->count = count;
+		if (policy_parse_duration(duration, &rate->period_ms, NULL) == 0 && count &&
+		    count <= RATE_COUNT_MAX && rate->period_ms <= RATE_PERIOD_MAX_MS)
+			return 0;
+	}
+	return error_set(err, EINVAL,
+	                 "'%.80s' is not a rate; write 1 to %d in a period of up to a day, as in "
+	                 "60/m or 5/10s",
+	                 text, RATE_COUNT_MAX);
+}
+
+Terms__Rate *node_rate(struct draft *draft, const struct node *node, const char *what)
+{
+	Terms__Rate *rate = node ? TERMS_NEW(draft->kept, Terms__Rate, TERMS__RATE) : NULL;
+
+	return rate && NODE_PARSE(draft, node, what, parse_rate, rate) ? rate : NULL;
+}
+
+static Terms__Credential *read_credential(struct draft *draft, const struct node *node, bool git)
+{
+	static const struct word schemes[] = { { "plain", TERMS__SCHEME__SCHEME_PLAIN },
+		                               { "bearer", TERMS__SCHEME__SCHEME_BEARER },
+		                               { "basic", TERMS__SCHEME__SCHEME_BASIC },
+		                               {} };
+	const struct node *env = NULL, *header = NULL, *from_file = NULL, *secret = NULL;
+	const struct node *scheme = NULL, *user = NULL;
+	Terms__Credential *out = TERMS_NEW(draft->kept, Terms__Credential, TERMS__CREDENTIAL);
+	Terms__Scheme usual = TERMS__SCHEME__SCHEME_PLAIN;
+
+	NODE_FIELDS(draft, node, "'credential'", { "env", &env }, { "header", &header },
+	            { "from_file", &from_file }, { "secret", &secret }, { "scheme", &scheme },
+	            { "user", &user });
+	if (!env || !from_file == !secret) {
+		draft_fail(draft, &node->place,
+		           "'credential' needs 'env', and either 'from_file' or 'secret'");
 		return NULL;
 	}
-	broker->env = node_variable_name(draft, env);
-	broker->header = read_header(draft, header);
-	broker->from_file = read_host_file(draft, from_file, "'from_file'");
-	if (ca_file)
-		broker->ca_file = read_host_file(draft, ca_file, "'ca_file'");
-	if (requests)
-		read_requests(draft, requests, broker);
-	return broker;
+	out->env = (char *)node_variable_name(draft, env);
+	out->header = header ? node_header_name(draft, header, "'header'") : "authorization";
+	out->from_file = node_host_file(draft, from_file, "'from_file'");
+	out->secret = node_secret_name(draft, secret, "'secret'");
+	if (!strcmp(out->header, "authorization"))
+		usual = git || user ? TERMS__SCHEME__SCHEME_BASIC : TERMS__SCHEME__SCHEME_BEARER;
+	out->scheme = node_word(draft, scheme, "'scheme'", schemes, usual);
+	if (out->scheme == TERMS__SCHEME__SCHEME_BASIC)
+		out->user = "x-access-token";
+	if (user)
+		out->user = arena_string(draft->kept, node_text(draft, user, "'user'"));
+	if (user && out->scheme != TERMS__SCHEME__SCHEME_BASIC)
+		draft_fail(draft, &user->place, "'user' belongs to 'scheme: basic'; remove it");
+	if (user && strchr(out->user, ':'))
+		draft_fail(draft, &user->place, "a user's name cannot hold ':'");
+	return out;
 }
 
-int policy_broker_compare(const struct policy_broker *a, const struct policy_broker *b)
+const Terms__Terms *draft_read_broker(struct draft *draft, const struct node *node)
 {
-	int order;
+	const struct node *credential = NULL, *requests = NULL, *approve = NULL, *ca_file = NULL;
+	const struct node *rate = NULL, *upload = NULL, *svid = NULL;
+	Terms__Terms *terms = TERMS_NEW(draft->kept, Terms__Terms, TERMS__TERMS);
+	struct requests list;
 
-	if (!a || !b)
-		return !a - !b;
-	order = strcmp(a->env, b->env) ?: strcmp(a->header, b->header);
-	order = order ?: strcmp(a->from_file, b->from_file);
-	order = order ?: strcmp(a->ca_file ?: "", b->ca_file ?: "");
-	order = order ?: COMPARE(a->request_count, b->request_count);
-	for (size_t i = 0; !order && i < a->request_count; i++)
-		order = strcmp(a->requests[i], b->requests[i]);
-	return order;
+	NODE_FIELDS(draft, node, "'broker'", { "credential", &credential },
+	            { "requests", &requests }, { "approve", &approve }, { "ca_file", &ca_file },
+	            { "rate", &rate }, { "upload", &upload }, { "svid", &svid });
+	/* The parts come first, as the credential's defaults depend on them. */
+	if (credential)
+		terms->credential = read_credential(draft, credential, terms->git);
+	list = node_requests(draft, requests, "'requests'");
+	terms->requests = list.items;
+	terms->n_requests = list.count;
+	list = node_requests(draft, approve, "'approve'");
+	terms->approve = list.items;
+	terms->n_approve = list.count;
+	terms->ca_file = node_host_file(draft, ca_file, "'ca_file'");
+	terms->rate = node_rate(draft, rate, "'rate'");
+	if (upload)
+		NODE_PARSE(draft, upload, "'upload'", policy_parse_budget, &terms->upload_bytes);
+	terms->svid = node_bool(draft, svid, "'svid'", false);
+	return terms;
 }

@@ -19,6 +19,8 @@ int policy_parse_listener(const char *text, struct address *out, struct error *e
 int policy_parse_path(const char *text, struct buffer *out, struct error *err);
 
 int policy_parse_size(const char *text, uint64_t *bytes, struct error *err);
+/* A size that may be small, but not 0. */
+int policy_parse_budget(const char *text, uint64_t *bytes, struct error *err);
 int policy_parse_duration(const char *text, uint64_t *ms, struct error *err);
 int policy_parse_cpus(const char *text, uint64_t *millicpus, struct error *err);
 int policy_parse_pids(const char *text, uint64_t *pids, struct error *err);

@@ -226,7 +226,7 @@ BAD = [
     allow("name: a, protocol: udp"),
     allow("name: a, protocol: icmp"),
     allow("cidr: 10.0.0.0/8, tls: true"),
-    allow("name: a, broker: {}"),
+    allow("name: a, broker: {credential: {env: KEY}}"),
     allow(f"cidr: 10.0.0.0/8, broker: {{{CREDENTIAL}}}"),
     allow(f"name: a, tls: false, broker: {{{CREDENTIAL}}}"),
     allow(f"name: a, broker: {{{CREDENTIAL}, requests: [/v1]}}"),

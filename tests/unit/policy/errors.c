@@ -75,7 +75,7 @@ Test(policy_errors, name_the_place_and_the_cause)
 		{ RULE("{cidr: 10.0.0.0/8, ports: [9-8]}"), "4:34", "write 8-9" },
 		{ RULE("{cidr: 10.0.0.0/8, tls: true}"), "4:31", "add 'name'" },
 		{ RULE("{name: a.example, protocol: udp}"), "4:35", "tls: false" },
-		{ RULE("{name: a.example, broker: {}}"), "4:33", "needs 'credential'" },
+		{ RULE("{name: a.example, broker: {credential: {}}}"), "4:46", "needs 'env'" },
 		{ RULE("{name: a, " BROKER("A") "}\n    - {name: a, " BROKER("B") "}"), "5:7",
 		  "another broker at p.yaml:4" },
 		{ RULE("name: a.example\n  ignore: [A.example.]"), "4:7", "ignored at p.yaml:5" },
