@@ -27,10 +27,10 @@ static __always_inline struct sandbox *sandbox_of_link(const struct __sk_buff *s
 	return slot ? bpf_map_lookup_elem(&sandboxes, slot) : NULL;
 }
 
-/* False when the sandbox is not running, or is latched. */
+/* False when the sandbox is not running, is latched, or is held. */
 static __always_inline bool filter_begin(struct filter *filter)
 {
-	if (filter->sandbox->state != SANDBOX_RUNNING)
+	if (filter->sandbox->state != SANDBOX_RUNNING || filter->sandbox->held)
 		return false;
 	filter->scratch = bpf_map_lookup_elem(&scratch_space, &(__u32){ 0 });
 	filter->flows = bpf_map_lookup_elem(&flows, &filter->sandbox->slot);

@@ -29,6 +29,7 @@ static const struct {
 	FIELD("kernel.privileged", privileged),
 	FIELD("workspace.mode", live_workspace),
 	FIELD("limits", limits),
+	FIELD("detect", detect),
 };
 
 /* A shallow copy with the parts that can change left out. */

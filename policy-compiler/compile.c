@@ -14,6 +14,8 @@ struct compiler {
 	const struct policy_loader *loader;
 	const char *seen[POLICY_FILES_MAX];
 	size_t seen_count;
+	const struct node *named[POLICY_FILES_MAX]; /* files that are no policies, each read once */
+	size_t named_count;
 	const char *open[POLICY_EXTENDS_DEPTH_MAX + 1]; /* the chain that leads to this file */
 	size_t depth;
 	size_t bytes;
@@ -49,7 +51,7 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	const struct node *version = NULL, *name = NULL, *extends = NULL, *trust = NULL;
 	const struct node *require = NULL, *egress = NULL, *files = NULL, *exec = NULL;
 	const struct node *kernel = NULL, *workspace = NULL, *limits = NULL, *env = NULL;
-	const struct node *ingress = NULL, *permit = NULL;
+	const struct node *ingress = NULL, *permit = NULL, *detect = NULL;
 	struct draft *draft = compiler->draft;
 	struct policy *policy = draft->policy;
 	struct node_list list;
@@ -60,7 +62,8 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	            { "extends", &extends }, { "trust", &trust }, { "require", &require },
 	            { "egress", &egress }, { "ingress", &ingress }, { "files", &files },
 	            { "exec", &exec }, { "kernel", &kernel }, { "workspace", &workspace },
-	            { "limits", &limits }, { "env", &env }, { "permit", &permit });
+	            { "limits", &limits }, { "env", &env }, { "permit", &permit },
+	            { "detect", &detect });
 	if (!version)
 		draft_fail(draft, &root->place,
 		           "'version' is missing; start the file with 'version: 1'");
@@ -87,6 +90,7 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	draft_read_limits(draft, limits);
 	draft_read_env(draft, env);
 	draft_read_permit(draft, permit);
+	draft_read_detect(draft, detect);
 	policy->path = root->place.file;
 }
 
@@ -114,19 +118,12 @@ static bool should_read(struct compiler *compiler, const char *path,
 }
 
 /* Returns the loader's error, which the caller can put best. Any other fails the draft. */
-static int read_file(struct compiler *compiler, const char *given, const struct policy_place *from)
+static int parse_file(struct compiler *compiler, const char *path, const struct node **root)
 {
-	_cleanup_free_ char *normal = policy_normalise_path(given);
 	_cleanup_buffer_ struct buffer text = {};
 	struct draft *draft = compiler->draft;
-	const struct node *root;
-	const char *path;
-	int r;
+	int r = compiler->loader->read(compiler->loader->context, path, &text);
 
-	if (!should_read(compiler, normal, from))
-		return 0;
-	path = compiler->seen[compiler->seen_count++] = arena_string(draft->kept, normal);
-	r = compiler->loader->read(compiler->loader->context, path, &text);
 	compiler->bytes += text.size;
 	if (r == -EFBIG || compiler->bytes > POLICY_FILE_MAX) {
 		draft_fail(draft, &(struct policy_place){ path, 1, 1 },
@@ -136,14 +133,27 @@ static int read_file(struct compiler *compiler, const char *given, const struct 
 	}
 	if (r < 0)
 		return r;
-	root = document_parse(draft, path, &text);
-	buffer_free(&text);
+	*root = document_parse(draft, path, &text);
+	return 0;
+}
+
+static int read_file(struct compiler *compiler, const char *given, const struct policy_place *from)
+{
+	_cleanup_free_ char *normal = policy_normalise_path(given);
+	const struct node *root = NULL;
+	const char *path;
+	int r;
+
+	if (!should_read(compiler, normal, from))
+		return 0;
+	path = compiler->seen[compiler->seen_count++] = arena_string(compiler->draft->kept, normal);
+	r = parse_file(compiler, path, &root);
 	if (root) {
 		compiler->open[compiler->depth++] = path;
 		read_policy(compiler, root);
 		compiler->depth--;
 	}
-	return 0;
+	return r;
 }
 
 static void refuse_profile(struct compiler *compiler, const char *name,
@@ -210,10 +220,45 @@ static int folder_length(const char *file)
 	return (int)(slash - file + 1);
 }
 
+static char *path_beside(const char *file, const char *text)
+{
+	return xasprintf("%.*s%s", *text == '/' ? 0 : folder_length(file), file, text);
+}
+
+const struct node *draft_read_named_file(struct draft *draft, const struct node *name,
+                                         const char *what)
+{
+	const char *text = node_text(draft, name, what), *path;
+	_cleanup_free_ char *given = path_beside(name->place.file, text);
+	_cleanup_free_ char *normal = policy_normalise_path(given);
+	struct compiler *compiler = draft->compiler;
+	const struct node *root = NULL;
+	int r;
+
+	if (*text == '~' || strstr(text, "://"))
+		draft_fail(draft, &name->place, "%s takes a full path or one relative to this file",
+		           what);
+	if (compiler->named_count == POLICY_FILES_MAX)
+		draft_fail(draft, &name->place, "the policy is over the limit of %d files",
+		           POLICY_FILES_MAX);
+	if (draft->failed)
+		return NULL;
+	for (size_t i = 0; i < compiler->named_count; i++)
+		if (!strcmp(compiler->named[i]->place.file, normal))
+			return compiler->named[i];
+	path = arena_string(draft->kept, normal);
+	r = parse_file(compiler, path, &root);
+	if (r < 0)
+		draft_fail(draft, &name->place, "cannot read %s: %s", path, strerror(-r));
+	if (root)
+		compiler->named[compiler->named_count++] = root;
+	return root;
+}
+
 static void extend(struct compiler *compiler, const struct node *entry)
 {
 	struct draft *draft = compiler->draft;
-	const char *text = node_text(draft, entry, "'extends'"), *file = entry->place.file;
+	const char *text = node_text(draft, entry, "'extends'");
 	_cleanup_free_ char *path = NULL;
 	int r;
 
@@ -224,7 +269,7 @@ static void extend(struct compiler *compiler, const struct node *entry)
 		return;
 	if (!names_file(text))
 		return read_profile(compiler, text, &entry->place);
-	path = xasprintf("%.*s%s", *text == '/' ? 0 : folder_length(file), file, text);
+	path = path_beside(entry->place.file, text);
 	r = read_file(compiler, path, &entry->place);
 	if (r < 0)
 		draft_fail(draft, &entry->place, "cannot read %s: %s", path, strerror(-r));
@@ -239,6 +284,7 @@ int policy_compile(const struct policy_loader *loader, const char *path,
 	int r;
 
 	draft_init(&draft, err);
+	draft.compiler = &compiler;
 	for (; profiles && *profiles; profiles++)
 		read_profile(&compiler, *profiles, &nowhere);
 	r = path ? read_file(&compiler, path, &nowhere) : 0;

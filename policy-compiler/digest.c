@@ -12,6 +12,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "policy-compiler/baseline.h"
+#include "policy-compiler/detect_rule.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/terms.h"
 
@@ -98,6 +100,31 @@ static void put_permit(SHA256_CTX *hash, const struct policy_permit *permit)
 	}
 }
 
+static void put_baseline(SHA256_CTX *hash, const struct baseline *baseline)
+{
+	for (size_t i = 0; i < baseline->volume_count; i++) {
+		put_text(hash, "sent", baseline->volumes[i].destination);
+		put_number(hash, "bytes", baseline->volumes[i].bytes);
+	}
+	for (size_t i = 0; i < baseline->launch_count; i++)
+		put_text(hash, "launch", baseline->launches[i]);
+}
+
+static void put_detect(SHA256_CTX *hash, const struct policy_detect *detect)
+{
+	for (size_t i = 0; i < detect->rule_count; i++) {
+		const struct detect_rule *rule = &detect->rules[i];
+
+		put_text(hash, "detect", detector_name(rule->detector));
+		put_number(hash, "response", rule->response);
+		put_number(hash, "threshold", rule->threshold);
+		put_number(hash, "within", rule->window_ms);
+		put_number(hash, "factor", rule->factor);
+		if (rule->baseline)
+			put_baseline(hash, rule->baseline);
+	}
+}
+
 void policy_set_digest(struct policy *policy)
 {
 	SHA256_CTX hash;
@@ -136,6 +163,7 @@ void policy_set_digest(struct policy *policy)
 		put_text(&hash, "env", policy->environment[i].name);
 		put_text(&hash, "value", policy->environment[i].value);
 	}
+	put_detect(&hash, &policy->detect);
 	put_permit(&hash, &policy->permit);
 
 	SHA256_Final(policy->digest, &hash);

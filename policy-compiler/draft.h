@@ -48,6 +48,7 @@ struct draft {
 	struct arena scratch;
 	struct error *err;
 	bool failed;
+	struct compiler *compiler; /* NULL unless files are being read */
 
 	size_t values; /* so far, and the bytes of their text */
 	size_t value_bytes;
@@ -72,6 +73,10 @@ void draft_init(struct draft *draft, struct error *err);
 void draft_free(struct draft *draft);
 void draft_fail(struct draft *draft, const struct policy_place *place, const char *format, ...)
 	_printf_(3, 4);
+
+/* Parses a file that the policy names, and counts it among the policy's own. NULL on failure. */
+const struct node *draft_read_named_file(struct draft *draft, const struct node *name,
+                                         const char *what);
 
 /* Each adds one section of a file. A NULL node is an absent section. */
 void draft_read_egress(struct draft *draft, const struct node *node);

@@ -194,6 +194,7 @@ int policy_intersect(struct policy **policy, struct policy *bound, const char *r
 	meet_ingress(&meeting);
 	meet_paths(&meeting);
 	meet_environment(&meeting);
+	meet_detect(&meeting);
 	if (!draft.failed)
 		draft_finish(&draft);
 	if (draft.failed)

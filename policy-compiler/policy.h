@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "policy-compiler/detect.h"
 #include "schemas/policy_maps.h"
 #include "schemas/terms.pb-c.h"
 
@@ -124,6 +125,7 @@ struct policy {
 	const struct policy_variable *environment; /* env.pass and env.set */
 	size_t environment_count;
 
+	struct policy_detect detect;
 	struct policy_permit permit;
 	struct bounding *bounding; /* only in an intersection; see intersect.h */
 

@@ -65,6 +65,7 @@
 	X(REASON_MODULE, "module", "a sandbox may not load or remove kernel modules")              \
 	X(REASON_AUTOLOAD, "autoload", "a sandbox may not make the kernel load a module")          \
 	X(REASON_SILENCE, "sensor_silent", "the sensor in its guest fell silent")                  \
+	X(REASON_DETECTION, "detection", "a rule under detect has fired")                          \
 	X(REASON_VMM_FILE, "vmm_file", "its VMM opened a file that is not its own")                \
 	X(REASON_PROBE, "probe", "the node probes the pod on that port")                           \
 	X(REASON_UNPUBLISHED, "unpublished", "that port is not published to that client")
@@ -264,8 +265,9 @@ enum kernel_event_type {
 	EVENT_FILE_LOAD,   /* as a library */
 	EVENT_FILE_CHANGE, /* any but by opening it */
 	EVENT_MODULE,
-	EVENT_LATCHED, /* a doorbell: the cause is in the latch */
-	EVENT_SILENCE, /* only ever a cause; its operation is an enum silence */
+	EVENT_LATCHED,   /* a doorbell: the cause is in the latch */
+	EVENT_SILENCE,   /* only ever a cause; its operation is an enum silence */
+	EVENT_DETECTION, /* only ever a cause; the supervisor keeps the finding */
 };
 
 enum silence {
@@ -405,6 +407,7 @@ struct sandbox {
 	__u8 next_policy[POLICY_DIGEST_SIZE]; /* keeps its maps from being evicted */
 	struct policy_settings settings;
 	__u32 policy_tag;    /* what goes in a rule's top bits */
+	__u32 held;          /* frozen for a person's answer, so no packet passes */
 	__u32 changing;      /* the policy is being swapped, so no flow can be decided on */
 	__u64 grace_ends_ns; /* until then, a violation in SCOPE_FORGIVEN does not kill */
 	__u32 module_action;

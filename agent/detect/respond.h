@@ -2,15 +2,13 @@
 /* What a supervisor does when a rule under `detect` fires. */
 #pragma once
 
+#include "policy-compiler/detect.h"
 #include "schemas/event.pb-c.h"
 
 struct supervisor;
 
-enum response {
-	RESPONSE_ALERT,
-	RESPONSE_NARROW,
-	RESPONSE_FREEZE,
-	RESPONSE_KILL,
+struct responses {
+	Corpoclaw__Detection *fatal; /* the finding that killed the sandbox, or NULL */
 };
 
 /* Fills in the response's fields, logs the detection, tells the user and acts. */

@@ -141,6 +141,8 @@ void decision_of_report(const struct supervisor *supervisor, const struct kernel
 		describe_flow_rule(supervisor, report, &out->rule);
 	} else if (report->event.type == EVENT_SILENCE) {
 		buffer_printf(&out->rule, "a microVM runs only while its sensor reports");
+	} else if (report->event.type == EVENT_DETECTION) {
+		buffer_printf(&out->rule, "%s", supervisor->responses.fatal->rule);
 	} else if (report->event.type == EVENT_MODULE) {
 		buffer_printf(&out->rule, "kernel.modules: deny");
 	} else {
@@ -187,6 +189,11 @@ void report_describe_attempt(const struct supervisor *supervisor,
 		describe_flow(supervisor, report, &raw);
 	} else if (event->type == EVENT_SILENCE) {
 		buffer_printf(&raw, "%s", silence_words[event->operation]);
+	} else if (event->type == EVENT_DETECTION) {
+		const Corpoclaw__Detection *finding = supervisor->responses.fatal;
+
+		buffer_printf(&raw, "set off %s: ", finding->detector);
+		buffer_append(&raw, finding->explanation.data, finding->explanation.len);
 	} else {
 		if (event->type == EVENT_MODULE)
 			buffer_printf(&raw, "%s %s", report_module_operation(report),
@@ -233,6 +240,8 @@ void report_suggest_change(const struct supervisor *supervisor, const struct ker
 
 	if (report_is_flow(report)) {
 		suggest_egress_rule(supervisor, report, &raw);
+	} else if (report->event.type == EVENT_DETECTION) {
+		buffer_printf(&raw, "have that rule's author loosen it or soften its response");
 	} else if (report->event.reason == REASON_UNLISTED_PROGRAM) {
 		against = policy_bound_on_programs(supervisor->policy,
 		                                   report_path(supervisor, report));

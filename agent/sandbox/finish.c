@@ -127,7 +127,7 @@ static void log_kill(struct supervisor *supervisor, struct buffer *report)
 				? attempts_blame(&supervisor->attempts, &cause->event.flow.key)
 				: &cause->event.process;
 
-		if (cause->event.type == EVENT_SILENCE)
+		if (cause->event.type == EVENT_SILENCE || cause->event.type == EVENT_DETECTION)
 			offender = NULL;
 		else
 			supervisor_record(supervisor, cause);
@@ -140,6 +140,8 @@ static void log_kill(struct supervisor *supervisor, struct buffer *report)
 		if (offender) {
 			process = process_message(offender);
 			kill.process = &process;
+		} else if (cause->event.type == EVENT_DETECTION) {
+			kill.process = supervisor->responses.fatal->process;
 		}
 	} else if (supervisor->ending == ENDING_TIME) {
 		tell_time_limit(supervisor->policy, &story);

@@ -10,6 +10,7 @@
 
 #include "agent/api/channel.h"
 #include "agent/audit/spool.h"
+#include "agent/detect/respond.h"
 #include "agent/enforce/ledger.h"
 #include "agent/image/image.h"
 #include "agent/ingress/ingress.h"
@@ -96,6 +97,7 @@ struct supervisor {
 	struct sensor sensor;
 	struct guest_watch guest;
 	struct attempts attempts;
+	struct responses responses;
 	Corpoclaw__Mechanism **mechanisms;
 	size_t mechanism_count;
 	uint64_t pids_limit;

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The policy's `detect` section. docs/detection.md says what each detector looks for. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* From the mildest to the strictest, so the stricter of two is the greater. */
+enum response {
+	RESPONSE_ALERT,
+	RESPONSE_NARROW,
+	RESPONSE_FREEZE,
+	RESPONSE_KILL,
+};
+
+/* Those that read a sandbox's events. */
+enum detector {
+	DETECTOR_CREDENTIAL_SWEEP,
+	DETECTOR_MASS_DELETION,
+	DETECTOR_ARCHIVE_UPLOAD,
+	DETECTOR_VOLUME,
+	DETECTOR_LINEAGE,
+	DETECTOR_COUNT,
+};
+
+struct policy_detect {
+	const struct detect_rule *rules; /* see detect_rule.h */
+	size_t rule_count;
+};
+
+const char *response_name(enum response response);
+bool detect_wants(const struct policy_detect *detect, enum detector detector);
+
+struct draft;
+struct meeting;
+struct node;
+
+/* The word in `node`, or `absent`. Of two for one rule, the caller keeps MAX(). */
+enum response node_response(struct draft *draft, const struct node *node, enum response absent);
+void draft_read_detect(struct draft *draft, const struct node *node);
+/* A bound's detectors are added, and the stricter response wins. */
+void meet_detect(struct meeting *meeting);
