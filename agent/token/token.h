@@ -11,10 +11,17 @@
 
 #define TOKEN_KEY_SIZE 32
 #define TOKEN_PREFIX "ccap1_"
+#define TOKEN_VARIABLE "CORPOCLAW_TOKEN"
+#define TOKEN_TEXT_MAX 8000 /* with its header's name, it fits a common server's line */
+#define TOKEN_ID_LENGTH 20
+#define TOKEN_REVOKED_MAX 4096
 
 struct token;
 
-/* What a token is shown for. NULL where the deed has no such part. */
+/*
+ * What a token is shown for. NULL where the deed has no such part. One without `method`, `tool` and
+ * `repository` only makes contact, which takes no more than the host: an inspector asks again.
+ */
 struct deed {
 	const char *sandbox;
 	const char *task;
@@ -23,9 +30,9 @@ struct deed {
 	const char *method; /* with `path`, of a request that no inspector claims */
 	const char *path;
 	const char *tool;
-	const char *effect; /* "read", "write" or "external" */
+	const char *effect; /* "read", "write" or "external"; without it, `tool` is only listed */
 	const char *repository;
-	const char *ref; /* that a push moves */
+	const char *ref; /* that a push moves; "" for a write to the repository that moves none */
 };
 
 /* `caveats` ends with NULL. The caller frees the text. */
@@ -35,8 +42,21 @@ int token_open(const char *text, size_t size, const uint8_t *key, struct token *
                struct error *err);
 void token_free(struct token *token);
 DEFINE_CLEANUP(struct token *, token_free)
+/* With `caveats` added. Needs no key, and fails only if the text would pass a limit. */
+int token_narrow(const struct token *token, const char *const *caveats, char **out,
+                 struct error *err);
+/* It ends with NULL. */
+const char *const *token_caveats(const struct token *token);
 
 /* For the log. Each narrowing has its own, and it gives nothing away. */
 const char *token_id(const struct token *token);
-/* NULL if the token allows the deed; else the first caveat that does not. */
+/* NULL if the token allows the deed; else the first caveat that does not, or "revoked". */
 const char *token_objection(const struct token *token, const struct deed *deed);
+
+/*
+ * A process serves one sandbox, and so has one list of revoked ids. A token is revoked if its own
+ * id is there, or that of any token that it was narrowed from. -ENOSPC past TOKEN_REVOKED_MAX.
+ */
+int token_revoke(const char *id);
+bool token_is_revoked(const struct token *token);
+bool token_is_id(const char *text);
