@@ -111,8 +111,8 @@ static void build_scalar(struct builder *builder, struct node *node)
 		draft_fail(builder->draft, &node->place, "this value holds a NUL; remove it");
 	charge(builder, 0, length);
 	node->text = arena_string(&builder->draft->scratch, text);
-	node->null = builder->event.data.scalar.plain_implicit &&
-	             (!*text || !strcmp(text, "~") || !strcasecmp(text, "null"));
+	node->plain = builder->event.data.scalar.plain_implicit;
+	node->null = node->plain && (!*text || !strcmp(text, "~") || !strcasecmp(text, "null"));
 }
 
 static int compare_pairs(const void *first, const void *second)

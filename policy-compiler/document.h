@@ -17,7 +17,8 @@ struct pair {
 
 struct node {
 	enum node_kind kind;
-	bool null; /* a scalar that YAML reads as "no value" */
+	bool null;  /* a scalar that YAML reads as "no value" */
+	bool plain; /* one without quotes or a tag, which may so be a number */
 	struct policy_place place;
 	size_t count;
 	union {
