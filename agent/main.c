@@ -9,6 +9,7 @@ static const struct cli_command commands[] = {
 	{ "ps", command_ps, "list running sandboxes" },
 	{ "kill", command_kill, "end running sandboxes" },
 	{ "lift", command_lift, "admit work again that `kill --bar` has barred" },
+	{ "approve", command_approve, "see and answer what sandboxes wait to have approved" },
 	{ "bundle", command_bundle, "sign policies for a fleet, and roll them out" },
 	{ "policy", command_policy, "check, compile or question a policy" },
 	{ "tenant", command_tenant, "say which tenant and policies a pod or a user gets" },

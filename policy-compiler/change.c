@@ -29,6 +29,7 @@ static const struct {
 	FIELD("kernel.privileged", privileged),
 	FIELD("workspace.mode", live_workspace),
 	FIELD("limits", limits),
+	FIELD("approvals.timeout", approval_ms),
 	FIELD("detect", detect),
 };
 

@@ -51,7 +51,7 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	const struct node *version = NULL, *name = NULL, *extends = NULL, *trust = NULL;
 	const struct node *require = NULL, *egress = NULL, *files = NULL, *exec = NULL;
 	const struct node *kernel = NULL, *workspace = NULL, *limits = NULL, *env = NULL;
-	const struct node *ingress = NULL, *permit = NULL, *detect = NULL;
+	const struct node *ingress = NULL, *approvals = NULL, *permit = NULL, *detect = NULL;
 	struct draft *draft = compiler->draft;
 	struct policy *policy = draft->policy;
 	struct node_list list;
@@ -62,8 +62,8 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	            { "extends", &extends }, { "trust", &trust }, { "require", &require },
 	            { "egress", &egress }, { "ingress", &ingress }, { "files", &files },
 	            { "exec", &exec }, { "kernel", &kernel }, { "workspace", &workspace },
-	            { "limits", &limits }, { "env", &env }, { "permit", &permit },
-	            { "detect", &detect });
+	            { "limits", &limits }, { "env", &env }, { "approvals", &approvals },
+	            { "permit", &permit }, { "detect", &detect });
 	if (!version)
 		draft_fail(draft, &root->place,
 		           "'version' is missing; start the file with 'version: 1'");
@@ -88,6 +88,7 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	draft_read_kernel(draft, kernel);
 	draft_read_workspace(draft, workspace);
 	draft_read_limits(draft, limits);
+	draft_read_approvals(draft, approvals);
 	draft_read_env(draft, env);
 	draft_read_permit(draft, permit);
 	draft_read_detect(draft, detect);

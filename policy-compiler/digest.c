@@ -159,6 +159,7 @@ void policy_set_digest(struct policy *policy)
 	put_number(&hash, "limits.pids", policy->limits.pids);
 	put_number(&hash, "limits.disk", policy->limits.disk_bytes);
 	put_number(&hash, "limits.time", policy->limits.time_ms);
+	put_number(&hash, "approvals.timeout", policy->approval_ms);
 	for (size_t i = 0; i < policy->environment_count; i++) {
 		put_text(&hash, "env", policy->environment[i].name);
 		put_text(&hash, "value", policy->environment[i].value);

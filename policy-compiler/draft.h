@@ -86,6 +86,7 @@ void draft_read_exec(struct draft *draft, const struct node *node);
 void draft_read_kernel(struct draft *draft, const struct node *node);
 void draft_read_workspace(struct draft *draft, const struct node *node);
 void draft_read_limits(struct draft *draft, const struct node *node);
+void draft_read_approvals(struct draft *draft, const struct node *node);
 void draft_read_env(struct draft *draft, const struct node *node);
 void draft_read_permit(struct draft *draft, const struct node *node);
 /* Absent ports are 443 for a name, and otherwise all. */

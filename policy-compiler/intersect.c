@@ -60,6 +60,17 @@ static void meet_limits(struct meeting *meeting, struct policy_limits *out)
 	out->time_place = out->time_ms == b->time_ms ? b->time_place : a->time_place;
 }
 
+static void meet_approvals(struct meeting *meeting, struct policy *out)
+{
+	const struct policy *a = meeting->asked, *b = meeting->bound;
+	bool longer = policy_approval_ms(a) > policy_approval_ms(b);
+
+	out->approval_ms = longer ? b->approval_ms : a->approval_ms;
+	if (longer && a->approval_ms)
+		meeting_cut(meeting, "approvals.timeout is lowered to %" PRIu64 " ms",
+		            policy_approval_ms(b));
+}
+
 static void meet_settings(struct meeting *meeting, struct policy *out)
 {
 	const struct policy *a = meeting->asked, *b = meeting->bound;
@@ -86,6 +97,7 @@ static void meet_settings(struct meeting *meeting, struct policy *out)
 	out->live_workspace =
 		both(meeting, "workspace.mode: live", a->live_workspace, b->live_workspace);
 	meet_limits(meeting, &out->limits);
+	meet_approvals(meeting, out);
 }
 
 static int compare_with_variable(const void *name, const void *variable)

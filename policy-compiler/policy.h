@@ -122,6 +122,7 @@ struct policy {
 
 	bool live_workspace; /* workspace.mode: staged | live */
 	struct policy_limits limits;
+	uint64_t approval_ms;                      /* approvals.timeout; 0 for the default */
 	const struct policy_variable *environment; /* env.pass and env.set */
 	size_t environment_count;
 
@@ -153,6 +154,13 @@ int policy_compile(const struct policy_loader *loader, const char *path,
                    const char *const *profiles, struct policy **out, struct error *err);
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
+
+#define POLICY_APPROVAL_DEFAULT_MS 300000
+
+static inline uint64_t policy_approval_ms(const struct policy *policy)
+{
+	return policy->approval_ms ?: POLICY_APPROVAL_DEFAULT_MS;
+}
 
 const char *policy_action_name(enum action action);
 /* The rule as one line of YAML with its place: "{name: a.example, ports: [443]} (p.yaml:4)". */

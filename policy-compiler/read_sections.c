@@ -161,6 +161,20 @@ void draft_read_limits(struct draft *draft, const struct node *node)
 		limits->time_place = time->place;
 }
 
+void draft_read_approvals(struct draft *draft, const struct node *node)
+{
+	const struct node *timeout = NULL;
+	uint64_t ms = 0;
+
+	NODE_FIELDS(draft, node, "'approvals'", { "timeout", &timeout });
+	if (!timeout ||
+	    !NODE_PARSE(draft, timeout, "approvals.timeout", policy_parse_duration, &ms))
+		return;
+	if (ms < 1000 || ms > UINT64_C(24) * 3600 * 1000)
+		draft_fail(draft, &timeout->place, "approvals.timeout is from a second to a day");
+	draft->policy->approval_ms = ms == POLICY_APPROVAL_DEFAULT_MS ? 0 : ms;
+}
+
 static void add_variable(struct draft *draft, const struct node *name, const char *value)
 {
 	struct draft_variable entry = {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Kills alone, one to a request, for whoever is on call: as a PagerDuty alert or a Slack message.
- */
+/* Announcements, one to a request: as a PagerDuty alert, a Slack message or plain JSON. */
 #include "base/alloc.h"
 #include "evidence/event_time.h"
+#include "sinks/announcement.h"
 #include "sinks/document.h"
 #include "sinks/http_sink.h"
 
@@ -11,13 +11,9 @@
 #define SLACK_TEXT_MAX 3000
 #define DETAIL_MAX 2048
 
-static const char *const details[] = { "reason",  "attempt", "rule", "suggestion", "actor",
-	                               "sandbox", "tenant",  "user", "task",       "namespace",
-	                               "pod",     "node",    "time", "id" };
-
-static const char *field(const json_t *kill, const char *name)
+static const char *field(const json_t *object, const char *name)
 {
-	return json_string_value(json_object_get(kill, name)) ?: "";
+	return json_string_value(json_object_get(object, name)) ?: "";
 }
 
 /* So that it cannot pose as a line of ours. With `entities`, as Slack wants its three escaped. */
@@ -35,37 +31,34 @@ static void append_line(struct buffer *out, const char *text, bool entities)
 	}
 }
 
-static json_t *pagerduty_summary(const json_t *kill)
+static json_t *pagerduty_payload(const struct announcement *news, uint64_t time_ns)
 {
-	_cleanup_free_ char *words = xasprintf(
-		"CorpoClaw killed sandbox %s (%s)%s%s", field(kill, "sandbox"),
-		field(kill, "reason"), *field(kill, "attempt") ? ": " : "", field(kill, "attempt"));
-	_cleanup_buffer_ struct buffer text = {};
+	_cleanup_buffer_ struct buffer summary = {};
+	json_t *custom = json_object(), *value;
+	const char *name;
 
-	append_line(&text, words, false);
-	return document_cut_text(text.data, PAGERDUTY_SUMMARY_MAX);
+	append_line(&summary, news->summary, false);
+	json_object_foreach(news->fields, name, value)
+		json_object_set_new(custom, name,
+		                    document_cut_text(json_string_value(value), DETAIL_MAX));
+	return json_pack("{so ss ss ss ss sO* sO* so}", "summary",
+	                 document_cut_text(summary.data, PAGERDUTY_SUMMARY_MAX), "source",
+	                 field(news->fields, "node"), "severity", news->severity, "timestamp",
+	                 event_time_format(time_ns, 3).text, "component", "corpoclaw", "group",
+	                 json_object_get(custom, "tenant"), "class",
+	                 json_object_get(custom, news->class), "custom_details", custom);
 }
 
 static void pagerduty_encode(const struct sink *sink, struct parcel *const *parcels,
                              size_t count _unused_, struct buffer *body)
 {
-	json_auto_t *kill = parcel_to_json(parcels[0]);
-	bool asked_for = !strcmp(field(kill, "reason"), "operator");
-	json_t *custom = json_object(), *payload;
+	_cleanup_(announcement_free) struct announcement news = announcement_of(parcels[0]);
+	json_t *payload =
+		news.ends ? NULL : pagerduty_payload(&news, parcel_event(parcels[0])->time_ns);
 
-	for (size_t i = 0; i < ARRAY_SIZE(details); i++)
-		if (*field(kill, details[i]))
-			json_object_set_new(custom, details[i],
-			                    document_cut_text(field(kill, details[i]), DETAIL_MAX));
-	payload = json_pack("{so ss ss ss ss sO* sO* so}", "summary", pagerduty_summary(kill),
-	                    "source", field(kill, "node"), "severity",
-	                    asked_for ? "warning" : "critical", "timestamp",
-	                    event_time_format(parcel_event(parcels[0])->time_ns, 3).text,
-	                    "component", "corpoclaw", "group", json_object_get(custom, "tenant"),
-	                    "class", json_object_get(custom, "reason"), "custom_details", custom);
-	document_append_json(body, json_pack("{ss ss ss so}", "routing_key", sink->config->secret,
-	                                     "event_action", "trigger", "dedup_key",
-	                                     parcels[0]->id.text, "payload", payload));
+	document_append_json(body, json_pack("{ss ss ss so*}", "routing_key", sink->config->secret,
+	                                     "event_action", news.ends ? "resolve" : "trigger",
+	                                     "dedup_key", news.key, "payload", payload));
 }
 
 /* It answers 400 to a bad routing key too, and that is no fault of the event. */
@@ -98,17 +91,16 @@ static json_t *slack_block(const char *label, const char *value)
 static void slack_encode(const struct sink *sink _unused_, struct parcel *const *parcels,
                          size_t count _unused_, struct buffer *body)
 {
-	/* `text` is parsed and goes into notifications, so it holds nothing from outside. */
-	static const char title[] = "CorpoClaw killed a sandbox";
-	json_auto_t *kill = parcel_to_json(parcels[0]);
+	_cleanup_(announcement_free) struct announcement news = announcement_of(parcels[0]);
 	json_t *blocks = json_pack("[{ss s{ss ss}}]", "type", "header", "text", "type",
-	                           "plain_text", "text", title);
+	                           "plain_text", "text", news.title);
+	const char *name;
+	json_t *value;
 
-	for (size_t i = 0; i < ARRAY_SIZE(details); i++)
-		if (*field(kill, details[i]))
-			json_array_append_new(blocks,
-			                      slack_block(details[i], field(kill, details[i])));
-	document_append_json(body, json_pack("{ss so sb sb}", "text", title, "blocks", blocks,
+	json_object_foreach(news.fields, name, value)
+		json_array_append_new(blocks, slack_block(name, json_string_value(value)));
+	/* `text` is parsed and goes into notifications, so it holds nothing from outside. */
+	document_append_json(body, json_pack("{ss so sb sb}", "text", news.title, "blocks", blocks,
 	                                     "unfurl_links", false, "unfurl_media", false));
 }
 
@@ -129,14 +121,37 @@ static int slack_settle(struct sink *sink, struct parcel *const *parcels, size_t
 	return 0;
 }
 
+static void plain_encode(const struct sink *sink _unused_, struct parcel *const *parcels,
+                         size_t count _unused_, struct buffer *body)
+{
+	document_append(body, parcels[0], "json", DOCUMENT_SIZE_MAX);
+}
+
+/* Nothing that an unknown service says is known to blame the event. */
+static int plain_settle(struct sink *sink, struct parcel *const *parcels, size_t count,
+                        struct error *err)
+{
+	if (!http_sink_succeeded(sink))
+		return http_sink_complain(sink, EAGAIN, NULL, err);
+	http_sink_accept(parcels, count);
+	return 0;
+}
+
+static const struct http_dialect plain = { "application/json", "Bearer", plain_encode,
+	                                   plain_settle };
 static const struct http_dialect pagerduty = { "application/json", NULL, pagerduty_encode,
 	                                       pagerduty_settle };
 static const struct http_dialect slack = { "application/json", NULL, slack_encode, slack_settle };
 
 static int webhook_open(const Corpoclaw__SinkConfig *config, struct sink **out, struct error *err)
 {
-	return http_sink_open(config, strcmp(config->format, "slack") ? &pagerduty : &slack,
-	                      xstrdup(config->address), out, err);
+	const struct http_dialect *dialect = &pagerduty;
+
+	if (!strcmp(config->format, "slack"))
+		dialect = &slack;
+	if (!strcmp(config->format, "json"))
+		dialect = &plain;
+	return http_sink_open(config, dialect, xstrdup(config->address), out, err);
 }
 
 static int webhook_deliver(struct sink *sink, struct parcel *const *parcels, size_t count,
@@ -145,7 +160,7 @@ static int webhook_deliver(struct sink *sink, struct parcel *const *parcels, siz
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
-		if (parcel_event(parcels[i])->type_case == CORPOCLAW__EVENT__TYPE_KILL)
+		if (announcement_is_due(parcel_event(parcels[i])))
 			r = http_sink_deliver(sink, &parcels[i], 1, err);
 		else
 			parcels[i]->fate = FATE_DELIVERED;
@@ -178,8 +193,18 @@ static int slack_probe(struct sink *sink, struct error *err)
 	return http_sink_complain(sink, EPROTO, NULL, err);
 }
 
+static int plain_probe(struct sink *sink, struct error *err)
+{
+	_cleanup_buffer_ struct buffer body = {};
+
+	document_append_json(&body, json_pack("{ss}", "type", "probe"));
+	return http_sink_post(sink, sink->url, &body, err) ?: plain_settle(sink, NULL, 0, err);
+}
+
 static int webhook_probe(struct sink *sink, struct error *err)
 {
+	if (sink->dialect == &plain)
+		return plain_probe(sink, err);
 	return sink->dialect == &slack ? slack_probe(sink, err) : pagerduty_probe(sink, err);
 }
 

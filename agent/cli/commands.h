@@ -6,6 +6,7 @@ int command_run(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_kill(int argc, char **argv);
 int command_lift(int argc, char **argv);
+int command_approve(int argc, char **argv);
 int command_bundle(int argc, char **argv);
 int command_pod(int argc, char **argv);
 int command_pool(int argc, char **argv);

@@ -112,6 +112,7 @@ static int log_orphan(struct daemon *daemon, struct ward *ward, const struct rem
 		spool_loss(spool, ward, missing);
 	if (remains->violated)
 		spool_kill(spool, ward, &remains->cause);
+	approvals_spool_abandoned(spool, ward);
 	stop.policy_digest = ward->info->policy_digest;
 	stop.exit_status = STATUS_KILLED;
 	stop.reason = "orphaned";

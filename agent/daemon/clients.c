@@ -271,6 +271,9 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 		return serve_kill(daemon, client, request->kill, err);
 	case CORPOCLAW__REQUEST__TYPE_APPLY:
 		return serve_apply(daemon, client, request->apply, err);
+	case CORPOCLAW__REQUEST__TYPE_APPROVALS:
+	case CORPOCLAW__REQUEST__TYPE_APPROVE:
+		return approvals_serve(daemon, client, request, err);
 	case CORPOCLAW__REQUEST__TYPE_CHECKPOINT:
 		return serve_checkpoint(daemon, client, request->checkpoint, err);
 	case CORPOCLAW__REQUEST__TYPE_HOLD:

@@ -103,6 +103,15 @@ static void read_vm(struct draft *draft, const struct node *node, struct config 
 		           &out->boot_patience_ms);
 }
 
+static void read_approvals(struct draft *draft, const struct node *node, struct config *out)
+{
+	const struct node *group = NULL;
+
+	NODE_FIELDS(draft, node, "'approvals'", { "group", &group });
+	if (group)
+		out->approvers = xstrdup(node_text(draft, group, "'group'"));
+}
+
 static uint64_t host_memory(void)
 {
 	return (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -114,7 +123,8 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 			  *per_user = NULL, *disk_full = NULL, *name = NULL, *log = NULL,
 			  *sinks = NULL, *drain = NULL, *retention = NULL, *tenant = NULL,
 			  *max_lag = NULL, *metrics = NULL, *listen = NULL;
-	const struct node *patience = NULL, *fleet = NULL, *pool = NULL, *vm = NULL;
+	const struct node *patience = NULL, *fleet = NULL, *pool = NULL, *vm = NULL,
+			  *approvals = NULL;
 	const struct node *ceiling = NULL, *tenants = NULL, *pods = NULL;
 
 	NODE_FIELDS(draft, root, "the agent's configuration", { "version", &version },
@@ -124,8 +134,9 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	            { "node", &name }, { "log", &log }, { "sinks", &sinks },
 	            { "sink_drain", &drain }, { "retention", &retention },
 	            { "default_tenant", &tenant }, { "sink_max_lag", &max_lag },
-	            { "metrics", &metrics }, { "fleet", &fleet }, { "pool", &pool }, { "vm", &vm },
-	            { "ceiling", &ceiling }, { "tenants", &tenants }, { "pods", &pods });
+	            { "metrics", &metrics }, { "approvals", &approvals }, { "fleet", &fleet },
+	            { "pool", &pool }, { "vm", &vm }, { "ceiling", &ceiling },
+	            { "tenants", &tenants }, { "pods", &pods });
 	out->on_disk_full = node_word(draft, disk_full, "'on_disk_full'", disk_full_words,
 	                              CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE);
 	if (version)
@@ -154,6 +165,7 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 		NODE_PARSE(draft, listen, "'listen'", metrics_parse_address, &out->metrics_address);
 	read_pool(draft, pool, out);
 	read_vm(draft, vm, out);
+	read_approvals(draft, approvals, out);
 	tenancy_read(draft, ceiling, tenants, &out->tenancy);
 	pods_config_read(draft, pods, &out->tenancy, &out->pods);
 	if (group)
@@ -225,6 +237,7 @@ void config_free(struct config *config)
 {
 	free(TAKE_PTR(config->dns));
 	free(TAKE_PTR(config->group));
+	free(TAKE_PTR(config->approvers));
 	free(TAKE_PTR(config->path));
 	free(TAKE_PTR(config->vm_kernel));
 	free(TAKE_PTR(config->default_tenant));

@@ -22,6 +22,7 @@ struct config {
 	char *path;           /* absolute; NULL for the default file */
 	char *dns;            /* or NULL: the host's resolvers */
 	char *group;          /* or NULL: every user may call */
+	char *approvers;      /* a group; or NULL: a sandbox's owner answers its questions */
 	char *default_tenant; /* or NULL: the caller's name */
 	char *vm_kernel;      /* or NULL: the shipped one, or the host's */
 	struct log_config log;

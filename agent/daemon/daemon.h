@@ -165,6 +165,12 @@ void clients_settle_kills(struct daemon *daemon);
 /* `warning` may be NULL. */
 void clients_close_all(struct daemon *daemon, const char *warning);
 
+/* approvals.c. After a success the client may be gone. */
+int approvals_serve(struct daemon *daemon, struct client *client, const Corpoclaw__Request *request,
+                    struct error *err);
+/* For the questions that a dead supervisor left open. */
+void approvals_spool_abandoned(struct spool_writer *spool, const struct ward *ward);
+
 /* admission.c: checks a run, and says as whom it happens. The caller frees the order. */
 int admission_check(const struct daemon *daemon, const struct peer *peer,
                     Corpoclaw__RunRequest *request, Corpoclaw__Order **out, struct error *err);

@@ -3,6 +3,7 @@
  */
 #include <bpf/libbpf.h>
 
+#include "agent/approval/approval.h"
 #include "agent/enforce/flows.h"
 #include "agent/pod/pod.h"
 #include "agent/sandbox/decision.h"
@@ -289,6 +290,7 @@ static void refuse_run(struct supervisor *supervisor)
 void supervisor_finish(struct supervisor *supervisor)
 {
 	end_processes(supervisor);
+	approvals_abandon(supervisor);
 	if (supervisor->started)
 		finish_run(supervisor);
 	else if (!supervisor->explained)

@@ -98,6 +98,7 @@ struct supervisor {
 	struct guest_watch guest;
 	struct attempts attempts;
 	struct responses responses;
+	struct approvals *approvals; /* NULL until the first question */
 	Corpoclaw__Mechanism **mechanisms;
 	size_t mechanism_count;
 	uint64_t pids_limit;

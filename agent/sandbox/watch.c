@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "agent/approval/approval.h"
 #include "agent/enforce/flows.h"
 #include "agent/pod/pod.h"
 #include "agent/sandbox/supervisor.h"
@@ -130,6 +131,8 @@ static void obey_agent(struct supervisor *supervisor)
 		supervisor_apply(supervisor, order->apply);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_BUNDLE) {
 		supervisor_follow_bundle(supervisor, order->bundle);
+	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_RULING) {
+		approvals_answer(supervisor, order->ruling);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_LEAVING) {
 		supervisor_stay(supervisor);
 	} else if (order && supervisor->pod) {
@@ -207,6 +210,8 @@ void supervisor_watch(struct supervisor *supervisor)
 		if (limit_ms && limit_ms - run_ms <= timeout / NS_PER_MS)
 			timeout = (limit_ms - run_ms) * NS_PER_MS;
 
+		next_check = approvals_expire(supervisor);
+		timeout = MIN(timeout, next_check);
 		next_check = supervisor_check_life(supervisor);
 		timeout = MIN(timeout, next_check);
 		if (supervisor_keep_record(supervisor))

@@ -110,7 +110,7 @@ static char *read_format(struct entry *entry)
 	case KAFKA:
 		return ENTRY_CHOICE(entry, FORMAT, "protobuf", "ocsf", "json");
 	case WEBHOOK:
-		return ENTRY_CHOICE(entry, FORMAT, "pagerduty", "slack");
+		return ENTRY_CHOICE(entry, FORMAT, "pagerduty", "slack", "json");
 	case LINES:
 		return ENTRY_CHOICE(entry, FORMAT, "json", "ocsf");
 	default:

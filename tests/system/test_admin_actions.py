@@ -66,6 +66,7 @@ def test_every_action_is_logged_with_its_actor(shared):  # noqa: F811
         walk(ROOT, "refused apply", "policy", "apply", policy, "--sandbox", "none")
         walk(USER, "refused apply", "policy", "apply", policy, "--sandbox", box)
         walk(USER, "refuse", "run", "--policy", policy, "--tenant", "other", "--", "true")
+        walk(USER, "refused approve", "approve", "none")  # test_approvals.py has the answers
         walk(USER, "kill", "kill", box)
         walk(ROOT, "kill", "kill", "--task", "none")
         walk(ROOT, "kill", "kill", box)

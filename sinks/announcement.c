@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "sinks/announcement.h"
+
+#include "base/alloc.h"
+
+/* What every service takes whole, even with each byte escaped for Slack. */
+#define WORDS_SHOWN_MAX 512
+
+static const char *field(const json_t *event, const char *name)
+{
+	return json_string_value(json_object_get(event, name)) ?: "";
+}
+
+static void add_fields(struct announcement *out, const json_t *event, const char *const *names)
+{
+	for (; *names; names++)
+		if (*field(event, *names))
+			json_object_set(out->fields, *names, json_object_get(event, *names));
+}
+
+#define ADD_FIELDS(out, event, ...) \
+	add_fields(out, event, (const char *const[]){ __VA_ARGS__, NULL })
+
+static void announce_kill(struct announcement *out, const json_t *event)
+{
+	out->title = "CorpoClaw killed a sandbox";
+	out->summary = xasprintf("CorpoClaw killed sandbox %s (%s)%s%s", field(event, "sandbox"),
+	                         field(event, "reason"), *field(event, "attempt") ? ": " : "",
+	                         field(event, "attempt"));
+	out->class = "reason";
+	out->severity = strcmp(field(event, "reason"), "operator") ? "critical" : "warning";
+	ADD_FIELDS(out, event, "reason", "attempt", "rule", "suggestion", "actor");
+}
+
+static void announce_detection(struct announcement *out, const json_t *event)
+{
+	out->title = "CorpoClaw detected something in a sandbox";
+	out->summary = xasprintf("CorpoClaw detected %s in sandbox %s (%s): %s",
+	                         field(event, "detector"), field(event, "sandbox"),
+	                         field(event, "response"), field(event, "explanation"));
+	out->class = "detector";
+	out->severity = strcmp(field(event, "response"), "alert") ? "error" : "warning";
+	ADD_FIELDS(out, event, "detector", "response", "explanation", "rule", "approval_id");
+}
+
+static void announce_approval(struct announcement *out, const json_t *event)
+{
+	const char *id = field(event, "approval_id");
+
+	out->ends = strcmp(field(event, "state"), "pending") != 0;
+	out->title = out->ends ? "A sandbox no longer waits for approval"
+	                       : "A sandbox waits for approval";
+	out->summary = xasprintf("CorpoClaw: a %s of sandbox %s waits for approval as %s",
+	                         field(event, "kind"), field(event, "sandbox"), id);
+	out->class = "kind";
+	out->severity = "warning";
+	out->key = xasprintf("%s/%s", field(event, "sandbox"), id);
+	ADD_FIELDS(out, event, "approval_id", "state", "actor", "kind");
+	if (!out->ends)
+		json_object_set_new(out->fields, "to_answer",
+		                    json_sprintf("corpoclaw approve [--deny] %s", id));
+	if (!out->ends && (strlen(field(event, "subject")) > WORDS_SHOWN_MAX ||
+	                   strlen(field(event, "detail")) > WORDS_SHOWN_MAX))
+		json_object_set_new(out->fields, "warning",
+		                    json_sprintf("this message may hold only its start; read all "
+		                                 "with corpoclaw approve --show %s",
+		                                 id));
+	ADD_FIELDS(out, event, "subject", out->ends ? NULL : "detail");
+}
+
+bool announcement_is_due(const Corpoclaw__Event *event)
+{
+	return event->type_case == CORPOCLAW__EVENT__TYPE_KILL ||
+	       event->type_case == CORPOCLAW__EVENT__TYPE_APPROVAL ||
+	       event->type_case == CORPOCLAW__EVENT__TYPE_DETECTION;
+}
+
+struct announcement announcement_of(struct parcel *parcel)
+{
+	json_auto_t *event = parcel_to_json(parcel);
+	struct announcement out = { .fields = json_object() };
+
+	if (parcel_event(parcel)->type_case == CORPOCLAW__EVENT__TYPE_APPROVAL)
+		announce_approval(&out, event);
+	else if (parcel_event(parcel)->type_case == CORPOCLAW__EVENT__TYPE_DETECTION)
+		announce_detection(&out, event);
+	else
+		announce_kill(&out, event);
+	ADD_FIELDS(&out, event, "sandbox", "tenant", "user", "task", "namespace", "pod", "node",
+	           "time", "id");
+	out.key = out.key ?: xstrdup(parcel->id.text);
+	return out;
+}
+
+void announcement_free(struct announcement *announcement)
+{
+	free(announcement->summary);
+	free(announcement->key);
+	json_decref(announcement->fields);
+}
