@@ -17,6 +17,7 @@ add_dependencies(corpoclaw corpoclaw-sink)
 install(TARGETS corpoclaw DESTINATION bin)
 
 add_subdirectory(broker)
+add_subdirectory(cli/inside)
 add_subdirectory(cni/program)
 add_subdirectory(image/unpack)
 add_subdirectory(kube/client)

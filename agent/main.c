@@ -1,6 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include <string.h>
-
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 
@@ -34,14 +32,5 @@ static const struct cli_command commands[] = {
 
 int main(int argc, char **argv)
 {
-	int status;
-
-	if (argc == 2 && !strcmp(argv[1], "--version")) {
-		puts("corpoclaw " CORPOCLAW_VERSION);
-		return EXIT_SUCCESS;
-	}
-	status = cli_dispatch("corpoclaw", commands, argc, argv);
-	if ((fflush(stdout) || ferror(stdout)) && status == EXIT_SUCCESS)
-		return cli_fail(EXIT_BAD_INPUT, "cannot write to standard output");
-	return status;
+	return cli_main(commands, argc, argv);
 }

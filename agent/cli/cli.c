@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/cli/cli.h"
 
-#include <pwd.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -143,12 +142,18 @@ int cli_dispatch(const char *prefix, const struct cli_command *commands, int arg
 	return refuse_word(EXIT_BAD_INPUT, "command", "", argv[first], names);
 }
 
-const char *cli_sudo_account(uid_t owner)
+int cli_main(const struct cli_command *commands, int argc, char **argv)
 {
-	const char *name = getenv("SUDO_USER");
-	const struct passwd *sudoer = geteuid() == 0 && name ? getpwnam(name) : NULL;
+	int status;
 
-	return sudoer && sudoer->pw_uid == owner ? name : "";
+	if (argc == 2 && !strcmp(argv[1], "--version")) {
+		puts("corpoclaw " CORPOCLAW_VERSION);
+		return EXIT_SUCCESS;
+	}
+	status = cli_dispatch("corpoclaw", commands, argc, argv);
+	if ((fflush(stdout) || ferror(stdout)) && status == EXIT_SUCCESS)
+		return cli_fail(EXIT_BAD_INPUT, "cannot write to standard output");
+	return status;
 }
 
 bool cli_only_json(const struct cli_parser *parser, int argc, char **argv)

@@ -40,6 +40,8 @@ struct cli_command {
 
 /* Runs the command that argv[1] names, from a table that ends with a zeroed entry. */
 int cli_dispatch(const char *prefix, const struct cli_command *commands, int argc, char **argv);
+/* A whole program with those commands. */
+int cli_main(const struct cli_command *commands, int argc, char **argv);
 
 /* From --state-dir, CORPOCLAW_STATE_DIR or the default. Absolute; need not exist. */
 const char *cli_state_dir(void);

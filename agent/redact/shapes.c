@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The prefix of a token stays, since it says whose credential was there. */
 #include "agent/redact/scan.h"
+#include "agent/token/token.h"
 
 #define JWT_SIGNATURE_MIN 16
 #define PEM_LINE_MIN 40
 
 const struct shape shapes[] = {
+	{ TOKEN_PREFIX, 20, "_-" },
 	{ "sk-", 20, "_-" }, /* Anthropic, OpenAI */
 	{ "ghp_", 30, "" },
 	{ "gho_", 30, "" },

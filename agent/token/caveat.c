@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/token/caveat.h"
 
-#include <string.h>
+#include <inttypes.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 #define SECONDS_DIGITS_MAX 11
@@ -17,6 +19,12 @@ uint64_t caveat_seconds(const char *value)
 	size_t digits = strspn(value, "0123456789");
 
 	return value[digits] || digits > SECONDS_DIGITS_MAX ? 0 : strtoull(value, NULL, 10);
+}
+
+char *caveat_expiry_after(uint64_t ms)
+{
+	return xasprintf(CAVEAT_EXPIRES "%" PRIu64,
+	                 (clock_ns(CLOCK_REALTIME) / NS_PER_MS + ms + 999) / 1000);
 }
 
 const char *token_first_value(const struct token *token, const char *word)

@@ -19,6 +19,8 @@ void token_make_nonce(char out[TOKEN_ID_LENGTH + 1]);
 const char *caveat_value(const char *caveat, const char *word);
 /* 0 for a value that is no number of seconds. */
 uint64_t caveat_seconds(const char *value);
+/* The caveat that lets a token live at least that long from now. The caller frees it. */
+char *caveat_expiry_after(uint64_t ms);
 /* The value of the first caveat of that kind, or NULL. */
 const char *token_first_value(const struct token *token, const char *word);
 /* The earliest, in seconds since the epoch; UINT64_MAX if there is none. */

@@ -1,0 +1,5 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The commands of the `corpoclaw` in a sandbox. Each returns the process's exit status. */
+#pragma once
+
+int inside_token(int argc, char **argv);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What a sandbox with a broker has on its PATH as `corpoclaw`. It has no rights of its own. */
+#include "agent/cli/cli.h"
+#include "agent/cli/inside/commands.h"
+
+static const struct cli_command commands[] = {
+	{ "token", inside_token, "show this sandbox's token, or narrow it for a sub-agent" },
+	{},
+};
+
+int main(int argc, char **argv)
+{
+	return cli_main(commands, argc, argv);
+}
