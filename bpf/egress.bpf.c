@@ -2,6 +2,7 @@
 /* The filter on the host's end of a sandbox's link: nothing passes unless the policy names it. */
 #include <linux/errno.h>
 
+#include "bpf/doors.h"
 #include "bpf/local.h"
 #include "bpf/loopback.h"
 #include "bpf/offload.h"
@@ -123,6 +124,9 @@ static __noinline int flow_begin(struct filter *filter)
 			if (!tcp)
 				return refuse(filter, ACTION_DENY, REASON_QUIC);
 			reason = REASON_NO_HELLO;
+		} else if (match_scope(sandbox, &packet->key, SCOPE_ELSEWHERE, kind, 0) !=
+		           NO_RULE) {
+			return refuse(filter, ACTION_DENY, REASON_ELSEWHERE);
 		} else if (sandbox->settings.egress_action == ACTION_AUDIT &&
 		           address_classify(&packet->key.remote) == ADDRESS_PUBLIC) {
 			action = ACTION_AUDIT;
@@ -139,7 +143,10 @@ static __noinline int flow_begin(struct filter *filter)
 	if (needs_checking(reason) && packet->payload_size)
 		return DROP;
 
-	if (!host_would_forward(filter->skb, sandbox, packet)) {
+	if (address_is_door(&packet->key.remote)) {
+		if (!door_socket_port(sandbox, &packet->key))
+			return refuse(filter, ACTION_DENY, REASON_NOT_FORWARDED);
+	} else if (!host_would_forward(filter->skb, sandbox, packet)) {
 		rule = match_scope(sandbox, &packet->key, scope, kind, TARGET_EXACT);
 		if (rule == NO_RULE)
 			return refuse(filter, ACTION_DENY, REASON_NOT_FORWARDED);
@@ -234,6 +241,16 @@ static __always_inline bool packet_answers_host(const struct filter *filter)
 	       link_has_address(filter->sandbox, SANDBOX_END_HOST, &packet->key.remote);
 }
 
+/* The last step of a packet that has a flow. */
+static __always_inline int send_on(const struct filter *filter, int verdict)
+{
+	const struct packet *packet = &filter->scratch->packet;
+
+	return verdict == PASS && address_is_door(&packet->key.remote)
+	               ? door_enter(filter->skb, filter->sandbox, packet)
+	               : verdict;
+}
+
 SEC("tc")
 int from_sandbox(struct __sk_buff *skb)
 {
@@ -286,11 +303,11 @@ int from_sandbox(struct __sk_buff *skb)
 
 		if (verdict == PASS)
 			flow_track(&filter, flow, OUTBOUND);
-		return verdict;
+		return send_on(&filter, verdict);
 	}
 
 	if (flow && !via_is_inbound(flow->via) && syn_is_repeat(packet, flow))
-		return PASS;
+		return send_on(&filter, PASS);
 	/* A port used again starts over, with nothing of the old flow's verdict. */
 	if (flow && !flow_close(&filter, flow))
 		return DROP;
@@ -301,8 +318,9 @@ int from_sandbox(struct __sk_buff *skb)
 	if (sandbox_is_pod(filter.sandbox) ? pod_packet_answers_client(&filter)
 	                                   : packet_answers_host(&filter))
 		return packet_reject(skb, packet);
-	return (packet->tcp_flags & TCP_RST) || filter.sandbox->changing ? DROP
-	                                                                 : flow_begin(&filter);
+	if ((packet->tcp_flags & TCP_RST) || filter.sandbox->changing)
+		return DROP;
+	return send_on(&filter, flow_begin(&filter));
 }
 
 /* Only answers come in, and connections to published ports. */
@@ -352,8 +370,12 @@ int to_sandbox(struct __sk_buff *skb)
 	flow = bpf_map_lookup_elem(filter.flows, &packet->key);
 	if (!flow && sandbox_is_pod(filter.sandbox))
 		return pod_take_stray_packet(&filter);
+	if (!flow && packet_is_dns(&filter, INBOUND))
+		return dns_swap_port(&filter, INBOUND);
+	if (!flow && door_leave(skb, filter.sandbox, packet))
+		flow = bpf_map_lookup_elem(filter.flows, &packet->key);
 	if (!flow)
-		return packet_is_dns(&filter, INBOUND) ? dns_swap_port(&filter, INBOUND) : DROP;
+		return DROP;
 	if ((packet->tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN && !via_is_inbound(flow->via))
 		return DROP;
 	if (flow->phase == FLOW_CUT)

@@ -86,7 +86,9 @@ __noinline __u32 match_scope(struct sandbox *sandbox, const struct flow_key *des
 	if (!sandbox || !destination)
 		return NO_RULE;
 	class = address_classify(&destination->remote);
-	if (class == ADDRESS_NEVER)
+	if (address_is_door(&destination->remote))
+		match.required_flags |= TARGET_DOOR;
+	else if (class == ADDRESS_NEVER)
 		return NO_RULE;
 	if (class == ADDRESS_GUARDED)
 		match.required_flags |= TARGET_EXACT;

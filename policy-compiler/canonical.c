@@ -28,6 +28,7 @@ static int compare_destinations(const struct egress_rule *a, const struct egress
 {
 	int order = strcmp(a->name ?: "", b->name ?: "");
 
+	order = order ?: COMPARE(policy_rule_is_brokered(b), policy_rule_is_brokered(a));
 	order = order ?: terms_compare(a->broker, b->broker);
 	order = order ?: COMPARE(a->has_cidr, b->has_cidr);
 	order = order ?: memcmp(a->network.bytes, b->network.bytes, sizeof(a->network.bytes));
@@ -109,6 +110,8 @@ static void count_blocks(struct draft *draft, const struct egress_rule *rule, si
 			port += 1u << bits;
 		}
 	}
+	if (rule->broker)
+		draft->policy->settings.block_sizes |= 1; /* for DOOR_SERVICE_PORT */
 	if (*blocks > POLICY_PORT_BLOCKS_MAX)
 		draft_fail(draft, &rule->place,
 		           "too many rules and ports: the limit is %u port blocks, of which a port "
@@ -131,16 +134,19 @@ static void finish_egress(struct draft *draft)
 		       !compare_destinations(&rules[start], &rules[end]))
 			end++;
 		rule = join_rules(draft, &rules[start], end - start);
-		count_blocks(draft, &rule, &blocks);
-		if (rule.broker && previous && previous->broker &&
+		if (rule.broker && previous && previous->broker && previous->tls == rule.tls &&
 		    !strcmp(previous->name, rule.name) &&
 		    terms_compare(previous->broker, rule.broker))
 			draft_fail(draft, &rule.place, "'%s' has another broker at %s:%u; keep one",
 			           rule.name, previous->place.file, previous->place.line);
 		rules[count++] = rule;
 	}
+	count = draft_drop_superseded(draft, rules, count);
+	for (size_t i = 0; i < count; i++)
+		count_blocks(draft, &rules[i], &blocks);
 	draft->policy->egress = arena_copy(draft->kept, rules, count * sizeof(*rules));
 	draft->policy->egress_count = count;
+	draft_refuse_detours(draft);
 }
 
 static int compare_ignored(const void *a, const void *b)

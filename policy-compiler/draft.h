@@ -15,6 +15,8 @@
 #define POLICY_EXTENDS_DEPTH_MAX 16
 #define POLICY_FILES_MAX 256
 #define POLICY_PUBLISHED_MAX 64
+#define POLICY_BROKERED_RULES_MAX 256
+#define POLICY_BROKERED_PORTS_MAX 32
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -97,6 +99,11 @@ const Terms__Terms *draft_read_broker(struct draft *draft, const struct node *no
 /* These two keep the policy's lists in their canonical form as they grow. */
 void draft_publish(struct draft *draft, const struct published_port *entry);
 void draft_permit_names(struct draft *draft, const struct egress_rule *rule);
+
+/* Of sorted rules, drops the TLS rules whose name and ports are brokered. Returns the new count. */
+size_t draft_drop_superseded(struct draft *draft, struct egress_rule *rules, size_t count);
+/* Once the policy has its rules: refuses any that would lead around a broker. */
+void draft_refuse_detours(struct draft *draft);
 
 /* Moves the lists into the policy in their canonical form, and refuses contradictions. */
 void draft_finish(struct draft *draft);

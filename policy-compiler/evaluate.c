@@ -75,11 +75,61 @@ bool policy_name_reaches(const char *name, const struct address *address)
 	       (class == ADDRESS_PRIVATE && policy_name_is_service(name));
 }
 
+bool rules_may_share_address(const struct egress_rule *a, const struct egress_rule *b)
+{
+	const struct egress_rule *ranged = a->has_cidr ? a : b, *named = a->has_cidr ? b : a;
+
+	if (a->has_cidr && b->has_cidr)
+		return range_contains(a, &b->network) || range_contains(b, &a->network);
+	return !ranged->has_cidr ||
+	       (range_class(ranged) <= ADDRESS_PRIVATE &&
+	        (policy_name_is_service(named->name) || !range_is_private(ranged)));
+}
+
+/* A name's brokered rules sort before its others. */
+const struct egress_rule *policy_name_brokered(const struct policy *policy, const char *name)
+{
+	const struct egress_rule *first = policy_name_rules(policy, name).rules;
+
+	return first && policy_rule_is_brokered(first) ? first : NULL;
+}
+
+bool policy_name_goes_direct(const struct policy *policy, const char *name)
+{
+	struct egress_rules named = policy_name_rules(policy, name);
+
+	return named.rules && !policy_rule_is_brokered(&named.rules[named.count - 1]);
+}
+
+bool policy_rule_uses_door(const struct egress_rule *rule, enum door_kind kind)
+{
+	if (kind == DOOR_HTTPS || !rule->broker)
+		return policy_rule_is_brokered(rule);
+	return kind == DOOR_SSH_AGENT ? rule->broker->ssh != NULL : rule->broker->mcp != NULL;
+}
+
+const struct egress_rule *policy_door_rule(const struct policy *policy, enum door_kind kind)
+{
+	for (size_t i = 0; i < policy->egress_count; i++)
+		if (policy_rule_uses_door(&policy->egress[i], kind))
+			return &policy->egress[i];
+	return NULL;
+}
+
+static bool is_door(const struct address *address, enum door_kind kind)
+{
+	const struct address door = address_of_door(kind);
+
+	return address && address_equal(address, &door);
+}
+
 static bool covers_address(const struct egress_rule *rule, const struct address *address,
                            const char *resolved_from)
 {
 	enum address_class class;
 
+	if (policy_rule_is_brokered(rule))
+		return is_door(address, DOOR_HTTPS);
 	/* Whichever address it is: the name's own rules cover it, and so does "all of IPv4". */
 	if (!address)
 		return rule->name ? same_name(rule->name, resolved_from)
@@ -147,7 +197,9 @@ static const struct egress_rule *best_rule(const struct policy *policy,
 		    !covers_address(rule, query->address, query->resolved_from))
 			continue;
 		width = port_width(rule, query->port);
-		rank = width * 256 + (rule->has_cidr ? ADDRESS_BITS - rule->prefix_bits : 255);
+		rank = width * 256;
+		if (!policy_rule_is_brokered(rule))
+			rank += rule->has_cidr ? ADDRESS_BITS - rule->prefix_bits : 255;
 		if (width >= 0 && (!best || rank < best_rank)) {
 			best = rule;
 			best_rank = rank;
@@ -156,14 +208,59 @@ static const struct egress_rule *best_rule(const struct policy *policy,
 	return best;
 }
 
-/* A client that tries QUIC first falls back to TCP, if it lives. */
-static bool is_quic_attempt(const struct policy *policy, const struct flow_query *query)
+/* See SCOPE_ELSEWHERE. */
+static bool is_served_elsewhere(const struct policy *policy, const struct flow_query *query)
 {
-	struct flow_query over_tcp = *query;
+	bool at_door = is_door(query->address, DOOR_HTTPS);
 
-	over_tcp.udp = false;
-	over_tcp.server_name = NULL;
-	return query->udp && best_rule(policy, &over_tcp, CHECK_HELLO);
+	for (size_t i = 0; !query->udp && i < policy->egress_count; i++) {
+		const struct egress_rule *rule = &policy->egress[i];
+
+		if (!rule->broker || port_width(rule, query->port) < 0 ||
+		    policy_rule_is_brokered(rule) == at_door ||
+		    !policy_name_brokered(policy, rule->name) ||
+		    !policy_name_goes_direct(policy, rule->name))
+			continue;
+		if (at_door || (query->address && same_name(rule->name, query->resolved_from) &&
+		                policy_name_may_use(policy, rule->name, query->address)))
+			return true;
+	}
+	return false;
+}
+
+static bool has_tls_rule(const struct policy *policy, struct flow_query query)
+{
+	query.udp = false;
+	query.server_name = NULL;
+	return best_rule(policy, &query, CHECK_HELLO);
+}
+
+/* A client that tries QUIC first falls back to TCP, and one address to the next, if it lives. */
+static bool is_honest_miss(const struct policy *policy, const struct flow_query *query)
+{
+	return has_tls_rule(policy, *query) ? query->udp : is_served_elsewhere(policy, query);
+}
+
+static const struct egress_rule *service_rule(const struct policy *policy,
+                                              const struct flow_query *query)
+{
+	for (enum door_kind kind = DOOR_SSH_AGENT; kind < DOOR_KINDS; kind++)
+		if (is_door(query->address, kind) && query->port == DOOR_SERVICE_PORT &&
+		    !query->udp)
+			return policy_door_rule(policy, kind);
+	return NULL;
+}
+
+/* Whether a client that looks the name up ends at the door. */
+static bool resolves_to_door(const struct policy *policy, const struct flow_query *query)
+{
+	struct egress_rules named = policy_name_rules(policy, query->resolved_from);
+
+	for (size_t i = 0; named.rules && i < named.count; i++)
+		if (!policy_rule_is_brokered(&named.rules[i]) &&
+		    port_width(&named.rules[i], query->port) >= 0)
+			return false;
+	return policy_name_brokered(policy, query->resolved_from);
 }
 
 const struct egress_rule *policy_proxy_rule(const struct policy *policy,
@@ -183,7 +280,7 @@ bool policy_has_proxy(const struct policy *policy)
 /* A tunnel would lead around a broker. */
 bool policy_rule_allows_tunnels(const struct egress_rule *rule)
 {
-	return rule->name && !rule->udp && !rule->proxy && !rule->broker;
+	return rule->name && !rule->udp && !rule->proxy && !policy_rule_is_brokered(rule);
 }
 
 /* One with no TLS check, then the narrowest ports. The proxy picks the address. */
@@ -226,7 +323,9 @@ struct flow_verdict policy_evaluate_flow(const struct policy *policy,
                                          const struct flow_query *query)
 {
 	enum action otherwise = policy->settings.egress_action;
+	const struct address door = address_of_door(DOOR_HTTPS);
 	const struct egress_rule *rule;
+	struct flow_query at_door;
 
 	if (!query->address && query->resolved_from) {
 		enum name_status status = policy_name_status(policy, query->resolved_from);
@@ -236,17 +335,22 @@ struct flow_verdict policy_evaluate_flow(const struct policy *policy,
 		/* It gets a sinkhole address, which no range covers. */
 		if (status == NAME_UNLISTED && otherwise != ACTION_AUDIT)
 			return (struct flow_verdict){ .action = otherwise };
+		if (resolves_to_door(policy, query)) {
+			at_door = *query;
+			at_door.address = &door;
+			query = &at_door;
+		}
 	}
 	if (policy_proxy_rule(policy, query))
 		return policy_evaluate_tunnel(policy, query);
-	rule = best_rule(policy, query, CHECK_NOTHING);
+	rule = service_rule(policy, query) ?: best_rule(policy, query, CHECK_NOTHING);
 	if (!rule && query->server_name)
 		rule = best_rule(policy, query, CHECK_HELLO);
 	if (rule)
 		return (struct flow_verdict){ ACTION_ALLOW, rule };
 
-	if (is_quic_attempt(policy, query) || (otherwise == ACTION_AUDIT && query->address &&
-	                                       address_classify(query->address) != ADDRESS_PUBLIC))
+	if (is_honest_miss(policy, query) || (otherwise == ACTION_AUDIT && query->address &&
+	                                      address_classify(query->address) != ADDRESS_PUBLIC))
 		otherwise = ACTION_DENY;
 	return (struct flow_verdict){ .action = otherwise };
 }

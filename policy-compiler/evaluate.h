@@ -28,6 +28,23 @@ bool policy_name_reaches(const char *name, const struct address *address);
 bool policy_name_may_use(const struct policy *policy, const char *name,
                          const struct address *address);
 
+/* Whether the two rules' destinations could have an address in common. */
+bool rules_may_share_address(const struct egress_rule *a, const struct egress_rule *b);
+
+/* Whether its flows go to the broker. With `tls: false` they do not, and only signing does. */
+static inline bool policy_rule_is_brokered(const struct egress_rule *rule)
+{
+	return rule->broker && rule->tls;
+}
+
+/* The name's first brokered rule, or NULL. */
+const struct egress_rule *policy_name_brokered(const struct policy *policy, const char *name);
+/* Whether some rule for the name leads to its host without the broker. */
+bool policy_name_goes_direct(const struct policy *policy, const char *name);
+bool policy_rule_uses_door(const struct egress_rule *rule, enum door_kind kind);
+/* The first rule that does, or NULL. */
+const struct egress_rule *policy_door_rule(const struct policy *policy, enum door_kind kind);
+
 struct flow_query {
 	const struct address *address; /* NULL: some public address that `resolved_from` gave */
 	const char *resolved_from;     /* the name whose lookup gave the address, or NULL */

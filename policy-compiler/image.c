@@ -36,11 +36,10 @@ static void add_blocks(struct entries *entries, const struct egress_rule *rule, 
 	}
 }
 
-static void add_rule(struct entries *entries, const struct policy *policy,
-                     const struct egress_rule *rule, const struct address *network,
-                     unsigned int prefix_bits)
+static struct entry entry_at(const struct policy *policy, const struct egress_rule *rule,
+                             const struct address *network, unsigned int prefix_bits)
 {
-	struct entry entry = {
+	return (struct entry){
 		.key.prefix_bits = TARGET_FIXED_BITS + prefix_bits,
 		.key.kind =
 			(rule->udp ? TARGET_UDP : 0) | (address_is_ipv4(network) ? TARGET_IPV4 : 0),
@@ -48,13 +47,46 @@ static void add_rule(struct entries *entries, const struct policy *policy,
 		.value.rule = rule - policy->egress,
 		.value.flags = range_is_exact(rule) ? TARGET_EXACT : 0,
 	};
+}
 
+static struct entry entry_at_door(const struct policy *policy, const struct egress_rule *rule,
+                                  enum door_kind kind)
+{
+	const struct address door = address_of_door(kind);
+	struct entry entry = entry_at(policy, rule, &door, ADDRESS_BITS);
+
+	entry.value.flags = TARGET_DOOR;
+	return entry;
+}
+
+static void add_rule(struct entries *entries, const struct policy *policy,
+                     const struct egress_rule *rule, struct entry entry)
+{
 	if (rule->proxy)
 		add_blocks(entries, rule, entry, SCOPE_PROXY);
 	else
 		add_blocks(entries, rule, entry, rule->tls ? SCOPE_ANY_NAME : SCOPE_OPEN);
 	if (rule->tls)
 		add_blocks(entries, rule, entry, name_scope(policy, rule->name));
+}
+
+/* A brokered rule has no other entries: its `cidr` is for the broker to hold the upstream to. */
+static void add_doors(struct entries *entries, const struct policy *policy,
+                      const struct egress_rule *rule)
+{
+	const struct egress_rule service = {
+		.ports = &(struct port_range){ DOOR_SERVICE_PORT, DOOR_SERVICE_PORT },
+		.port_count = 1,
+	};
+
+	if (policy_rule_is_brokered(rule))
+		add_rule(entries, policy, rule, entry_at_door(policy, rule, DOOR_HTTPS));
+	else if (policy_name_brokered(policy, rule->name))
+		add_blocks(entries, rule, entry_at_door(policy, rule, DOOR_HTTPS), SCOPE_ELSEWHERE);
+	for (enum door_kind kind = DOOR_SSH_AGENT; kind < DOOR_KINDS; kind++)
+		if (policy_rule_uses_door(rule, kind))
+			add_blocks(entries, &service, entry_at_door(policy, rule, kind),
+			           SCOPE_OPEN);
 }
 
 static void add_tunnels(struct entries *entries, const struct policy *policy,
@@ -121,8 +153,11 @@ void policy_image_build(const struct policy *policy, struct policy_image *out)
 		const struct egress_rule *rule = &policy->egress[i];
 		bool tunnels = proxied && policy_rule_allows_tunnels(rule);
 
-		if (rule->has_cidr)
-			add_rule(&entries, policy, rule, &rule->network, rule->prefix_bits);
+		if (rule->broker)
+			add_doors(&entries, policy, rule);
+		if (rule->has_cidr && !policy_rule_is_brokered(rule))
+			add_rule(&entries, policy, rule,
+			         entry_at(policy, rule, &rule->network, rule->prefix_bits));
 		if (tunnels)
 			add_tunnels(&entries, policy, rule);
 		if ((rule->tls || tunnels) && strcmp(rule->name, last_name) != 0) {
@@ -141,11 +176,17 @@ void policy_image_grant(const struct policy *policy, const char *name,
 	struct egress_rules named = policy_name_rules(policy, name);
 	struct entries entries = {};
 
-	if (!policy_name_reaches(name, address))
+	if (address_is_door(address) || !policy_name_may_use(policy, name, address))
 		return;
-	for (size_t i = 0; i < named.count; i++)
-		if (!named.rules[i].has_cidr)
-			add_rule(&entries, policy, &named.rules[i], address, ADDRESS_BITS);
+	for (size_t i = 0; i < named.count; i++) {
+		const struct egress_rule *rule = &named.rules[i];
+		struct entry entry = entry_at(policy, rule, address, ADDRESS_BITS);
+
+		if (policy_rule_is_brokered(rule))
+			add_blocks(&entries, rule, entry, SCOPE_ELSEWHERE);
+		else if (!rule->has_cidr && policy_name_reaches(name, address))
+			add_rule(&entries, policy, rule, entry);
+	}
 	move_entries(&entries, out);
 }
 

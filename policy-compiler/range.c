@@ -52,7 +52,7 @@ bool range_is_public(const struct egress_rule *rule)
 	/* The first address of each special block that a wider public range can hold. */
 	static const char *const blocks[] = { "10.0.0.0",      "100.64.0.0",  "127.0.0.0",
 		                              "168.63.129.16", "169.254.0.0", "172.16.0.0",
-		                              "192.168.0.0",   "2002::" };
+		                              "192.88.99.252", "192.168.0.0", "2002::" };
 	struct address probe;
 
 	if (address_classify(&rule->network) != ADDRESS_PUBLIC)

@@ -33,6 +33,20 @@ struct address {
 #define SINKHOLE_NET4 0xf0cc0000u
 #define SINKHOLE_SIZE 0x10000u
 
+/*
+ * The workload finds its broker at 192.88.99.252/30. RFC 7526 has withdrawn that network from use,
+ * and unlike a link-local or private one it passes most clients' guards against forged requests.
+ */
+#define DOOR_NET4 0xc05863fcu
+#define DOOR_SERVICE_PORT 7000 /* at the doors that are not for HTTPS */
+
+enum door_kind {
+	DOOR_HTTPS, /* what a brokered name resolves to */
+	DOOR_SSH_AGENT,
+	DOOR_TOOLS,
+	DOOR_KINDS,
+};
+
 enum address_class {
 	ADDRESS_PUBLIC,  /* with the documentation and benchmarking ranges */
 	ADDRESS_PRIVATE, /* RFC 1918, CGNAT, ULA: by name only where the rule says `cidr` */
@@ -71,6 +85,16 @@ ADDRESS_INLINE struct address address_of_slot6(__u32 slot, __u32 end)
 	return (struct address){ .words = { NET32(SANDBOX_NET6), NET32(slot), 0, NET32(end) } };
 }
 
+ADDRESS_INLINE struct address address_of_door(enum door_kind kind)
+{
+	return address_from_ipv4(NET32(DOOR_NET4 + kind));
+}
+
+ADDRESS_INLINE int address_is_door(const struct address *address)
+{
+	return (address->words[3] & NET32(~3u)) == NET32(DOOR_NET4) && address_is_ipv4(address);
+}
+
 struct mac {
 	__u8 bytes[6];
 } __attribute__((aligned(2)));
@@ -85,7 +109,7 @@ ADDRESS_INLINE struct mac mac_of_slot(__u32 slot, __u32 end)
 ADDRESS_INLINE enum address_class address_classify_ipv4(__u32 ip)
 {
 	if (IPV4_IN(ip, 0, 8) || IPV4_IN(ip, 0x7f000000u, 8) || IPV4_IN(ip, 0xe0000000u, 3) ||
-	    IPV4_IN(ip, SANDBOX_NET4, 18))
+	    IPV4_IN(ip, SANDBOX_NET4, 18) || IPV4_IN(ip, DOOR_NET4, 30))
 		return ADDRESS_NEVER;
 	/* Link-local, IETF assignments (Oracle's metadata), Alibaba's metadata, Azure's wire
 	 * server. */

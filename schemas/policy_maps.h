@@ -5,12 +5,13 @@
  *
  * A new flow to (protocol, address, port) is looked up like this:
  *
- *  1. ADDRESS_NEVER matches nothing.
+ *  1. ADDRESS_NEVER matches nothing, except that a door matches a value with TARGET_DOOR.
  *  2. For TCP, in SCOPE_PROXY. A match lets the handshake through; the CONNECT's name then gives a
  *     scope through the names map, and its port must match there as TARGET_TUNNEL, with no address.
  *  3. In SCOPE_OPEN. A match passes the flow with any payload.
  *  4. For TCP, in SCOPE_ANY_NAME. A match lets the handshake through; the ClientHello's name then
  *     gives a scope through the names map, and the flow must match in that scope too.
+ *  5. For TCP, in SCOPE_ELSEWHERE. A match is denied, and is no violation.
  *
  * Within a scope, port blocks are tried from the narrowest to the widest. For each, the policy's
  * trie is tried before the sandbox's grants, and a trie gives its longest prefix. An
@@ -33,6 +34,11 @@ enum scope {
 
 #define SCOPE_PROXY 0xfffffffeu   /* what the rules with `proxy: true` cover */
 #define SCOPE_IGNORED 0xfffffffdu /* of an ignored name, in a policy with a proxy; it is empty */
+/*
+ * A name that is brokered on some ports and has SSH on others resolves to the door and to its host,
+ * and a client tries each in turn. These are the ports of the one at the address of the other.
+ */
+#define SCOPE_ELSEWHERE 0xfffffffcu
 
 /* Key of the names hash; the value is the name's scope, a __u32. Lower case, zero-padded. */
 struct name_key {
@@ -65,6 +71,7 @@ struct target {
 };
 
 #define TARGET_EXACT 0x1 /* an address rule, with no name, for this single address */
+#define TARGET_DOOR 0x2
 
 enum action {
 	ACTION_ALLOW,

@@ -68,7 +68,10 @@
 	X(REASON_DETECTION, "detection", "a rule under detect has fired")                          \
 	X(REASON_VMM_FILE, "vmm_file", "its VMM opened a file that is not its own")                \
 	X(REASON_PROBE, "probe", "the node probes the pod on that port")                           \
-	X(REASON_UNPUBLISHED, "unpublished", "that port is not published to that client")
+	X(REASON_UNPUBLISHED, "unpublished", "that port is not published to that client")          \
+	X(REASON_ELSEWHERE, "other_address", "that port is served at the name's other address")    \
+	X(REASON_NARROWED, "narrowed", "the sandbox's egress has been narrowed")                   \
+	X(REASON_UPLOAD_BUDGET, "upload_budget", "the upload budget for that destination is spent")
 
 enum reason {
 #define X(constant, word, words) constant,
@@ -394,9 +397,19 @@ struct pod_link {
 	struct pod_port ports[POD_PORTS_MAX];
 };
 
+#define DOORS_MAX 48
+
+/* See bpf/doors.h. */
+struct door {
+	__be32 address;
+	__u16 port;
+	__u16 socket_port; /* 0 ends the list */
+};
+
 /* An element of the sandboxes array, which user space maps into its memory. */
 struct sandbox {
 	__u32 state;
+	__u32 narrowed; /* whoever stores 1 closes all that no rule keeps open; never cleared */
 	__u32 slot;
 	__u32 ifindex;
 	__u16 dns_udp_port;
@@ -421,6 +434,7 @@ struct sandbox {
 	__u32 unfinished_hello_bytes;
 	__u32 flows_ended;
 	__u64 events_lost; /* and not yet logged as such */
+	struct door doors[DOORS_MAX];
 	struct pod_link pod_link;
 	struct event_ledger ledger;
 	struct kernel_report cause;

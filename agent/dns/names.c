@@ -124,6 +124,28 @@ char *names_upstream_form(const struct names *names, const char *name)
 	               : xstrdup(name);
 }
 
+void names_add_door(const struct names *names, struct dns_lookup *lookup)
+{
+	if (lookup->type != ns_t_a || !policy_name_brokered(names->policy, lookup->name))
+		return;
+	lookup->address_count = MIN(lookup->address_count + 1, DNS_ADDRESSES_MAX);
+	memmove(lookup->addresses + 1, lookup->addresses,
+	        (lookup->address_count - 1) * sizeof(*lookup->addresses));
+	lookup->addresses[0] = address_of_door(DOOR_HTTPS);
+	lookup->result = DNS_RESOLVED;
+}
+
+/* It has no IPv6 address, which a client would try before the door. */
+static bool answer_brokered(const struct names *names, bool ipv4, struct dns_lookup *out)
+{
+	if (ipv4 && policy_name_goes_direct(names->policy, out->name))
+		return false;
+	out->result = DNS_EMPTY;
+	if (ipv4)
+		names_add_door(names, out);
+	return true;
+}
+
 bool names_answer(struct names *names, const struct dns_query *query, struct dns_lookup *out)
 {
 	enum name_status status;
@@ -140,6 +162,8 @@ bool names_answer(struct names *names, const struct dns_query *query, struct dns
 	    (status == NAME_UNLISTED &&
 	     (is_noise(names, query->name) || is_pods_search(names, query->name))))
 		out->result = DNS_NXDOMAIN;
+	else if (policy_name_brokered(names->policy, out->name))
+		return answer_brokered(names, ipv4, out);
 	else if ((ipv4 || ipv6) &&
 	         (status == NAME_ALLOWED || is_audited(names->policy, query->name)))
 		return false;

@@ -18,6 +18,8 @@ struct names {
 
 /* Fills in the lookup and returns true, or only its name and type when upstream must be asked. */
 bool names_answer(struct names *names, const struct dns_query *query, struct dns_lookup *out);
+/* Puts the door first in the answer for a brokered name, whatever upstream has said. */
+void names_add_door(const struct names *names, struct dns_lookup *lookup);
 /* What upstream is asked for a name. The caller frees it. */
 char *names_upstream_form(const struct names *names, const char *name);
 void dns_names_free(struct names *names);

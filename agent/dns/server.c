@@ -96,6 +96,7 @@ static void take_answer(void *context, const struct dns_lookup *lookup, uint32_t
 		TAILQ_REMOVE(&server->asking, request, link);
 		request->lookup = *lookup;
 		request->ttl = ttl;
+		names_add_door(&server->names, &request->lookup);
 		report(server, request);
 	}
 }

@@ -73,6 +73,17 @@ void enforcer_destroy(struct enforcer *enforcer, struct net_link *link);
 /* The same for a sandbox whose supervisor is gone. */
 void enforcer_remove_orphan(const char *pins, uint32_t slot, int ifindex, uint64_t cgroup_id);
 
+/* For good: from now on only rules with `stays_open` pass anything. */
+static inline void enforcer_narrow(struct enforcer *enforcer)
+{
+	__atomic_store_n(&enforcer->state->narrowed, 1, __ATOMIC_SEQ_CST);
+}
+
+static inline bool enforcer_is_narrowed(const struct enforcer *enforcer)
+{
+	return __atomic_load_n(&enforcer->state->narrowed, __ATOMIC_ACQUIRE);
+}
+
 static inline bool enforcer_has_lsm(const struct enforcer *enforcer)
 {
 	return enforcer->mark_file_fd >= 0;

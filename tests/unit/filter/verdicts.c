@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The kernel against the reference evaluator. */
-#include "tests/unit/filter/wire.h"
+#include "tests/unit/filter/door.h"
 #include "tests/unit/policy/random.h"
 
 /* Plays the flow up to the event that decides it. */
@@ -29,6 +29,9 @@ FILTER_TEST(verdict_and_rule_are_the_evaluators)
 	struct box *box = box_create(NULL);
 	size_t seen[ACTION_KILL + 1] = {};
 
+	box_add_door(box, DOOR_HTTPS, 22);
+	for (uint16_t port = 440; port <= 450; port++)
+		box_add_door(box, DOOR_HTTPS, port);
 	for (uint64_t round = 1; round <= 60; round++) {
 		_cleanup_free_ char *text = random_policy_text(round, false);
 		uint64_t seed = ~round;

@@ -38,7 +38,8 @@ static const struct target *trie_lookup(const struct target_table *trie,
 	if (found && address_classify(&key->address) == ADDRESS_GUARDED &&
 	    !(found->flags & TARGET_EXACT))
 		return NULL;
-	return found;
+	return found && address_is_door(&key->address) && !(found->flags & TARGET_DOOR) ? NULL
+	                                                                                : found;
 }
 
 static const struct target *scope_lookup(const struct maps *maps, uint32_t scope,
@@ -46,7 +47,7 @@ static const struct target *scope_lookup(const struct maps *maps, uint32_t scope
 {
 	const struct target *found = NULL;
 
-	if (address_classify(query->address) == ADDRESS_NEVER)
+	if (address_classify(query->address) == ADDRESS_NEVER && !address_is_door(query->address))
 		return NULL;
 	for (int bits = 0; bits <= 16 && !found; bits++) {
 		struct target_key key = {
