@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "policy-compiler/draft.h"
-#include "policy-compiler/terms.h"
+#include "policy-compiler/tools.h"
 
 void terms_pack(const void *message, struct buffer *out)
 {
@@ -78,5 +78,5 @@ bool meet_terms(const Terms__Terms *a, const Terms__Terms *b, struct arena *aren
 		both->upload_bytes = b->upload_bytes;
 	both->svid = a->svid && b->svid;
 	/* The parts come first, as what no `requests` means depends on them. */
-	return meet_requests(a, b, arena, both);
+	return meet_tools(a, b, arena, both) && meet_requests(a, b, arena, both);
 }

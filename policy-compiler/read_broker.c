@@ -4,6 +4,7 @@
 
 #include "policy-compiler/node.h"
 #include "policy-compiler/terms.h"
+#include "policy-compiler/tools.h"
 #include "policy-compiler/values.h"
 
 #define RATE_COUNT_MAX 1000000
@@ -146,13 +147,13 @@ static Terms__Credential *read_credential(struct draft *draft, const struct node
 const Terms__Terms *draft_read_broker(struct draft *draft, const struct node *node)
 {
 	const struct node *credential = NULL, *requests = NULL, *approve = NULL, *ca_file = NULL;
-	const struct node *rate = NULL, *upload = NULL, *svid = NULL;
+	const struct node *rate = NULL, *upload = NULL, *svid = NULL, *mcp = NULL;
 	Terms__Terms *terms = TERMS_NEW(draft->kept, Terms__Terms, TERMS__TERMS);
 	struct requests list;
 
 	NODE_FIELDS(draft, node, "'broker'", { "credential", &credential },
 	            { "requests", &requests }, { "approve", &approve }, { "ca_file", &ca_file },
-	            { "rate", &rate }, { "upload", &upload }, { "svid", &svid });
+	            { "rate", &rate }, { "upload", &upload }, { "svid", &svid }, { "mcp", &mcp });
 	/* The parts come first, as the credential's defaults depend on them. */
 	if (credential)
 		terms->credential = read_credential(draft, credential, terms->git);
@@ -167,5 +168,6 @@ const Terms__Terms *draft_read_broker(struct draft *draft, const struct node *no
 	if (upload)
 		NODE_PARSE(draft, upload, "'upload'", policy_parse_budget, &terms->upload_bytes);
 	terms->svid = node_bool(draft, svid, "'svid'", false);
+	draft_read_tools(draft, mcp, requests, terms);
 	return terms;
 }

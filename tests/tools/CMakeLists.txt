@@ -17,6 +17,10 @@ add_executable(tidy-log tidy_log.c)
 target_link_libraries(tidy-log PRIVATE agent)
 set_target_properties(tidy-log PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+add_executable(judge-schema judge_schema.c)
+target_link_libraries(judge-schema PRIVATE policy-compiler)
+set_target_properties(judge-schema PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 add_executable(without without.c)
 target_link_libraries(without PRIVATE seccomp)
 set_target_properties(without PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
