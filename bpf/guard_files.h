@@ -7,9 +7,11 @@
 
 #include "bpf/marks.h"
 #include "bpf/refuse.h"
+#include "bpf/watched_files.h"
 
 #define OPEN_FOR_EXEC 0x20 /* __FMODE_EXEC */
 #define FMODE_WRITE 0x2
+#define RENAME_EXCHANGE 0x2
 #define SB_KERNMOUNT (1UL << 22)
 
 static __always_inline struct sandbox *sandbox_with_marks(void)
@@ -67,6 +69,7 @@ int BPF_PROG(guard_open, struct file *file)
 	}
 	if (is_adrift(BPF_CORE_READ(file, f_path.dentry)))
 		return -ESTALE;
+	watch_open(sandbox, mark.watches, file);
 	return 0;
 }
 
@@ -117,23 +120,33 @@ SEC("lsm/path_link")
 int BPF_PROG(guard_link, struct dentry *from, struct path *folder, struct dentry *to)
 {
 	struct sandbox *sandbox = sandbox_with_marks();
+	int r;
 
 	if (!sandbox)
 		return 0;
-	return check_change(sandbox, from, CHANGE_EXPOSES)
-	               ?: check_change(sandbox, to, CHANGE_MOVES);
+	r = check_change(sandbox, from, CHANGE_EXPOSES) ?: check_change(sandbox, to, CHANGE_MOVES);
+	if (!r)
+		watch_move(sandbox, from, to);
+	return r;
 }
 
 SEC("lsm/path_rename")
 int BPF_PROG(guard_rename, struct path *old_folder, struct dentry *from, struct path *new_folder,
-             struct dentry *to)
+             struct dentry *to, unsigned int flags)
 {
 	struct sandbox *sandbox = sandbox_with_marks();
+	int r;
 
 	if (!sandbox)
 		return 0;
-	return check_change(sandbox, from, CHANGE_EXPOSES | CHANGE_MOVES)
-	               ?: check_change(sandbox, to, CHANGE_MOVES);
+	r = check_change(sandbox, from, CHANGE_EXPOSES | CHANGE_MOVES)
+	            ?: check_change(sandbox, to, CHANGE_MOVES);
+	if (r)
+		return r;
+	watch_move(sandbox, from, to);
+	if (flags & RENAME_EXCHANGE)
+		watch_move(sandbox, to, from);
+	return 0;
 }
 
 /* An overlay has folders of its own, which no mark on those of its layers would reach. */

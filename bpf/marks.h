@@ -42,11 +42,12 @@ struct mark_walk {
 
 static __always_inline void mark_merge(struct file_mark *into, const struct file_mark *mark)
 {
-	__u8 flags = into->flags | mark->flags;
+	__u8 flags = into->flags | mark->flags, watches = into->watches | mark->watches;
 
 	if (file_mark_rank(mark) > file_mark_rank(into) || (!file_mark_rank(into) && mark->reason))
 		*into = *mark;
 	into->flags = flags;
+	into->watches = watches;
 }
 
 static long hash_word(__u32 round, struct name_hash *state)
@@ -119,7 +120,7 @@ static long walk_up(__u32 depth, struct mark_walk *walk)
 __noinline __u64 marks_find(__u32 slot, __u64 seed, __u64 inode, __u64 dentry)
 {
 	const union mark_bits unknown = { .mark = { NO_RULE, ACTION_DENY, ACTION_DENY,
-		                                    REASON_DENIED_FILE, 0 } };
+		                                    REASON_DENIED_FILE, 0, 0 } };
 	struct mark_walk walk = {
 		.dentry = (void *)dentry, /* NOLINT(performance-no-int-to-ptr) */
 		.key.inode = inode,

@@ -67,6 +67,14 @@ static __always_inline void sandbox_send(struct sandbox *sandbox, void *record, 
 		__sync_fetch_and_add(&sandbox->events_lost, 1);
 }
 
+/* For a record that the supervisor has to act on. */
+static __always_inline void sandbox_send_now(struct sandbox *sandbox, void *record, __u32 size)
+{
+	__sync_fetch_and_add(&sandbox->ledger.events, 1);
+	if (!ring_submit(sandbox, record, size, true))
+		__sync_fetch_and_add(&sandbox->events_lost, 1);
+}
+
 /*
  * Stage one of the kill. The first violation wins the latch and stays in it, where no flood of
  * other events can push it out.

@@ -26,6 +26,8 @@ enum detector {
 struct policy_detect {
 	const struct detect_rule *rules; /* see detect_rule.h */
 	size_t rule_count;
+	const struct policy_taint *taint; /* these two may be NULL; see taint.h */
+	const struct policy_honeytokens *honeytokens;
 };
 
 const char *response_name(enum response response);

@@ -15,6 +15,7 @@
 #include "policy-compiler/baseline.h"
 #include "policy-compiler/detect_rule.h"
 #include "policy-compiler/draft.h"
+#include "policy-compiler/taint.h"
 #include "policy-compiler/terms.h"
 
 static void put_number(SHA256_CTX *hash, const char *tag, uint64_t value)
@@ -110,6 +111,22 @@ static void put_baseline(SHA256_CTX *hash, const struct baseline *baseline)
 		put_text(hash, "launch", baseline->launches[i]);
 }
 
+static void put_taint(SHA256_CTX *hash, const struct policy_taint *taint)
+{
+	put_number(hash, "detect.taint", 1 + taint->response);
+	put_paths(hash, "private", &taint->private_files);
+	put_paths(hash, "untrusted", &taint->untrusted_files);
+	put_number(hash, "starts_with", taint->starts_with);
+}
+
+static void put_honeytokens(SHA256_CTX *hash, const struct policy_honeytokens *honeytokens)
+{
+	put_number(hash, "detect.honeytokens", 1 + honeytokens->response);
+	put_number(hash, "on_open", honeytokens->on_open);
+	put_paths(hash, "files", &honeytokens->files);
+	put_paths(hash, "variables", &honeytokens->variables);
+}
+
 static void put_detect(SHA256_CTX *hash, const struct policy_detect *detect)
 {
 	for (size_t i = 0; i < detect->rule_count; i++) {
@@ -123,6 +140,10 @@ static void put_detect(SHA256_CTX *hash, const struct policy_detect *detect)
 		if (rule->baseline)
 			put_baseline(hash, rule->baseline);
 	}
+	if (detect->taint)
+		put_taint(hash, detect->taint);
+	if (detect->honeytokens)
+		put_honeytokens(hash, detect->honeytokens);
 }
 
 void policy_set_digest(struct policy *policy)

@@ -2,6 +2,7 @@
 /* The keys under `detect`. What a file extends can be made stricter, never milder. */
 #include "policy-compiler/detect_rule.h"
 #include "policy-compiler/node.h"
+#include "policy-compiler/taint.h"
 
 static const struct word responses[] = {
 	[RESPONSE_ALERT] = { "alert", RESPONSE_ALERT },
@@ -23,17 +24,21 @@ enum response node_response(struct draft *draft, const struct node *node, enum r
 
 void draft_read_detect(struct draft *draft, const struct node *node)
 {
-	const struct node *detectors[DETECTOR_COUNT] = {};
+	const struct node *detectors[DETECTOR_COUNT] = {}, *taint = NULL, *honeytokens = NULL;
 	const struct field fields[] = {
 		{ "credential_sweep", &detectors[DETECTOR_CREDENTIAL_SWEEP] },
 		{ "mass_deletion", &detectors[DETECTOR_MASS_DELETION] },
 		{ "archive_upload", &detectors[DETECTOR_ARCHIVE_UPLOAD] },
 		{ "volume", &detectors[DETECTOR_VOLUME] },
 		{ "lineage", &detectors[DETECTOR_LINEAGE] },
+		{ "taint", &taint },
+		{ "honeytokens", &honeytokens },
 		{},
 	};
 
 	node_fields(draft, node, "'detect'", fields);
 	for (enum detector detector = 0; detector < DETECTOR_COUNT; detector++)
 		draft_read_detector(draft, detector, detectors[detector]);
+	draft_read_taint(draft, taint);
+	draft_read_honeytokens(draft, honeytokens);
 }

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include <linux/types.h>
+#include "schemas/policy_maps.h"
 
 #define FILE_MARKS_MAX 16384
 #define FILE_NAMES_MAX 16 /* from an anchor down to a marked name; a power of two */
@@ -26,12 +26,21 @@ enum file_flag {
 	FILE_VMM = 1 << 7,    /* a VMM may open it, and what lies below */
 };
 
+/* Why a file that may be opened is watched. The first two are the labels that it brings. */
+enum file_watch {
+	WATCH_PRIVATE = LABEL_PRIVATE,
+	WATCH_UNTRUSTED = LABEL_UNTRUSTED,
+	WATCH_PLANTED = 1 << 2,
+	WATCH_CREDENTIAL = 1 << 3, /* by its name; never in a mark */
+};
+
 struct file_mark {
 	__u32 object; /* the supervisor's own index */
-	__u8 open_action;
-	__u8 exec_action;
+	__u8 open_action : 4;
+	__u8 exec_action : 4;
 	__u8 reason;
 	__u8 flags;
+	__u8 watches; /* for all that lies below, too */
 };
 
 /* Of two rules on one file, the stricter one decides and is reported. */

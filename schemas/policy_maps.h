@@ -26,6 +26,11 @@
 #define POLICY_DIGEST_SIZE 32
 #define NAME_SIZE 256
 
+/* What a sandbox has taken in. With both, it is tainted. */
+#define LABEL_PRIVATE 0x1
+#define LABEL_UNTRUSTED 0x2
+#define LABELS_BOTH (LABEL_PRIVATE | LABEL_UNTRUSTED)
+
 enum scope {
 	SCOPE_OPEN,       /* address rules, and name rules with `tls: false` */
 	SCOPE_ANY_NAME,   /* what any TLS name rule covers */

@@ -268,6 +268,10 @@ enum kernel_event_type {
 	EVENT_FILE_LOAD,   /* as a library */
 	EVENT_FILE_CHANGE, /* any but by opening it */
 	EVENT_MODULE,
+	/* The operation of these three is their watches, or their labels. */
+	EVENT_WATCHED_OPEN,
+	EVENT_WATCHED_MOVE,
+	EVENT_LABELLED_FLOW,
 	EVENT_LATCHED,   /* a doorbell: the cause is in the latch */
 	EVENT_SILENCE,   /* only ever a cause; its operation is an enum silence */
 	EVENT_DETECTION, /* only ever a cause; the supervisor keeps the finding */
@@ -429,6 +433,10 @@ struct sandbox {
 	__u8 init_started;    /* from here on, the tasks are the workload's and not the runtime's */
 	__u8 privileged;      /* in a guest whose root it is: may use BPF, ptrace and overlays */
 	__u8 holds_vmm; /* the tasks are a VMM's, which may start before the policy is known */
+	__u8 has_watched_files;
+	__u8 taint_narrows; /* what both labels bring on: see schemas/labels.h */
+	__u8 taint_holds;
+	__u32 labels;
 	__u64 names_seed;
 	__u32 reader_polling; /* the supervisor will look again soon, and needs no wake-up */
 	__u32 unfinished_hello_bytes;

@@ -179,9 +179,9 @@ static void map_connection(struct ocsf_draft *draft)
 
 static void map_file(struct ocsf_draft *draft)
 {
-	static const struct ocsf_activity operations[] = { { "open", 14, "Open" },
-		                                           { "change", 3, "Update" },
-		                                           {} };
+	static const struct ocsf_activity operations[] = {
+		{ "open", 14, "Open" }, { "change", 3, "Update" }, { "delete", 4, "Delete" }, {}
+	};
 
 	ocsf_map_activity(draft, "operation", operations);
 	ocsf_map_process(draft, "actor.process");

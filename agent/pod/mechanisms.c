@@ -145,7 +145,7 @@ static void add_kill(struct supervisor *supervisor)
 
 int pod_settle_mechanisms(struct supervisor *supervisor, struct error *err)
 {
-	int r = check_requirements(supervisor, err);
+	int r = check_requirements(supervisor, err) ?: watching_settle_for_pod(supervisor, err);
 
 	if (r < 0)
 		return r;

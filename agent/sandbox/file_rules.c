@@ -119,6 +119,17 @@ int file_rules_expand(struct file_rules *rules, const struct policy *policy,
 	return r;
 }
 
+void file_rules_expand_one(const struct path_rule *rule, const struct identity *user,
+                           const char *const *homes, const char *workspace, struct strings *out)
+{
+	for (size_t i = 0; homes[i]; i++) {
+		const struct expansion places = { user, homes[i], workspace, i > 0 };
+
+		if ((!i || is_new_home(homes, i)) && !is_skipped(&places, rule))
+			strings_add(out, expand(&places, rule));
+	}
+}
+
 void file_rules_free(struct file_rules *rules)
 {
 	strings_free(&rules->denied);

@@ -31,6 +31,9 @@ struct file_rules {
 int file_rules_expand(struct file_rules *rules, const struct policy *policy,
                       const struct identity *user, const char *const *homes, const char *workspace,
                       struct error *err);
+/* Adds the paths that one more rule stands for. */
+void file_rules_expand_one(const struct path_rule *rule, const struct identity *user,
+                           const char *const *homes, const char *workspace, struct strings *out);
 void file_rules_free(struct file_rules *rules);
 
 /*

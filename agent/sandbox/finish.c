@@ -57,6 +57,9 @@ static void end_processes(struct supervisor *supervisor)
 		let_sockets_drain(enforcer);
 	else if (enforcer)
 		enforcer_latch(enforcer, NULL);
+	/* Nothing answers a guest's opens while its snapshot is taken. */
+	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+		opens_close(&supervisor->watching.opens);
 	if (supervisor->ending == ENDING_EXIT &&
 	    supervisor_save_machine(supervisor, &supervisor->failure) < 0)
 		supervisor->ending = ENDING_ERROR;
@@ -70,6 +73,7 @@ static void end_processes(struct supervisor *supervisor)
 	supervisor_close_machine(supervisor);
 	if (supervisor_drain_sensor(supervisor, &supervisor->failure) < 0)
 		supervisor->ending = ENDING_ERROR;
+	watching_finish(supervisor);
 
 	if (enforcer) {
 		enforcer_latch(enforcer, NULL);

@@ -72,6 +72,7 @@ void supervisor_log_exec(struct supervisor *supervisor, const struct exec_report
 	event.type_case = CORPOCLAW__EVENT__TYPE_EXEC;
 	event.exec = &exec;
 	supervisor_log_with_shadow(supervisor, &event);
+	honeytokens_check_exec(supervisor, report);
 }
 
 static void log_flow(struct supervisor *supervisor, const struct kernel_report *report,
@@ -186,7 +187,8 @@ static int take_record(void *context, void *data, size_t size)
 			supervisor->saw_init = !((const struct exec_report *)data)->lineage_count;
 	} else if (event->type != EVENT_LATCHED) {
 		memcpy(&report, data, MIN(size, sizeof(report) - 1));
-		supervisor_record(supervisor, &report);
+		if (!watching_take_report(supervisor, &report))
+			supervisor_record(supervisor, &report);
 	}
 	if (supervisor->in_ledger)
 		ledger_add(&supervisor->slot.enforcer->state->ledger, -1);
@@ -205,9 +207,11 @@ int supervisor_open_ring(struct supervisor *supervisor, struct error *err)
 static void log_losses(struct supervisor *supervisor)
 {
 	uint64_t *lost = (uint64_t *)&supervisor->slot.enforcer->state->events_lost;
+	uint64_t count = __atomic_exchange_n(lost, 0, __ATOMIC_RELAXED);
 
-	supervisor_log_loss(supervisor, LOSS_KERNEL,
-	                    __atomic_exchange_n(lost, 0, __ATOMIC_RELAXED));
+	supervisor_log_loss(supervisor, LOSS_KERNEL, count);
+	if (count)
+		taint_check(supervisor);
 }
 
 bool supervisor_drain_ring(struct supervisor *supervisor)

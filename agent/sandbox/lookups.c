@@ -179,6 +179,7 @@ int lookups_serve(struct supervisor *supervisor, struct error *err)
 			lookup.result = DNS_FAILED;
 		if (lookup.result == DNS_RESOLVED || supervisor_may_log_refusal(supervisor))
 			log_lookup(supervisor, &lookup);
+		honeytokens_check_name(supervisor, lookup.name);
 	}
 	return r < 0 && r != -EAGAIN ? error_errno(err, r, "the sandbox's resolver failed") : 0;
 }

@@ -84,10 +84,12 @@ static int commit(void *context)
 	int streams[3], r;
 	size_t count = 0;
 
-	r = supervisor_settle_mechanisms(supervisor, &supervisor->refusal)
+	r = watching_start(supervisor, &supervisor->refusal)
+	            ?: supervisor_settle_mechanisms(supervisor, &supervisor->refusal)
 	            ?: log_start(supervisor, &supervisor->refusal);
 	if (r < 0)
 		return r;
+	honeytokens_log(supervisor);
 	started.sandbox = supervisor->info.sandbox;
 	started.runtime = supervisor->info.runtime;
 	started.mechanisms = supervisor->mechanisms;
@@ -164,6 +166,7 @@ int supervisor_start_command(struct supervisor *supervisor, struct error *err)
 		strings_add(&supervisor->argv,
 		            xstrndup((char *)request->argv[i].data ?: "", request->argv[i].len));
 	environment_build(supervisor, &supervisor->environment);
+	honeytokens_set_variables(supervisor, &supervisor->environment);
 	if (!machine)
 		supervisor_describe_slot(supervisor);
 	describe_run(supervisor, spec);

@@ -81,6 +81,7 @@ static struct supervisor the_supervisor = {
 	.sensor = SENSOR_INIT,
 	.client_stdio = { -1, -1, -1 },
 	.files.watch_fd = -1,
+	.watching = WATCHING_INIT,
 };
 
 int command_supervise(_unused_ int argc, _unused_ char **argv)

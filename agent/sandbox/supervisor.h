@@ -10,7 +10,9 @@
 
 #include "agent/api/channel.h"
 #include "agent/audit/spool.h"
+#include "agent/detect/honeytokens.h"
 #include "agent/detect/respond.h"
+#include "agent/detect/taint.h"
 #include "agent/enforce/ledger.h"
 #include "agent/image/image.h"
 #include "agent/ingress/ingress.h"
@@ -87,6 +89,9 @@ struct supervisor {
 	struct workspace *workspace;
 	struct rootfs rootfs;
 	struct file_rules files;
+	struct watching watching;
+	struct taint taint;
+	struct honeytokens honeytokens;
 	struct strings policy_files; /* those in the workspace */
 	struct strings argv;
 	struct strings environment;

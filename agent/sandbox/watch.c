@@ -20,6 +20,7 @@ enum source {
 	SOURCE_SENSOR,
 	SOURCE_RING,
 	SOURCE_FILES,
+	SOURCE_WATCHED,
 	SOURCE_RESOLVER,
 	SOURCE_RUNTIME,
 	SOURCE_CLIENT,
@@ -71,6 +72,11 @@ static void on_files(struct supervisor *supervisor)
 		supervisor_drain_ring(supervisor); /* the exec that led here comes first */
 		supervisor_record(supervisor, &report);
 	}
+}
+
+static void on_watched(struct supervisor *supervisor)
+{
+	fail_on(supervisor, watching_serve(supervisor, &supervisor->failure));
 }
 
 static void on_resolver(struct supervisor *supervisor)
@@ -156,14 +162,15 @@ static void on_ingress(struct supervisor *supervisor)
 static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 {
 	static void (*const handlers[SOURCE_COUNT])(struct supervisor *) = {
-		on_sensor, on_ring,   on_files, on_resolver, on_runtime,
-		on_client, on_signal, on_agent, on_ingress,
+		on_sensor,  on_ring,   on_files,  on_watched, on_resolver,
+		on_runtime, on_client, on_signal, on_agent,   on_ingress,
 	};
 	struct enforcer *enforcer = supervisor->slot.enforcer;
 	struct pollfd sources[SOURCE_COUNT] = {
 		[SOURCE_SENSOR] = { supervisor->sensor.channel_fd, POLLIN, 0 },
 		[SOURCE_RING] = { enforcer->own[OWN_RING], POLLIN, 0 },
 		[SOURCE_FILES] = { supervisor->files.watch_fd, POLLIN, 0 },
+		[SOURCE_WATCHED] = { supervisor->watching.poll_fd, POLLIN, 0 },
 		[SOURCE_RESOLVER] = { supervisor->slot.resolver.channel_fd, POLLIN, 0 },
 		[SOURCE_RUNTIME] = { supervisor->plugin->poll_fd(supervisor->sandbox), POLLIN, 0 },
 		[SOURCE_CLIENT] = { supervisor->client.fd, channel_events(&supervisor->client), 0 },
@@ -191,6 +198,7 @@ void supervisor_watch(struct supervisor *supervisor)
 	uint64_t next_sweep = supervisor->started_ns + SWEEP_NS;
 
 	supervisor_cast_shadow(supervisor);
+	taint_begin(supervisor);
 	while (!supervisor->ending) {
 		uint64_t now = clock_ns(CLOCK_MONOTONIC),
 			 limit_ms = supervisor->policy->limits.time_ms;

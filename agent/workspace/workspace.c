@@ -175,6 +175,12 @@ const char *const *workspace_protected(const struct workspace *workspace)
 	return strings_list(&workspace->live.protected);
 }
 
+void workspace_withhold(struct workspace *workspace, const char *path)
+{
+	strings_add(&workspace->inventory.protected, xstrdup(path));
+	guards_add(&workspace->holds.protected, workspace->options.path, path, HOLD_PROTECTED);
+}
+
 static int finish_one(struct workspace *workspace, enum workspace_ending ending,
                       struct workspace_outcome *outcome, struct error *err)
 {
