@@ -74,10 +74,8 @@ bool tools_path_is_near(const Terms__ToolServer *server, const char *path)
 
 bool tools_are_among(const Terms__ToolServer *server, struct requests requests)
 {
-	_cleanup_free_ char *post = xasprintf("POST %s", server->path);
-
 	for (size_t i = 0; i < requests.count; i++)
-		if (request_covers(requests.items[i], post))
+		if (request_matches(requests.items[i], "POST", server->path))
 			return true;
 	return false;
 }

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/*
- * Patterns of requests, "METHOD /path". The method may be `*`. A segment `*` stands for one segment
- * that is not empty, and a last `**` for any number of them, or none.
- */
+/* Lists of the patterns of request.h. */
 #pragma once
 
 #include "policy-compiler/arena.h"
 #include "policy-compiler/policy.h"
+#include "policy-compiler/request.h"
 
 #define REQUESTS_MAX 256
 #define REQUEST_SIZE_MAX 1024
@@ -19,8 +17,6 @@ struct requests {
 
 /* Appends the pattern's one spelling. */
 int policy_parse_request(const char *text, struct buffer *out, struct error *err);
-/* Whether `wide` takes every request that `narrow` takes. */
-bool request_covers(const char *wide, const char *narrow);
 
 /* The lists need not be in order. Results are in the arena, and may share the lists' strings. */
 struct requests requests_either(struct arena *arena, struct requests a, struct requests b);

@@ -6,7 +6,7 @@
 #include "agent/token/grant.h"
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "policy-compiler/requests.h"
+#include "policy-compiler/request.h"
 
 /* Of one kind of term in an `only`. */
 struct finding {
@@ -50,18 +50,11 @@ static bool name_matches(const char *pattern, const char *name)
 	return !strcmp(pattern, name);
 }
 
-static bool request_is(const char *pattern, const char *method, const char *path)
-{
-	_cleanup_free_ char *request = xasprintf("%s %s", method, path);
-
-	return request_covers(pattern, request);
-}
-
 static bool term_matches(enum grant_part part, const char *value, const struct deed *deed)
 {
 	switch (part) {
 	case GRANT_REQUEST:
-		return deed->method && deed->path && request_is(value, deed->method, deed->path);
+		return deed->method && deed->path && request_matches(value, deed->method, deed->path);
 	case GRANT_TOOL:
 		return name_matches(value, deed->tool);
 	case GRANT_EFFECT:

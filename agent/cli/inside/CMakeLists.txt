@@ -4,7 +4,8 @@ file(GLOB base_sources ${PROJECT_SOURCE_DIR}/base/*.c)
 list(FILTER base_sources INCLUDE REGEX "/(alloc|buffer|error|fd|strings|text)\\.c$")
 foreach(name agent/cli/cli agent/cli/token_holder agent/token/caveat agent/token/grant
              agent/token/macaroon agent/token/macaroon_text agent/token/token
-             policy-compiler/arena policy-compiler/quantity policy-compiler/requests)
+             policy-compiler/arena policy-compiler/quantity policy-compiler/requests
+             policy-compiler/request_path policy-compiler/request_pattern)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/${name}.c)
 endforeach()
 add_executable(corpoclaw-inside ${sources} ${base_sources})
