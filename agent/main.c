@@ -14,6 +14,7 @@ static const struct cli_command commands[] = {
 	{ "pool", command_pool, "keep virtual machines ready for runs" },
 	{ "pod", command_pod, "see and lift what keeps killed pods from starting again" },
 	{ "events", command_events, "show what the log has recorded" },
+	{ "detect", command_detect, "learn a baseline, or replay past runs under detectors" },
 	{ "log", command_log, "verify the log, and prove what is in it" },
 	{ "report", command_report, "write a page or an evidence bundle from the log" },
 	{ "workspace", command_workspace, "review changes that were not written back" },

@@ -177,6 +177,14 @@ static void map_connection(struct ocsf_draft *draft)
 	ocsf_map_duration(draft);
 }
 
+/* The bytes stay unmapped: in `traffic` they would be summed with those of the connections. */
+static void map_traffic(struct ocsf_draft *draft)
+{
+	ocsf_put_activity(draft, 6, "Traffic");
+	ocsf_put(draft, "src_endpoint.uid", ocsf_sandbox_id(draft));
+	ocsf_move(draft, "name", "dst_endpoint.name");
+}
+
 static void map_file(struct ocsf_draft *draft)
 {
 	static const struct ocsf_activity operations[] = {
@@ -289,6 +297,7 @@ const struct ocsf_class *ocsf_class_find(const char *type)
 		{ "exec", 1007, "Process Activity", map_exec },
 		{ "dns", 4003, "DNS Activity", map_dns },
 		{ "connection", 4001, "Network Activity", map_connection },
+		{ "traffic", 4001, "Network Activity", map_traffic },
 		{ "file", 1001, "File System Activity", map_file },
 		{ "module", 1002, "Kernel Extension Activity", map_module },
 		{ "kill", 2004, "Detection Finding", map_kill },

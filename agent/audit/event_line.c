@@ -319,6 +319,10 @@ static void put_details(struct buffer *out, const Corpoclaw__Event *event)
 	case CORPOCLAW__EVENT__TYPE_CREDENTIAL:
 		put_credential_use(out, event->credential);
 		break;
+	case CORPOCLAW__EVENT__TYPE_TRAFFIC:
+		put(out, "", event->traffic->name);
+		buffer_printf(out, " sent=%" PRIu64 " so far", event->traffic->bytes_sent);
+		break;
 	case CORPOCLAW__EVENT__TYPE_DETECTION:
 		put_detection(out, event->detection);
 		break;

@@ -14,6 +14,7 @@ int command_cni(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_agent(int argc, char **argv);
 int command_node(int argc, char **argv);
+int command_detect(int argc, char **argv);
 int command_events(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_report(int argc, char **argv);

@@ -5,12 +5,17 @@
 #include "policy-compiler/detect.h"
 #include "schemas/event.pb-c.h"
 
+#define OPEN_FREEZES_MAX 16
+
 struct supervisor;
 
 struct responses {
-	Corpoclaw__Detection *fatal; /* the finding that killed the sandbox, or NULL */
+	Corpoclaw__Detection *fatal;                   /* the finding that killed the sandbox */
+	Corpoclaw__Detection *asked[OPEN_FREEZES_MAX]; /* those that wait for an answer */
+	size_t asked_count;
+	bool awaiting; /* the command has ended, and only those answers are missing */
 };
 
-/* Fills in the response's fields, logs the detection, tells the user and acts. */
+/* Logs the detection with the response's fields filled in, tells the user and acts. */
 void detect_respond(struct supervisor *supervisor, enum response response,
                     Corpoclaw__Detection *detection);

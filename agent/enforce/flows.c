@@ -77,6 +77,19 @@ void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, vo
 	}
 }
 
+void flows_survey(const struct enforcer *enforcer, flow_closed_fn *each, void *context)
+{
+	_cleanup_free_ struct flow_key *keys = NULL;
+	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	struct flow flow;
+
+	for (size_t i = 0; i < count; i++)
+		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) == 0 &&
+		    flow.phase != FLOW_NEW)
+			flow_report(&flow, EVENT_FLOW_CLOSED, now, each, context);
+}
+
 unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow_closed_fn *closed,
                        void *context)
 {

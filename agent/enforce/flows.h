@@ -19,6 +19,8 @@ void flow_report(const struct flow *flow, enum kernel_event_type type, uint64_t 
  * every flow that is left.
  */
 void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, void *context);
+/* Reports each flow as if it ended now, and changes nothing. */
+void flows_survey(const struct enforcer *enforcer, flow_closed_fn *each, void *context);
 /* Under enforcer_hold(). The sandbox gets a reset when either end of a cut flow next sends. */
 unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow_closed_fn *closed,
                        void *context);

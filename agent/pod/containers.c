@@ -191,6 +191,8 @@ static int admit(struct supervisor *supervisor, const Corpoclaw__PodContainerReq
 	struct container *container;
 	int r = make_room(supervisor, err) ?: read_spec(process, request->bundle, spec, err);
 
+	if (!r && supervisor->responses.asked_count)
+		r = error_set(err, EBUSY, "the pod is frozen until `corpoclaw approve` answers");
 	r = r ?: pod_screen_container(supervisor, spec, err);
 	if (!r && !pod->container_count)
 		r = pod_confirm_runtime(pod, err);

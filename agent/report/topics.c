@@ -118,6 +118,7 @@ static uint64_t of_type(const Corpoclaw__Event *event)
 		return when(is(event->agent->action, "refuse"), TOPIC(REFUSED_START));
 	case CORPOCLAW__EVENT__TYPE_ADMIN:
 		return when(!is(event->admin->action, "bundle_report"), TOPIC(ADMIN));
+	case CORPOCLAW__EVENT__TYPE_TRAFFIC:
 	case CORPOCLAW__EVENT__TYPE_CHECKPOINT:
 		return 0;
 	default:

@@ -224,7 +224,8 @@ void supervisor_apply(struct supervisor *supervisor, const Corpoclaw__Apply *ord
 		                                                                 0) };
 	struct error err;
 
-	if (apply(supervisor, order, &caller, &err) < 0)
+	if ((supervisor->responses.awaiting ? error_set(&err, ESRCH, "its command has ended")
+	                                    : apply(supervisor, order, &caller, &err)) < 0)
 		supervisor_refuse(supervisor, &caller, order->actor, &err);
 	channel_flush(&caller, ANSWER_PATIENCE_MS);
 }

@@ -45,12 +45,21 @@ static void stop_runtime(struct supervisor *supervisor)
 		supervisor_notice(supervisor, "%s", message.text);
 }
 
+static void log_last_events(struct supervisor *supervisor)
+{
+	while (supervisor_drain_ring(supervisor))
+		;
+	flows_sweep(supervisor->slot.enforcer, true, supervisor_record, supervisor);
+}
+
 /* The latch is read only once the cgroup is empty, so no violation can slip in behind it. */
 static void end_processes(struct supervisor *supervisor)
 {
 	struct enforcer *enforcer = supervisor->slot.enforcer;
 	Corpoclaw__Report report = CORPOCLAW__REPORT__INIT;
 
+	if (supervisor->ending == ENDING_EXIT)
+		detect_conclude(supervisor); /* before the sockets drain */
 	if (supervisor->pod)
 		pod_tear_down(supervisor);
 	else if (enforcer && supervisor->ending == ENDING_EXIT)
@@ -77,6 +86,9 @@ static void end_processes(struct supervisor *supervisor)
 
 	if (enforcer) {
 		enforcer_latch(enforcer, NULL);
+		if (supervisor->started)
+			log_last_events(supervisor);
+		detect_conclude(supervisor);
 		if (enforcer_violation(enforcer))
 			supervisor->ending = ENDING_VIOLATION;
 	}
@@ -246,9 +258,6 @@ static void finish_run(struct supervisor *supervisor)
 		buffer_printf(&report, "the sandbox reached limits.memory, and the kernel killed a "
 		                       "process in it\n");
 
-	while (supervisor_drain_ring(supervisor))
-		;
-	flows_sweep(supervisor->slot.enforcer, true, supervisor_record, supervisor);
 	supervisor_log_held_losses(supervisor);
 	if (supervisor->ending == ENDING_VIOLATION || supervisor->ending == ENDING_OPERATOR ||
 	    supervisor->ending == ENDING_TIME)

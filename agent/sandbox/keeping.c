@@ -39,6 +39,7 @@ void supervisor_log(struct supervisor *supervisor, Corpoclaw__Event *event)
 
 	count_event(supervisor);
 	append(supervisor, redacted ?: event, 1);
+	detect_see(supervisor, redacted ?: event);
 }
 
 bool supervisor_may_log_refusal(struct supervisor *supervisor)
@@ -95,8 +96,10 @@ void supervisor_log_held_losses(struct supervisor *supervisor)
 		log_held(supervisor, source);
 }
 
-static int freeze(const struct supervisor *supervisor, bool frozen)
+int supervisor_freeze(struct supervisor *supervisor, enum freeze_cause cause, bool frozen)
 {
+	supervisor->frozen_for = (supervisor->frozen_for & ~cause) | (frozen ? cause : 0);
+	frozen = supervisor->frozen_for;
 	return supervisor->pod ? pod_freeze(supervisor->pod, frozen)
 	                       : cgroup_freeze(&supervisor->slot.cgroup, frozen);
 }
@@ -109,7 +112,7 @@ static void on_disk_full(struct supervisor *supervisor, const struct error *caus
 		supervisor_notice(supervisor, "%s; the sandbox runs on, and events may be lost",
 		                  cause->message);
 	} else if (choice == CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE &&
-	           freeze(supervisor, true) == 0) {
+	           supervisor_freeze(supervisor, FROZEN_FOR_DISK, true) == 0) {
 		supervisor_note(supervisor, "freeze", cause->message, "");
 		supervisor_notice(supervisor, "%s; the sandbox is frozen until there is room in %s",
 		                  cause->message, supervisor->slot.plan->state_dir);
@@ -125,7 +128,7 @@ static void on_room_again(struct supervisor *supervisor)
 	if (supervisor->slot.plan->on_disk_full != CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE)
 		return;
 	supervisor_note(supervisor, "thaw", "", "");
-	freeze(supervisor, false);
+	supervisor_freeze(supervisor, FROZEN_FOR_DISK, false);
 }
 
 bool supervisor_keep_record(struct supervisor *supervisor)

@@ -44,7 +44,10 @@ int supervisor_log_start(struct supervisor *supervisor, Corpoclaw__SandboxStart 
 {
 	_cleanup_(bounds_record_free) struct bounds_record bounds = {};
 	Corpoclaw__Event event = record_event(&supervisor->info);
+	int r = detect_open(supervisor, err);
 
+	if (r < 0)
+		return r;
 	start.policy_digest = supervisor->info.policy_digest;
 	start.policy_name = supervisor->info.policy_name;
 	bounds_record_make(supervisor->policy, &bounds);

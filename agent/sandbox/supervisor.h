@@ -11,7 +11,7 @@
 #include "agent/api/channel.h"
 #include "agent/audit/spool.h"
 #include "agent/detect/honeytokens.h"
-#include "agent/detect/respond.h"
+#include "agent/detect/live.h"
 #include "agent/detect/taint.h"
 #include "agent/enforce/ledger.h"
 #include "agent/image/image.h"
@@ -44,6 +44,11 @@ enum loss_source {
 	LOSS_SENSOR,
 	LOSS_RATE,
 	LOSS_SOURCE_COUNT,
+};
+
+enum freeze_cause {
+	FROZEN_FOR_DISK = 1 << 0,
+	FROZEN_FOR_ANSWER = 1 << 1,
 };
 
 /* What a supervisor knows of the sensor in its virtual machine. */
@@ -102,7 +107,9 @@ struct supervisor {
 	struct sensor sensor;
 	struct guest_watch guest;
 	struct attempts attempts;
+	struct live_detection detection;
 	struct responses responses;
+	unsigned int frozen_for;     /* enum freeze_cause */
 	struct approvals *approvals; /* NULL until the first question */
 	Corpoclaw__Mechanism **mechanisms;
 	size_t mechanism_count;
@@ -147,6 +154,8 @@ int supervisor_log_start(struct supervisor *supervisor, Corpoclaw__SandboxStart 
 void supervisor_describe_slot(struct supervisor *supervisor);
 /* watch.c: returns once supervisor->ending is set. */
 void supervisor_watch(struct supervisor *supervisor);
+/* After the command's exit, while a freeze is unanswered. The sandbox may yet end otherwise. */
+void supervisor_await_answers(struct supervisor *supervisor);
 /* The first call decides why the sandbox ends, though a latched violation outranks all. */
 void supervisor_end(struct supervisor *supervisor, enum ending ending);
 /* finish.c: stage two of the kill, the workspace, the last events and the client's answer. */
@@ -196,6 +205,8 @@ bool supervisor_may_log_refusal(struct supervisor *supervisor);
 void supervisor_log_loss(struct supervisor *supervisor, enum loss_source source, uint64_t count);
 void supervisor_log_held_losses(struct supervisor *supervisor);
 void supervisor_log(struct supervisor *supervisor, Corpoclaw__Event *event);
+/* It thaws only once no cause is left. */
+int supervisor_freeze(struct supervisor *supervisor, enum freeze_cause cause, bool frozen);
 /* Writes the events out. Returns whether it has to be called again soon. */
 bool supervisor_keep_record(struct supervisor *supervisor);
 

@@ -98,6 +98,11 @@ static void on_runtime(struct supervisor *supervisor)
 		fail_on(supervisor, error_set(&supervisor->failure, r, "%s", message.text));
 }
 
+static bool asks_to_end(unsigned int signal)
+{
+	return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
+
 static void on_client(struct supervisor *supervisor)
 {
 	_cleanup_message_ Corpoclaw__Request *request = NULL;
@@ -109,6 +114,11 @@ static void on_client(struct supervisor *supervisor)
 	if (r < 0) {
 		if (r != -EAGAIN)
 			supervisor_end(supervisor, ENDING_HANGUP);
+	} else if (request->type_case == CORPOCLAW__REQUEST__TYPE_SIGNAL &&
+	           supervisor->responses.asked_count && asks_to_end(request->signal)) {
+		supervisor_end(supervisor, ENDING_HANGUP); /* nothing in there can take it */
+	} else if (supervisor->responses.awaiting) {
+		return;
 	} else if (request->type_case == CORPOCLAW__REQUEST__TYPE_SIGNAL &&
 	           request->signal < NSIG) {
 		supervisor->plugin->signal(supervisor->sandbox, (int)request->signal);
@@ -135,7 +145,8 @@ static void obey_agent(struct supervisor *supervisor)
 		kill_for(supervisor, xstrdup(order->kill_by));
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_APPLY) {
 		supervisor_apply(supervisor, order->apply);
-	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_BUNDLE) {
+	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_BUNDLE &&
+	           !supervisor->responses.awaiting) {
 		supervisor_follow_bundle(supervisor, order->bundle);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_RULING) {
 		approvals_answer(supervisor, order->ruling);
@@ -172,7 +183,7 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 		[SOURCE_FILES] = { supervisor->files.watch_fd, POLLIN, 0 },
 		[SOURCE_WATCHED] = { supervisor->watching.poll_fd, POLLIN, 0 },
 		[SOURCE_RESOLVER] = { supervisor->slot.resolver.channel_fd, POLLIN, 0 },
-		[SOURCE_RUNTIME] = { supervisor->plugin->poll_fd(supervisor->sandbox), POLLIN, 0 },
+		[SOURCE_RUNTIME] = { -1, POLLIN, 0 },
 		[SOURCE_CLIENT] = { supervisor->client.fd, channel_events(&supervisor->client), 0 },
 		[SOURCE_INGRESS] = { supervisor->ingress.poll_fd, POLLIN, 0 },
 		[SOURCE_SIGNALS] = { supervisor->signal_fd, POLLIN, 0 },
@@ -181,8 +192,11 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 	};
 	struct timespec timeout = { timeout_ns / NS_PER_SECOND, timeout_ns % NS_PER_SECOND };
 
-	if (supervisor->guest.has_status)
-		sources[SOURCE_RUNTIME].fd = -1;
+	if (!supervisor->guest.has_status && !supervisor->responses.awaiting)
+		sources[SOURCE_RUNTIME].fd = supervisor->plugin->poll_fd(supervisor->sandbox);
+	for (int i = 0; supervisor->responses.awaiting && i < SOURCE_COUNT; i++)
+		if (i != SOURCE_CLIENT && i != SOURCE_SIGNALS && i != SOURCE_AGENT)
+			sources[i].fd = -1;
 	if (ppoll(sources, SOURCE_COUNT, &timeout, NULL) == 0)
 		sources[SOURCE_RING].revents = POLLIN;
 	for (int i = 0; i < SOURCE_COUNT && !supervisor->ending; i++) {
@@ -193,13 +207,16 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 	}
 }
 
-void supervisor_watch(struct supervisor *supervisor)
+static bool has_all_answers(const struct supervisor *supervisor)
+{
+	return supervisor->responses.awaiting && !supervisor->responses.asked_count;
+}
+
+static void serve(struct supervisor *supervisor)
 {
 	uint64_t next_sweep = supervisor->started_ns + SWEEP_NS;
 
-	supervisor_cast_shadow(supervisor);
-	taint_begin(supervisor);
-	while (!supervisor->ending) {
+	while (!supervisor->ending && !has_all_answers(supervisor)) {
 		uint64_t now = clock_ns(CLOCK_MONOTONIC),
 			 limit_ms = supervisor->policy->limits.time_ms;
 		uint64_t run_ms = (now - supervisor->started_ns) / NS_PER_MS, timeout, next_check;
@@ -218,13 +235,35 @@ void supervisor_watch(struct supervisor *supervisor)
 		if (limit_ms && limit_ms - run_ms <= timeout / NS_PER_MS)
 			timeout = (limit_ms - run_ms) * NS_PER_MS;
 
+		next_check = detect_attend(supervisor);
+		timeout = MIN(timeout, next_check);
 		next_check = approvals_expire(supervisor);
 		timeout = MIN(timeout, next_check);
-		next_check = supervisor_check_life(supervisor);
+		next_check = supervisor->responses.awaiting ? UINT64_MAX
+		                                            : supervisor_check_life(supervisor);
 		timeout = MIN(timeout, next_check);
 		if (supervisor_keep_record(supervisor))
 			timeout = MIN(timeout, RETRY_NS);
 		if (!supervisor->ending)
 			wait_and_serve(supervisor, timeout);
 	}
+}
+
+void supervisor_watch(struct supervisor *supervisor)
+{
+	supervisor_cast_shadow(supervisor);
+	taint_begin(supervisor);
+	serve(supervisor);
+}
+
+void supervisor_await_answers(struct supervisor *supervisor)
+{
+	if (supervisor->ending != ENDING_EXIT || supervisor->pod ||
+	    !supervisor->responses.asked_count)
+		return;
+	supervisor->ending = ENDING_NONE;
+	supervisor->responses.awaiting = true;
+	serve(supervisor);
+	supervisor->responses.awaiting = false;
+	supervisor_end(supervisor, ENDING_EXIT);
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/inotify.h>
 
+#include "agent/detect/signs.h"
 #include "agent/workspace/tree.h"
 #include "base/alloc.h"
 
@@ -40,7 +41,8 @@ static int list_entry(void *context, const struct tree_entry *entry)
 	struct deletions *deletions = listing->deletions;
 	_cleanup_free_ char *folder = path_parent(entry->path);
 
-	if (entry->error || !strcmp(entry->name, ".git"))
+	if (entry->error || !strcmp(entry->name, ".git") ||
+	    sign_is_disposable(entry->name, S_ISDIR(entry->status.st_mode)))
 		return TREE_SKIP;
 	if (!listing->folder || strcmp(listing->folder, folder) != 0) {
 		free(listing->folder);

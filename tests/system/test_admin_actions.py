@@ -14,7 +14,7 @@ CONFIG = "version: 1\nspare_slots: 0\n"
 
 # Each command of the program is one of these, or is walked below.
 READ_ONLY = {
-    *("ps", "events", "doctor", "report", "health", "metrics", "sinks", "tenant"),
+    *("ps", "events", "doctor", "report", "health", "metrics", "sinks", "tenant", "detect"),
     "policy import",
     *("policy check", "policy compile", "policy explain", "workspace list", "workspace diff"),
     *("log verify", "log prove", "log export", "log checkpoint", "pool status"),
