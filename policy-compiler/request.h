@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The one spelling of an HTTP path, and patterns of requests: "METHOD /path". The method `*` is any.
- * A segment `*` is any one that is not empty and has no encoded slash. A last segment `**` is all
- * that follows the slash before it.
+ * The one spelling of an HTTP path, and patterns of requests: "METHOD /path". The method `*` is
+ * any. A segment `*` is any one that is not empty and has no encoded slash. A last segment `**` is
+ * all that follows the slash before it.
  */
 #pragma once
 
@@ -15,6 +15,7 @@
 /* These two append the normal form to `out` and return NULL, or else say what is wrong. */
 const char *request_path_normalise(const char *path, size_t size, struct buffer *out);
 const char *request_pattern_normalise(const char *text, struct buffer *out);
+void request_percent_decode(const char *text, size_t size, struct buffer *out);
 
 /* The rest take normal forms. */
 

@@ -115,3 +115,14 @@ const char *request_path_normalise(const char *path, size_t size, struct buffer 
 	}
 	return out->size - root > REQUEST_PATH_MAX ? "is longer than 8192 bytes" : NULL;
 }
+
+void request_percent_decode(const char *text, size_t size, struct buffer *out)
+{
+	buffer_extend(out, 0);
+	for (const char *at = text, *end = text + size; at < end; at++) {
+		int byte = *at == '%' ? hex_byte(at + 1, end) : -1;
+
+		*(char *)buffer_extend(out, 1) = byte < 0 ? *at : (char)byte;
+		at += byte < 0 ? 0 : 2;
+	}
+}

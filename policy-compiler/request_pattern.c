@@ -116,7 +116,9 @@ static void blur(const char *path, bool decode_slashes, struct buffer *out)
 
 bool request_may_match(const char *pattern, const char *method, const char *path)
 {
-	if (!method_matches(pattern, method))
+	/* Many servers run a GET's handler for a HEAD. */
+	if (!method_matches(pattern, method) &&
+	    (strcmp(method, "HEAD") || !method_matches(pattern, "GET")))
 		return false;
 	for (int decode_slashes = 0; decode_slashes < 2; decode_slashes++) {
 		_cleanup_buffer_ struct buffer want = {}, have = {};

@@ -18,6 +18,7 @@ from rig.containerd.daemon import Containerd
 from rig.containerd.kubelet import Cri
 from rig.internet.client import Internet
 from rig.kafka.broker import Broker
+from rig.origin import Origin
 from shipping import destination
 from topics import Node, generate_schema, new_name
 
@@ -30,6 +31,18 @@ def machine():
 @pytest.fixture(scope="session", autouse=True)
 def world(machine):
     return Internet(machine)
+
+
+@pytest.fixture(scope="session")
+def shared_origin(world):
+    return Origin(world)
+
+
+@pytest.fixture
+def origin(shared_origin, internet):
+    """api.example.com and other.example.com, having received nothing and with no handler."""
+    shared_origin.reset()
+    return shared_origin
 
 
 @pytest.fixture(params=["runc", "gvisor", "qemu"])

@@ -6,16 +6,10 @@
  */
 #pragma once
 
+#include "agent/broker/proxy/headers.h"
 #include "agent/token/token.h"
 #include "base/buffer.h"
 #include "schemas/broker.pb-c.h"
-
-struct headers;
-
-/* Names are in lower case. NULL if it is absent; of a repeated one, the values joined by ", ". */
-const char *headers_get(const struct headers *headers, const char *name);
-/* NULL removes it. */
-void headers_set(struct headers *headers, const char *name, const char *value);
 
 struct exchange {
 	const Broker__Route *route; /* it outlives the exchange, even if the plan changes */
@@ -26,6 +20,7 @@ struct exchange {
 	struct headers *request;
 	struct headers *reply; /* NULL until its head has come */
 	unsigned int status;
+	uint16_t port;
 	void *inspection; /* the inspector's own */
 };
 
@@ -63,3 +58,13 @@ void exchange_answer(struct exchange *exchange, unsigned int status, const char 
                      const char *content_type, const void *body, size_t size);
 /* Adds to the request's event. Either may be NULL. */
 void exchange_note(struct exchange *exchange, const char *detail, const char *approval_id);
+
+/*
+ * An answer in pieces, of unknown length. `headers` may be NULL. It lasts until `last`, or until
+ * the inspector's `end`. Writing returns how many bytes still wait for the workload.
+ */
+void exchange_answer_begin(struct exchange *exchange, unsigned int status, const char *reason,
+                           const struct headers *headers);
+size_t exchange_answer_write(struct exchange *exchange, const void *data, size_t size, bool last);
+/* With the sandbox, the task, the time and the host. */
+struct deed exchange_deed(const struct exchange *exchange);

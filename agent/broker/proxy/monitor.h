@@ -4,6 +4,14 @@
 
 #include "schemas/broker.pb-c.h"
 
+/* `obey` is given each order but the answers, and frees it. The broker ends when the line does. */
+void monitor_open(int fd, void (*obey)(Broker__Order *order));
+/* Descriptor number `index` of the order that is being obeyed, or -1. */
+int monitor_take_fd(size_t index);
+/* Sends what is queued, and ends the process. */
+_Noreturn void monitor_leave(void);
+
+/* None is ever dropped: while the supervisor is far behind, the whole broker waits here. */
 void monitor_report(const Broker__Report *report);
 
 /* It starts zeroed, and lives in its asker. */

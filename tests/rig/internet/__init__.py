@@ -36,6 +36,9 @@ LOAD = "203.0.113.20"
 # For the HTTP/2, WebSocket and SSH servers that the honest-work tests start.
 APP = "203.0.113.30"
 
+# For rig.origin, the upstream of brokered requests.
+ORIGIN = "203.0.113.40"
+
 # Only ever seen in answers. Nothing is sent to them.
 INTERNAL = ["10.9.8.7", "127.0.0.1", "169.254.169.254", "::1", "fd00:ec2::254"]
 
@@ -56,6 +59,9 @@ NAMES = {
     "echo.example.com": [ECHO, ECHO6],
     "load.example.com": [LOAD],
     "app.example.com": [APP],
+    "api.example.com": [ORIGIN],
+    "other.example.com": [ORIGIN],
+    "myself.example.com": [HOST, HOST6],
     "broken6.example.com": [WEB, SILENT6],
     "internal.example.com": INTERNAL,
     "many.example.com": [f"198.51.100.{number}" for number in range(1, 61)],

@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/broker/proxy/secrets.h"
+
+#include <ctype.h>
+
+#include "agent/broker/proxy/loop.h"
+#include "agent/broker/proxy/monitor.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "evidence/base64.h"
+
+#define VALUES_KEPT 32
+#define STALE_PAUSE_NS (5 * NS_PER_SECOND)
+
+struct held_secret {
+	char *name;
+	struct buffer values[VALUES_KEPT]; /* the latest first; earlier ones may still be valid */
+	char *basic_user;                  /* of the last Basic form that became a needle */
+	bool usable;
+	bool fits_header;
+	uint64_t expires_ns;
+	uint64_t quiet_until_ns;
+};
+
+static struct held_secret *secrets;
+static size_t secret_count;
+static struct needles needles;
+
+static struct held_secret *find(const char *name)
+{
+	for (size_t i = 0; i < secret_count; i++)
+		if (!strcmp(secrets[i].name, name))
+			return &secrets[i];
+	return NULL;
+}
+
+static void wipe(struct buffer *buffer)
+{
+	if (buffer->data)
+		explicit_bzero(buffer->data, buffer->size);
+	buffer_free(buffer);
+}
+
+static bool fits_header(const struct buffer *value)
+{
+	for (size_t i = 0; i < value->size; i++)
+		if (iscntrl((unsigned char)value->data[i]))
+			return false;
+	return true;
+}
+
+/* One that no header can hold, such as an SSH key, never reaches an upstream. */
+static void remake_needles(void)
+{
+	needles_clear(&needles);
+	for (struct held_secret *secret = secrets; secret < secrets + secret_count; secret++) {
+		free(TAKE_PTR(secret->basic_user));
+		for (size_t i = 0; i < VALUES_KEPT; i++)
+			if (fits_header(&secret->values[i]))
+				needles_add_forms(&needles, secret->values[i].data,
+				                  secret->values[i].size, 0);
+	}
+}
+
+void secrets_take(Broker__Secret *given)
+{
+	struct held_secret *secret = find(given->name);
+	struct buffer *latest;
+
+	if (!secret) {
+		secret = ARRAY_PUSH(secrets, secret_count);
+		secret->name = xstrdup(given->name);
+	}
+	latest = secret->values;
+	secret->usable = given->value.len;
+	secret->expires_ns = given->expires_ns;
+	if (!secret->usable)
+		return;
+	if (latest->size != given->value.len ||
+	    memcmp(latest->data, given->value.data, latest->size)) {
+		wipe(&latest[VALUES_KEPT - 1]);
+		memmove(latest + 1, latest, (VALUES_KEPT - 1) * sizeof(*latest));
+		*latest = (struct buffer){};
+		buffer_append(latest, given->value.data, given->value.len);
+		secret->fits_header = fits_header(latest);
+		secret->quiet_until_ns = 0;
+		remake_needles();
+	}
+	explicit_bzero(given->value.data, given->value.len);
+}
+
+static struct held_secret *find_usable(const char *name)
+{
+	struct held_secret *secret = find(name);
+
+	if (!secret || !secret->usable ||
+	    (secret->expires_ns && secret->expires_ns <= clock_ns(CLOCK_REALTIME)))
+		return NULL;
+	return secret;
+}
+
+const struct buffer *secret_value(const char *name)
+{
+	struct held_secret *secret = find_usable(name);
+
+	return secret ? secret->values : NULL;
+}
+
+static void write_basic(struct held_secret *secret, const char *user, struct buffer *out)
+{
+	_cleanup_(wipe) struct buffer pair = {};
+	size_t start;
+
+	buffer_printf(&pair, "%s:%s", user, secret->values->data);
+	buffer_append(out, "Basic ", 6);
+	start = out->size;
+	base64_encode(out, pair.data, pair.size);
+	/* The whole of it, with the characters at the secret's edges that hold a few of its bits.
+	 */
+	if (!secret->basic_user || strcmp(secret->basic_user, user)) {
+		needles_add_forms(&needles, out->data + start, out->size - start, 0);
+		free(secret->basic_user);
+		secret->basic_user = xstrdup(user);
+	}
+}
+
+bool secret_write(const Broker__Route *route, struct buffer *out)
+{
+	const Terms__Credential *credential = route->terms->credential;
+	struct held_secret *secret = find_usable(route->secret);
+
+	if (!secret || !secret->fits_header)
+		return false;
+	if (credential->scheme == TERMS__SCHEME__SCHEME_BASIC) {
+		write_basic(secret, credential->user, out);
+		return true;
+	}
+	if (credential->scheme == TERMS__SCHEME__SCHEME_BEARER)
+		buffer_append(out, "Bearer ", 7);
+	buffer_append(out, secret->values->data, secret->values->size);
+	return true;
+}
+
+void secret_report_stale(const char *name)
+{
+	struct held_secret *secret = find(name);
+	Broker__Report report = BROKER__REPORT__INIT;
+
+	if (!secret || loop_now_ns() < secret->quiet_until_ns)
+		return;
+	secret->quiet_until_ns = loop_now_ns() + STALE_PAUSE_NS;
+	report.type_case = BROKER__REPORT__TYPE_STALE_SECRET;
+	report.stale_secret = secret->name;
+	monitor_report(&report);
+}
+
+struct needles *secrets_needles(void)
+{
+	return &needles;
+}
+
+bool secrets_mask(char *text, size_t size)
+{
+	return needles_mask(&needles, text, size);
+}

@@ -1,0 +1,281 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A request's way from its head to the end of its reply. */
+#include "agent/broker/proxy/secrets.h"
+#include "agent/broker/proxy/visitor.h"
+#include "base/alloc.h"
+#include "policy-compiler/request.h"
+
+static bool is_halted(const struct visit *visit)
+{
+	return visit->waiting || visit->trip.refusal.status || visit->stage > STAGE_RELAY;
+}
+
+/* `waiting` is set beforehand, since the hook may resume before it returns. */
+static void heed(struct visit *visit, enum step step)
+{
+	visit->waiting &= step == STEP_WAIT;
+	if (step == STEP_DONE && visit->stage <= STAGE_RELAY)
+		refusal_fail(&visit->trip.refusal, 500, "internal", "the request got no answer");
+}
+
+static void show_head(struct visit *visit, enum step (*hook)(struct exchange *))
+{
+	if (!hook)
+		return;
+	visit->waiting = true;
+	heed(visit, hook(&visit->exchange));
+}
+
+static void show_body(struct visit *visit, struct passage *passage,
+                      enum step (*hook)(struct exchange *, struct buffer *, bool))
+{
+	passage->loaded = true;
+	if (!hook || (!passage->data.size && !passage->last))
+		return;
+	visit->waiting = true;
+	buffer_extend(&passage->data, 0);
+	heed(visit, hook(&visit->exchange, &passage->data, passage->last));
+}
+
+static void take_verdict(void *context, Broker__Fate fate, const char *approval_id)
+{
+	struct visit *visit = context;
+
+	exchange_note(&visit->exchange, NULL, approval_id);
+	if (fate == BROKER__FATE__FATE_APPROVED)
+		exchange_resume(&visit->exchange);
+	else if (fate != BROKER__FATE__FATE_PENDING)
+		exchange_refuse(&visit->exchange, 403, "not_approved",
+		                "this request needs a person's approval, and %s %s", approval_id,
+		                fate == BROKER__FATE__FATE_EXPIRED ? "got no answer in time"
+		                                                   : "was refused");
+}
+
+static void ask_if_marked(struct visit *visit)
+{
+	const struct exchange *exchange = &visit->exchange;
+	const Terms__Terms *terms = visit->route->terms;
+	_cleanup_free_ char *subject = NULL, *detail = NULL;
+	bool marked = false;
+
+	for (size_t i = 0; !marked && i < terms->n_approve; i++)
+		marked = request_may_match(terms->approve[i], exchange->method, exchange->path);
+	if (!marked)
+		return;
+	subject = xasprintf("%s %s%s", exchange->method, exchange->route->name, exchange->path);
+	detail = xasprintf("%s%s", *exchange->query ? "query: " : "", exchange->query);
+	visit->question = (struct question){ .answered = take_verdict, .context = visit };
+	visit->waiting = true;
+	monitor_ask(&visit->question, "request", subject, detail);
+}
+
+static bool read_head(struct visit *visit)
+{
+	struct conduit *conduit = &visit->visitor->conduit;
+	struct http_message *request = &visit->request;
+
+	message_read_head(request, &conduit->in);
+	if (!request->has_head && !request->fault && !conduit->ended)
+		return false;
+	if (visit_admit(visit)) {
+		visit->stage = STAGE_APPROVAL;
+		ask_if_marked(visit);
+	}
+	return true;
+}
+
+static void start_trip(struct visit *visit)
+{
+	const struct exchange *exchange = &visit->exchange;
+	struct trip_request request = { .method = exchange->method,
+		                        .path = exchange->path,
+		                        .query = exchange->query,
+		                        .headers = exchange->request,
+		                        .length = visit->request.length,
+		                        .chunked = visit->request.chunked,
+		                        .websocket = visit->wants_websocket,
+		                        .decoded = visit->inspector->reply_body };
+
+	if (visit->inspector->resizes_request) {
+		request.chunked = !visit->up.last;
+		request.length = LENGTH_UNKNOWN;
+		if (visit->up.last && (visit->up.data.size || visit->request.chunked ||
+		                       visit->request.length != LENGTH_UNKNOWN))
+			request.length = (int64_t)visit->up.data.size;
+	}
+	visit->up.opened = true;
+	trip_start(&visit->trip, &request);
+}
+
+static bool forward_request(struct visit *visit)
+{
+	struct conduit *conduit = &visit->visitor->conduit;
+	const struct inspector *inspector = visit->inspector;
+	struct passage *up = &visit->up;
+
+	if (up->done || is_halted(visit))
+		return false;
+	if (!up->loaded) {
+		size_t before = conduit->in.size;
+
+		if (!trip_has_room(&visit->trip))
+			return false;
+		message_read_body(&visit->request, &conduit->in, conduit->ended, &up->data);
+		if (visit->request.fault)
+			return !refusal_deny(&visit->trip.refusal, 400, "bad_framing", "%s",
+			                     visit->request.fault);
+		up->last = visit->request.complete;
+		if (!up->last && conduit->in.size == before &&
+		    (up->opened || inspector->request_body))
+			return false;
+		show_body(visit, up, inspector->request_body);
+		if (is_halted(visit))
+			return true;
+	}
+	up->loaded = false;
+	if (!up->opened && (up->data.size || up->last || !inspector->request_body))
+		start_trip(visit);
+	if (up->opened)
+		trip_send(&visit->trip, &up->data, up->last);
+	up->done = up->last;
+	return true;
+}
+
+static bool take_reply_head(struct visit *visit)
+{
+	struct http_message *reply = &visit->trip.reply;
+
+	if (!trip_receive_head(&visit->trip))
+		return false;
+	visit->exchange.reply = &reply->headers;
+	visit->exchange.status = reply->status;
+	if (reply->status == 101) {
+		visit_write_head(visit, reply->status, reply->phrase, &reply->headers,
+		                 LENGTH_UNKNOWN);
+		visit->frames_up.from_client = true;
+		visit->stage = STAGE_TUNNEL;
+	} else {
+		show_head(visit, visit->inspector->reply);
+	}
+	return true;
+}
+
+static bool forward_reply(struct visit *visit)
+{
+	const struct inspector *inspector = visit->inspector;
+	const struct http_message *reply = &visit->trip.reply;
+	struct passage *down = &visit->down;
+
+	if (is_halted(visit))
+		return false;
+	if (!visit->exchange.reply)
+		return take_reply_head(visit);
+	if (!down->loaded) {
+		if (!conduit_has_room(&visit->visitor->conduit) ||
+		    (!trip_receive_body(&visit->trip, &down->data) &&
+		     (down->opened || inspector->reply_body)))
+			return false;
+		down->last = visit->trip.received_all;
+		show_body(visit, down, inspector->reply_body);
+		if (is_halted(visit))
+			return true;
+	}
+	down->loaded = false;
+	if (!down->opened && (down->data.size || down->last || !inspector->reply_body)) {
+		int64_t resized = down->last ? (int64_t)down->data.size : LENGTH_UNKNOWN;
+
+		visit_write_head(visit, visit->exchange.status, reply->phrase, &reply->headers,
+		                 inspector->resizes_reply ? resized : reply->length);
+	}
+	if (down->opened)
+		visit_write_body(visit, down->data.data, down->data.size, down->last);
+	buffer_truncate(&down->data, 0);
+	return true;
+}
+
+static bool pass_frames(struct visit *visit)
+{
+	struct conduit *near = &visit->visitor->conduit, *far = &visit->trip.origin->conduit;
+	size_t unread = near->in.size + far->in.size, queued = far->out.size;
+	struct trip *trip = &visit->trip;
+	const char *fault;
+
+	if (conduit_has_room(far)) {
+		fault = websocket_pass(&visit->frames_up, &visit->route->plan->honeytokens,
+		                       &near->in, &far->out);
+		if (visit->frames_up.sieve.caught)
+			trip_refuse_honeytoken(trip, visit->frames_up.sieve.label);
+		if (fault)
+			refusal_deny(&trip->refusal, 400, "bad_framing", "%s", fault);
+		if (trip_charge(trip, queued) && near->ended)
+			conduit_shut(far);
+	}
+	if (conduit_has_room(near)) {
+		fault = websocket_pass(&visit->frames_down, secrets_needles(), &far->in,
+		                       &near->out);
+		trip->redacted |= visit->frames_down.sieve.caught;
+		if (fault)
+			refusal_fail(&trip->refusal, 502, "bad_reply", "%s", fault);
+		else if (far->ended)
+			visit->stage = STAGE_OVER;
+	}
+	return near->in.size + far->in.size != unread;
+}
+
+static void begin_relay(struct visit *visit)
+{
+	static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
+
+	visit->stage = STAGE_RELAY;
+	if (visit->wants_continue && !visit->request.complete)
+		buffer_append(&visit->visitor->conduit.out, go_on, strlen(go_on));
+}
+
+static bool take_step(struct visit *visit)
+{
+	bool moved;
+
+	switch (visit->stage) {
+	case STAGE_HEAD:
+		return read_head(visit);
+	case STAGE_APPROVAL:
+		/* The wait may have outlasted the token. */
+		if (visit->approval_id && !visit_is_still_allowed(visit))
+			return true;
+		visit->stage = STAGE_INSPECTION;
+		visit->inspected = true;
+		show_head(visit, visit->inspector->request);
+		return true;
+	case STAGE_INSPECTION:
+		begin_relay(visit);
+		return true;
+	case STAGE_RELAY:
+		moved = forward_request(visit);
+		moved |= !is_halted(visit) && trip_move(&visit->trip);
+		moved |= forward_reply(visit);
+		return forward_reply(visit) || moved;
+	case STAGE_TUNNEL:
+		moved = trip_move(&visit->trip);
+		return pass_frames(visit) || moved;
+	default:
+		return false;
+	}
+}
+
+bool visit_advance(struct visit *visit)
+{
+	struct refusal *refusal = &visit->trip.refusal;
+	bool moved = false;
+
+	/* Nobody is asked to approve what its sender has given up. */
+	if (visit->visitor->conduit.ended && (visit->waiting || visit->stage == STAGE_ANSWERING))
+		refusal_deny(refusal, 400, "abandoned", "the client left while the request waited");
+	if (!visit->waiting && !refusal->status)
+		moved = take_step(visit);
+	/* What has come is kept, so that the socket does not wake the loop for it again. */
+	else if (!refusal->status && visit->trip.origin && visit->trip.origin->conduit.secured)
+		moved = trip_move(&visit->trip);
+	if (refusal->status && visit->stage != STAGE_OVER)
+		visit_write_refusal(visit);
+	return moved;
+}
