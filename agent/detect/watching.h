@@ -24,6 +24,7 @@ struct watching {
 	  .timer_fd = -1,     \
 	  .watched.root = -1, \
 	  .opens.fd = -1,     \
+	  .opens.keeper = -1, \
 	  .deletions = DELETIONS_INIT }
 
 /* An open that was let through, or under BPF LSM a rename or a link. */

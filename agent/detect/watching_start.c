@@ -175,12 +175,10 @@ static void name_opens(struct supervisor *supervisor, const char *rule, bool hoo
 		return supervisor_add_mechanism(supervisor, rule, "none", UNSERVED);
 	}
 	if (!hooked)
-		buffer_printf(
-			&limitation,
-			"an open waits for the supervisor, and is unseen once that has died%s",
-			supervisor_sees_calls(supervisor)
-				? ""
-				: "; the process inside the sandbox is not named");
+		buffer_printf(&limitation, "an open waits for the supervisor%s",
+		              supervisor_sees_calls(supervisor)
+		                      ? ""
+		                      : ", which cannot name the process in the sandbox");
 	if (supervisor->watching.watched.overflowed)
 		buffer_printf(&limitation,
 		              "%sthere are too many files to follow each through renames and links",

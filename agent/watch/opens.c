@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/pidfd.h"
 #include "base/text.h"
 
 #define ROOT_PATIENCE_NS (120 * NS_PER_SECOND)
@@ -129,7 +130,7 @@ int opens_mark(struct opens *opens, const struct watched *watched, const char *c
 			r = mark_mount(opens, watched->root, root, watched->mounts.items[i]);
 	read_path(root, path);
 	opens->root = xstrdup(path);
-	return r;
+	return r ?: opens_keep(opens, cgroup);
 }
 
 int opens_next(const struct opens *opens, struct waiting_open *out)
@@ -169,6 +170,7 @@ int opens_answer(const struct opens *opens, struct waiting_open *open, bool allo
 
 void opens_close(struct opens *opens)
 {
+	pidfd_end(&opens->keeper);
 	closep(&opens->fd);
 	free(TAKE_PTR(opens->root));
 }

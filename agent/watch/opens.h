@@ -11,6 +11,7 @@
 
 struct opens {
 	int fd;
+	int keeper; /* a pidfd, or negative */
 	char *root; /* how the kernel names the sandbox's root to us */
 };
 
@@ -32,6 +33,9 @@ int opens_next(const struct opens *opens, struct waiting_open *out);
 void opens_forget(const struct opens *opens, const struct waiting_open *open);
 int opens_answer(const struct opens *opens, struct waiting_open *open, bool allow);
 void opens_close(struct opens *opens);
+
+/* keeper.c: from now until the cgroup is empty, the watch outlives this process. */
+int opens_keep(struct opens *opens, const char *cgroup);
 
 /* opener.c: of a thread that waits in an open. */
 /* False only if it is known to be for writing alone, or with `by_gofer` to be a mere lookup. */
