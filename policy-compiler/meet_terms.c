@@ -21,10 +21,12 @@ int terms_compare(const void *a, const void *b)
 	return COMPARE(first.size, second.size) ?: memcmp(first.data, second.data, first.size);
 }
 
-/* How long `rate` takes to allow that many. */
+/* The shortest period in which that many, again and again, fit into each of `rate`'s own. */
 static uint64_t period_for(const Terms__Rate *rate, uint32_t count)
 {
-	return (rate->period_ms * count + rate->count - 1) / rate->count;
+	uint32_t turns = rate->count / count;
+
+	return (rate->period_ms + turns - 1) / turns;
 }
 
 Terms__Rate *meet_rates(struct arena *arena, Terms__Rate *a, Terms__Rate *b)

@@ -92,6 +92,13 @@ static int send_some(struct channel *channel)
 	return 0;
 }
 
+static void free_sent(struct channel *channel)
+{
+	if (channel->wipes_sent && channel->out.data)
+		explicit_bzero(channel->out.data, channel->out.capacity);
+	buffer_free(&channel->out);
+}
+
 int channel_flush(struct channel *channel, int timeout_ms)
 {
 	uint64_t since = clock_ns(CLOCK_MONOTONIC);
@@ -102,7 +109,7 @@ int channel_flush(struct channel *channel, int timeout_ms)
 		if (r < 0 && (r != -EAGAIN || !wait_for(channel->fd, POLLOUT, timeout_ms, since)))
 			return r;
 	}
-	buffer_free(&channel->out);
+	free_sent(channel);
 	return 0;
 }
 
@@ -209,5 +216,5 @@ void channel_close(struct channel *channel)
 	close_all(channel->received_fds, &channel->received_count);
 	close_all(channel->sending_fds, &channel->sending_count);
 	buffer_free(&channel->in);
-	buffer_free(&channel->out);
+	free_sent(channel);
 }

@@ -18,6 +18,7 @@ struct channel {
 	size_t receive_max; /* 0 for CHANNEL_MESSAGE_MAX */
 	struct buffer in;   /* at most one message, so that the socket can be handed on */
 	struct buffer out;
+	bool wipes_sent; /* for secrets; it leaves no copy if each is flushed before the next */
 	int received_fds[CHANNEL_FDS_MAX];
 	size_t received_count;
 	int sending_fds[CHANNEL_FDS_MAX];

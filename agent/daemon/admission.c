@@ -97,6 +97,7 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
 	_cleanup_(peer_free) struct peer named = {};
 	_cleanup_(rights_free) struct rights rights = {};
+	Corpoclaw__SecretSource *secrets[SECRETS_MAX];
 	const char *tenant = request->tenant;
 	const struct peer *owner = peer;
 	int r = check_form(request, err) ?: check_rights(daemon, peer, request, err);
@@ -137,6 +138,8 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 	assign.account = &account;
 	assign.bounds = rights.bounds;
 	assign.n_bounds = rights.bound_count;
+	assign.secrets = secrets;
+	assign.n_secrets = secret_sources_of(&daemon->config.secrets, tenant, info.user, secrets);
 	order.type_case = CORPOCLAW__ORDER__TYPE_ASSIGN;
 	order.assign = &assign;
 	*out = message_copy(&order.base);

@@ -146,6 +146,7 @@ static int serve_apply(struct daemon *daemon, struct client *client,
 {
 	Corpoclaw__KillRequest filter = CORPOCLAW__KILL_REQUEST__INIT;
 	_cleanup_(rights_free) struct rights rights = {};
+	Corpoclaw__SecretSource *secrets[SECRETS_MAX];
 	Corpoclaw__Apply apply = CORPOCLAW__APPLY__INIT;
 	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
 	struct ward *ward, *chosen = NULL;
@@ -171,6 +172,9 @@ static int serve_apply(struct daemon *daemon, struct client *client,
 	apply.bounds = rights.bounds;
 	apply.n_bounds = rights.bound_count;
 	apply.with_bounds = true;
+	apply.secrets = secrets;
+	apply.n_secrets = secret_sources_of(&daemon->config.secrets, chosen->info->tenant,
+	                                    chosen->info->user, secrets);
 	apply.request = request;
 	apply.actor = client->peer.actor;
 	order.type_case = CORPOCLAW__ORDER__TYPE_APPLY;

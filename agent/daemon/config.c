@@ -125,7 +125,7 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 			  *max_lag = NULL, *metrics = NULL, *listen = NULL;
 	const struct node *patience = NULL, *fleet = NULL, *pool = NULL, *vm = NULL,
 			  *approvals = NULL;
-	const struct node *ceiling = NULL, *tenants = NULL, *pods = NULL;
+	const struct node *ceiling = NULL, *tenants = NULL, *pods = NULL, *secrets = NULL;
 
 	NODE_FIELDS(draft, root, "the agent's configuration", { "version", &version },
 	            { "sensor_patience", &patience }, { "dns", &dns }, { "group", &group },
@@ -136,7 +136,7 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	            { "default_tenant", &tenant }, { "sink_max_lag", &max_lag },
 	            { "metrics", &metrics }, { "approvals", &approvals }, { "fleet", &fleet },
 	            { "pool", &pool }, { "vm", &vm }, { "ceiling", &ceiling },
-	            { "tenants", &tenants }, { "pods", &pods });
+	            { "tenants", &tenants }, { "pods", &pods }, { "secrets", &secrets });
 	out->on_disk_full = node_word(draft, disk_full, "'on_disk_full'", disk_full_words,
 	                              CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE);
 	if (version)
@@ -167,6 +167,7 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	read_vm(draft, vm, out);
 	read_approvals(draft, approvals, out);
 	tenancy_read(draft, ceiling, tenants, &out->tenancy);
+	secret_sources_read(draft, secrets, &out->secrets);
 	pods_config_read(draft, pods, &out->tenancy, &out->pods);
 	if (group)
 		out->group = xstrdup(node_text(draft, group, "'group'"));
@@ -246,6 +247,7 @@ void config_free(struct config *config)
 	strings_free(&config->settings);
 	fleet_config_free(&config->fleet);
 	sink_list_free(&config->sinks);
+	secret_sources_free(&config->secrets);
 	pods_config_free(&config->pods);
 	tenancy_free(&config->tenancy);
 }

@@ -9,6 +9,7 @@
 #include "agent/daemon/config_log.h"
 #include "agent/daemon/config_retention.h"
 #include "agent/fleet/settings.h"
+#include "agent/secret/settings.h"
 #include "agent/ship/settings.h"
 #include "agent/tenant/pods_config.h"
 #include "base/buffer.h"
@@ -31,6 +32,7 @@ struct config {
 	struct fleet_config fleet;
 	struct tenancy tenancy;
 	struct pods_config pods;
+	struct secret_sources secrets;
 	uint64_t drain_ms;
 	uint64_t max_lag_ms;
 	char *metrics_address;   /* or NULL */

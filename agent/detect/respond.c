@@ -2,6 +2,7 @@
 #include "agent/detect/respond.h"
 
 #include "agent/approval/approval.h"
+#include "agent/broker/broker.h"
 #include "agent/detect/signs.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
@@ -33,6 +34,7 @@ static int hold(struct supervisor *supervisor, bool held)
 	bool unheard = state->taint_holds && state->labels == LABELS_BOTH;
 
 	__atomic_store_n(&state->held, held || unheard, __ATOMIC_SEQ_CST);
+	supervisor_hold_broker(supervisor, held || unheard);
 	return supervisor_freeze(supervisor, FROZEN_FOR_ANSWER, held);
 }
 
@@ -112,8 +114,10 @@ void detect_respond(struct supervisor *supervisor, enum response response,
 	bool doomed = is_doomed(supervisor);
 	const char *id = NULL;
 
-	if (response == RESPONSE_NARROW && !doomed)
+	if (response == RESPONSE_NARROW && !doomed) {
 		enforcer_narrow(supervisor->slot.enforcer);
+		supervisor_narrow_broker(supervisor);
+	}
 	/* Where nobody can be asked, the answer is no. */
 	if (response == RESPONSE_FREEZE && !doomed) {
 		id = hold(supervisor, true) == 0 ? ask(supervisor, detection) : NULL;

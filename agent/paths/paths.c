@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 
 #define REPLACED " (deleted)"
+#define SERVICE_CREDENTIALS "/run/credentials/corpoclaw.service"
 
 const char *paths_program(void)
 {
@@ -51,4 +52,9 @@ const char *paths_profile_dir(void)
 	static char *cache;
 
 	return under_prefix(&cache, "share/corpoclaw/profiles");
+}
+
+char *paths_service_credential(const char *name)
+{
+	return xasprintf("%s/%s", getenv("CREDENTIALS_DIRECTORY") ?: SERVICE_CREDENTIALS, name);
 }

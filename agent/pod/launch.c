@@ -2,6 +2,7 @@
 /* From the CNI's ADD to a pod that is under its policy. */
 #include <sys/timerfd.h>
 
+#include "agent/broker/broker.h"
 #include "agent/enforce/hooks.h"
 #include "agent/pod/cgroups.h"
 #include "agent/pod/pod.h"
@@ -109,12 +110,26 @@ void pod_answer(const struct supervisor *supervisor, struct channel *caller)
 	channel_send(caller, &reply.base);
 }
 
+static int refuse_broker(struct supervisor *supervisor, struct error *err)
+{
+	return policy_refuse_broker(supervisor->policy, "a pod", BROKER_WHY_NO_POD, err);
+}
+
 int pod_launch(struct supervisor *supervisor, struct error *err)
 {
 	static int (*const steps[])(struct supervisor *, struct error *) = {
-		supervisor_compile_first, pod_screen,  check_tombstones,    pod_identify_runtime,
-		pod_plan_files,           trace_pod,   supervisor_announce, pod_network_open,
-		pod_settle_mechanisms,    start_watch, log_start,
+		supervisor_compile_first,
+		pod_screen,
+		refuse_broker,
+		check_tombstones,
+		pod_identify_runtime,
+		pod_plan_files,
+		trace_pod,
+		supervisor_announce,
+		pod_network_open,
+		pod_settle_mechanisms,
+		start_watch,
+		log_start,
 	};
 	/* It waits for one answer, and has no use for notices. */
 	struct channel caller = { .fd = TAKE_FD(supervisor->client.fd) };

@@ -5,12 +5,16 @@
 #include "agent/redact/certain.h"
 #include "agent/redact/scan.h"
 #include "base/alloc.h"
+#include "base/guarded.h"
 #include "base/text.h"
 
 /* Of a secret that is cut short; fewer bytes give nothing away. */
 #define CUT_PREFIX_MIN 3
 
+#define VALUES_PER_OWNER 8
+
 struct known_secret {
+	const void *owner; /* of one in guarded memory; else NULL */
 	char *folded;
 	size_t size;
 	size_t *fallback; /* [n]: how much still matches when the byte after n matching ones fails
@@ -38,12 +42,14 @@ static size_t step(const struct known_secret *secret, size_t matched, char byte)
 	return matched + (secret->folded[matched] == byte);
 }
 
-static void learn_bytes(struct redactor *redactor, const char *value, size_t size)
+static void learn_bytes(struct redactor *redactor, const void *owner, const char *value,
+                        size_t size)
 {
 	struct known_secret *secret = ARRAY_PUSH(redactor->secrets, redactor->count);
 
 	secret->size = size;
-	secret->folded = xstrndup(value, size);
+	secret->owner = owner;
+	secret->folded = owner ? guarded_alloc(size).data : xstrndup(value, size);
 	secret->fallback = xcalloc(size + 1, sizeof(*secret->fallback));
 	for (size_t i = 0; i < size; i++)
 		secret->folded[i] = fold(value[i]);
@@ -58,10 +64,10 @@ static void learn(void *redactor, const char *value, size_t size)
 
 	if (size < REDACT_VALUE_MIN)
 		return;
-	learn_bytes(redactor, value, size);
+	learn_bytes(redactor, NULL, value, size);
 	text_escape(&escaped, value, size);
 	if (escaped.size != size)
-		learn_bytes(redactor, escaped.data, escaped.size);
+		learn_bytes(redactor, NULL, escaped.data, escaped.size);
 }
 
 void variable_find_secrets(const char *entry,
@@ -92,12 +98,36 @@ void redactor_learn_variable(struct redactor *redactor, const char *entry)
 	variable_find_secrets(entry, learn, redactor);
 }
 
+static void forget(struct known_secret *secret)
+{
+	if (secret->owner)
+		guarded_free(&(struct guarded){ secret->folded, secret->size });
+	else
+		free(secret->folded);
+	free(secret->fallback);
+}
+
+void redactor_learn_secret(struct redactor *redactor, const void *owner, const char *value,
+                           size_t size)
+{
+	size_t later = 0;
+
+	if (size >= REDACT_VALUE_MIN)
+		learn_bytes(redactor, owner, value, size);
+	for (size_t i = redactor->count; i-- > 0;) {
+		struct known_secret *secret = &redactor->secrets[i];
+
+		if (secret->owner == owner && ++later > VALUES_PER_OWNER) {
+			forget(secret);
+			memmove(secret, secret + 1, (--redactor->count - i) * sizeof(*secret));
+		}
+	}
+}
+
 void redactor_free(struct redactor *redactor)
 {
-	for (size_t i = 0; i < redactor->count; i++) {
-		free(redactor->secrets[i].folded);
-		free(redactor->secrets[i].fallback);
-	}
+	for (size_t i = 0; i < redactor->count; i++)
+		forget(&redactor->secrets[i]);
 	free(redactor->secrets);
 	*redactor = (struct redactor){};
 }

@@ -22,6 +22,9 @@ struct redactor {
 
 /* Learns the value if the name or the value looks secret, and any secret inside the value. */
 void redactor_learn_variable(struct redactor *redactor, const char *entry);
+/* Keeps it where no child can see it. Of the values with one `owner`, the last few are kept. */
+void redactor_learn_secret(struct redactor *redactor, const void *owner, const char *value,
+                           size_t size);
 void redactor_free(struct redactor *redactor);
 
 /*

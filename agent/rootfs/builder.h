@@ -40,6 +40,7 @@ int builder_open_as_user(const struct builder *builder, const char *path, int fl
 
 int system_show_host(struct builder *builder);
 int etc_populate(struct builder *builder);
+int own_files_write(struct builder *builder);
 int system_show_toolchains(struct builder *builder);
 int targets_find(struct builder *builder);
 int mask_denied_paths(struct builder *builder);

@@ -254,7 +254,7 @@ static int build(struct builder *builder)
 	if (r < 0)
 		return error_errno(err, r, "cannot make the sandbox's root");
 	if ((r = options->image_root ? 0 : system_show_host(builder)) ||
-	    (r = etc_populate(builder)) ||
+	    (r = etc_populate(builder)) || (r = own_files_write(builder)) ||
 	    (r = show_scratch(builder, "var-tmp", "/var/tmp", 01777)) ||
 	    (r = show_scratch(builder, "tmp", "/tmp", 01777)) || (r = show_home(builder)) ||
 	    (r = system_show_toolchains(builder)) || (r = show_repository(builder)) ||

@@ -4,11 +4,22 @@
 
 #include <sys/types.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/identity.h"
 #include "plugins/plugin.h"
 
 #define ROOTFS_PATHS_MAX 4096 /* in each list below: a path costs a mount */
+
+#define ROOTFS_OWN_FOLDER "/.corpoclaw"
+#define ROOTFS_BUNDLE ROOTFS_OWN_FOLDER "/ca-bundle.pem"
+#define ROOTFS_USUAL_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+
+struct rootfs_file {
+	char *name; /* below ROOTFS_OWN_FOLDER */
+	struct buffer contents;
+	mode_t mode;
+};
 
 /* Paths are absolute, as the sandbox sees them. Lists end with NULL. */
 struct rootfs_options {
@@ -23,6 +34,10 @@ struct rootfs_options {
 	uid_t host_id;
 	const char *hostname;
 	const char *nameserver;
+	const struct rootfs_file *own_files;
+	size_t own_file_count;
+	/* PEM, or NULL. With own files, it joins the system's roots, and ROOTFS_BUNDLE has both. */
+	const char *authority;
 
 	const char *workspace;
 	const char *workspace_source;
@@ -84,6 +99,8 @@ struct rootfs {
 };
 
 int rootfs_build(const struct rootfs_options *options, struct rootfs *out, struct error *err);
+/* Fills an empty buffer with the host's bundle of roots, if it has one. */
+void rootfs_read_host_roots(struct buffer *out);
 /* Frees the description. The mounts go with the namespace. */
 void rootfs_free(struct rootfs *rootfs);
 

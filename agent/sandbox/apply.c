@@ -2,6 +2,7 @@
 /* Giving a running sandbox another policy. */
 #include <netinet/in.h>
 
+#include "agent/broker/broker.h"
 #include "agent/enforce/flows.h"
 #include "agent/enforce/grants.h"
 #include "agent/sandbox/bounds.h"
@@ -121,7 +122,7 @@ static int swap_policy(struct swap *swap, struct policy *policy, Corpoclaw__Poli
 
 	supervisor->previous_policy = swap->old;
 	supervisor_adopt_policy(supervisor, policy);
-	return supervisor_start_resolver(supervisor, err) ?: supervisor_announce(supervisor, err);
+	return supervisor_send_plan(supervisor, err) ?: supervisor_start_resolver(supervisor, err) ?: supervisor_announce(supervisor, err);
 }
 
 static void log_change(struct supervisor *supervisor, Corpoclaw__PolicyChange *change)
@@ -147,9 +148,13 @@ int supervisor_change_policy(struct supervisor *supervisor, struct policy *taken
 	int r;
 
 	swap.new = policy;
+	r = supervisor_draft_plan(supervisor, policy, err);
+	if (r < 0)
+		return r;
 	r = make_grants(&swap) ?: enforcer_stage(supervisor->slot.enforcer, policy);
 	if (r < 0) {
 		closep(&swap.grants);
+		supervisor_drop_plan(supervisor);
 		return error_errno(err, r, "cannot load the policy into the kernel");
 	}
 
@@ -207,6 +212,8 @@ static int apply(struct supervisor *supervisor, const Corpoclaw__Apply *order,
 		                 "the policy differs in %s, and only egress and limits.time can "
 		                 "change in a running sandbox",
 		                 fixed);
+	if (order->with_bounds)
+		supervisor_learn_sources(supervisor, order->secrets, order->n_secrets);
 	r = supervisor_change_policy(supervisor, TAKE_PTR(policy), order->actor,
 	                             order->request->grace_ms, caller, err);
 	if (r < 0)

@@ -82,6 +82,9 @@ void environment_build(const struct supervisor *supervisor, struct strings *out)
 		put(out, xstrdup("TERM=xterm"));
 	for (size_t i = 0; i < supervisor->policy->environment_count; i++)
 		put_variable(supervisor->request, &supervisor->policy->environment[i], out);
+	for (const char *const *entry = strings_list(&supervisor->extras.variables); *entry;
+	     entry++)
+		put(out, xstrdup(*entry));
 }
 
 void environment_learn_secrets(struct supervisor *supervisor)

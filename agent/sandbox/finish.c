@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 
 #include "agent/approval/approval.h"
+#include "agent/broker/broker.h"
 #include "agent/enforce/flows.h"
 #include "agent/pod/pod.h"
 #include "agent/sandbox/decision.h"
@@ -66,6 +67,7 @@ static void end_processes(struct supervisor *supervisor)
 		let_sockets_drain(enforcer);
 	else if (enforcer)
 		enforcer_latch(enforcer, NULL);
+	supervisor_dismiss_broker(supervisor);
 	/* Nothing answers a guest's opens while its snapshot is taken. */
 	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
 		opens_close(&supervisor->watching.opens);
@@ -81,6 +83,9 @@ static void end_processes(struct supervisor *supervisor)
 		supervisor->plugin->destroy(TAKE_PTR(supervisor->sandbox));
 	supervisor_close_machine(supervisor);
 	if (supervisor_drain_sensor(supervisor, &supervisor->failure) < 0)
+		supervisor->ending = ENDING_ERROR;
+	if (supervisor_close_broker(supervisor, &supervisor->failure) < 0 &&
+	    supervisor->ending == ENDING_EXIT)
 		supervisor->ending = ENDING_ERROR;
 	watching_finish(supervisor);
 

@@ -2,6 +2,7 @@
 /* From a request to everything that the plugin needs: policy, limits, files and resolver. */
 #include <sys/stat.h>
 
+#include "agent/broker/broker.h"
 #include "agent/sandbox/bounds.h"
 #include "agent/sandbox/environment.h"
 #include "agent/sandbox/supervisor.h"
@@ -201,6 +202,9 @@ static int build_root(struct supervisor *supervisor, struct error *err)
 		.host_id = slot_workload_id(),
 		.hostname = supervisor->info.sandbox,
 		.nameserver = nameserver.text,
+		.own_files = supervisor->extras.files,
+		.own_file_count = supervisor->extras.file_count,
+		.authority = supervisor->extras.authority,
 		.workspace = supervisor->workspace_options.path,
 		.workspace_source = workspace_source(supervisor->workspace),
 		.repository = repository ? repository->path : NULL,
@@ -297,10 +301,13 @@ int supervisor_launch(struct supervisor *supervisor, struct error *err)
 		publish_ports,
 		taint_arm,
 		open_network,
+		supervisor_start_broker,
 		supervisor_boot_machine,
 		open_image,
 		open_workspace,
+		supervisor_await_broker,
 		build_root,
+		supervisor_check_secrets,
 		honeytokens_plant,
 		watching_prepare,
 		supervisor_start_command,

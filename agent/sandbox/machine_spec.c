@@ -41,7 +41,11 @@ static void list_shares(struct supervisor *supervisor, struct strings *shares)
 		share(shares, SIZE_MAX, rootfs->mounts[i]->target);
 	for (size_t i = 0; i < toolchains->count; i++)
 		share(shares, SIZE_MAX, toolchains->items[i]);
+	if (supervisor->extras.file_count)
+		share(shares, SIZE_MAX, ROOTFS_OWN_FOLDER);
 	folders = shares->count;
+	if (supervisor->extras.authority)
+		share(shares, folders, ROOTFS_USUAL_BUNDLE);
 	for (size_t i = 0; !warms_up && i < rootfs->masked_count; i++)
 		share(shares, folders, rootfs->masked_paths[i]);
 }

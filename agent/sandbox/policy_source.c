@@ -60,17 +60,6 @@ int bounds_compile(const char *profile_dir, const Corpoclaw__PolicyInput *input,
 	}
 	if (r < 0)
 		return r;
-
-	for (size_t i = 0; i < policy->egress_count; i++) {
-		const struct egress_rule *rule = &policy->egress[i];
-
-		if (rule->broker)
-			return error_set(err, EOPNOTSUPP,
-			                 "%s:%u:%u: this version has no credential broker, and "
-			                 "will not pass %s without it",
-			                 rule->place.file, rule->place.line, rule->place.column,
-			                 rule->name);
-	}
 	*out = TAKE_PTR(policy);
 	return 0;
 }

@@ -19,6 +19,7 @@
 #include "agent/redact/redact.h"
 #include "agent/rootfs/rootfs.h"
 #include "agent/sandbox/attempts.h"
+#include "agent/sandbox/extras.h"
 #include "agent/sandbox/file_rules.h"
 #include "agent/sandbox/lookups.h"
 #include "agent/sandbox/machine.h"
@@ -104,6 +105,8 @@ struct supervisor {
 	Corpoclaw__SandboxInfo *redacted_info; /* or NULL; `info` has its arguments */
 	struct lookups lookups;
 	struct ingress ingress;
+	struct broker_link *broker; /* or NULL; see agent/broker/broker.h */
+	struct extras extras;
 	struct sensor sensor;
 	struct guest_watch guest;
 	struct attempts attempts;

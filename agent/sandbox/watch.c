@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 
 #include "agent/approval/approval.h"
+#include "agent/broker/broker.h"
 #include "agent/enforce/flows.h"
 #include "agent/pod/pod.h"
 #include "agent/sandbox/supervisor.h"
@@ -22,6 +23,7 @@ enum source {
 	SOURCE_FILES,
 	SOURCE_WATCHED,
 	SOURCE_RESOLVER,
+	SOURCE_BROKER,
 	SOURCE_RUNTIME,
 	SOURCE_CLIENT,
 	SOURCE_SIGNALS,
@@ -83,6 +85,12 @@ static void on_resolver(struct supervisor *supervisor)
 {
 	supervisor_drain_ring(supervisor);
 	fail_on(supervisor, lookups_serve(supervisor, &supervisor->failure));
+}
+
+static void on_broker(struct supervisor *supervisor)
+{
+	supervisor_drain_ring(supervisor);
+	fail_on(supervisor, supervisor_serve_broker(supervisor, &supervisor->failure));
 }
 
 static void on_runtime(struct supervisor *supervisor)
@@ -173,7 +181,7 @@ static void on_ingress(struct supervisor *supervisor)
 static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 {
 	static void (*const handlers[SOURCE_COUNT])(struct supervisor *) = {
-		on_sensor,  on_ring,   on_files,  on_watched, on_resolver,
+		on_sensor,  on_ring,   on_files,  on_watched, on_resolver, on_broker,
 		on_runtime, on_client, on_signal, on_agent,   on_ingress,
 	};
 	struct enforcer *enforcer = supervisor->slot.enforcer;
@@ -183,6 +191,7 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 		[SOURCE_FILES] = { supervisor->files.watch_fd, POLLIN, 0 },
 		[SOURCE_WATCHED] = { supervisor->watching.poll_fd, POLLIN, 0 },
 		[SOURCE_RESOLVER] = { supervisor->slot.resolver.channel_fd, POLLIN, 0 },
+		[SOURCE_BROKER] = { supervisor_broker_fd(supervisor), POLLIN, 0 },
 		[SOURCE_RUNTIME] = { -1, POLLIN, 0 },
 		[SOURCE_CLIENT] = { supervisor->client.fd, channel_events(&supervisor->client), 0 },
 		[SOURCE_INGRESS] = { supervisor->ingress.poll_fd, POLLIN, 0 },

@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <sys/stat.h>
 
+#include "agent/paths/paths.h"
 #include "agent/ship/kafka_options.h"
 #include "base/alloc.h"
 #include "base/file.h"
@@ -13,7 +14,6 @@
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ" LOWER_CASE DIGITS
 #define CREDENTIAL_PREFIX "credential:"
-#define SERVICE_CREDENTIALS "/run/credentials/corpoclaw.service"
 #define SECRET_SIZE_MAX 16384
 #define PEM_SIZE_MAX (1U << 20)
 
@@ -90,8 +90,7 @@ static char *locate(const char *path, const char *configuration)
 	const char *slash = strrchr(configuration, '/');
 
 	if (text_starts_with(path, CREDENTIAL_PREFIX))
-		return xasprintf("%s/%s", getenv("CREDENTIALS_DIRECTORY") ?: SERVICE_CREDENTIALS,
-		                 path + strlen(CREDENTIAL_PREFIX));
+		return paths_service_credential(path + strlen(CREDENTIAL_PREFIX));
 	if (*path == '/' || !slash)
 		return xstrdup(path);
 	return xasprintf("%.*s/%s", (int)(slash - configuration), configuration, path);

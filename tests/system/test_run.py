@@ -44,7 +44,7 @@ def test_own_failures_are_125_with_the_cause(agent, arguments, complaint):
         ("trust: untrusted", "--runtime gvisor"),
         (
             allow("name: a.example, broker: {credential: {env: K, header: k, from_file: /k}}"),
-            "broker",
+            "the secret /k: cannot open it",
         ),
     ],
 )

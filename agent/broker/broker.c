@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The broker's life: it starts before the command, and ends with the sandbox. */
+#include "agent/broker/broker.h"
+
+#include <sys/epoll.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "agent/broker/report_check.h"
+#include "agent/confine/confine.h"
+#include "agent/sandbox/supervisor.h"
+#include "agent/secret/exposure.h"
+#include "agent/token/root.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/pidfd.h"
+#include "base/spawn.h"
+
+#define MEMORY_MAX (512u << 20)
+#define ORDERS_BUFFER (8 << 20)
+#define FINISH_PATIENCE_MS 5000
+
+/* The child inherits the limit, and its filter has no call to raise it. Returns the pid. */
+static pid_t spawn_bounded(const char *path, int channel)
+{
+	_cleanup_free_ char *id = xasprintf("%u", HELPER_FIRST_ID + getpid());
+	const char *const argv[] = { BROKER_PROGRAM, id, NULL };
+	struct rlimit own;
+	pid_t pid;
+
+	if (getrlimit(RLIMIT_DATA, &own) < 0 ||
+	    setrlimit(RLIMIT_DATA,
+	              &(struct rlimit){ MIN(MEMORY_MAX, own.rlim_cur), own.rlim_max }) < 0)
+		return -errno;
+	pid = spawn_program(path, argv, &channel, 1, getenv("CORPOCLAW_DEBUG"));
+	setrlimit(RLIMIT_DATA, &own);
+	return pid;
+}
+
+static int start_process(struct broker_link *broker, const char *path)
+{
+	struct epoll_event input = { .events = EPOLLIN };
+	_cleanup_close_ int theirs = -1;
+	int r = spawn_socket_pair(SOCK_STREAM, &broker->channel.fd, &theirs)
+	                ?: spawn_bounded(path, theirs);
+
+	if (r < 0)
+		return r;
+	broker->pidfd = pidfd_open(r, 0);
+	broker->custody.poll_fd = broker->poll_fd = epoll_create1(EPOLL_CLOEXEC);
+	setsockopt(broker->channel.fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ ORDERS_BUFFER },
+	           sizeof(int));
+	if (broker->pidfd < 0 || broker->poll_fd < 0 ||
+	    epoll_ctl(broker->poll_fd, EPOLL_CTL_ADD, broker->channel.fd, &input) < 0 ||
+	    getrandom(broker->token_key.data, TOKEN_KEY_SIZE, 0) != TOKEN_KEY_SIZE)
+		return error_negative(errno);
+	return custody_open(&broker->custody);
+}
+
+int supervisor_start_broker(struct supervisor *supervisor, struct error *err)
+{
+	const Corpoclaw__Assign *assign = supervisor->assignment->assign;
+	_cleanup_free_ char *path = NULL;
+	int r;
+
+	if (!policy_first_brokered_rule(supervisor->policy))
+		return 0;
+	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+		return policy_refuse_broker(supervisor->policy, "a template's warm-up",
+		                            "every clone would get what the credential fetched",
+		                            err);
+	supervisor->broker = xcalloc(1, sizeof(*supervisor->broker));
+	*supervisor->broker = (struct broker_link){
+		.pidfd = -1,
+		.poll_fd = -1,
+		.channel = { .fd = -1, .receive_max = BROKER_REPORT_MAX, .wipes_sent = true },
+		.custody = { supervisor, supervisor_send_secret, .timer_fd = -1 },
+		.token_key = guarded_alloc(TOKEN_KEY_SIZE),
+	};
+	path = xasprintf("%s/" BROKER_PROGRAM, supervisor->slot.plan->lib_dir);
+	r = start_process(supervisor->broker, path);
+	if (r < 0)
+		return error_errno(err, r, "cannot start %s", path);
+	supervisor_learn_sources(supervisor, assign->secrets, assign->n_secrets);
+	return supervisor_draft_plan(supervisor, supervisor->policy, err)
+	               ?: supervisor_send_plan(supervisor, err);
+}
+
+static int hand_out_token(struct supervisor *supervisor, struct error *err)
+{
+	struct broker_link *broker = supervisor->broker;
+	_cleanup_free_ char *text = token_issue_root(supervisor, (uint8_t *)broker->token_key.data);
+	_cleanup_(token_freep) struct token *token = NULL;
+	int r = token_open(text, strlen(text), NULL, &token, err);
+
+	if (r < 0)
+		return error_wrap(err, r, "the sandbox's token");
+	broker->token_id = xstrdup(token_id(token));
+	supervisor_add_variable(supervisor, "CORPOCLAW_TOKEN", text);
+	for (size_t i = 0; i < supervisor->policy->egress_count; i++) {
+		const Terms__Terms *terms = supervisor->policy->egress[i].broker;
+
+		if (terms && terms->credential)
+			supervisor_add_variable(supervisor, terms->credential->env, text);
+	}
+	return 0;
+}
+
+int supervisor_await_broker(struct supervisor *supervisor, struct error *err)
+{
+	if (!supervisor->broker)
+		return 0;
+	supervisor_add_mechanism(supervisor, "egress.broker", "tc+broker", NULL);
+	return supervisor_await_plans(supervisor, err) ?: hand_out_token(supervisor, err);
+}
+
+int supervisor_check_secrets(struct supervisor *supervisor, struct error *err)
+{
+	for (size_t i = 0; supervisor->broker && i < supervisor->broker->custody.count; i++) {
+		const struct held_secret *secret = supervisor->broker->custody.items[i];
+
+		if (secret->form != SECRET_ROOTS &&
+		    secret_check_exposure(supervisor, secret->source->file, &secret->value, err) <
+		            0)
+			return error_wrap(err, EPERM, "the secret %s", secret->label);
+	}
+	return 0;
+}
+
+void supervisor_dismiss_broker(struct supervisor *supervisor)
+{
+	struct broker_link *broker = supervisor->broker;
+	Broker__Order order = BROKER__ORDER__INIT;
+
+	if (!broker || broker->finishing)
+		return;
+	order.type_case = BROKER__ORDER__TYPE_FINISH;
+	order.finish = true;
+	supervisor_order_broker(supervisor, &order, -1);
+	broker->finishing = true;
+	/* Woken, it might send on what it was stopped to keep in. */
+	if (broker->held || !supervisor->started)
+		pidfd_send_signal(broker->pidfd, SIGKILL, NULL, 0);
+}
+
+/* Whether it left as it was told to, which means that all its requests are in the log. */
+static int drain(struct supervisor *supervisor, struct error *err)
+{
+	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + FINISH_PATIENCE_MS * NS_PER_MS;
+	siginfo_t ending = {};
+	int r = 0;
+
+	while (!r && clock_ns(CLOCK_MONOTONIC) < deadline)
+		r = supervisor_hear_broker(supervisor, FINISH_PATIENCE_MS, err);
+	if (!r || r == -EAGAIN)
+		return error_set(err, ETIMEDOUT, "the sandbox's broker did not finish in %d s",
+		                 FINISH_PATIENCE_MS / 1000);
+	if (r != -EPIPE)
+		return r;
+	/* If it is on its way out, this leaves its status alone. */
+	pidfd_send_signal(supervisor->broker->pidfd, SIGKILL, NULL, 0);
+	TEMP_FAILURE_RETRY(waitid(P_PIDFD, supervisor->broker->pidfd, &ending, WEXITED));
+	if (!ending.si_status)
+		return 0;
+	return error_set(err, EPIPE, "the sandbox's broker has died %s %d",
+	                 ending.si_code == CLD_EXITED ? "with status" : "of signal",
+	                 ending.si_status);
+}
+
+static void log_revocation(struct supervisor *supervisor)
+{
+	Corpoclaw__CredentialUse use = CORPOCLAW__CREDENTIAL_USE__INIT;
+	Corpoclaw__Event event = record_event(&supervisor->info);
+
+	use.kind = "token";
+	use.action = "revoke";
+	use.subject = supervisor->broker->token_id;
+	use.detail = message_bytes("the sandbox has ended; so has every token narrowed from this");
+	use.actor = supervisor->killed_by ?: "";
+	event.type_case = CORPOCLAW__EVENT__TYPE_CREDENTIAL;
+	event.credential = &use;
+	supervisor_log(supervisor, &event);
+}
+
+int supervisor_close_broker(struct supervisor *supervisor, struct error *err)
+{
+	struct broker_link *broker = supervisor->broker;
+	struct error cause;
+	int r = 0;
+
+	if (!broker)
+		return 0;
+	supervisor_dismiss_broker(supervisor);
+	if (supervisor->started)
+		r = drain(supervisor, &cause);
+	if (r < 0)
+		supervisor_note(supervisor, "broker_lost",
+		                "the requests that were in flight are not in the log", "");
+	pidfd_end(&broker->pidfd);
+	if (broker->token_id)
+		log_revocation(supervisor);
+	plan_draft_freep(&broker->draft);
+	custody_close(&broker->custody);
+	doors_close(&broker->doors);
+	channel_close(&broker->channel);
+	closep(&broker->poll_fd);
+	guarded_free(&broker->token_key);
+	secret_sources_free(&broker->sources);
+	/* We have killed a held one ourselves, and an earlier failure says more. */
+	if (broker->held || supervisor->ending == ENDING_ERROR)
+		r = 0;
+	free(broker->token_id);
+	free(broker->questions);
+	free(TAKE_PTR(supervisor->broker));
+	return r < 0 ? error_set(err, r, "%s", cause.message) : 0;
+}

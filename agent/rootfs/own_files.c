@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The files that come from us, and the bundle of roots that has our authority in it. */
+#include <fcntl.h>
+
+#include "agent/rootfs/builder.h"
+#include "base/alloc.h"
+#include "base/file.h"
+
+#define ROOTS_SIZE_MAX (4u << 20)
+
+/* Debian's, Red Hat's, SUSE's and Alpine's. */
+static const char *const bundle_paths[] = {
+	ROOTFS_USUAL_BUNDLE,
+	"/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/ssl/ca-bundle.pem",
+	"/etc/ssl/cert.pem",
+};
+
+void rootfs_read_host_roots(struct buffer *out)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(bundle_paths) && !out->size; i++)
+		if (file_read(AT_FDCWD, bundle_paths[i], ROOTS_SIZE_MAX, out) < 0)
+			buffer_truncate(out, 0);
+}
+
+static bool find_bundle(const struct builder *builder, size_t index, struct view_place *out)
+{
+	return view_resolve(builder->root, bundle_paths[index], NULL, out) == 0 &&
+	       S_ISREG(out->status.st_mode) && (out->status.st_mode & S_IROTH) &&
+	       !builder_is_runtime_path(out->path.data);
+}
+
+/* An image keeps its own roots. One that has none gets the host's. */
+static void read_roots(const struct builder *builder, struct buffer *out)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(bundle_paths) && !out->size; i++) {
+		_cleanup_place_ struct view_place place = VIEW_PLACE_NONE;
+
+		if (find_bundle(builder, i, &place) &&
+		    file_read(builder->root, place.path.data + 1, ROOTS_SIZE_MAX, out) < 0)
+			buffer_truncate(out, 0);
+	}
+	if (!out->size)
+		rootfs_read_host_roots(out);
+}
+
+static int put_file(int folder, const char *name, const struct buffer *contents, mode_t mode)
+{
+	_cleanup_free_ char *above = xstrndup(name, (strrchr(name, '/') ?: name) - name);
+
+	return (*above ? file_make_dirs(folder, above, 0755) : 0)
+	               ?: file_replace(folder, name, contents->data, contents->size, mode, false);
+}
+
+static int trust_authority(struct builder *builder, int folder)
+{
+	const char *name = strrchr(ROOTFS_BUNDLE, '/') + 1;
+	_cleanup_buffer_ struct buffer roots = {};
+	_cleanup_close_ int bundle = -1;
+	bool found = false;
+	int r;
+
+	read_roots(builder, &roots);
+	buffer_printf(&roots, "\n%s", builder->options->authority);
+	r = put_file(folder, name, &roots, 0444);
+	if (r < 0 || (bundle = openat(folder, name, O_PATH | O_CLOEXEC)) < 0)
+		return r ?: -errno;
+	for (size_t i = 0; !r && i < ARRAY_SIZE(bundle_paths); i++) {
+		_cleanup_place_ struct view_place place = VIEW_PLACE_NONE;
+
+		if (!find_bundle(builder, i, &place))
+			continue;
+		found = true;
+		/* Several of the paths may lead to one file. */
+		if (place.status.st_size != (off_t)roots.size)
+			r = view_bind(bundle, place.fd, VIEW_READ_ONLY);
+	}
+	/* Where it cannot be made, the variables still lead to ours. */
+	if (!found)
+		builder_bind(builder, bundle, ROOTFS_USUAL_BUNDLE, VIEW_READ_ONLY, NULL);
+	return r;
+}
+
+static int write_all(struct builder *builder)
+{
+	const struct rootfs_options *options = builder->options;
+	const char *name = &ROOTFS_OWN_FOLDER[1];
+	_cleanup_close_ int folder = -1;
+	/* An image has no say in what is there. */
+	int r = file_remove_tree(builder->root, name);
+
+	if (r < 0 || mkdirat(builder->root, name, 0755) < 0 ||
+	    (folder = openat(builder->root, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return r ?: -errno;
+	for (size_t i = 0; !r && i < options->own_file_count; i++)
+		r = put_file(folder, options->own_files[i].name, &options->own_files[i].contents,
+		             options->own_files[i].mode);
+	return r ?: (options->authority ? trust_authority(builder, folder) : 0);
+}
+
+int own_files_write(struct builder *builder)
+{
+	int r = builder->options->own_file_count ? write_all(builder) : 0;
+
+	return r < 0 ? error_errno(builder->err, r, "cannot make the sandbox's " ROOTFS_OWN_FOLDER)
+	             : 0;
+}

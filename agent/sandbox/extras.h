@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What a supervisor puts into its sandbox of its own accord: variables, and small files. */
+#pragma once
+
+#include "agent/rootfs/rootfs.h"
+#include "base/strings.h"
+
+struct supervisor;
+
+struct extras {
+	struct strings variables; /* "NAME=value" */
+	struct rootfs_file *files;
+	size_t file_count;
+	char *authority; /* PEM, to be trusted beside the system's roots; or NULL */
+};
+
+/* It replaces whatever the image, the policy or the caller gives that name. */
+void supervisor_add_variable(struct supervisor *supervisor, const char *name, const char *value);
+bool supervisor_has_added_variable(const struct supervisor *supervisor, const char *name);
+/* These two count until the root is built. The file is ROOTFS_OWN_FOLDER/name, and read-only. */
+void supervisor_add_file(struct supervisor *supervisor, const char *name, const void *data,
+                         size_t size, mode_t mode);
+/* Takes the PEM. */
+void supervisor_add_authority(struct supervisor *supervisor, char *authority);
