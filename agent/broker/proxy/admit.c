@@ -178,8 +178,11 @@ static bool check_head(struct visit *visit)
 		                    request->fault ?: "the head is cut short");
 	exchange->method = request->method;
 	exchange->request = &request->headers;
-	if (!check_target(visit) || visit->trip.refusal.status || !check_route(visit, route) ||
-	    !check_protocol(visit) || !visit_check_credentials(visit) ||
+	check_protocol(visit);
+	/* Even after a refusal, since the log wants the path. */
+	check_target(visit);
+	if (visit->trip.refusal.status || !check_route(visit, route) ||
+	    !visit_check_credentials(visit) ||
 	    !screen_request(exchange, route->account, &visit->trip.refusal))
 		return false;
 	headers_drop_hop_by_hop(exchange->request);

@@ -7,6 +7,7 @@
 
 #define LENGTH_DIGITS_MAX 18
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_!#$%&'*+.^`|~"
+#define DELETE 0x7f
 #define NO_BODY 1 /* from on_headers_complete */
 
 static int fail(struct http_message *message, const char *fault)
@@ -25,6 +26,9 @@ static int check_framing(struct http_message *message, const char *at, const cha
 		if (after_cr != (*at == '\n'))
 			return fail(message, "a line does not end with CR LF");
 		after_cr = *at == '\r';
+		if (((uint8_t)*at < ' ' && !after_cr && *at != '\n' && *at != '\t') ||
+		    *at == DELETE)
+			return fail(message, "a line has a control character");
 	}
 	message->after_cr = after_cr;
 	if (message->framing_size > HEAD_SIZE_MAX)
@@ -190,8 +194,8 @@ static void parse_head(struct http_message *message)
 	};
 	char *text = message->head.data, *fields;
 
-	if (*text == '\r' || strlen(text) != message->head.size) {
-		fail(message, "the head starts with an empty line, or has a NUL");
+	if (*text == '\r') {
+		fail(message, "the head starts with an empty line");
 		return;
 	}
 	llhttp_init(&message->parser, message->is_reply ? HTTP_RESPONSE : HTTP_REQUEST, &settings);

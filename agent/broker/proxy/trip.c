@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "agent/broker/proxy/secrets.h"
 #include "policy-compiler/range.h"
@@ -226,6 +227,10 @@ void trip_end(struct trip *trip)
 		trip->route->account->uploaded -= trip->origin->conduit.out.size;
 		trip->bytes_sent -= trip->origin->conduit.out.size;
 	}
+	/* What the kernel still holds of a refused request stays here too. */
+	if (trip->origin && trip->origin->conduit.secured && trip->refusal.denied)
+		setsockopt(trip->origin->conduit.watch.fd, SOL_SOCKET, SO_LINGER,
+		           &(struct linger){ .l_onoff = 1 }, sizeof(struct linger));
 	if (trip->origin)
 		origin_put(TAKE_PTR(trip->origin),
 		           trip->sent_all && trip->received_all && trip->reply.keep_alive &&

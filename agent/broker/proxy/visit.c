@@ -258,7 +258,7 @@ static bool take_step(struct visit *visit)
 		moved = trip_move(&visit->trip);
 		return pass_frames(visit) || moved;
 	default:
-		return false;
+		return trip_move(&visit->trip);
 	}
 }
 

@@ -8,7 +8,8 @@
 #define ROUNDS_MAX 16 /* then the others have their turn */
 #define HEAD_MS 30000 /* also for the handshake */
 #define IDLE_MS 300000
-#define SILENCE_MS 900000 /* a model may think for ten minutes before its first byte */
+#define SILENCE_MS 900000    /* a model may think for ten minutes before its first byte */
+#define HALF_CLOSED_MS 60000 /* such a client has most likely gone */
 #define LINGER_MS 5000
 #define ALPN "\x08http/1.1\x08http/1.0"
 
@@ -132,7 +133,8 @@ static void pump(void *context)
 	if (visitor->visit) {
 		trip_rest(&visitor->visit->trip);
 		if (rounds && visitor->visit->stage != STAGE_HEAD)
-			loop_timer_start(&visitor->patience, SILENCE_MS);
+			loop_timer_start(&visitor->patience,
+			                 conduit->ended ? HALF_CLOSED_MS : SILENCE_MS);
 	} else if (visitor->closing && !visitor->broken && !conduit->shut) {
 		conduit_shut(conduit);
 		loop_timer_start(&visitor->patience, conduit->shut ? LINGER_MS : IDLE_MS);
@@ -166,7 +168,8 @@ static void lose_patience(void *context)
 		refusal_deny(&visit->trip.refusal, 408, "timeout",
 		             "the head took more than 30 seconds");
 	else
-		refusal_fail(&visit->trip.refusal, 504, "timeout", "nothing moved for 15 minutes");
+		refusal_fail(&visit->trip.refusal, 504, "timeout",
+		             "nothing has moved for too long");
 	pump(visitor);
 }
 
