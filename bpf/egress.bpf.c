@@ -69,10 +69,29 @@ static __noinline int refuse_odd_packet(struct filter *filter, enum reason reaso
 	return DROP;
 }
 
-/* A flow with such a reason has only its handshake allowed so far. */
-static __always_inline bool needs_checking(enum reason reason)
+/* The last word on a packet that its rule allows. A flow that is stopped here is over. */
+static __noinline int flow_restrain(struct filter *filter, struct flow *flow)
 {
-	return reason == REASON_NO_HELLO || reason == REASON_NO_TUNNEL;
+	const struct packet *packet = &filter->scratch->packet;
+	bool opened = flow->phase == FLOW_OPEN || flow->hello.hellos;
+	enum reason reason = REASON_NARROWED;
+	enum action action = ACTION_DENY;
+
+	/* The change waits for a new flow, which began before it did. */
+	if (flow->phase != FLOW_NEW && *(volatile __u32 *)&filter->sandbox->changing)
+		return DROP;
+	if (!flow_is_closed_off(filter->sandbox, flow)) {
+		action = flow_charge(filter->sandbox, flow, packet);
+		reason = REASON_UPLOAD_BUDGET;
+	}
+	if (action == ACTION_ALLOW)
+		return PASS;
+	/* One that is still being filled in is this packet's alone. */
+	if (flow->phase != FLOW_NEW && !flow_lock(flow, &packet->key))
+		return DROP;
+	flow_report(filter, flow, opened ? EVENT_FLOW_CLOSED : EVENT_FLOW_REFUSED, action, reason);
+	flow_delete(filter, flow);
+	return action == ACTION_KILL ? DROP : packet_reject(filter->skb, packet);
 }
 
 static __always_inline int flow_create(struct filter *filter, __u32 rule, enum action action,
@@ -96,11 +115,26 @@ static __always_inline int flow_create(struct filter *filter, __u32 rule, enum a
 	flow->via = reason == REASON_NO_TUNNEL ? VIA_PROXY : VIA_NOTHING;
 	flow->client_start = packet->sequence + 1;
 	flow->opened_ns = flow->active_ns = bpf_ktime_get_ns();
+	if (flow_is_restrained(filter->sandbox, flow)) {
+		int verdict = flow_restrain(filter, flow);
+
+		if (verdict != PASS)
+			return verdict;
+	}
 	if (!needs_checking(reason))
 		flow_report(filter, flow, EVENT_FLOW_OPENED, action, reason);
 	flow->sent.bytes = packet->payload_size;
 	__sync_lock_test_and_set(&flow->phase, needs_checking(reason) ? FLOW_CHECKING : FLOW_OPEN);
 	return PASS;
+}
+
+/* Once narrowed, an address that was open to anything may still be open to a name. */
+static __always_inline bool only_names_stay_open(struct sandbox *sandbox,
+                                                 const struct flow_key *key)
+{
+	return sandbox->narrowed && key->protocol == IPPROTO_TCP &&
+	       match_scope(sandbox, key, SCOPE_OPEN, TARGET_STAYS_OPEN, 0) == NO_RULE &&
+	       match_scope(sandbox, key, SCOPE_ANY_NAME, TARGET_STAYS_OPEN, 0) != NO_RULE;
 }
 
 /* Decides on the first packet of a flow. */
@@ -134,6 +168,9 @@ static __noinline int flow_begin(struct filter *filter)
 		} else {
 			return refuse(filter, blocking_action(filter), REASON_UNLISTED);
 		}
+	} else if (scope == SCOPE_OPEN && only_names_stay_open(sandbox, &packet->key)) {
+		rule = NO_RULE;
+		reason = REASON_NO_HELLO;
 	}
 
 	/* A straggler of a flow that has ended. */
@@ -166,9 +203,17 @@ static __always_inline enum action problem_action(struct filter *filter, const s
 {
 	enum action action;
 
-	if (problem == REASON_IGNORED)
+	if (problem == REASON_IGNORED || problem == REASON_NARROWED)
 		return ACTION_DENY;
+	if (problem == REASON_UPLOAD_BUDGET)
+		return meters_charge(filter->sandbox, flow_meters(filter->sandbox, flow), 0, 0);
 	action = violation_action(filter->sandbox, &flow->key);
+	/* What would have passed before the narrowing is no reason to kill. */
+	if (filter->sandbox->narrowed &&
+	    (action == ACTION_AUDIT ||
+	     (flow->via != VIA_PROXY &&
+	      match_scope(filter->sandbox, &flow->key, SCOPE_OPEN, 0, 0) != NO_RULE)))
+		return ACTION_DENY;
 	if (action != ACTION_AUDIT)
 		return action;
 	if (flow->via == VIA_PROXY)
@@ -206,7 +251,8 @@ static __noinline int flow_check(struct filter *filter, struct flow *flow)
 	if (problem && problem != CHECK_NOT_NOW) {
 		enum action action = problem_action(filter, flow, problem);
 
-		if (flow->via != VIA_PROXY)
+		if (flow->via != VIA_PROXY && problem != REASON_NARROWED &&
+		    problem != REASON_UPLOAD_BUDGET)
 			flow->rule = NO_RULE;
 		flow_report(filter, flow,
 		            action == ACTION_AUDIT ? EVENT_FLOW_OPENED : EVENT_FLOW_REFUSED, action,
@@ -301,13 +347,16 @@ int from_sandbox(struct __sk_buff *skb)
 		                  ? PASS
 		                  : flow_check(&filter, flow);
 
+		if (verdict == PASS && flow_is_restrained(filter.sandbox, flow))
+			verdict = flow_restrain(&filter, flow);
 		if (verdict == PASS)
 			flow_track(&filter, flow, OUTBOUND);
 		return send_on(&filter, verdict);
 	}
 
 	if (flow && !via_is_inbound(flow->via) && syn_is_repeat(packet, flow))
-		return send_on(&filter, PASS);
+		return send_on(&filter,
+		               filter.sandbox->narrowed ? flow_restrain(&filter, flow) : PASS);
 	/* A port used again starts over, with nothing of the old flow's verdict. */
 	if (flow && !flow_close(&filter, flow))
 		return DROP;

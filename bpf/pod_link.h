@@ -68,11 +68,12 @@ static __noinline int from_side_link(struct filter *filter)
 	return (int)bpf_redirect(pod->ifindex, 0);
 }
 
-/* The index in pod_link.ports, or NO_RULE. */
-__noinline __u32 pod_find_port(const struct sandbox *sandbox, __u32 port, __u32 from_node)
+/* The index in pod_link.ports, from `first` on, or NO_RULE. */
+__noinline __u32 pod_find_port(const struct sandbox *sandbox, __u32 port, __u32 from_node,
+                               __u32 first)
 {
 	for (__u32 i = 0; sandbox && i < POD_PORTS_MAX && sandbox->pod_link.ports[i].port; i++)
-		if (sandbox->pod_link.ports[i].port == port &&
+		if (sandbox->pod_link.ports[i].port == port && i >= first &&
 		    sandbox->pod_link.ports[i].node_only <= from_node)
 			return i;
 	return NO_RULE;
@@ -85,7 +86,7 @@ static __always_inline bool pod_packet_answers_client(const struct filter *filte
 
 	return (packet->tcp_flags & TCP_ACK) &&
 	       ((packet->tcp_flags & TCP_SYN) ||
-	        pod_find_port(filter->sandbox, packet->key.local_port, true) != NO_RULE);
+	        pod_find_port(filter->sandbox, packet->key.local_port, true, 0) != NO_RULE);
 }
 
 /* An answer that the pod has had and we have not seen was put straight into its namespace. */
@@ -129,12 +130,18 @@ static __noinline int pod_take_client(struct filter *filter)
 {
 	const struct packet *packet = &filter->scratch->packet;
 	__u32 index = pod_find_port(filter->sandbox, packet->key.local_port,
-	                            !filter->skb->ingress_ifindex);
+	                            !filter->skb->ingress_ifindex, 0);
 	struct flow *flow;
 	int error;
 
 	if (index >= POD_PORTS_MAX)
 		return pod_refuse_client(filter, REASON_UNPUBLISHED);
+	if (filter->sandbox->narrowed)
+		index = pod_find_port(filter->sandbox, packet->key.local_port,
+		                      !filter->skb->ingress_ifindex,
+		                      filter->sandbox->pod_link.published_count);
+	if (index >= POD_PORTS_MAX)
+		return pod_refuse_client(filter, REASON_NARROWED);
 	error = (int)bpf_map_update_elem(filter->flows, &packet->key, &zeroed.flow, BPF_NOEXIST);
 	flow = error ? NULL : bpf_map_lookup_elem(filter->flows, &packet->key);
 	if (!flow)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "bpf/hello.h"
+#include "bpf/restraint.h"
 #include "bpf/tunnel.h"
 
 #define SERVER_RANDOM_OFFSET 11
@@ -160,6 +161,8 @@ static __always_inline __u32 tls_judge(struct filter *filter, struct flow *flow)
 	if (flow->via == VIA_PROXY && flow->hello.offset == flow->hello.start)
 		return tunnel_judge(sandbox, flow);
 	if (flow->hello.name_known && !flow->name_allowed) {
+		enum reason obstacle;
+
 		if (flow->via != VIA_PROXY)
 			flow->rule = match_server_name(sandbox, flow);
 		else if (!tunnel_names_agree(flow))
@@ -167,6 +170,9 @@ static __always_inline __u32 tls_judge(struct filter *filter, struct flow *flow)
 		if (flow->rule == NO_RULE)
 			return REASON_WRONG_NAME;
 		flow->name_allowed = 1;
+		obstacle = flow_obstacle(sandbox, flow);
+		if (obstacle)
+			return obstacle;
 	}
 	if (flow->reason == REASON_RULE)
 		return REASON_NONE;

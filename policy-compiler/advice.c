@@ -71,7 +71,8 @@ void policy_advise_on_flow(const struct policy *policy, const struct flow_query 
 	const struct bounding *against;
 	struct suggested_rule suggested;
 
-	if (!policy_rule_for_flow(query, &suggested))
+	if (policy_advise_on_brokered(policy, query, out) ||
+	    !policy_rule_for_flow(query, &suggested))
 		return;
 	policy_suggest_rule(query, &entry);
 	against = policy_bound_against_rule(policy, &suggested.rule);

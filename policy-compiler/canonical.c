@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "policy-compiler/budgets.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/range.h"
@@ -36,6 +37,7 @@ static int compare_destinations(const struct egress_rule *a, const struct egress
 	order = order ?: COMPARE(a->udp, b->udp);
 	order = order ?: COMPARE(a->proxy, b->proxy);
 	order = order ?: COMPARE(a->spares_host, b->spares_host);
+	order = order ?: COMPARE(a->stays_open, b->stays_open);
 	return order ?: COMPARE(a->tls, b->tls);
 }
 
@@ -120,11 +122,26 @@ static void count_blocks(struct draft *draft, const struct egress_rule *rule, si
 		           POLICY_PORT_BLOCKS_MAX);
 }
 
+/* Under a bound, only one that both sides keep open: whoever picks a proxy can read the tunnel. */
+static void keep_proxies_open(struct draft *draft)
+{
+	struct egress_rule *rules = draft->egress;
+	bool needed = false;
+
+	for (size_t i = 0; i < draft->egress_count; i++)
+		needed |= rules[i].stays_open && policy_rule_allows_tunnels(&rules[i]);
+	for (size_t i = 0; i < draft->egress_count; i++)
+		if (rules[i].proxy)
+			rules[i].stays_open =
+				needed && (rules[i].stays_open || !draft->policy->bounding);
+}
+
 static void finish_egress(struct draft *draft)
 {
 	struct egress_rule *rules = draft->egress;
 	size_t count = 0, blocks = 0;
 
+	keep_proxies_open(draft);
 	sort(rules, draft->egress_count, sizeof(*rules), compare_rules);
 	for (size_t start = 0, end = 0; start < draft->egress_count; start = end) {
 		const struct egress_rule *previous = count ? &rules[count - 1] : NULL;
@@ -248,6 +265,7 @@ void draft_finish(struct draft *draft)
 	struct policy *policy = draft->policy;
 
 	finish_egress(draft);
+	draft_finish_budgets(draft);
 	finish_ignored(draft);
 	policy->denied_files = finish_paths(draft, &draft->denied_files);
 	policy->read_only_files = finish_paths(draft, &draft->read_only_files);

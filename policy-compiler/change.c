@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "policy-compiler/budgets.h"
 #include "policy-compiler/draft.h"
 
 #define FIELD(key, member) \
@@ -39,7 +40,7 @@ static struct policy fixed_part(const struct policy *policy)
 	static struct policy_storage nothing_ignored;
 	struct policy part = *policy;
 
-	part.egress_count = 0;
+	part.egress_count = part.budget_count = 0;
 	part.storage = &nothing_ignored;
 	part.settings.egress_action = 0;
 	part.limits.time_ms = 0;
@@ -105,6 +106,16 @@ static struct strings list_settings(const struct policy *policy)
 		rule.place.file = NULL;
 		buffer_printf(&line, "egress.allow: ");
 		policy_describe_egress_rule(&rule, &line);
+		strings_add(&lines, buffer_take(&line));
+	}
+	for (size_t i = 0; i < policy->budget_count; i++) {
+		struct upload_budget budget = policy->budgets[i];
+		struct buffer line = {};
+
+		if (!budget_is_first(policy, &policy->budgets[i]))
+			continue;
+		budget.destination.place.file = NULL;
+		budget_describe(&budget, &line);
 		strings_add(&lines, buffer_take(&line));
 	}
 	for (size_t i = 0; i < policy->storage->ignored_count; i++)

@@ -45,6 +45,8 @@ static void append_keys(const struct egress_rule *rule, bool with_ports, struct 
 		buffer_printf(out, ", proxy: true");
 	else if (rule->name && !rule->tls)
 		buffer_printf(out, ", tls: false");
+	if (rule->stays_open && !rule->proxy)
+		buffer_printf(out, ", stays_open: true");
 	if (rule->broker)
 		buffer_printf(out, ", broker: ...");
 }

@@ -55,15 +55,20 @@ static void check_same_name(struct draft *draft, const struct egress_rule *broke
 	}
 }
 
-/* Whether a rule that reads no server name could pass a flow to the brokered name's host. */
+/* A proxy picks the address itself. */
+static bool may_lead_to_host(const struct egress_rule *rule, const struct egress_rule *brokered,
+                             bool proxied)
+{
+	return (proxied && policy_rule_allows_tunnels(rule)) ||
+	       rules_may_share_address(rule, brokered);
+}
+
+/* Whether a rule that reads no server name could pass a flow to the brokered name's port. */
 static bool may_cover(const struct egress_rule *rule, const struct egress_rule *brokered,
                       bool proxied)
 {
-	if (rule->tls || rule->proxy || !ports_overlap(ports_of(rule), ports_of(brokered)))
-		return false;
-	/* A proxy picks the address itself. */
-	return (proxied && policy_rule_allows_tunnels(rule)) ||
-	       rules_may_share_address(rule, brokered);
+	return !rule->tls && !rule->proxy && ports_overlap(ports_of(rule), ports_of(brokered)) &&
+	       may_lead_to_host(rule, brokered, proxied);
 }
 
 static void check_unread_flows(struct draft *draft, const struct egress_rule *brokered,
@@ -138,5 +143,60 @@ void draft_refuse_detours(struct draft *draft)
 		count_ports(draft, rule, ports, &port_count);
 		check_same_name(draft, rule);
 		check_unread_flows(draft, rule, proxied);
+	}
+}
+
+bool policy_advise_on_brokered(const struct policy *policy, const struct flow_query *query,
+                               struct buffer *out)
+{
+	const char *name = query->server_name && *query->server_name ? query->server_name
+	                                                             : query->resolved_from;
+	const struct egress_rule *rule = name ? policy_name_brokered(policy, name) : NULL;
+
+	if (!rule)
+		return false;
+	buffer_printf(out,
+	              "reach %s through the broker: with TLS, without a proxy, at the address that "
+	              "the name resolves to, on a port of the rule at %s:%u",
+	              name, rule->place.file, rule->place.line);
+	return true;
+}
+
+/* The first rule of that sort that may lead to the host of the brokered name. */
+static const struct egress_rule *find_neighbour(const struct policy *policy,
+                                                const struct egress_rule *brokered, bool tls)
+{
+	bool proxied = policy_has_proxy(policy);
+
+	for (size_t i = 0; i < policy->egress_count; i++) {
+		const struct egress_rule *rule = &policy->egress[i];
+
+		if (rule->tls == tls && !rule->proxy && !policy_rule_is_brokered(rule) &&
+		    may_lead_to_host(rule, brokered, proxied))
+			return rule;
+	}
+	return NULL;
+}
+
+void policy_describe_detours(const struct policy *policy, struct buffer *out)
+{
+	static const char *const ways[] = { "on another port", "under another name" };
+
+	for (int tls = 1; tls >= 0; tls--) {
+		for (size_t i = 0; i < policy->egress_count; i++) {
+			const struct egress_rule *brokered = &policy->egress[i], *other;
+
+			other = policy_rule_is_brokered(brokered)
+			                ? find_neighbour(policy, brokered, tls)
+			                : NULL;
+			if (!other)
+				continue;
+			buffer_printf(out,
+			              "%sa server of %s can be reached %s if it also answers for a "
+			              "rule such as the one at %s:%u",
+			              out->size ? "; " : "", brokered->name, ways[tls],
+			              other->place.file, other->place.line);
+			break;
+		}
 	}
 }

@@ -13,6 +13,7 @@
 
 #include "base/text.h"
 #include "policy-compiler/baseline.h"
+#include "policy-compiler/budgets.h"
 #include "policy-compiler/detect_rule.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/taint.h"
@@ -61,6 +62,7 @@ static void put_rule(SHA256_CTX *hash, const struct egress_rule *rule)
 	put_number(hash, "tls", rule->tls);
 	put_number(hash, "proxy", rule->proxy);
 	put_number(hash, "spares_host", rule->spares_host);
+	put_number(hash, "stays_open", rule->stays_open);
 	for (size_t i = 0; i < rule->port_count; i++)
 		put_number(hash, "ports",
 		           (uint64_t)rule->ports[i].first << 16 | rule->ports[i].last);
@@ -157,6 +159,11 @@ void policy_set_digest(struct policy *policy)
 
 	for (size_t i = 0; i < policy->egress_count; i++)
 		put_rule(&hash, &policy->egress[i]);
+	for (size_t i = 0; i < policy->budget_count; i++) {
+		put_number(&hash, "upload", policy->budgets[i].bytes);
+		put_text(&hash, "response", response_name(policy->budgets[i].response));
+		put_rule(&hash, &policy->budgets[i].destination);
+	}
 	for (size_t i = 0; i < policy->storage->ignored_count; i++)
 		put_text(&hash, "egress.ignore", policy->storage->ignored[i].name);
 	put_number(&hash, "egress.on_violation", policy->settings.egress_action);

@@ -27,6 +27,7 @@ void draft_free(struct draft *draft)
 	policy_free(draft->policy);
 	arena_free(&draft->scratch);
 	free(draft->egress);
+	free(draft->budgets);
 	free(draft->ignored);
 	free(draft->denied_files.rules);
 	free(draft->read_only_files.rules);

@@ -57,6 +57,8 @@ struct draft {
 
 	struct egress_rule *egress;
 	size_t egress_count;
+	struct upload_budget *budgets;
+	size_t budget_count;
 	struct ignored_name *ignored;
 	size_t ignored_count;
 	struct draft_paths denied_files;

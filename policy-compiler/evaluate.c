@@ -228,17 +228,19 @@ static bool is_served_elsewhere(const struct policy *policy, const struct flow_q
 	return false;
 }
 
-static bool has_tls_rule(const struct policy *policy, struct flow_query query)
+bool policy_reads_hello(const struct policy *policy, const struct flow_query *query)
 {
-	query.udp = false;
-	query.server_name = NULL;
-	return best_rule(policy, &query, CHECK_HELLO);
+	struct flow_query over_tcp = *query;
+
+	over_tcp.udp = false;
+	over_tcp.server_name = NULL;
+	return best_rule(policy, &over_tcp, CHECK_HELLO);
 }
 
 /* A client that tries QUIC first falls back to TCP, and one address to the next, if it lives. */
 static bool is_honest_miss(const struct policy *policy, const struct flow_query *query)
 {
-	return has_tls_rule(policy, *query) ? query->udp : is_served_elsewhere(policy, query);
+	return policy_reads_hello(policy, query) ? query->udp : is_served_elsewhere(policy, query);
 }
 
 static const struct egress_rule *service_rule(const struct policy *policy,

@@ -63,6 +63,8 @@ struct flow_verdict {
 struct flow_verdict policy_evaluate_flow(const struct policy *policy,
                                          const struct flow_query *query);
 
+/* Whether a TLS rule, for whatever name, covers the flow's address and port. */
+bool policy_reads_hello(const struct policy *policy, const struct flow_query *query);
 /* The rule that makes the flow's destination a proxy, or NULL. It outranks every other. */
 const struct egress_rule *policy_proxy_rule(const struct policy *policy,
                                             const struct flow_query *query);
@@ -86,3 +88,9 @@ bool policy_rule_for_flow(const struct flow_query *query, struct suggested_rule 
  * returns true. Returns false when no rule can.
  */
 bool policy_suggest_rule(const struct flow_query *query, struct buffer *out);
+
+/* For a refused flow to a brokered name, which no further rule can allow. False for any other. */
+bool policy_advise_on_brokered(const struct policy *policy, const struct flow_query *query,
+                               struct buffer *out);
+/* Appends what could still reach a brokered name's host around the broker, if anything could. */
+void policy_describe_detours(const struct policy *policy, struct buffer *out);

@@ -2,8 +2,9 @@
 #include "policy-compiler/image.h"
 
 #include "base/alloc.h"
+#include "policy-compiler/budgets.h"
 #include "policy-compiler/draft.h"
-#include "policy-compiler/evaluate.h"
+#include "policy-compiler/narrowed.h"
 #include "policy-compiler/range.h"
 
 struct entry {
@@ -22,9 +23,12 @@ static uint32_t name_scope(const struct policy *policy, const char *name)
 	return SCOPE_FIRST_NAME + (policy_name_rules(policy, name).rules - policy->egress);
 }
 
+/* An entry with TARGET_STAYS_OPEN goes in both with it and without. */
 static void add_blocks(struct entries *entries, const struct egress_rule *rule, struct entry entry,
                        uint32_t scope)
 {
+	bool stays_open = entry.key.kind & TARGET_STAYS_OPEN;
+
 	entry.key.scope = scope;
 	for (size_t i = 0; i < rule->port_count; i++) {
 		for (uint32_t port = rule->ports[i].first; port <= rule->ports[i].last;
@@ -32,6 +36,9 @@ static void add_blocks(struct entries *entries, const struct egress_rule *rule, 
 			entry.key.first_port = port;
 			entry.key.block_bits = port_block_bits(port, rule->ports[i].last);
 			*ARRAY_PUSH(entries->items, entries->count) = entry;
+			entries->items[entries->count - 1].key.kind &= ~TARGET_STAYS_OPEN;
+			if (stays_open)
+				*ARRAY_PUSH(entries->items, entries->count) = entry;
 		}
 	}
 }
@@ -41,8 +48,9 @@ static struct entry entry_at(const struct policy *policy, const struct egress_ru
 {
 	return (struct entry){
 		.key.prefix_bits = TARGET_FIXED_BITS + prefix_bits,
-		.key.kind =
-			(rule->udp ? TARGET_UDP : 0) | (address_is_ipv4(network) ? TARGET_IPV4 : 0),
+		.key.kind = (rule->udp ? TARGET_UDP : 0) |
+		            (address_is_ipv4(network) ? TARGET_IPV4 : 0) |
+		            (rule->stays_open ? TARGET_STAYS_OPEN : 0),
 		.key.address = *network,
 		.value.rule = rule - policy->egress,
 		.value.flags = range_is_exact(rule) ? TARGET_EXACT : 0,
@@ -56,6 +64,8 @@ static struct entry entry_at_door(const struct policy *policy, const struct egre
 	struct entry entry = entry_at(policy, rule, &door, ADDRESS_BITS);
 
 	entry.value.flags = TARGET_DOOR;
+	if (kind != DOOR_HTTPS && !policy_door_stays_open(policy, kind))
+		entry.key.kind &= ~TARGET_STAYS_OPEN;
 	return entry;
 }
 
@@ -94,11 +104,76 @@ static void add_tunnels(struct entries *entries, const struct policy *policy,
 {
 	const struct entry entry = {
 		.key.prefix_bits = TARGET_FIXED_BITS,
-		.key.kind = TARGET_TUNNEL | (rule->tls ? TARGET_TLS : 0),
+		.key.kind = TARGET_TUNNEL | (rule->tls ? TARGET_TLS : 0) |
+		            (rule->stays_open ? TARGET_STAYS_OPEN : 0),
 		.value.rule = rule - policy->egress,
 	};
 
 	add_blocks(entries, rule, entry, name_scope(policy, rule->name));
+}
+
+static uint32_t meter_bit(const struct policy *policy, const struct upload_budget *budget)
+{
+	return budget ? 1u << (budget - policy->budgets) : 0;
+}
+
+static void add_metered(struct entries *entries, uint32_t scope, const struct address *network,
+                        unsigned int prefix_bits, struct metered meters)
+{
+	*ARRAY_PUSH(entries->items, entries->count) = (struct entry){
+		.key = { .prefix_bits = TARGET_FIXED_BITS + prefix_bits,
+		         .scope = scope,
+		         .kind = TARGET_METERED | (address_is_ipv4(network) ? TARGET_IPV4 : 0),
+		         .address = *network },
+		.value = { meters.always, meters.if_unread },
+	};
+}
+
+/* A trie gives only its longest prefix, so each range carries the budgets of those around it. */
+static struct metered meters_around(const struct policy *policy, const struct egress_rule *range)
+{
+	struct metered meters = {};
+
+	for (size_t i = 0; i < policy->budget_count; i++) {
+		const struct egress_rule *outer = &policy->budgets[i].destination;
+
+		if (!outer->has_cidr || outer->prefix_bits > range->prefix_bits ||
+		    !range_contains(outer, &range->network))
+			continue;
+		if (outer->name)
+			meters.if_unread |=
+				meter_bit(policy, policy_name_budget(policy, outer->name));
+		else
+			meters.always |= meter_bit(policy, &policy->budgets[i]);
+	}
+	return meters;
+}
+
+static void add_budgets(struct entries *entries, const struct policy *policy)
+{
+	struct metered tools = {};
+
+	for (size_t i = 0; i < policy->budget_count; i++) {
+		const struct egress_rule *to = &policy->budgets[i].destination;
+		uint32_t bit = meter_bit(policy, &policy->budgets[i]);
+		const struct egress_rule *rule;
+
+		if (to->has_cidr) {
+			add_metered(entries, SCOPE_OPEN, &to->network, to->prefix_bits,
+			            meters_around(policy, to));
+			continue;
+		}
+		rule = policy_name_rules(policy, to->name).rules;
+		if (rule)
+			add_metered(entries, name_scope(policy, to->name), &(struct address){}, 0,
+			            (struct metered){ .always = bit });
+		if (rule && policy_rule_uses_door(rule, DOOR_TOOLS))
+			tools.always |= bit;
+	}
+	/* No range holds a door. At the one for tools, a flow could be for any of their servers. */
+	for (enum door_kind kind = 0; policy->budget_count && kind < DOOR_KINDS; kind++)
+		add_metered(entries, SCOPE_OPEN, (struct address[]){ address_of_door(kind) },
+		            ADDRESS_BITS, kind == DOOR_TOOLS ? tools : (struct metered){});
 }
 
 static void add_name(struct policy_image *image, const char *name, uint32_t scope)
@@ -167,6 +242,7 @@ void policy_image_build(const struct policy *policy, struct policy_image *out)
 	}
 	for (size_t i = 0; i < ignored; i++)
 		add_name(out, policy->storage->ignored[i].name, SCOPE_IGNORED);
+	add_budgets(&entries, policy);
 	move_entries(&entries, &out->targets);
 }
 
@@ -174,11 +250,16 @@ void policy_image_grant(const struct policy *policy, const char *name,
                         const struct address *address, struct target_table *out)
 {
 	struct egress_rules named = policy_name_rules(policy, name);
+	uint32_t meter = meter_bit(policy, policy_name_budget(policy, name));
+	bool usable = policy_name_may_use(policy, name, address);
 	struct entries entries = {};
 
-	if (address_is_door(address) || !policy_name_may_use(policy, name, address))
+	if (address_is_door(address))
 		return;
-	for (size_t i = 0; i < named.count; i++) {
+	if (meter)
+		add_metered(&entries, SCOPE_OPEN, address, ADDRESS_BITS,
+		            (struct metered){ .if_unread = meter });
+	for (size_t i = 0; usable && i < named.count; i++) {
 		const struct egress_rule *rule = &named.rules[i];
 		struct entry entry = entry_at(policy, rule, address, ADDRESS_BITS);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "base/alloc.h"
+#include "policy-compiler/budgets.h"
 #include "policy-compiler/meet_rule.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/port_set.h"
@@ -173,6 +174,7 @@ void meet_egress(struct meeting *meeting)
 	proxies.asked_count = proxies.count;
 	find_proxies(meeting, meeting->bound, &proxies);
 	meet_rules(meeting, &proxies);
+	meet_budgets(meeting);
 	add_ignored(meeting->draft, meeting->asked);
 	add_ignored(meeting->draft, meeting->bound);
 }

@@ -48,7 +48,8 @@ static bool tunnel_among(struct egress_rules rules, const struct egress_rule *pa
 	for (size_t i = 0; rules.rules && i < rules.count; i++) {
 		const struct egress_rule *rule = &rules.rules[i];
 
-		if (!rule->udp && !rule->proxy && !rule->broker && rule->tls <= part->tls &&
+		if (!rule->udp && !rule->proxy && !policy_rule_is_brokered(rule) &&
+		    rule->tls <= part->tls &&
 		    !ports_without(arena, ports_of(part), ports_of(rule)).count)
 			return true;
 	}
@@ -79,6 +80,8 @@ bool meet_pair(const struct rule_index *bound, const struct egress_rule *rule,
 	*out = *rule;
 	out->tls |= other->tls;
 	out->proxy |= other->proxy;
+	/* A name that stays open is still looked up, which a range does not vouch for. */
+	out->stays_open &= other->stays_open && (same_name || !rule->name);
 	if (rule->udp != other->udp || (out->tls && out->proxy) ||
 	    !ports_overlap(ports_of(rule), ports_of(other)) ||
 	    !meet_terms(rule->broker, other->broker, arena, &out->broker))
@@ -107,7 +110,7 @@ static bool is_all_of(const struct egress_rule *part, const struct egress_rule *
 {
 	return !part->name == !rule->name && part->prefix_bits == rule->prefix_bits &&
 	       part->tls == rule->tls && part->proxy == rule->proxy &&
-	       !terms_compare(part->broker, rule->broker);
+	       part->stays_open == rule->stays_open && !terms_compare(part->broker, rule->broker);
 }
 
 bool meet_gave_up(const struct rule_index *bound, const struct rule_parts *parts)

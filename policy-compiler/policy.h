@@ -44,6 +44,7 @@ struct egress_rule {
 	bool tls;
 	bool proxy;       /* only CONNECT passes, to what the other name rules allow */
 	bool spares_host; /* one address, but only as part of a range: see range_is_exact() */
+	bool stays_open;  /* once the sandbox's egress is narrowed; a proxy does if a name does */
 	const struct port_range *ports;
 	size_t port_count;
 	const Terms__Terms *broker; /* or NULL */
@@ -105,6 +106,8 @@ struct policy {
 
 	const struct egress_rule *egress;
 	size_t egress_count;
+	const struct upload_budget *budgets; /* see budgets.h */
+	size_t budget_count;
 	struct policy_settings settings;
 	const struct published_port *published; /* ingress.publish */
 	size_t published_count;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "base/alloc.h"
+#include "policy-compiler/budgets.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/values.h"
@@ -66,6 +67,10 @@ static void check_proxy(struct draft *draft, const struct egress_rule *rule, boo
 	if (!has_ports)
 		draft_fail(draft, &rule->place,
 		           "a proxy needs its port; add one, as in 'ports: [3128]'");
+	if (rule->stays_open)
+		draft_fail(draft, &rule->place,
+		           "a proxy stays open for the names that do; move 'stays_open' to their "
+		           "rules");
 	if (rule->tls || rule->udp)
 		draft_fail(draft, &rule->place,
 		           "a proxy is spoken to in plain HTTP over TCP; remove '%s'",
@@ -76,14 +81,15 @@ static void read_rule(struct draft *draft, const struct node *node)
 {
 	static const struct word protocols[] = { { "tcp", false }, { "udp", true }, {} };
 	const struct node *name = NULL, *cidr = NULL, *ports = NULL, *protocol = NULL, *tls = NULL;
-	const struct node *broker = NULL, *proxy = NULL;
+	const struct node *broker = NULL, *proxy = NULL, *stays_open = NULL, *upload = NULL;
 	struct egress_rule rule = { .place = node->place };
 
 	if (node->kind == NODE_SCALAR)
 		return refuse_bare_rule(draft, node);
 	NODE_FIELDS(draft, node, "a rule", { "name", &name }, { "cidr", &cidr },
 	            { "ports", &ports }, { "protocol", &protocol }, { "tls", &tls },
-	            { "broker", &broker }, { "proxy", &proxy });
+	            { "broker", &broker }, { "proxy", &proxy }, { "stays_open", &stays_open },
+	            { "upload", &upload });
 	if (!name && !cidr)
 		draft_fail(draft, &node->place, "a rule needs 'name', 'cidr' or both");
 	if (name)
@@ -94,6 +100,9 @@ static void read_rule(struct draft *draft, const struct node *node)
 	rule.udp = node_word(draft, protocol, "'protocol'", protocols, false);
 	rule.proxy = node_bool(draft, proxy, "'proxy'", false);
 	rule.tls = node_bool(draft, tls, "'tls'", name && !rule.proxy);
+	rule.stays_open = node_bool(draft, stays_open, "'stays_open'", false);
+	if (upload)
+		draft_read_budget(draft, upload, &rule);
 	if (rule.proxy)
 		check_proxy(draft, &rule, ports);
 

@@ -67,8 +67,12 @@ struct target_key {
 #define TARGET_FIXED_BITS 64
 #define TARGET_UDP 0x1
 #define TARGET_IPV4 0x2
-#define TARGET_TUNNEL 0x4 /* a port of a name's behind a proxy */
-#define TARGET_TLS 0x8    /* with TARGET_TUNNEL: a hello with that name must follow */
+#define TARGET_TUNNEL 0x4      /* a port of a name's behind a proxy */
+#define TARGET_TLS 0x8         /* with TARGET_TUNNEL: a hello with that name must follow */
+#define TARGET_STAYS_OPEN 0x10 /* a copy of each entry that still counts once egress is narrowed \
+	                        */
+/* With no port, and a struct metered for its value: of an address in SCOPE_OPEN, or of a name. */
+#define TARGET_METERED 0x20
 
 struct target {
 	__u32 rule; /* index into the policy's egress rules */
@@ -77,6 +81,14 @@ struct target {
 
 #define TARGET_EXACT 0x1 /* an address rule, with no name, for this single address */
 #define TARGET_DOOR 0x2
+
+#define METERS_MAX 32
+
+/* Bit N stands for the policy's upload budget N. */
+struct metered {
+	__u32 always;
+	__u32 if_unread; /* for a flow that shows no name at that address */
+};
 
 enum action {
 	ACTION_ALLOW,

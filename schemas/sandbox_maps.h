@@ -219,6 +219,12 @@ struct flow {
 	__u8 name_allowed;
 	__u8 answered; /* a packet of it has come in */
 
+	/* See bpf/restraint.h. */
+	__u32 meters;
+	__u32 epoch;       /* of the policy that gave it those */
+	__u32 open_epoch;  /* 1 more than that of the policy by which it stays open */
+	__u32 metered_end; /* the offset past the last byte that has been counted */
+
 	/* Written by the server's packets. */
 	__u8 accepted; /* it has answered this very SYN */
 	__u32 server_start;
@@ -401,6 +407,19 @@ struct pod_link {
 	struct pod_port ports[POD_PORTS_MAX];
 };
 
+/* As much as its budget, and this, may be sent to a destination again for free. */
+#define RESENT_BYTES_SLACK (64 * 1024)
+
+struct upload_meter {
+	__u64 limit;
+	__u64 used;
+	__u64 resent;
+	__u8 spent;  /* a packet did not fit, and no more will */
+	__u8 action; /* for that packet's flow */
+	__u8 narrows;
+	__u8 answered; /* the supervisor has responded */
+};
+
 #define DOORS_MAX 48
 
 /* See bpf/doors.h. */
@@ -414,6 +433,7 @@ struct door {
 struct sandbox {
 	__u32 state;
 	__u32 narrowed; /* whoever stores 1 closes all that no rule keeps open; never cleared */
+	__u32 epoch;    /* changes with the policy; 0 while no flow has terms to learn */
 	__u32 slot;
 	__u32 ifindex;
 	__u16 dns_udp_port;
@@ -442,6 +462,8 @@ struct sandbox {
 	__u32 unfinished_hello_bytes;
 	__u32 flows_ended;
 	__u64 events_lost; /* and not yet logged as such */
+	__u32 meter_count;
+	struct upload_meter meters[METERS_MAX];
 	struct door doors[DOORS_MAX];
 	struct pod_link pod_link;
 	struct event_ledger ledger;

@@ -5,7 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy-compiler/budgets.h"
 #include "policy-compiler/intersect.h"
+#include "policy-compiler/narrowed.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
@@ -106,6 +108,32 @@ static void suggest(const struct policy *policy, const struct flow_query *query,
 	out->ceiling = against ? against->bound->path : NULL;
 }
 
+static void find_budget(const struct policy *policy, const struct flow *flow, struct answer *out)
+{
+	const struct upload_budget *found =
+		*flow->name ? policy_name_budget(policy, flow->name) : NULL;
+
+	/* Of nested ranges, the inner one sorts last. */
+	for (size_t i = policy->budget_count; !found && flow->query.address && i--;) {
+		const struct egress_rule *to = &policy->budgets[i].destination;
+
+		if (to->has_cidr && range_contains(to, flow->query.address))
+			found = &policy->budgets[i];
+	}
+	if (found)
+		budget_describe(found, &out->budget);
+}
+
+static bool is_closed_off(const struct policy *policy, const struct question *question,
+                          const struct flow_query *query)
+{
+	if (!question->narrowed)
+		return false;
+	return (question->proxy ? policy_evaluate_narrowed_tunnel
+	                        : policy_evaluate_narrowed)(policy, query)
+	               .action == ACTION_DENY;
+}
+
 int answer_flow(const struct policy *policy, const struct question *question, struct answer *out,
                 struct error *err)
 {
@@ -116,6 +144,11 @@ int answer_flow(const struct policy *policy, const struct question *question, st
 
 	if (r < 0)
 		return r;
+	if (question->inbound && question->narrowed) {
+		out->action = ACTION_DENY;
+		buffer_printf(&out->rule, "once egress is narrowed, no port is published");
+		return 0;
+	}
 	if (question->inbound) {
 		answer_inbound(policy, &flow.query, out);
 		return 0;
@@ -132,13 +165,22 @@ int answer_flow(const struct policy *policy, const struct question *question, st
 	verdict = (question->proxy ? policy_evaluate_tunnel : policy_evaluate_flow)(policy,
 	                                                                            &flow.query);
 	out->action = verdict.action;
-	if (verdict.rule) {
+	if (verdict.action != ACTION_DENY && is_closed_off(policy, question, &flow.query)) {
+		out->action = ACTION_DENY;
+		buffer_printf(&out->rule,
+		              "once egress is narrowed, only rules with stays_open count");
+	} else if (verdict.rule) {
+		out->brokered = policy_rule_is_brokered(verdict.rule);
+		find_budget(policy, &flow, out);
 		out->place = verdict.rule->place;
 		policy_describe_egress_rule(verdict.rule, &out->rule);
 	} else if (ignored_at) {
 		out->place = *ignored_at;
 		buffer_printf(&out->rule, "egress.ignore: %s (%s:%u)", flow.name, ignored_at->file,
 		              ignored_at->line);
+	} else if (policy_name_brokered(policy, flow.name)) {
+		buffer_printf(&out->rule, "no rule matches; ");
+		policy_advise_on_brokered(policy, &flow.query, &out->rule);
 	} else {
 		buffer_printf(&out->rule, "%s", why_unmatched(policy, &flow.query, verdict.action));
 		suggest(policy, &flow.query, out);

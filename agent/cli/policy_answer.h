@@ -11,6 +11,7 @@ struct question {
 	const char *protocol;
 	bool proxy;
 	bool inbound;
+	bool narrowed;
 
 	const char *file;
 	const char *workspace;
@@ -24,6 +25,8 @@ struct answer {
 	struct policy_place place; /* of the rule, if it is written anywhere */
 	struct buffer suggestion;  /* an egress.allow entry; may stay empty */
 	const char *ceiling;       /* the file of a bound that would cut the suggestion, or NULL */
+	bool brokered;
+	struct buffer budget; /* the name's, or else the narrowest range's; may stay empty */
 };
 
 /* Each fails only on a malformed question. */

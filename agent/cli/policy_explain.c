@@ -14,6 +14,7 @@ static const char usage[] =
 	"  --protocol P     tcp (default) or udp\n"
 	"  --proxy          the client asks the policy's proxy for HOST or ADDR, with CONNECT\n"
 	"  --inbound        with --port alone: a connection from the host to the sandbox\n"
+	"  --narrowed       after the sandbox's egress has been narrowed\n"
 	"  --file PATH      reading PATH; ~ is $HOME, and a relative path is in the workspace\n"
 	"  --write, --exec  writing it, or running it\n"
 	"  --workspace DIR  default: the current folder\n" CEILING_USAGE POLICY_USAGE;
@@ -27,6 +28,7 @@ static const struct option options[] = {
 	{ "protocol", required_argument, NULL, 't' },
 	{ "proxy", no_argument, NULL, 'y' },
 	{ "inbound", no_argument, NULL, 'b' },
+	{ "narrowed", no_argument, NULL, 'N' },
 	{ "file", required_argument, NULL, 'f' },
 	{ "workspace", required_argument, NULL, 'W' },
 	{ "write", no_argument, NULL, 'w' },
@@ -54,6 +56,9 @@ static void take_option(struct question *question, int option)
 		break;
 	case 'b':
 		question->inbound = true;
+		break;
+	case 'N':
+		question->narrowed = true;
 		break;
 	case 'f':
 		question->file = optarg;
@@ -97,20 +102,27 @@ static void print_answer(const struct answer *answer, bool json)
 	};
 	_cleanup_free_ char *rule = text_escaped(answer->rule.data);
 	_cleanup_free_ char *ceiling = text_escaped(answer->ceiling ?: "");
+	_cleanup_free_ char *budget = text_escaped(answer->budget.data ?: "");
 	bool audit = answer->action == ACTION_AUDIT;
 
 	if (json) {
 		cli_print_json(json_pack(
-			"{s:s, s:o, s:o, s:o, s:b, s:o, s:o}", "verdict", verdicts[answer->action],
-			"rule", policy_json_text(answer->rule.data), "file",
-			policy_json_text(answer->place.file), "line",
+			"{s:s, s:o, s:o, s:o, s:b, s:o, s:o, s:b, s:o}", "verdict",
+			verdicts[answer->action], "rule", policy_json_text(answer->rule.data),
+			"file", policy_json_text(answer->place.file), "line",
 			answer->place.file ? json_integer(answer->place.line) : json_null(),
 			"audit", audit, "suggestion", policy_json_text(answer->suggestion.data),
-			"ceiling", policy_json_text(answer->ceiling)));
+			"ceiling", policy_json_text(answer->ceiling), "brokered", answer->brokered,
+			"upload", policy_json_text(answer->budget.data)));
 		return;
 	}
 	printf("%s%s\nrule: %s\n", verdicts[answer->action],
 	       audit ? " (logged as a violation)" : "", rule);
+	if (answer->brokered)
+		printf("through the broker, which judges each request; its host cannot be reached "
+		       "directly\n");
+	if (*budget)
+		printf("%s\n", budget);
 	if (answer->suggestion.size)
 		printf("under egress.allow, this would cover it:\n  %s\n", answer->suggestion.data);
 	if (answer->ceiling)
@@ -120,6 +132,7 @@ static void print_answer(const struct answer *answer, bool json)
 static void answer_free(struct answer *answer)
 {
 	buffer_free(&answer->rule);
+	buffer_free(&answer->budget);
 	buffer_free(&answer->suggestion);
 }
 

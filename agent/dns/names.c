@@ -214,6 +214,8 @@ bool lookup_is_sound(const struct policy *policy, const struct dns_lookup *looku
 	case DNS_NXDOMAIN:
 	case DNS_FAILED:
 		return !lookup->address_count;
+	case DNS_UNASKED:
+		break;
 	}
 	return false;
 }

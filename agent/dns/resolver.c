@@ -103,6 +103,7 @@ int resolver_start(struct resolver *resolver, const struct resolver_options *opt
 	           sizeof(int));
 	resolver->pid = pid;
 	resolver->policy = options->policy;
+	resolver->narrowed = options->narrowed;
 	return 0;
 }
 
@@ -115,6 +116,11 @@ int resolver_receive(struct resolver *resolver, struct dns_lookup *out)
 	size = recv(resolver->channel_fd, out, sizeof(*out), MSG_DONTWAIT | MSG_TRUNC);
 	if (size < 0 && (errno == EAGAIN || errno == EINTR))
 		return -EAGAIN;
+	/* The child shares no memory with us, and a hook may set the flag at any moment. */
+	if (size == sizeof(*out) && out->result == DNS_UNASKED && resolver->narrowed)
+		return resolver_acknowledge(resolver,
+		                            !__atomic_load_n(resolver->narrowed, __ATOMIC_ACQUIRE))
+		               ?: -EAGAIN;
 	if (size != sizeof(*out) || !lookup_is_sound(resolver->policy, out)) {
 		confine_end_child(&resolver->pid);
 		return -EPIPE;

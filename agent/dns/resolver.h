@@ -19,6 +19,7 @@ enum dns_result {
 	DNS_EMPTY,    /* no usable record of that type */
 	DNS_NXDOMAIN,
 	DNS_FAILED,
+	DNS_UNASKED, /* the child wants leave to ask upstream; resolver_receive() deals with it */
 };
 
 struct dns_lookup {
@@ -37,6 +38,7 @@ struct resolver {
 	uint16_t udp_port; /* the filter turns port 53 of the link's host end into these */
 	uint16_t tcp_port;
 	const struct policy *policy; /* borrowed from the options, to check reports against */
+	const uint32_t *narrowed;    /* the same */
 };
 
 #define RESOLVER_INIT { .channel_fd = -1, .udp_fd = -1, .tcp_fd = -1 }
@@ -55,6 +57,8 @@ struct resolver_options {
 	uid_t id;             /* user and group to run as */
 	bool ipv6;            /* else AAAA lookups come back empty */
 	const char *cluster_domain; /* NULL unless the sandbox is a pod */
+	/* Once this is set, only names that stay open go upstream. NULL if it never will be. */
+	const uint32_t *narrowed;
 };
 
 /* Forks the child, which dies with its caller. Does not wait for it to be ready. */

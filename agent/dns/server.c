@@ -15,6 +15,7 @@
 #include "agent/dns/upstream.h"
 #include "agent/net/socket_address.h"
 #include "base/alloc.h"
+#include "policy-compiler/narrowed.h"
 
 #define REQUESTS_MAX UPSTREAM_PENDING_MAX
 #define SINKHOLE_TTL 60
@@ -44,6 +45,7 @@ struct server {
 	size_t request_count;
 	struct stream streams[SERVER_STREAMS_MAX];
 	uint64_t now_ns;
+	bool may_be_narrowed;
 };
 
 enum {
@@ -101,6 +103,21 @@ static void take_answer(void *context, const struct dns_lookup *lookup, uint32_t
 	}
 }
 
+static void ask_upstream(struct server *server, struct request *request)
+{
+	TAILQ_INSERT_TAIL(&server->asking, request, link);
+	upstream_ask(server->upstream, request->lookup.name, request->lookup.type);
+}
+
+static void take_leave(struct server *server, struct request *request, bool granted)
+{
+	TAILQ_REMOVE(&server->reported, request, link);
+	if (granted)
+		return ask_upstream(server, request);
+	request->lookup.result = DNS_NXDOMAIN;
+	report(server, request);
+}
+
 static int take_acknowledgement(struct server *server)
 {
 	struct request *request = TAILQ_FIRST(&server->reported);
@@ -108,6 +125,10 @@ static int take_acknowledgement(struct server *server)
 
 	if (recv(server->sockets.channel_fd, &granted, 1, 0) != 1 || !request)
 		return -EPIPE;
+	if (request->lookup.result == DNS_UNASKED) {
+		take_leave(server, request, granted);
+		return 0;
+	}
 	if (!granted)
 		request->lookup.result = DNS_FAILED;
 	reply(server, request);
@@ -130,9 +151,12 @@ static void begin(struct server *server, const struct request *arrived)
 	if (names_answer(&server->names, &request->query, &request->lookup)) {
 		request->ttl = SINKHOLE_TTL;
 		report(server, request);
+	} else if (server->may_be_narrowed &&
+	           !policy_name_stays_open(server->names.policy, request->lookup.name)) {
+		request->lookup.result = DNS_UNASKED;
+		report(server, request);
 	} else {
-		TAILQ_INSERT_TAIL(&server->asking, request, link);
-		upstream_ask(server->upstream, request->lookup.name, request->lookup.type);
+		ask_upstream(server, request);
 	}
 }
 
@@ -262,6 +286,7 @@ int server_run(const struct resolver *sockets, const struct resolver_options *op
 	server.names = (struct names){ .policy = options->policy,
 		                       .ipv6 = options->ipv6,
 		                       .cluster_domain = options->cluster_domain };
+	server.may_be_narrowed = options->narrowed;
 	TAILQ_INIT(&server.asking);
 	TAILQ_INIT(&server.reported);
 	prctl(PR_SET_NAME, "corpoclaw-dns");

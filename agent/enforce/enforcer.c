@@ -105,6 +105,7 @@ static void enforcer_free(struct enforcer *enforcer)
 		closep(&enforcer->own[i]);
 	closep(&enforcer->release_flows_fd);
 	closep(&enforcer->mark_file_fd);
+	meter_book_free(&enforcer->meters);
 	free(enforcer->pins);
 	free(enforcer);
 }
@@ -179,8 +180,11 @@ int enforcer_stage(struct enforcer *enforcer, const struct policy *policy)
 	return policy_maps_install(enforcer->pins, policy);
 }
 
-static void take_policy(struct sandbox *state, const struct policy *policy)
+static void take_policy(struct enforcer *enforcer, const struct policy *policy)
 {
+	struct sandbox *state = enforcer->state;
+
+	meters_set(&enforcer->meters, state, policy);
 	memcpy(state->policy, policy->digest, sizeof(state->policy));
 	state->settings = policy->settings;
 	state->module_action = policy->modules_action;
@@ -192,7 +196,8 @@ int enforcer_arm(struct enforcer *enforcer, const struct policy *policy, struct 
 
 	if (r < 0)
 		return error_errno(err, r, "cannot load the policy into the kernel");
-	take_policy(enforcer->state, policy);
+	take_policy(enforcer, policy);
+	enforcer->state->epoch += policy->budget_count > 0;
 	__atomic_store_n(&enforcer->state->state, SANDBOX_RUNNING, __ATOMIC_RELEASE);
 	return 0;
 }
@@ -221,7 +226,8 @@ int enforcer_swap(struct enforcer *enforcer, const struct policy *policy, int gr
 	r = install_grants(enforcer);
 	if (r < 0)
 		return r;
-	take_policy(state, policy);
+	take_policy(enforcer, policy);
+	state->epoch++;
 	/* The last tag would make NO_RULE of a rule. */
 	state->policy_tag = ((state->policy_tag >> RULE_POLICY_SHIFT) + 1) % UINT8_MAX
 	                    << RULE_POLICY_SHIFT;

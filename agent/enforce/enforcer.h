@@ -2,6 +2,7 @@
 /* One sandbox's hold on the kernel: its slot in the shared maps, its own maps, and its latch. */
 #pragma once
 
+#include "agent/enforce/meters.h"
 #include "agent/net/link.h"
 #include "policy-compiler/policy.h"
 #include "schemas/sandbox_maps.h"
@@ -26,6 +27,7 @@ struct enforcer {
 	uint32_t ifindex;
 	uint64_t cgroup_id;
 	int own[OWN_MAP_COUNT];
+	struct meter_book meters;
 	int release_flows_fd;
 	int mark_file_fd; /* negative without BPF LSM */
 	bool has_tracepoints;

@@ -21,8 +21,15 @@ int grants_add(int grants, const struct policy *policy, const char *name,
 	int r = 0;
 
 	policy_image_grant(policy, name, address, &entries);
-	for (size_t i = 0; !r && i < entries.count; i++)
+	for (size_t i = 0; !r && i < entries.count; i++) {
+		struct metered earlier;
+
+		/* Two names with budgets may share an address. */
+		if ((entries.keys[i].kind & TARGET_METERED) &&
+		    bpf_map_lookup_elem(grants, &entries.keys[i], &earlier) == 0)
+			entries.values[i].flags |= earlier.if_unread;
 		r = bpf_map_update_elem(grants, &entries.keys[i], &entries.values[i], BPF_ANY);
+	}
 	return r;
 }
 

@@ -18,6 +18,7 @@
 #include "schemas/address_text.h"
 #include "tests/unit/dns/fixture.h"
 #include "tests/unit/net/netns.h"
+#include "tests/unit/policy/sample.h"
 #include "tests/unit/timeout.h"
 
 #define NOBODY 65534
@@ -87,7 +88,11 @@ static void supervise_until_readable(int fd)
 		if (fds[0].revents)
 			return;
 		if (fds[1].revents) {
-			cr_assert_eq(resolver_receive(&resolver, &reported), 0);
+			int r = resolver_receive(&resolver, &reported);
+
+			if (r == -EAGAIN && options.narrowed)
+				continue;
+			cr_assert_eq(r, 0);
 			cr_assert_eq(resolver_acknowledge(&resolver, granting), 0);
 			report_count++;
 		}
@@ -181,6 +186,34 @@ static void assert_none(struct reply reply, int code, enum dns_result result)
 {
 	cr_assert(reply.code == code && !reply.count, "%s: %d", reported.name, reply.code);
 	cr_assert_eq(reported.result, result);
+}
+
+Test(dns_resolver, a_brokered_name_leads_to_the_door_without_upstream)
+{
+	_cleanup_policy_ struct policy *policy =
+		sample_compile(ALLOW("{name: plain.example, broker: {requests: [GET /]}}"));
+
+	options.policy = policy;
+	assert_only(ask("plain.example", ns_t_a), "192.88.99.252");
+	assert_none(ask("plain.example", ns_t_aaaa), ns_r_noerror, DNS_EMPTY);
+	cr_expect_eq(zone.query_count, 0);
+}
+
+Test(dns_resolver, once_narrowed_only_names_that_stay_open_go_upstream)
+{
+	_cleanup_policy_ struct policy *policy = sample_compile(
+		V1 "egress: {on_violation: audit, allow: [{name: plain.example, stays_open: true}, "
+		   "{name: rotating.example}]}");
+	static uint32_t narrowed;
+
+	options.policy = policy;
+	options.narrowed = &narrowed;
+	assert_only(ask("rotating.example", ns_t_a), "203.0.113.1");
+	narrowed = 1;
+	assert_none(ask("rotating.example", ns_t_a), ns_r_nxdomain, DNS_NXDOMAIN);
+	assert_none(ask("unlisted.example", ns_t_a), ns_r_nxdomain, DNS_NXDOMAIN);
+	cr_expect_eq(zone.query_count, 1);
+	assert_only(ask("plain.example", ns_t_a), "203.0.113.10");
 }
 
 Test(dns_resolver, the_reply_waits_until_the_addresses_are_in_the_kernel)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Flows to a proxy. */
+#include "policy-compiler/narrowed.h"
 #include "tests/unit/filter/named.h"
 #include "tests/unit/policy/random.h"
 
@@ -181,17 +182,18 @@ FILTER_TEST(verdict_and_rule_at_a_proxy_are_the_evaluators)
 	struct box *box = box_create(NULL);
 	size_t seen[ACTION_KILL + 1] = {};
 
-	for (uint64_t round = 1; round <= 12; round++) {
+	for (uint64_t round = 1; round <= 18; round++) {
 		_cleanup_free_ char *rules = random_policy_text(round, false);
 		_cleanup_buffer_ struct buffer text = {};
 		uint64_t seed = ~round;
 
 		buffer_printf(&text, "%s  - " PROXY_RULE "\n", rules);
 		box_set_policy(box, text.data);
+		box->enforcer->state->narrowed = round > 12;
 		for (int i = 0; i < 30; i++) {
 			struct address address;
 			struct flow_query query = random_flow(&seed, &address);
-			struct conversation talk = *TO_PROXY(box);
+			struct conversation talk = *TCP_TO(box, PROXY, 3128);
 			struct flow_verdict verdict;
 			const char *outcome;
 
@@ -200,13 +202,18 @@ FILTER_TEST(verdict_and_rule_at_a_proxy_are_the_evaluators)
 			query.port = 3128;
 			query.udp = false;
 			address_parse(PROXY, &address);
-			verdict = policy_evaluate_flow(box->policy, &query);
+			verdict = (round > 12 ? policy_evaluate_narrowed
+			                      : policy_evaluate_flow)(box->policy, &query);
 
 			buffer_truncate(&text, 0);
 			buffer_printf(&text, "CONNECT %s:%u HTTP/1.0\r\n\r\n", query.target,
 			              query.target_port);
-			outcome = client_says(&talk,
-			                      (struct bytes){ (uint8_t *)text.data, text.size });
+			outcome = knock(&talk);
+			if (!strcmp(outcome, "pass")) {
+				EXPECT(send_at(&talk, IN, SYN | ACK, -1, NOTHING), "pass");
+				outcome = client_says(
+					&talk, (struct bytes){ (uint8_t *)text.data, text.size });
+			}
 			if (!strcmp(outcome, "pass")) {
 				EXPECT(server_says(&talk, TEXT(ESTABLISHED)), "pass");
 				outcome = client_says(

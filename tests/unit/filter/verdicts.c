@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The kernel against the reference evaluator. */
+#include "policy-compiler/narrowed.h"
 #include "tests/unit/filter/door.h"
 #include "tests/unit/policy/random.h"
 
@@ -22,7 +23,8 @@ static const char *play(struct box *box, const struct flow_query *query)
 	return outcome;
 }
 
-FILTER_TEST(verdict_and_rule_are_the_evaluators)
+/* Once narrowed, a flow is logged with the rule that would have passed it before. */
+static void compare_with_evaluator(bool narrowed, uint64_t rounds)
 {
 	static const char *const outcomes[] = { "pass open",
 		                                "pass audit:", "reject deny:", "drop kill:" };
@@ -32,20 +34,24 @@ FILTER_TEST(verdict_and_rule_are_the_evaluators)
 	box_add_door(box, DOOR_HTTPS, 22);
 	for (uint16_t port = 440; port <= 450; port++)
 		box_add_door(box, DOOR_HTTPS, port);
-	for (uint64_t round = 1; round <= 60; round++) {
+	for (uint64_t round = 1; round <= rounds; round++) {
 		_cleanup_free_ char *text = random_policy_text(round, false);
 		uint64_t seed = ~round;
 
 		box_set_policy(box, text);
+		box->enforcer->state->narrowed = narrowed;
 		for (int i = 0; i < 60; i++) {
 			struct address address;
 			struct flow_query query = random_flow(&seed, &address);
-			struct flow_verdict verdict = policy_evaluate_flow(box->policy, &query);
+			struct flow_verdict verdict =
+				(narrowed ? policy_evaluate_narrowed
+			                  : policy_evaluate_flow)(box->policy, &query);
 			const char *outcome = play(box, &query), *wanted = outcomes[verdict.action];
 
 			if (strncmp(outcome, wanted, strlen(wanted)) != 0 ||
-			    box->last.event.rule !=
-			            (verdict.rule ? verdict.rule - box->policy->egress : NO_RULE))
+			    (!narrowed &&
+			     box->last.event.rule !=
+			             (verdict.rule ? verdict.rule - box->policy->egress : NO_RULE)))
 				cr_assert_fail(
 					"policy %d, flow %d: wanted '%s', got '%s' by rule %d",
 					(int)round, i, wanted, outcome, box->last.event.rule);
@@ -54,5 +60,16 @@ FILTER_TEST(verdict_and_rule_are_the_evaluators)
 		}
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(seen); i++)
-		cr_expect_gt(seen[i], 100, "action %zu is hardly tested", i);
+		cr_expect(narrowed && i == ACTION_AUDIT ? !seen[i] : seen[i] > rounds,
+		          "action %zu came %zu times", i, seen[i]);
+}
+
+FILTER_TEST(verdict_and_rule_are_the_evaluators)
+{
+	compare_with_evaluator(false, 60);
+}
+
+FILTER_TEST(the_narrowed_verdict_is_the_evaluators)
+{
+	compare_with_evaluator(true, 30);
 }

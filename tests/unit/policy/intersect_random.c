@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Seeded pairs of policies, and their intersection, against the reference evaluator. */
 #include "policy-compiler/intersect.h"
+#include "policy-compiler/narrowed.h"
 #include "policy-compiler/range.h"
 #include "schemas/address_text.h"
 #include "tests/unit/policy/sample.h"
@@ -30,6 +31,10 @@ static void add_rule(uint64_t *seed, bool proxies, struct buffer *out)
 	              proxy ? "true" : "false", SAMPLE_PICK(seed, ports));
 	if (name)
 		buffer_printf(out, ", name: %s", name);
+	if (!proxy && !sample_random(seed, 3))
+		buffer_printf(out, ", stays_open: true");
+	if (!sample_random(seed, 6))
+		buffer_printf(out, ", upload: %uKiB", 1 + sample_random(seed, 3));
 	/* The last range is one that no name may have. */
 	if (!name || sample_random(seed, 2))
 		buffer_printf(out, ", cidr: '%s'",
@@ -143,6 +148,13 @@ static bool passes_by(const struct policy *policy, const struct flow_query *quer
 	return passes(&part, query);
 }
 
+static bool passes_narrowed(const struct policy *policy, struct flow_query query)
+{
+	if (query.target && !policy_proxy_rule(policy, &query))
+		query.server_name = NULL;
+	return policy_evaluate_narrowed(policy, &query).action == ACTION_ALLOW;
+}
+
 static bool passes_without_name(const struct policy *policy, struct flow_query query)
 {
 	query.server_name = NULL;
@@ -236,6 +248,9 @@ static size_t check_pair(uint64_t seed, bool proxies)
 			continue;
 		if (got && !(passes(asked, &query) && passes(bound, &query)))
 			fail_flow("more than one side allows", &query, texts.data);
+		if (passes_narrowed(both, query) &&
+		    !(passes_narrowed(asked, query) && passes_narrowed(bound, query)))
+			fail_flow("more stays open than on one side", &query, texts.data);
 		if (proxies) {
 			common += got;
 		} else if (can_be_said(asked, bound, &query)) {

@@ -5,7 +5,7 @@
 #include "tests/unit/policy/sample.h"
 
 #define RULES_MAX 24
-#define RULE_SIZE 160
+#define RULE_SIZE 200
 
 /* Few values, so that rules overlap and flows hit them. */
 static const char *const names[] = { "a.example", "b.example", "ab.example", NULL };
@@ -30,6 +30,8 @@ static void random_rule(uint64_t *seed, bool brokers, char out[static RULE_SIZE]
 	             brokers && !tls
 	                     ? "451-8443"
 	                     : ports[sample_random(seed, brokered ? 3 : ARRAY_SIZE(ports))]);
+	if (!sample_random(seed, 3))
+		at += sprintf(out + at, ", stays_open: true");
 	if (brokered)
 		at += sprintf(out + at, ", broker: {requests: [GET /]}");
 	if (name)
