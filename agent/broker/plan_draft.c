@@ -93,6 +93,7 @@ static int add_route(struct plan_draft *draft, const struct egress_rule *rule, s
 	policy_describe_egress_rule(rule, &text);
 	route->rule = arena_string(&draft->arena, text.data);
 	route->name = (char *)rule->name;
+	route->stays_open = rule->stays_open;
 	route->terms = (Terms__Terms *)rule->broker;
 	add_ports(draft, rule, route);
 	if (rule->has_cidr) {

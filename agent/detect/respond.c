@@ -114,10 +114,8 @@ void detect_respond(struct supervisor *supervisor, enum response response,
 	bool doomed = is_doomed(supervisor);
 	const char *id = NULL;
 
-	if (response == RESPONSE_NARROW && !doomed) {
-		enforcer_narrow(supervisor->slot.enforcer);
-		supervisor_narrow_broker(supervisor);
-	}
+	if (response == RESPONSE_NARROW && !doomed)
+		supervisor_narrow(supervisor);
 	/* Where nobody can be asked, the answer is no. */
 	if (response == RESPONSE_FREEZE && !doomed) {
 		id = hold(supervisor, true) == 0 ? ask(supervisor, detection) : NULL;

@@ -112,6 +112,7 @@ static int swap_policy(struct swap *swap, struct policy *policy, Corpoclaw__Poli
 	r = enforcer_hold(enforcer);
 	while (supervisor_drain_ring(supervisor))
 		;
+	supervisor_follow_restraints(supervisor);
 	if (!r)
 		change->connections_cut = flows_cut(enforcer, still_allows, record_cut, swap);
 	r = r
@@ -147,6 +148,9 @@ int supervisor_change_policy(struct supervisor *supervisor, struct policy *taken
 	const struct policy *outdated = supervisor->previous_policy;
 	int r;
 
+	r = supervisor_check_reopening(supervisor, policy, err);
+	if (r < 0)
+		return r;
 	swap.new = policy;
 	r = supervisor_draft_plan(supervisor, policy, err);
 	if (r < 0)
@@ -185,6 +189,7 @@ int supervisor_change_policy(struct supervisor *supervisor, struct policy *taken
 	supervisor_notice(
 		supervisor, "%s has changed the policy to %s%s", actor, change.policy_digest,
 		swap.new->settings.egress_action == ACTION_AUDIT ? ", in audit mode" : "");
+	supervisor_add_detours(supervisor);
 	if (!caller)
 		return 0;
 	supervisor_await_log(supervisor);

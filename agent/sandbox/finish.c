@@ -91,6 +91,7 @@ static void end_processes(struct supervisor *supervisor)
 
 	if (enforcer) {
 		enforcer_latch(enforcer, NULL);
+		supervisor_follow_restraints(supervisor);
 		if (supervisor->started)
 			log_last_events(supervisor);
 		detect_conclude(supervisor);

@@ -236,6 +236,7 @@ int supervisor_start_resolver(struct supervisor *supervisor, struct error *err)
 		.id = slot_resolver_id(),
 		.ipv6 = slot->link.ipv6,
 		.cluster_domain = pod ? slot->plan->cluster_domain : NULL,
+		.narrowed = &slot->enforcer->state->narrowed,
 	};
 
 	return resolver_start(&slot->resolver, &options, err);

@@ -6,6 +6,7 @@
 #include "agent/enforce/grants.h"
 #include "agent/sandbox/decision.h"
 #include "base/alloc.h"
+#include "policy-compiler/narrowed.h"
 #include "schemas/address_text.h"
 
 /* Past this, events go without a name, and a change of policy forgets what was resolved. */
@@ -108,15 +109,33 @@ static int grant(struct supervisor *supervisor, const char *name, const struct a
 	return enforcer_grant(enforcer, supervisor->policy, name, address);
 }
 
-static void decide(const struct policy *policy, const struct dns_lookup *lookup,
+static bool was_closed(const struct supervisor *supervisor, const struct dns_lookup *lookup)
+{
+	const struct policy *policy = supervisor->policy;
+	enum name_status status = policy_name_status(policy, lookup->name);
+
+	if (lookup->result != DNS_NXDOMAIN || !enforcer_is_narrowed(supervisor->slot.enforcer))
+		return false;
+	return status == NAME_ALLOWED
+	               ? !policy_name_stays_open(policy, lookup->name)
+	               : status == NAME_UNLISTED && policy->settings.egress_action == ACTION_AUDIT;
+}
+
+static void decide(const struct supervisor *supervisor, const struct dns_lookup *lookup,
                    struct decision *out)
 {
+	const struct policy *policy = supervisor->policy;
 	const struct policy_place *ignored = policy_name_ignored_at(policy, lookup->name);
 	struct egress_rules allowed = policy_name_rules(policy, lookup->name);
 	bool audit = policy->settings.egress_action == ACTION_AUDIT;
 
-	if (allowed.count) {
+	if (allowed.count)
 		policy_describe_egress_rule(allowed.rules, &out->rule);
+	if (was_closed(supervisor, lookup)) {
+		if (!allowed.count)
+			decision_default_egress_rule(policy, &out->rule);
+		decision_set(out, ACTION_DENY, reason_word(REASON_NARROWED));
+	} else if (allowed.count) {
 		decision_set(out, ACTION_ALLOW, "rule");
 	} else if (ignored) {
 		buffer_printf(&out->rule, "egress.ignore: %s (%s:%u)", lookup->name, ignored->file,
@@ -145,7 +164,11 @@ static void log_lookup(struct supervisor *supervisor, struct dns_lookup *lookup)
 		texts[i] = address_format(&lookup->addresses[i]);
 		addresses[i] = texts[i].text;
 	}
-	decide(supervisor->policy, lookup, &decision);
+	decide(supervisor, lookup, &decision);
+	if (was_closed(supervisor, lookup))
+		supervisor_notice(supervisor,
+		                  "denied: look up %s: the sandbox's egress has been narrowed",
+		                  lookup->name);
 	dns.decision = &decision.message;
 	dns.name = lookup->name;
 	dns.query_type = (char *)dns_type_name(lookup->type, type);

@@ -2,6 +2,7 @@
 /* What holds each rule in this sandbox on this host, for the log and the user. */
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
+#include "base/text.h"
 
 #define PRIVILEGE_WARNING                                                                        \
 	"the command is its guest's root, so the rules and events inside the guest are only as " \
@@ -66,6 +67,19 @@ static void add_asked_for(struct supervisor *supervisor, const char *rule, const
 		supervisor_notice(supervisor, "%s is held by %s: %s", rule, mechanism, limitation);
 }
 
+void supervisor_add_detours(struct supervisor *supervisor)
+{
+	_cleanup_buffer_ struct buffer detours = {};
+	_cleanup_free_ char *escaped = NULL;
+
+	if (!policy_door_rule(supervisor->policy, DOOR_HTTPS))
+		return;
+	policy_describe_detours(supervisor->policy, &detours);
+	escaped = detours.size ? text_escaped(detours.data) : NULL;
+	add_asked_for(supervisor, "egress.broker_only", supervisor->slot.enforcer->attachment,
+	              escaped);
+}
+
 void supervisor_add_egress_mechanism(struct supervisor *supervisor)
 {
 	const struct enforcer *enforcer = supervisor->slot.enforcer;
@@ -81,6 +95,7 @@ void supervisor_add_egress_mechanism(struct supervisor *supervisor)
 		              "bytes changed after the check",
 		              limitation.size ? "; " : "");
 	add_asked_for(supervisor, "egress", enforcer->attachment, limitation.data);
+	supervisor_add_detours(supervisor);
 }
 
 /* Of a rule that the guest's kernel holds. With `host`, something of the host's holds it too. */

@@ -105,6 +105,7 @@ struct supervisor {
 	Corpoclaw__SandboxInfo *redacted_info; /* or NULL; `info` has its arguments */
 	struct lookups lookups;
 	struct ingress ingress;
+	bool follows_narrowing;     /* it has done its part in that */
 	struct broker_link *broker; /* or NULL; see agent/broker/broker.h */
 	struct extras extras;
 	struct sensor sensor;
@@ -192,6 +193,15 @@ void supervisor_apply(struct supervisor *supervisor, const Corpoclaw__Apply *ord
 int supervisor_change_policy(struct supervisor *supervisor, struct policy *taken, const char *actor,
                              uint64_t grace_ms, struct channel *caller, struct error *err);
 
+/* restraints.c */
+/* For good: closes all egress but the rules with `stays_open`, and the published ports. */
+void supervisor_narrow(struct supervisor *supervisor);
+/* Responds to the budgets that have run out, and to a narrowing that the kernel has begun. */
+void supervisor_follow_restraints(struct supervisor *supervisor);
+/* Refuses a policy that would lift some of the narrowing. */
+int supervisor_check_reopening(const struct supervisor *supervisor, const struct policy *policy,
+                               struct error *err);
+
 /* bundled.c */
 void supervisor_follow_bundle(struct supervisor *supervisor, const Corpoclaw__BundleUpdate *update);
 /* After `policy apply`: a later bundle starts from that policy. */
@@ -244,6 +254,8 @@ void supervisor_add_mechanism(void *context, const char *rule, const char *mecha
 /* Adds those that the plugin does not know of. Fails if the policy requires more than they give. */
 int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *err);
 void supervisor_add_egress_mechanism(struct supervisor *supervisor);
+/* Names the ways around the broker that no filter can close. Also after a change of policy. */
+void supervisor_add_detours(struct supervisor *supervisor);
 bool supervisor_sees_calls(const struct supervisor *supervisor);
 
 /* vmm_guard.c: the spec's calls of these names. */

@@ -174,6 +174,8 @@ static void on_agent(struct supervisor *supervisor)
 
 static void on_ingress(struct supervisor *supervisor)
 {
+	if (enforcer_is_narrowed(supervisor->slot.enforcer))
+		return supervisor_narrow(supervisor);
 	fail_on(supervisor, ingress_serve(&supervisor->ingress, supervisor_record, supervisor,
 	                                  &supervisor->failure));
 }
@@ -244,6 +246,7 @@ static void serve(struct supervisor *supervisor)
 		if (limit_ms && limit_ms - run_ms <= timeout / NS_PER_MS)
 			timeout = (limit_ms - run_ms) * NS_PER_MS;
 
+		supervisor_follow_restraints(supervisor);
 		next_check = detect_attend(supervisor);
 		timeout = MIN(timeout, next_check);
 		next_check = approvals_expire(supervisor);
