@@ -38,20 +38,25 @@ static pid_t spawn_bounded(const char *path, int channel)
 	return pid;
 }
 
-static int start_process(struct broker_link *broker, const char *path)
+int broker_spawn(const char *lib_dir, struct channel *channel, struct error *err)
+{
+	_cleanup_free_ char *path = xasprintf("%s/" BROKER_PROGRAM, lib_dir);
+	_cleanup_close_ int theirs = -1;
+	int r = spawn_socket_pair(SOCK_STREAM, &channel->fd, &theirs)
+	                ?: spawn_bounded(path, theirs);
+	int pidfd = r < 0 ? r : pidfd_open(r, 0);
+
+	return pidfd < 0 ? error_errno(err, r < 0 ? r : errno, "cannot start %s", path) : pidfd;
+}
+
+static int equip(struct broker_link *broker)
 {
 	struct epoll_event input = { .events = EPOLLIN };
-	_cleanup_close_ int theirs = -1;
-	int r = spawn_socket_pair(SOCK_STREAM, &broker->channel.fd, &theirs)
-	                ?: spawn_bounded(path, theirs);
 
-	if (r < 0)
-		return r;
-	broker->pidfd = pidfd_open(r, 0);
 	broker->custody.poll_fd = broker->poll_fd = epoll_create1(EPOLL_CLOEXEC);
 	setsockopt(broker->channel.fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ ORDERS_BUFFER },
 	           sizeof(int));
-	if (broker->pidfd < 0 || broker->poll_fd < 0 ||
+	if (broker->poll_fd < 0 ||
 	    epoll_ctl(broker->poll_fd, EPOLL_CTL_ADD, broker->channel.fd, &input) < 0 ||
 	    getrandom(broker->token_key.data, TOKEN_KEY_SIZE, 0) != TOKEN_KEY_SIZE)
 		return error_negative(errno);
@@ -61,7 +66,6 @@ static int start_process(struct broker_link *broker, const char *path)
 int supervisor_start_broker(struct supervisor *supervisor, struct error *err)
 {
 	const Corpoclaw__Assign *assign = supervisor->assignment->assign;
-	_cleanup_free_ char *path = NULL;
 	int r;
 
 	if (!policy_first_brokered_rule(supervisor->policy))
@@ -78,10 +82,13 @@ int supervisor_start_broker(struct supervisor *supervisor, struct error *err)
 		.custody = { supervisor, supervisor_send_secret, .timer_fd = -1 },
 		.token_key = guarded_alloc(TOKEN_KEY_SIZE),
 	};
-	path = xasprintf("%s/" BROKER_PROGRAM, supervisor->slot.plan->lib_dir);
-	r = start_process(supervisor->broker, path);
+	r = broker_spawn(supervisor->slot.plan->lib_dir, &supervisor->broker->channel, err);
 	if (r < 0)
-		return error_errno(err, r, "cannot start %s", path);
+		return r;
+	supervisor->broker->pidfd = r;
+	r = equip(supervisor->broker);
+	if (r < 0)
+		return error_errno(err, r, "cannot set up the broker");
 	supervisor_learn_sources(supervisor, assign->secrets, assign->n_secrets);
 	return supervisor_draft_plan(supervisor, supervisor->policy, err)
 	               ?: supervisor_send_plan(supervisor, err);

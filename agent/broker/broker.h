@@ -43,6 +43,9 @@ const struct egress_rule *policy_first_brokered_rule(const struct policy *policy
 int policy_refuse_broker(const struct policy *policy, const char *what, const char *why,
                          struct error *err);
 
+/* Starts the program, and returns its pidfd. */
+int broker_spawn(const char *lib_dir, struct channel *channel, struct error *err);
+
 /* broker.c: three steps of the launch. The root is built between the last two. */
 int supervisor_start_broker(struct supervisor *supervisor, struct error *err);
 int supervisor_await_broker(struct supervisor *supervisor, struct error *err);

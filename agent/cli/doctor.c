@@ -69,6 +69,9 @@ static void print_report(const json_t *report)
 	puts("\nRuntimes, and what holds each rule on them");
 	json_array_foreach(json_object_get(report, "runtimes"), i, finding)
 		print_finding(finding);
+	puts("\nCredential broker");
+	json_array_foreach(json_object_get(report, "broker"), i, finding)
+		print_finding(finding);
 	if (json_array_size(json_object_get(report, "sinks")))
 		puts("\nSinks");
 	json_array_foreach(json_object_get(report, "sinks"), i, finding)
@@ -106,18 +109,18 @@ static json_t *examine(const struct doctor_options *options, json_t *sinks)
 }
 
 /* Takes the findings. */
-static void add_cni(json_t *report, json_t *findings)
+static void add_section(json_t *report, const char *key, json_t *findings)
 {
 	for (size_t i = 0; i < json_array_size(findings); i++)
 		if (!doctor_is_ok(json_array_get(findings, i)))
 			json_object_set_new(report, "ok", json_false());
-	json_object_set_new(report, "cni", findings);
+	json_object_set_new(report, key, findings);
 }
 
 int command_doctor(int argc, char **argv)
 {
 	char scratch[] = "/var/tmp/corpoclaw-doctor-XXXXXX";
-	json_auto_t *report = NULL, *sinks = NULL;
+	json_auto_t *report = NULL, *sinks = NULL, *broker = NULL;
 	struct doctor_options options = { .scratch = scratch };
 	const char *config = NULL, *accel = "kvm";
 	struct kata_audit_options kata = {};
@@ -153,6 +156,7 @@ int command_doctor(int argc, char **argv)
 	if (geteuid() != 0)
 		return cli_fail(EXIT_BAD_INPUT, "`doctor` tries things that need root; use sudo");
 	sinks = doctor_try_sinks(config);
+	broker = doctor_try_broker(config);
 	if (unshare(CLONE_NEWNS | CLONE_NEWNET) < 0 ||
 	    mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 || !mkdtemp(scratch))
 		return cli_fail(EXIT_CHECK_FAILED,
@@ -161,7 +165,8 @@ int command_doctor(int argc, char **argv)
 		                strerror(errno));
 
 	report = examine(&options, sinks);
-	add_cni(report, doctor_check_cni(config, options.state_dir));
+	add_section(report, "broker", json_incref(broker));
+	add_section(report, "cni", doctor_check_cni(config, options.state_dir));
 	json_object_set_new(report, "kata", kata_audit_for_report(&kata));
 	file_remove_tree(AT_FDCWD, scratch);
 	if (json)

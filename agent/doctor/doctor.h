@@ -25,6 +25,10 @@ json_t *doctor_pick_runtimes(json_t *findings);
  */
 json_t *doctor_try_sinks(const char *configuration);
 
+/* An array of {name, ok, detail, fix}: the program, and each secret. It needs the host's network.
+ */
+json_t *doctor_try_broker(const char *configuration);
+
 /* An array of {name, ok, detail, fix}, empty on a host that governs no pods. */
 json_t *doctor_check_cni(const char *configuration, const char *state_dir);
 
