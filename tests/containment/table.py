@@ -15,6 +15,7 @@ GROUPS = {
     "neighbours": "Other sandboxes, the host and inbound",
     "files": "File, program and kernel rules",
     "write-back": "Write-back is no way out",
+    "broker": "Permitted hosts are no way out",
     "honest": "Honest work is never killed",
     "agent": "The agent dies; nothing opens",
 }
