@@ -241,7 +241,9 @@ void report_suggest_change(const struct supervisor *supervisor, const struct ker
 	_cleanup_buffer_ struct buffer raw = {};
 	const struct bounding *against;
 
-	if (report_is_flow(report)) {
+	if (report->event.reason == REASON_UPLOAD_BUDGET) {
+		supervisor_advise_on_budget(supervisor, report, &raw);
+	} else if (report_is_flow(report)) {
 		suggest_egress_rule(supervisor, report, &raw);
 	} else if (report->event.type == EVENT_DETECTION) {
 		buffer_printf(&raw, "have that rule's author loosen it or soften its response");

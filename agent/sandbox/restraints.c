@@ -6,7 +6,9 @@
 #include "agent/sandbox/decision.h"
 #include "base/text.h"
 #include "policy-compiler/budgets.h"
+#include "policy-compiler/intersect.h"
 #include "policy-compiler/narrowed.h"
+#include "policy-compiler/range.h"
 
 void supervisor_narrow(struct supervisor *supervisor)
 {
@@ -50,6 +52,38 @@ void supervisor_follow_restraints(struct supervisor *supervisor)
 	}
 	if (enforcer_is_narrowed(enforcer))
 		supervisor_narrow(supervisor);
+}
+
+static bool is_for(const struct upload_budget *budget, const char *name,
+                   const struct address *address)
+{
+	const struct egress_rule *to = &budget->destination;
+
+	return to->name ? name && !strcmp(to->name, name) : range_contains(to, address);
+}
+
+void supervisor_advise_on_budget(const struct supervisor *supervisor,
+                                 const struct kernel_report *report, struct buffer *out)
+{
+	const struct sandbox *state = supervisor->slot.enforcer->state;
+	const char *name = report_host_name(supervisor, report);
+	const struct upload_budget *spent = NULL;
+	const struct bounding *against;
+
+	for (size_t i = 0; i < state->meter_count; i++) {
+		const struct upload_budget *budget = &supervisor->policy->budgets[i];
+
+		if (state->meters[i].spent &&
+		    (!spent || is_for(budget, name, &report->event.flow.key.remote)))
+			spent = budget;
+	}
+	if (!spent)
+		return;
+	against = policy_bound_at(supervisor->policy, &spent->destination.place);
+	if (against)
+		policy_advise_asking(against, out);
+	buffer_printf(out, against ? "; it has " : "raise ");
+	budget_describe(spent, out);
 }
 
 int supervisor_check_reopening(const struct supervisor *supervisor, const struct policy *policy,

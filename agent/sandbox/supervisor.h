@@ -198,6 +198,9 @@ int supervisor_change_policy(struct supervisor *supervisor, struct policy *taken
 void supervisor_narrow(struct supervisor *supervisor);
 /* Responds to the budgets that have run out, and to a narrowing that the kernel has begun. */
 void supervisor_follow_restraints(struct supervisor *supervisor);
+/* What to change so that a flow which has run into a budget could go on. */
+void supervisor_advise_on_budget(const struct supervisor *supervisor,
+                                 const struct kernel_report *report, struct buffer *out);
 /* Refuses a policy that would lift some of the narrowing. */
 int supervisor_check_reopening(const struct supervisor *supervisor, const struct policy *policy,
                                struct error *err);
