@@ -11,6 +11,8 @@ static const struct cli_command commands[] = {
 	{ "bundle", command_bundle, "sign policies for a fleet, and roll them out" },
 	{ "policy", command_policy, "check, compile or question a policy" },
 	{ "tenant", command_tenant, "say which tenant and policies a pod or a user gets" },
+	{ "token", command_token, "show, narrow, check or revoke a capability token" },
+	{ "identity", command_identity, "print a sandbox's SVID, or the CAs to trust" },
 	{ "pool", command_pool, "keep virtual machines ready for runs" },
 	{ "pod", command_pod, "see and lift what keeps killed pods from starting again" },
 	{ "events", command_events, "show what the log has recorded" },

@@ -19,6 +19,7 @@ DEFINE_CLEANUP(nghttp2_session_callbacks *, nghttp2_session_callbacks_del)
 
 struct exchange {
 	int fd;
+	const struct grpc_call *call;
 	struct buffer request;
 	size_t sent;
 	struct grpc_reply reply;
@@ -34,7 +35,10 @@ static void exchange_free(struct exchange *exchange)
 static ssize_t on_send(nghttp2_session *session _unused_, const uint8_t *data, size_t size,
                        int flags _unused_, void *context)
 {
-	ssize_t sent = send(((struct exchange *)context)->fd, data, size, MSG_NOSIGNAL);
+	const struct exchange *exchange = context;
+	const struct grpc_tunnel *tunnel = exchange->call->tunnel;
+	ssize_t sent = tunnel ? tunnel->send(tunnel->context, data, size)
+	                      : send(exchange->fd, data, size, MSG_NOSIGNAL);
 
 	if (sent >= 0)
 		return sent;
@@ -71,6 +75,7 @@ static int on_data(nghttp2_session *session _unused_, uint8_t flags _unused_,
 
 	grpc_reply_add_data(&exchange->reply, data, size);
 	exchange->ended |= exchange->reply.too_large;
+	exchange->ended |= exchange->call->streams && grpc_reply_keep_first(&exchange->reply);
 	return 0;
 }
 
@@ -94,15 +99,20 @@ static int submit(nghttp2_session *session, const struct grpc_call *call)
 	snprintf(timeout, sizeof(timeout), "%um", MIN(call->timeout_ms, 99999999U));
 
 	const nghttp2_nv headers[] = {
-		header(":method", "POST"),       header(":scheme", "http"),
-		header(":path", call->method),   header(":authority", "localhost"),
-		header("te", "trailers"),        header("content-type", "application/grpc"),
-		header("grpc-timeout", timeout), header("containerd-namespace", call->space ?: ""),
+		header(":method", "POST"),
+		header(":scheme", call->tunnel ? "https" : "http"),
+		header(":path", call->method),
+		header(":authority", "localhost"),
+		header("te", "trailers"),
+		header("content-type", "application/grpc"),
+		header("grpc-timeout", timeout),
+		header(call->flag ?: "containerd-namespace", call->space ?: "true"),
 	};
 
 	return nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, &no_push, 1)
 	               ?: nghttp2_submit_request(
-				  session, NULL, headers, ARRAY_SIZE(headers) - !call->space,
+				  session, NULL, headers,
+				  ARRAY_SIZE(headers) - !(call->space || call->flag),
 				  &(nghttp2_data_provider){ .read_callback = on_body }, NULL);
 }
 
@@ -129,7 +139,7 @@ static int converse(nghttp2_session *session, struct exchange *exchange,
 		struct pollfd wanted[] = { { exchange->fd, POLLIN, 0 },
 			                   { call->interrupt ? *call->interrupt : -1, POLLIN, 0 } };
 		uint64_t now = clock_ns(CLOCK_MONOTONIC);
-		uint8_t bytes[16384];
+		uint8_t bytes[16384]; /* a whole TLS record, so that none waits unseen by poll() */
 		ssize_t got;
 
 		if (now >= deadline)
@@ -143,7 +153,9 @@ static int converse(nghttp2_session *session, struct exchange *exchange,
 		     (int)MIN((deadline - now) / NS_PER_MS + 1, INT32_MAX));
 		if (wanted[1].revents)
 			return error_set(err, EINTR, "called off");
-		got = recv(exchange->fd, bytes, sizeof(bytes), 0);
+		got = call->tunnel
+		              ? call->tunnel->receive(call->tunnel->context, bytes, sizeof(bytes))
+		              : recv(exchange->fd, bytes, sizeof(bytes), 0);
 		if (!got || (got < 0 && errno != EAGAIN))
 			return error_set(err, ECONNRESET, "the connection ended before the answer");
 		if (got > 0 && nghttp2_session_mem_recv(session, bytes, got) < 0)
@@ -163,7 +175,7 @@ static void frame(const ProtobufCMessage *message, struct buffer *out)
 
 int grpc_call_on(int fd, const struct grpc_call *call, void *answer, struct error *err)
 {
-	_cleanup_(exchange_free) struct exchange exchange = { .fd = fd };
+	_cleanup_(exchange_free) struct exchange exchange = { .fd = fd, .call = call };
 	_cleanup_(nghttp2_session_delp) nghttp2_session *session = NULL;
 	ProtobufCMessage *unpacked;
 	struct reader message = {};

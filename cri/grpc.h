@@ -3,13 +3,25 @@
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
+#include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/error.h"
+
+/* TLS around the connection. Both calls answer as send() and recv() do. */
+struct grpc_tunnel {
+	ssize_t (*send)(void *context, const void *data, size_t size);
+	ssize_t (*receive)(void *context, void *data, size_t size);
+	void *context;
+};
 
 struct grpc_call {
 	const char *socket; /* whoever listens there must be root, or the caller's own user */
 	const char *method; /* "/package.Service/Method" */
 	const char *space;  /* containerd's namespace, or NULL */
+	const char *flag;   /* a header to set to "true" in place of that, or NULL */
+	bool streams;       /* the first of its answers is taken */
+	const struct grpc_tunnel *tunnel; /* or NULL */
 	unsigned int timeout_ms;
 	const int *interrupt; /* NULL, or a descriptor that, once readable, ends the call with
 	                         -EINTR */

@@ -66,6 +66,18 @@ void grpc_reply_add_data(struct grpc_reply *reply, const void *data, size_t size
 		buffer_append(&reply->body, data, size);
 }
 
+bool grpc_reply_keep_first(struct grpc_reply *reply)
+{
+	struct reader in = reader_of(reply->body.data, reply->body.size);
+
+	reader_number(&in, 1);
+	if (!reader_bytes(&in, reader_number(&in, 4)))
+		return false;
+	buffer_truncate(&reply->body, reply->body.size - in.left);
+	reply->has_status = true;
+	return true;
+}
+
 static int explain_status(const struct grpc_reply *reply, struct error *err)
 {
 	int code = reply->status < ARRAY_SIZE(errnos) ? errnos[reply->status] : 0;

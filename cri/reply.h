@@ -25,6 +25,8 @@ struct grpc_reply {
 void grpc_reply_add_header(struct grpc_reply *reply, const char *name, size_t name_size,
                            const char *value, size_t value_size);
 void grpc_reply_add_data(struct grpc_reply *reply, const void *data, size_t size);
+/* For a stream of answers: once the first is whole, makes it the only one and returns true. */
+bool grpc_reply_keep_first(struct grpc_reply *reply);
 /* Once the stream has ended. `message` points into the reply. The server's words come escaped. */
 int grpc_reply_finish(const struct grpc_reply *reply, struct reader *message, struct error *err);
 void grpc_reply_free(struct grpc_reply *reply);

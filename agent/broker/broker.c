@@ -9,14 +9,18 @@
 
 #include "agent/broker/report_check.h"
 #include "agent/confine/confine.h"
+#include "agent/sandbox/credentials.h"
 #include "agent/sandbox/supervisor.h"
 #include "agent/secret/exposure.h"
 #include "agent/token/root.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/pidfd.h"
 #include "base/spawn.h"
 
+#define INSIDE_PROGRAM "corpoclaw-inside"
+#define INSIDE_PROGRAM_MAX (16u << 20)
 #define MEMORY_MAX (512u << 20)
 #define ORDERS_BUFFER (8 << 20)
 #define FINISH_PATIENCE_MS 5000
@@ -104,7 +108,8 @@ static int hand_out_token(struct supervisor *supervisor, struct error *err)
 	if (r < 0)
 		return error_wrap(err, r, "the sandbox's token");
 	broker->token_id = xstrdup(token_id(token));
-	supervisor_add_variable(supervisor, "CORPOCLAW_TOKEN", text);
+	token_log_issue(supervisor, token);
+	supervisor_add_variable(supervisor, TOKEN_VARIABLE, text);
 	for (size_t i = 0; i < supervisor->policy->egress_count; i++) {
 		const Terms__Terms *terms = supervisor->policy->egress[i].broker;
 
@@ -114,12 +119,24 @@ static int hand_out_token(struct supervisor *supervisor, struct error *err)
 	return 0;
 }
 
+static int hand_out_program(struct supervisor *supervisor, struct error *err)
+{
+	_cleanup_free_ char *path = xasprintf("%s/" INSIDE_PROGRAM, supervisor->slot.plan->lib_dir);
+	_cleanup_buffer_ struct buffer program = {};
+	int r = file_read(AT_FDCWD, path, INSIDE_PROGRAM_MAX, &program);
+
+	if (r < 0)
+		return error_errno(err, r, "cannot read %s", path);
+	supervisor_add_file(supervisor, "bin/corpoclaw", program.data, program.size, 0555);
+	return 0;
+}
+
 int supervisor_await_broker(struct supervisor *supervisor, struct error *err)
 {
 	if (!supervisor->broker)
 		return 0;
 	supervisor_add_mechanism(supervisor, "egress.broker", "tc+broker", NULL);
-	return supervisor_await_plans(supervisor, err) ?: hand_out_token(supervisor, err);
+	return hand_out_program(supervisor, err) ?: supervisor_await_plans(supervisor, err) ?: hand_out_token(supervisor, err);
 }
 
 int supervisor_check_secrets(struct supervisor *supervisor, struct error *err)
@@ -175,21 +192,6 @@ static int drain(struct supervisor *supervisor, struct error *err)
 	                 ending.si_status);
 }
 
-static void log_revocation(struct supervisor *supervisor)
-{
-	Corpoclaw__CredentialUse use = CORPOCLAW__CREDENTIAL_USE__INIT;
-	Corpoclaw__Event event = record_event(&supervisor->info);
-
-	use.kind = "token";
-	use.action = "revoke";
-	use.subject = supervisor->broker->token_id;
-	use.detail = message_bytes("the sandbox has ended; so has every token narrowed from this");
-	use.actor = supervisor->killed_by ?: "";
-	event.type_case = CORPOCLAW__EVENT__TYPE_CREDENTIAL;
-	event.credential = &use;
-	supervisor_log(supervisor, &event);
-}
-
 int supervisor_close_broker(struct supervisor *supervisor, struct error *err)
 {
 	struct broker_link *broker = supervisor->broker;
@@ -206,7 +208,9 @@ int supervisor_close_broker(struct supervisor *supervisor, struct error *err)
 		                "the requests that were in flight are not in the log", "");
 	pidfd_end(&broker->pidfd);
 	if (broker->token_id)
-		log_revocation(supervisor);
+		credentials_log(supervisor, "token", "revoke", broker->token_id,
+		                "the sandbox has ended; so has every token narrowed from this", 0,
+		                supervisor->killed_by);
 	plan_draft_freep(&broker->draft);
 	custody_close(&broker->custody);
 	doors_close(&broker->doors);

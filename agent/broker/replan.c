@@ -106,6 +106,7 @@ int supervisor_draft_plan(struct supervisor *supervisor, const struct policy *po
 			                  rule->place.column);
 	}
 	r = plan_draft_make(supervisor, policy, &supervisor->broker->draft, err);
+	r = r ?: svid_provide(supervisor, policy, err);
 	/* Nothing leads to a new door until the kernel has the new policy. */
 	if (!r && supervisor->started)
 		r = open_doors(supervisor, policy, err);

@@ -20,6 +20,8 @@ int command_log(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_tenant(int argc, char **argv);
+int command_token(int argc, char **argv);
+int command_identity(int argc, char **argv);
 int command_sinks(int argc, char **argv);
 int command_metrics(int argc, char **argv);
 int command_health(int argc, char **argv);

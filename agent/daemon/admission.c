@@ -98,6 +98,8 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 	_cleanup_(peer_free) struct peer named = {};
 	_cleanup_(rights_free) struct rights rights = {};
 	Corpoclaw__SecretSource *secrets[SECRETS_MAX];
+	Corpoclaw__TokenTerms tokens = CORPOCLAW__TOKEN_TERMS__INIT;
+	_cleanup_(strings_free) struct strings caveats = {};
 	const char *tenant = request->tenant;
 	const struct peer *owner = peer;
 	int r = check_form(request, err) ?: check_rights(daemon, peer, request, err);
@@ -132,6 +134,11 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 	info.n_argv = request->n_argv;
 	info.state = "starting";
 
+	credentials_list_rights(daemon, owner, info.user, tenant, &caveats);
+	tokens.caveats = caveats.items;
+	tokens.n_caveats = caveats.count;
+	tokens.lifetime_ms = daemon->config.tokens.lifetime_ms;
+
 	assign.request = request;
 	assign.info = &info;
 	assign.actor = peer->actor;
@@ -140,6 +147,8 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 	assign.n_bounds = rights.bound_count;
 	assign.secrets = secrets;
 	assign.n_secrets = secret_sources_of(&daemon->config.secrets, tenant, info.user, secrets);
+	assign.tokens = &tokens;
+	assign.identity = daemon->config.identity;
 	order.type_case = CORPOCLAW__ORDER__TYPE_ASSIGN;
 	order.assign = &assign;
 	*out = message_copy(&order.base);

@@ -93,11 +93,7 @@ static int serve_answer(struct daemon *daemon, struct client *client,
 	ruling.actor = peer->actor;
 	order.type_case = CORPOCLAW__ORDER__TYPE_RULING;
 	order.ruling = &ruling;
-	daemon_unwatch(daemon, &client->channel);
-	if (ward_send(daemon, ward, &order, &client->channel.fd) < 0)
-		return error_set(err, EBUSY, "sandbox %s is busy with another request", ward->id);
-	client_free(daemon, client);
-	return 0;
+	return client_hand_to_ward(daemon, client, ward, &order, err);
 }
 
 int approvals_serve(struct daemon *daemon, struct client *client, const Corpoclaw__Request *request,

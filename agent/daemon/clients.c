@@ -141,32 +141,52 @@ static int serve_kill(struct daemon *daemon, struct client *client,
 	return 0;
 }
 
-static int serve_apply(struct daemon *daemon, struct client *client,
-                       Corpoclaw__ApplyRequest *request, struct error *err)
+struct ward *client_choose_ward(struct daemon *daemon, const struct client *client, char *start,
+                                struct error *err)
 {
 	Corpoclaw__KillRequest filter = CORPOCLAW__KILL_REQUEST__INIT;
-	_cleanup_(rights_free) struct rights rights = {};
-	Corpoclaw__SecretSource *secrets[SECRETS_MAX];
-	Corpoclaw__Apply apply = CORPOCLAW__APPLY__INIT;
-	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
 	struct ward *ward, *chosen = NULL;
 	size_t count = 0;
 
-	if (admission_check_policy(request->policy, err) < 0)
-		return -EINVAL;
-	if (request->grace_ms > GRACE_MAX_MS)
-		return error_set(err, EINVAL, "the grace is a day at most");
-	filter.sandbox = request->sandbox;
+	filter.sandbox = start;
 	TAILQ_FOREACH(ward, &daemon->wards, link) {
 		if (is_selected(client, ward, &filter)) {
 			chosen = ward;
 			count++;
 		}
 	}
-	if (count != 1)
-		return error_set(err, ESRCH, "%zu of your running sandboxes start with '%s'", count,
-		                 request->sandbox);
+	if (count == 1)
+		return chosen;
+	error_format(err, 0, "%zu of your running sandboxes start with '%s'", count, start);
+	return NULL;
+}
 
+int client_hand_to_ward(struct daemon *daemon, struct client *client, struct ward *ward,
+                        Corpoclaw__Order *order, struct error *err)
+{
+	daemon_unwatch(daemon, &client->channel);
+	if (ward_send(daemon, ward, order, &client->channel.fd) < 0)
+		return error_set(err, EBUSY, "sandbox %s is busy with another request", ward->id);
+	client_free(daemon, client);
+	return 0;
+}
+
+static int serve_apply(struct daemon *daemon, struct client *client,
+                       Corpoclaw__ApplyRequest *request, struct error *err)
+{
+	_cleanup_(rights_free) struct rights rights = {};
+	Corpoclaw__SecretSource *secrets[SECRETS_MAX];
+	Corpoclaw__Apply apply = CORPOCLAW__APPLY__INIT;
+	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
+	struct ward *chosen;
+
+	if (admission_check_policy(request->policy, err) < 0)
+		return -EINVAL;
+	if (request->grace_ms > GRACE_MAX_MS)
+		return error_set(err, EINVAL, "the grace is a day at most");
+	chosen = client_choose_ward(daemon, client, request->sandbox, err);
+	if (!chosen)
+		return -ESRCH;
 	if (rights_of_tenant(&daemon->config, daemon, chosen->info->tenant, &rights, err) < 0)
 		return -ENOENT;
 	apply.bounds = rights.bounds;
@@ -179,11 +199,7 @@ static int serve_apply(struct daemon *daemon, struct client *client,
 	apply.actor = client->peer.actor;
 	order.type_case = CORPOCLAW__ORDER__TYPE_APPLY;
 	order.apply = &apply;
-	daemon_unwatch(daemon, &client->channel);
-	if (ward_send(daemon, chosen, &order, &client->channel.fd) < 0)
-		return error_set(err, EBUSY, "sandbox %s is busy with another request", chosen->id);
-	client_free(daemon, client);
-	return 0;
+	return client_hand_to_ward(daemon, client, chosen, &order, err);
 }
 
 static int serve_stop(struct daemon *daemon, struct client *client,
@@ -278,6 +294,9 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 	case CORPOCLAW__REQUEST__TYPE_APPROVALS:
 	case CORPOCLAW__REQUEST__TYPE_APPROVE:
 		return approvals_serve(daemon, client, request, err);
+	case CORPOCLAW__REQUEST__TYPE_CREDENTIAL:
+	case CORPOCLAW__REQUEST__TYPE_IDENTITY:
+		return credentials_serve(daemon, client, request, err);
 	case CORPOCLAW__REQUEST__TYPE_CHECKPOINT:
 		return serve_checkpoint(daemon, client, request->checkpoint, err);
 	case CORPOCLAW__REQUEST__TYPE_HOLD:

@@ -4,6 +4,7 @@
 #include "agent/daemon/config_changes.h"
 #include "agent/daemon/daemon.h"
 #include "agent/dns/resolver.h"
+#include "agent/identity/settings.h"
 #include "agent/metrics/listen.h"
 #include "base/alloc.h"
 #include "base/file.h"
@@ -126,6 +127,7 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	const struct node *patience = NULL, *fleet = NULL, *pool = NULL, *vm = NULL,
 			  *approvals = NULL;
 	const struct node *ceiling = NULL, *tenants = NULL, *pods = NULL, *secrets = NULL;
+	const struct node *identity = NULL, *tokens = NULL;
 
 	NODE_FIELDS(draft, root, "the agent's configuration", { "version", &version },
 	            { "sensor_patience", &patience }, { "dns", &dns }, { "group", &group },
@@ -136,7 +138,8 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	            { "default_tenant", &tenant }, { "sink_max_lag", &max_lag },
 	            { "metrics", &metrics }, { "approvals", &approvals }, { "fleet", &fleet },
 	            { "pool", &pool }, { "vm", &vm }, { "ceiling", &ceiling },
-	            { "tenants", &tenants }, { "pods", &pods }, { "secrets", &secrets });
+	            { "tenants", &tenants }, { "pods", &pods }, { "identity", &identity },
+	            { "tokens", &tokens }, { "secrets", &secrets });
 	out->on_disk_full = node_word(draft, disk_full, "'on_disk_full'", disk_full_words,
 	                              CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE);
 	if (version)
@@ -165,6 +168,8 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 		NODE_PARSE(draft, listen, "'listen'", metrics_parse_address, &out->metrics_address);
 	read_pool(draft, pool, out);
 	read_vm(draft, vm, out);
+	out->identity = identity_settings_read(draft, identity);
+	token_config_read(draft, tokens, &out->tokens);
 	read_approvals(draft, approvals, out);
 	tenancy_read(draft, ceiling, tenants, &out->tenancy);
 	secret_sources_read(draft, secrets, &out->secrets);
@@ -202,6 +207,8 @@ int config_parse(const char *path, struct buffer *text, struct config *out, stru
 	root = text->size ? document_parse(&draft, path, text) : NULL;
 	if (root)
 		read_settings(&draft, root, out);
+	else
+		out->identity = identity_settings_read(&draft, NULL);
 	if (root && !draft.failed)
 		config_list_settings(root, &out->settings);
 	return draft.failed ? -EINVAL : 0;
@@ -249,5 +256,7 @@ void config_free(struct config *config)
 	sink_list_free(&config->sinks);
 	secret_sources_free(&config->secrets);
 	pods_config_free(&config->pods);
+	message_free(TAKE_PTR(config->identity));
+	token_config_free(&config->tokens);
 	tenancy_free(&config->tenancy);
 }

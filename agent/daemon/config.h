@@ -12,10 +12,12 @@
 #include "agent/secret/settings.h"
 #include "agent/ship/settings.h"
 #include "agent/tenant/pods_config.h"
+#include "agent/token/rights.h"
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "evidence/hash.h"
+#include "schemas/identity.pb-c.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/corpoclaw/agent.yaml"
 
@@ -33,6 +35,8 @@ struct config {
 	struct tenancy tenancy;
 	struct pods_config pods;
 	struct secret_sources secrets;
+	struct token_config tokens;
+	Corpoclaw__IdentitySettings *identity;
 	uint64_t drain_ms;
 	uint64_t max_lag_ms;
 	char *metrics_address;   /* or NULL */

@@ -161,6 +161,12 @@ void client_answer(struct daemon *daemon, struct client *client, const Corpoclaw
 /* Also logs it. */
 void client_refuse(struct daemon *daemon, struct client *client, const char *action,
                    const char *message);
+/* The caller's one running sandbox whose id has that start, or NULL. */
+struct ward *client_choose_ward(struct daemon *daemon, const struct client *client, char *start,
+                                struct error *err);
+/* Sends the order with the client's connection. After a success the client is gone. */
+int client_hand_to_ward(struct daemon *daemon, struct client *client, struct ward *ward,
+                        Corpoclaw__Order *order, struct error *err);
 void clients_settle_kills(struct daemon *daemon);
 /* `warning` may be NULL. */
 void clients_close_all(struct daemon *daemon, const char *warning);
@@ -170,6 +176,13 @@ int approvals_serve(struct daemon *daemon, struct client *client, const Corpocla
                     struct error *err);
 /* For the questions that a dead supervisor left open. */
 void approvals_spool_abandoned(struct spool_writer *spool, const struct ward *ward);
+
+/* credentials.c. After a success the client may be gone. */
+int credentials_serve(struct daemon *daemon, struct client *client,
+                      const Corpoclaw__Request *request, struct error *err);
+/* For a run of `owner`'s, on behalf of `user`. */
+void credentials_list_rights(const struct daemon *daemon, const struct peer *owner,
+                             const char *user, const char *tenant, struct strings *caveats);
 
 /* admission.c: checks a run, and says as whom it happens. The caller frees the order. */
 int admission_check(const struct daemon *daemon, const struct peer *peer,

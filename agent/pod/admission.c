@@ -105,6 +105,7 @@ static int make_order(const struct daemon *daemon, const struct selection *selec
 	assign.account = &account;
 	assign.bounds = rights.bounds;
 	assign.n_bounds = rights.bound_count;
+	assign.identity = daemon->config.identity;
 	assign.cluster = &cluster;
 	assign.annotations = daemon->config.pods.annotations.items;
 	assign.n_annotations = daemon->config.pods.annotations.count;

@@ -85,6 +85,10 @@ void environment_build(const struct supervisor *supervisor, struct strings *out)
 	for (const char *const *entry = strings_list(&supervisor->extras.variables); *entry;
 	     entry++)
 		put(out, xstrdup(*entry));
+	/* First, since the host's own `corpoclaw` may be in sight too. */
+	if (supervisor->broker)
+		put(out, xasprintf("PATH=" ROOTFS_OWN_FOLDER "/bin:%s",
+		                   *find(out, "PATH", 4) + strlen("PATH=")));
 }
 
 void environment_learn_secrets(struct supervisor *supervisor)

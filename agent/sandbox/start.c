@@ -53,6 +53,7 @@ int supervisor_log_start(struct supervisor *supervisor, Corpoclaw__SandboxStart 
 	bounds_record_make(supervisor->policy, &bounds);
 	BOUNDS_RECORD_PUT(&bounds, &start);
 	start.runtime = supervisor->info.runtime;
+	start.spiffe_id = (char *)svid_name(supervisor);
 	start.mechanisms = supervisor->mechanisms;
 	start.n_mechanisms = supervisor->mechanism_count;
 	start.actor = supervisor->assignment->assign->actor;

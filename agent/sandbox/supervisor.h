@@ -14,6 +14,7 @@
 #include "agent/detect/live.h"
 #include "agent/detect/taint.h"
 #include "agent/enforce/ledger.h"
+#include "agent/identity/keeper.h"
 #include "agent/image/image.h"
 #include "agent/ingress/ingress.h"
 #include "agent/redact/redact.h"
@@ -103,6 +104,7 @@ struct supervisor {
 	struct strings environment;
 	struct redactor redactor;
 	Corpoclaw__SandboxInfo *redacted_info; /* or NULL; `info` has its arguments */
+	struct svid_keeper svid;
 	struct lookups lookups;
 	struct ingress ingress;
 	bool follows_narrowing;     /* it has done its part in that */

@@ -8,6 +8,7 @@
 #include "agent/broker/broker.h"
 #include "agent/enforce/flows.h"
 #include "agent/pod/pod.h"
+#include "agent/sandbox/credentials.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -158,6 +159,8 @@ static void obey_agent(struct supervisor *supervisor)
 		supervisor_follow_bundle(supervisor, order->bundle);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_RULING) {
 		approvals_answer(supervisor, order->ruling);
+	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_CREDENTIAL) {
+		credentials_answer(supervisor, order->credential);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_LEAVING) {
 		supervisor_stay(supervisor);
 	} else if (order && supervisor->pod) {
@@ -248,6 +251,8 @@ static void serve(struct supervisor *supervisor)
 
 		supervisor_follow_restraints(supervisor);
 		next_check = detect_attend(supervisor);
+		timeout = MIN(timeout, next_check);
+		next_check = svid_tend(supervisor);
 		timeout = MIN(timeout, next_check);
 		next_check = approvals_expire(supervisor);
 		timeout = MIN(timeout, next_check);

@@ -6,10 +6,11 @@
 
 #define CAVEAT_SANDBOX "sandbox "
 #define CAVEAT_TASK "task "
-#define CAVEAT_EXPIRES "expires " /* seconds since the epoch */
-#define CAVEAT_NONCE "nonce "     /* allows all; it gives a narrowing an id of its own */
-#define CAVEAT_HOST "host "       /* a list of names */
-#define CAVEAT_ONLY "only "       /* a list of terms, each a word and a value */
+#define CAVEAT_EXPIRES "expires "        /* seconds since the epoch */
+#define CAVEAT_NONCE "nonce "            /* allows all; it gives a narrowing an id of its own */
+#define CAVEAT_HOST "host "              /* a list of names */
+#define CAVEAT_ONLY "only "              /* a list of terms, each a word and a value */
+#define CAVEAT_NOTHING "nothing, since " /* refuses all, as any unknown caveat does */
 #define CAVEAT_SEPARATOR ", "
 #define CAVEAT_ITEM_MAX 1024
 

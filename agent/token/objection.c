@@ -54,7 +54,8 @@ static bool term_matches(enum grant_part part, const char *value, const struct d
 {
 	switch (part) {
 	case GRANT_REQUEST:
-		return deed->method && deed->path && request_matches(value, deed->method, deed->path);
+		return deed->method && deed->path &&
+		       request_matches(value, deed->method, deed->path);
 	case GRANT_TOOL:
 		return name_matches(value, deed->tool);
 	case GRANT_EFFECT:
@@ -122,12 +123,24 @@ static bool caveat_allows(const char *caveat, const struct deed *deed)
 	return caveat_value(caveat, CAVEAT_NONCE);
 }
 
-const char *token_objection(const struct token *token, const struct deed *deed)
+static const char *first_objection(const struct token *token, const struct deed *deed,
+                                   bool any_host)
 {
 	if (token_is_revoked(token))
 		return "revoked";
 	for (const char *const *caveat = token_caveats(token); *caveat; caveat++)
-		if (!caveat_allows(*caveat, deed))
+		if (!caveat_allows(*caveat, deed) &&
+		    !(any_host && caveat_value(*caveat, CAVEAT_HOST)))
 			return *caveat;
 	return NULL;
+}
+
+const char *token_objection(const struct token *token, const struct deed *deed)
+{
+	return first_objection(token, deed, false);
+}
+
+const char *token_flaw(const struct token *token, const struct deed *deed)
+{
+	return first_objection(token, deed, true);
 }

@@ -1,23 +1,110 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/token/root.h"
 
-#include <inttypes.h>
-
+#include "agent/broker/broker.h"
+#include "agent/sandbox/credentials.h"
 #include "agent/sandbox/supervisor.h"
 #include "agent/token/caveat.h"
+#include "agent/token/rights.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 
-#define DEFAULT_LIFETIME_MS (UINT64_C(24) * 3600 * 1000)
+/* A time limit counts from the command's start, and an image or a boot comes before that. */
+#define START_ALLOWANCE_MS 300000
+#define REVOKED_MAX 4096
+
+static uint64_t lifetime_ms(const struct supervisor *supervisor, const Corpoclaw__TokenTerms *terms)
+{
+	if (supervisor->policy->limits.time_ms)
+		return supervisor->policy->limits.time_ms + START_ALLOWANCE_MS;
+	return terms && terms->lifetime_ms ? terms->lifetime_ms : TOKEN_LIFETIME_DEFAULT_MS;
+}
 
 char *token_issue_root(struct supervisor *supervisor, const uint8_t key[TOKEN_KEY_SIZE])
 {
-	uint64_t lifetime_ms = supervisor->policy->limits.time_ms ?: DEFAULT_LIFETIME_MS;
-	uint64_t expiry = (clock_ns(CLOCK_REALTIME) / NS_PER_MS + lifetime_ms) / 1000 + 1;
+	const Corpoclaw__TokenTerms *terms = supervisor->assignment->assign->tokens;
 	_cleanup_(strings_free) struct strings caveats = {};
 
 	strings_add(&caveats, xasprintf(CAVEAT_SANDBOX "%s", supervisor->info.sandbox));
 	strings_add(&caveats, xasprintf(CAVEAT_TASK "%s", supervisor->info.task));
-	strings_add(&caveats, xasprintf(CAVEAT_EXPIRES "%" PRIu64, expiry));
+	strings_add(&caveats, caveat_expiry_after(lifetime_ms(supervisor, terms)));
+	for (size_t i = 0; terms && i < terms->n_caveats; i++) {
+		const char *reason = caveat_value(terms->caveats[i], CAVEAT_NOTHING);
+
+		strings_add(&caveats, xstrdup(terms->caveats[i]));
+		if (reason)
+			supervisor_notice(supervisor, "warning: the token allows nothing: %s",
+			                  reason);
+	}
 	return token_mint(key, strings_list(&caveats));
+}
+
+void token_log_issue(struct supervisor *supervisor, const struct token *token)
+{
+	_cleanup_buffer_ struct buffer caveats = {};
+
+	for (const char *const *caveat = token_caveats(token); *caveat; caveat++)
+		buffer_printf(&caveats, "%s%s", caveats.size ? "; " : "", *caveat);
+	credentials_log(supervisor, "token", "issue", token_id(token), caveats.data,
+	                token_expiry(token), NULL);
+}
+
+static int revoke_id(struct supervisor *supervisor, const char *id, const char *actor,
+                     struct error *err)
+{
+	Broker__Order order = BROKER__ORDER__INIT;
+
+	if (!token_is_id(id))
+		return error_set(err, EINVAL, "a token's id is %d hexadecimal digits",
+		                 TOKEN_ID_LENGTH);
+	/* The root's always has room, and takes all the others with it. */
+	if (token_count_revoked() >= REVOKED_MAX && strcmp(id, supervisor->broker->token_id) != 0)
+		return error_set(err, ENOSPC, "%d tokens are revoked already; revoke the root, %s",
+		                 REVOKED_MAX, supervisor->broker->token_id);
+	token_revoke(id);
+	order.type_case = BROKER__ORDER__TYPE_REVOKE;
+	order.revoke = (char *)id;
+	supervisor_order_broker(supervisor, &order, -1);
+	credentials_log(supervisor, "token", "revoke", id, "", 0, actor);
+	return 0;
+}
+
+static char *keep(struct strings *texts, const char *text)
+{
+	char *shown = text_escaped(text);
+
+	strings_add(texts, shown);
+	return shown;
+}
+
+int token_answer(struct supervisor *supervisor, const Corpoclaw__CredentialRequest *request,
+                 const char *actor, Corpoclaw__CredentialAnswer *answer, struct strings *texts,
+                 struct error *err)
+{
+	bool verifies = request->type_case == CORPOCLAW__CREDENTIAL_REQUEST__TYPE_VERIFY;
+	const char *text = verifies ? request->verify : request->revoke;
+	const struct deed deed = { .sandbox = supervisor->info.sandbox,
+		                   .task = supervisor->info.task,
+		                   .now_ns = clock_ns(CLOCK_REALTIME) };
+	_cleanup_(token_freep) struct token *token = NULL;
+
+	if (!supervisor->broker)
+		return error_set(err, ENOENT, "sandbox %s has no broker, and so no tokens",
+		                 deed.sandbox);
+	if (request->type_case == CORPOCLAW__CREDENTIAL_REQUEST__TYPE_REVOKE_ID) {
+		answer->token_id = request->revoke_id;
+		return revoke_id(supervisor, request->revoke_id, actor, err);
+	}
+	if (token_open(text, strlen(text), (const uint8_t *)supervisor->broker->token_key.data,
+	               &token, err) < 0) {
+		answer->objection = keep(texts, err->message);
+		return verifies ? 0 : -EACCES;
+	}
+	answer->token_id = keep(texts, token_id(token));
+	if (!verifies)
+		return revoke_id(supervisor, token_id(token), actor, err);
+	answer->objection = keep(texts, token_flaw(token, &deed) ?: "");
+	answer->expires_ns = MIN(token_expiry(token), UINT64_MAX / NS_PER_SECOND) * NS_PER_SECOND;
+	return 0;
 }

@@ -3,11 +3,20 @@
 #pragma once
 
 #include "agent/token/token.h"
+#include "base/strings.h"
+#include "schemas/identity.pb-c.h"
 
 struct supervisor;
 
 /*
- * Mints it under `key`, for this sandbox, its task, its time and its user's rights, and logs that.
- * The policy must be compiled. The caller frees the text.
+ * Mints it under `key`, for this sandbox, its task, its time and its user's rights. The policy must
+ * be compiled. The caller frees the text.
  */
 char *token_issue_root(struct supervisor *supervisor, const uint8_t key[TOKEN_KEY_SIZE]);
+void token_log_issue(struct supervisor *supervisor, const struct token *token);
+
+/* For `token verify` and `token revoke`. The answer borrows from `texts`, which the caller frees.
+ */
+int token_answer(struct supervisor *supervisor, const Corpoclaw__CredentialRequest *request,
+                 const char *actor, Corpoclaw__CredentialAnswer *answer, struct strings *texts,
+                 struct error *err);

@@ -143,15 +143,17 @@ bool token_is_id(const char *text)
 	return strspn(text, "0123456789abcdef") == TOKEN_ID_LENGTH && !text[TOKEN_ID_LENGTH];
 }
 
-int token_revoke(const char *id)
+void token_revoke(const char *id)
 {
 	if (is_listed(id))
-		return 0;
-	if (revoked.count == TOKEN_REVOKED_MAX)
-		return -ENOSPC;
+		return;
 	strings_add(&revoked, xstrdup(id));
 	qsort((void *)revoked.items, revoked.count, sizeof(*revoked.items), compare_ids);
-	return 0;
+}
+
+size_t token_count_revoked(void)
+{
+	return revoked.count;
 }
 
 bool token_is_revoked(const struct token *token)

@@ -14,7 +14,6 @@
 #define TOKEN_VARIABLE "CORPOCLAW_TOKEN"
 #define TOKEN_TEXT_MAX 8000 /* with its header's name, it fits a common server's line */
 #define TOKEN_ID_LENGTH 20
-#define TOKEN_REVOKED_MAX 4096
 
 struct token;
 
@@ -52,11 +51,14 @@ const char *const *token_caveats(const struct token *token);
 const char *token_id(const struct token *token);
 /* NULL if the token allows the deed; else the first caveat that does not, or "revoked". */
 const char *token_objection(const struct token *token, const struct deed *deed);
+/* The same, of the caveats that leave it good for no host at all. */
+const char *token_flaw(const struct token *token, const struct deed *deed);
 
 /*
  * A process serves one sandbox, and so has one list of revoked ids. A token is revoked if its own
- * id is there, or that of any token that it was narrowed from. -ENOSPC past TOKEN_REVOKED_MAX.
+ * id is there, or that of any token that it was narrowed from.
  */
-int token_revoke(const char *id);
+void token_revoke(const char *id);
+size_t token_count_revoked(void);
 bool token_is_revoked(const struct token *token);
 bool token_is_id(const char *text);

@@ -51,6 +51,10 @@ static void obey(Broker__Order *order)
 	case BROKER__ORDER__TYPE_SVID:
 		origins_take_svid(order->svid);
 		break;
+	case BROKER__ORDER__TYPE_REVOKE:
+		token_revoke(order->revoke);
+		visitors_review();
+		break;
 	case BROKER__ORDER__TYPE_NARROW:
 		plan_narrow();
 		origins_retire();
