@@ -11,11 +11,21 @@
 #define UPDATES_SIZE_MAX (1u << 20)
 #define PUSH_OPTIONS_MAX 64
 
+enum ref_change {
+	CHANGE_UNPROVEN, /* forced, for all that is known */
+	CHANGE_CREATE,
+	CHANGE_FORWARD,
+	CHANGE_MOVE_TAG,
+	CHANGE_DELETE,
+};
+
 struct ref_update {
 	struct object_id old, new; /* zero: the ref is made, or deleted */
 	char *ref;
-	const char *refusal; /* these two are for whoever judges it */
-	const char *needs_approval;
+	/* The rest is for whoever judges it. */
+	const char *refusal;
+	enum ref_change change;
+	bool is_marked;
 };
 
 enum updates_part {
