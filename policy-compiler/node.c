@@ -24,6 +24,17 @@ static void refuse_choice(struct draft *draft, const struct node *node, const ch
 		           node->text, what, all.data);
 }
 
+static void refuse_key(struct draft *draft, const struct node *key, const char *what,
+                       const struct field *fields, size_t count)
+{
+	const char **keys =
+		(const char **)arena_alloc(&draft->scratch, (count + 1) * sizeof(*keys));
+
+	for (size_t i = 0; i <= count; i++)
+		keys[i] = fields[i].key;
+	refuse_choice(draft, key, "key", what, keys);
+}
+
 void node_fields(struct draft *draft, const struct node *node, const char *what,
                  const struct field *fields)
 {
@@ -36,13 +47,12 @@ void node_fields(struct draft *draft, const struct node *node, const char *what,
 		                  node->kind == NODE_LIST ? "a list" : "a single value");
 	for (size_t i = 0; i < node->count; i++) {
 		const struct pair *pair = &node->pairs[i];
-		const char *keys[CHOICES_MAX + 1] = {};
 		size_t at = 0;
 
-		for (; fields[at].key && strcmp(fields[at].key, pair->key->text) != 0; at++)
-			keys[at] = fields[at].key;
+		while (fields[at].key && strcmp(fields[at].key, pair->key->text) != 0)
+			at++;
 		if (!fields[at].key)
-			return refuse_choice(draft, pair->key, "key", what, keys);
+			return refuse_key(draft, pair->key, what, fields, at);
 		*fields[at].value = pair->value;
 	}
 }
