@@ -7,6 +7,7 @@
 #include "agent/broker/proxy/monitor.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/strings.h"
 #include "evidence/base64.h"
 
 #define VALUES_KEPT 32
@@ -15,7 +16,7 @@
 struct held_secret {
 	char *name;
 	struct buffer values[VALUES_KEPT]; /* the latest first; earlier ones may still be valid */
-	char *basic_user;                  /* of the last Basic form that became a needle */
+	struct strings basic_users;        /* with whom it has been sent */
 	bool usable;
 	bool fits_header;
 	uint64_t expires_ns;
@@ -49,17 +50,34 @@ static bool fits_header(const struct buffer *value)
 	return true;
 }
 
-/* One that no header can hold, such as an SSH key, never reaches an upstream. */
+static void encode_basic(const char *user, const struct buffer *value, struct buffer *out)
+{
+	_cleanup_(wipe) struct buffer pair = {};
+
+	buffer_printf(&pair, "%s:%s", user, value->data);
+	base64_encode(out, pair.data, pair.size);
+}
+
+static void add_needles(const struct held_secret *secret, const struct buffer *value)
+{
+	/* One that no header can hold, such as an SSH key, never reaches an upstream. */
+	if (!value->size || !fits_header(value))
+		return;
+	needles_add_forms(&needles, value->data, value->size, 0);
+	for (size_t i = 0; i < secret->basic_users.count; i++) {
+		_cleanup_(wipe) struct buffer basic = {};
+
+		encode_basic(secret->basic_users.items[i], value, &basic);
+		needles_add_forms(&needles, basic.data, basic.size, 0);
+	}
+}
+
 static void remake_needles(void)
 {
 	needles_clear(&needles);
-	for (struct held_secret *secret = secrets; secret < secrets + secret_count; secret++) {
-		free(TAKE_PTR(secret->basic_user));
-		for (size_t i = 0; i < VALUES_KEPT; i++)
-			if (fits_header(&secret->values[i]))
-				needles_add_forms(&needles, secret->values[i].data,
-				                  secret->values[i].size, 0);
-	}
+	for (size_t i = 0; i < secret_count; i++)
+		for (size_t j = 0; j < VALUES_KEPT; j++)
+			add_needles(&secrets[i], &secrets[i].values[j]);
 }
 
 void secrets_take(Broker__Secret *given)
@@ -108,20 +126,13 @@ const struct buffer *secret_value(const char *name)
 
 static void write_basic(struct held_secret *secret, const char *user, struct buffer *out)
 {
-	_cleanup_(wipe) struct buffer pair = {};
-	size_t start;
-
-	buffer_printf(&pair, "%s:%s", user, secret->values->data);
 	buffer_append(out, "Basic ", 6);
-	start = out->size;
-	base64_encode(out, pair.data, pair.size);
-	/* The whole of it, with the characters at the secret's edges that hold a few of its bits.
-	 */
-	if (!secret->basic_user || strcmp(secret->basic_user, user)) {
-		needles_add_forms(&needles, out->data + start, out->size - start, 0);
-		free(secret->basic_user);
-		secret->basic_user = xstrdup(user);
-	}
+	encode_basic(user, secret->values, out);
+	for (size_t i = 0; i < secret->basic_users.count; i++)
+		if (!strcmp(secret->basic_users.items[i], user))
+			return;
+	strings_add(&secret->basic_users, xstrdup(user));
+	remake_needles();
 }
 
 bool secret_write(const Broker__Route *route, struct buffer *out)
