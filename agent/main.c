@@ -10,6 +10,7 @@ static const struct cli_command commands[] = {
 	{ "approve", command_approve, "see and answer what sandboxes wait to have approved" },
 	{ "bundle", command_bundle, "sign policies for a fleet, and roll them out" },
 	{ "policy", command_policy, "check, compile or question a policy" },
+	{ "tools", command_tools, "pin the tools of an MCP server" },
 	{ "tenant", command_tenant, "say which tenant and policies a pod or a user gets" },
 	{ "token", command_token, "show, narrow, check or revoke a capability token" },
 	{ "identity", command_identity, "print a sandbox's SVID, or the CAs to trust" },

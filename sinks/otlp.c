@@ -1,51 +1,67 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* OpenTelemetry logs over HTTP, in binary protobuf, which every receiver takes. */
+/* OpenTelemetry logs or spans over HTTP, in binary protobuf, which every receiver takes. */
+#include "sinks/otlp.h"
+
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
 #include "evidence/event_json.h"
-#include "schemas/otlp.pb-c.h"
 #include "sinks/document.h"
-#include "sinks/http_sink.h"
 #include "sinks/ocsf.h"
 
 #define LOGS_PATH "/v1/logs"
-#define ATTRIBUTES_MAX 3
-
-/* Points into itself. */
-struct attributes {
-	Otlp__KeyValue pairs[ATTRIBUTES_MAX], *list[ATTRIBUTES_MAX];
-	Otlp__AnyValue values[ATTRIBUTES_MAX];
-	size_t count;
-};
+#define TRACES_PATH "/v1/traces"
 
 struct entry {
 	Otlp__LogRecord record;
 	Otlp__AnyValue body;
-	struct attributes attributes;
+	struct otlp_attributes attributes;
 };
 
-static void attributes_add(struct attributes *attributes, const char *key, const char *text)
+Otlp__AnyValue *otlp_add(struct otlp_attributes *attributes, const char *key)
 {
-	_cleanup_buffer_ struct buffer utf8 = {};
-	size_t at = attributes->count;
+	size_t at = attributes->count++;
+
+	otlp__any_value__init(&attributes->values[at]);
+	otlp__key_value__init(&attributes->pairs[at]);
+	attributes->pairs[at].key = (char *)key;
+	attributes->pairs[at].value = &attributes->values[at];
+	attributes->list[at] = &attributes->pairs[at];
+	return &attributes->values[at];
+}
+
+void otlp_add_text(struct otlp_attributes *attributes, const char *key, const char *text)
+{
+	struct buffer utf8 = {};
+	Otlp__AnyValue *value;
 
 	if (!*text)
 		return;
 	text_escape_message(&utf8, text);
-	otlp__any_value__init(&attributes->values[at]);
-	attributes->values[at].string_value = buffer_take(&utf8);
-	otlp__key_value__init(&attributes->pairs[at]);
-	attributes->pairs[at].key = (char *)key;
-	attributes->pairs[at].value = &attributes->values[at];
-	attributes->list[attributes->count++] = &attributes->pairs[at];
+	value = otlp_add(attributes, key);
+	value->value_case = OTLP__ANY_VALUE__VALUE_STRING_VALUE;
+	value->string_value = buffer_take(&utf8);
 }
 
-static void attributes_free(struct attributes *attributes)
+void otlp_attributes_free(struct otlp_attributes *attributes)
 {
-	while (attributes->count)
-		free(attributes->values[--attributes->count].string_value);
+	for (size_t i = 0; i < attributes->count; i++)
+		if (attributes->values[i].value_case == OTLP__ANY_VALUE__VALUE_STRING_VALUE)
+			free(attributes->values[i].string_value);
+	attributes->count = 0;
+}
+
+Otlp__Resource otlp_resource(const char *node, struct otlp_attributes *origin)
+{
+	Otlp__Resource resource = OTLP__RESOURCE__INIT;
+
+	otlp_add_text(origin, "service.name", "corpoclaw");
+	otlp_add_text(origin, "service.version", CORPOCLAW_VERSION);
+	otlp_add_text(origin, "host.name", node);
+	resource.attributes = origin->list;
+	resource.n_attributes = origin->count;
+	return resource;
 }
 
 static void entry_fill(struct entry *entry, struct parcel *parcel, const char *format)
@@ -65,10 +81,11 @@ static void entry_fill(struct entry *entry, struct parcel *parcel, const char *f
 
 	document_append(&document, parcel, format, DOCUMENT_SIZE_MAX);
 	otlp__any_value__init(&entry->body);
+	entry->body.value_case = OTLP__ANY_VALUE__VALUE_STRING_VALUE;
 	entry->body.string_value = buffer_take(&document);
-	attributes_add(&entry->attributes, "log.record.uid", parcel->id.text);
-	attributes_add(&entry->attributes, "corpoclaw.tenant", event->tenant);
-	attributes_add(&entry->attributes, "corpoclaw.sandbox", event->sandbox);
+	otlp_add_text(&entry->attributes, "log.record.uid", parcel->id.text);
+	otlp_add_text(&entry->attributes, "corpoclaw.tenant", event->tenant);
+	otlp_add_text(&entry->attributes, "corpoclaw.sandbox", event->sandbox);
 
 	otlp__log_record__init(record);
 	record->time_unix_nano = record->observed_time_unix_nano = event->time_ns;
@@ -82,7 +99,7 @@ static void entry_fill(struct entry *entry, struct parcel *parcel, const char *f
 
 static void entry_free(struct entry *entry)
 {
-	attributes_free(&entry->attributes);
+	otlp_attributes_free(&entry->attributes);
 	free(entry->body.string_value);
 	free(entry->record.event_name);
 }
@@ -90,15 +107,10 @@ static void entry_free(struct entry *entry)
 static void pack_request(const char *node, Otlp__ScopeLogs *scope, struct buffer *body)
 {
 	Otlp__ResourceLogs logs = OTLP__RESOURCE_LOGS__INIT, *all_logs = &logs;
-	_cleanup_(attributes_free) struct attributes origin = {};
-	Otlp__Resource resource = OTLP__RESOURCE__INIT;
+	_cleanup_(otlp_attributes_free) struct otlp_attributes origin = {};
+	Otlp__Resource resource = otlp_resource(node, &origin);
 	Otlp__Request request = OTLP__REQUEST__INIT;
 
-	attributes_add(&origin, "service.name", "corpoclaw");
-	attributes_add(&origin, "service.version", CORPOCLAW_VERSION);
-	attributes_add(&origin, "host.name", node);
-	resource.attributes = origin.list;
-	resource.n_attributes = origin.count;
 	logs.resource = &resource;
 	logs.scope_logs = &scope;
 	logs.n_scope_logs = 1;
@@ -210,13 +222,36 @@ static int otlp_settle(struct sink *sink, struct parcel *const *parcels, size_t 
 	return 0;
 }
 
+static bool sends_spans(const Corpoclaw__SinkConfig *config)
+{
+	return !strcmp(config->format, "spans");
+}
+
+static int otlp_deliver(struct sink *sink, struct parcel *const *parcels, size_t count,
+                        struct error *err)
+{
+	_cleanup_free_ struct parcel **due = (struct parcel **)xcalloc(count + 1, sizeof(*due));
+	size_t due_count = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!sends_spans(sink->config) || otlp_has_span(parcel_event(parcels[i])))
+			due[due_count++] = parcels[i];
+		else
+			parcels[i]->fate = FATE_DELIVERED;
+	}
+	return http_sink_deliver(sink, due, due_count, err);
+}
+
 static int otlp_open(const Corpoclaw__SinkConfig *config, struct sink **out, struct error *err)
 {
-	static const struct http_dialect dialect = { "application/x-protobuf", "Bearer",
-		                                     otlp_encode, otlp_settle };
+	static const struct http_dialect logs = { "application/x-protobuf", "Bearer", otlp_encode,
+		                                  otlp_settle };
+	static const struct http_dialect spans = { "application/x-protobuf", "Bearer",
+		                                   otlp_encode_spans, otlp_settle };
+	const char *path = sends_spans(config) ? TRACES_PATH : LOGS_PATH;
 
-	return http_sink_open(config, &dialect, http_sink_url(config, LOGS_PATH, LOGS_PATH), out,
-	                      err);
+	return http_sink_open(config, sends_spans(config) ? &spans : &logs,
+	                      http_sink_url(config, path, path), out, err);
 }
 
 const struct sink_type otlp_sink = {
@@ -224,7 +259,7 @@ const struct sink_type otlp_sink = {
 	.batch_count = HTTP_BATCH_COUNT,
 	.batch_bytes = HTTP_BATCH_BYTES,
 	.open = otlp_open,
-	.deliver = http_sink_deliver,
+	.deliver = otlp_deliver,
 	.probe = otlp_probe,
 	.close = http_sink_close,
 };

@@ -65,7 +65,7 @@ static int check_change(const struct supervisor *supervisor, const struct egress
 		return error_set(err, EOPNOTSUPP,
 		                 "a running sandbox cannot be given the variable %s; " START_AGAIN,
 		                 credential->env);
-	return 0;
+	return tool_servers_check_change(supervisor, rule, err);
 }
 
 static int send_door(void *supervisor, Broker__Service service, uint16_t port, int fd)

@@ -61,13 +61,25 @@ static int check_form(const Corpoclaw__RunRequest *request, struct error *err)
 	       admission_check_label("task", request->task, LABEL_MAX, err);
 }
 
+static int check_quota(const struct daemon *daemon, const struct peer *peer, struct error *err)
+{
+	const struct ward *ward;
+	unsigned int running = 0;
+
+	TAILQ_FOREACH(ward, &daemon->wards, link)
+		running += ward_is_running(ward) && ward->info->owner_uid == peer->uid;
+	if (running >= daemon->config.sandboxes_per_user)
+		return error_set(err, EDQUOT,
+		                 "%s has %u sandboxes, which is the agent's sandboxes_per_user",
+		                 peer->name, running);
+	return 0;
+}
+
 static int check_rights(const struct daemon *daemon, const struct peer *peer,
                         const Corpoclaw__RunRequest *request, struct error *err)
 {
 	const char *const names[][2] = { { "user", request->user },
 		                         { "account", request->account } };
-	const struct ward *ward;
-	unsigned int running = 0;
 
 	if (peer->uid == 0)
 		return 0;
@@ -79,13 +91,9 @@ static int check_rights(const struct daemon *daemon, const struct peer *peer,
 		return error_set(err, EPERM, "only root may make a template");
 	if (*request->dns)
 		return error_set(err, EPERM, "only root may choose the resolver");
-	TAILQ_FOREACH(ward, &daemon->wards, link)
-		running += ward_is_running(ward) && ward->info->owner_uid == peer->uid;
-	if (running >= daemon->config.sandboxes_per_user)
-		return error_set(err, EDQUOT,
-		                 "%s has %u sandboxes, which is the agent's sandboxes_per_user",
-		                 peer->name, running);
-	return 0;
+	if (*request->serves)
+		return error_set(err, EPERM, "only a supervisor starts a tool server");
+	return check_quota(daemon, peer, err);
 }
 
 int admission_check(const struct daemon *daemon, const struct peer *peer,
@@ -112,6 +120,8 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 			                 request->account);
 		owner = &named;
 	}
+	if (*request->serves && owner->uid != 0 && check_quota(daemon, owner, err) < 0)
+		return -EDQUOT;
 	if (peer->uid != 0 || !*tenant)
 		r = tenant_of_user(&daemon->config, owner, request->tenant, &tenant, err);
 	r = r ?: rights_of_tenant(&daemon->config, daemon, tenant, &rights, err);

@@ -87,6 +87,7 @@ static void end_processes(struct supervisor *supervisor)
 	if (supervisor_close_broker(supervisor, &supervisor->failure) < 0 &&
 	    supervisor->ending == ENDING_EXIT)
 		supervisor->ending = ENDING_ERROR;
+	tool_servers_stop(supervisor);
 	watching_finish(supervisor);
 
 	if (enforcer) {

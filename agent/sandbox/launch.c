@@ -309,6 +309,7 @@ int supervisor_launch(struct supervisor *supervisor, struct error *err)
 		supervisor_await_broker,
 		build_root,
 		supervisor_check_secrets,
+		tool_servers_start,
 		honeytokens_plant,
 		watching_prepare,
 		supervisor_start_command,

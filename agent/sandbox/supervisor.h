@@ -10,6 +10,7 @@
 
 #include "agent/api/channel.h"
 #include "agent/audit/spool.h"
+#include "agent/broker/tool_servers.h"
 #include "agent/detect/honeytokens.h"
 #include "agent/detect/live.h"
 #include "agent/detect/taint.h"
@@ -107,6 +108,7 @@ struct supervisor {
 	struct svid_keeper svid;
 	struct lookups lookups;
 	struct ingress ingress;
+	struct tool_servers tool_servers;
 	bool follows_narrowing;     /* it has done its part in that */
 	struct broker_link *broker; /* or NULL; see agent/broker/broker.h */
 	struct extras extras;

@@ -111,6 +111,8 @@ static char *read_format(struct entry *entry)
 		return ENTRY_CHOICE(entry, FORMAT, "protobuf", "ocsf", "json");
 	case WEBHOOK:
 		return ENTRY_CHOICE(entry, FORMAT, "pagerduty", "slack", "json");
+	case OTLP:
+		return ENTRY_CHOICE(entry, FORMAT, "ocsf", "json", "spans");
 	case LINES:
 		return ENTRY_CHOICE(entry, FORMAT, "json", "ocsf");
 	default:

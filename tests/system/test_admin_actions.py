@@ -16,6 +16,7 @@ CONFIG = "version: 1\nspare_slots: 0\n"
 READ_ONLY = {
     *("ps", "events", "doctor", "report", "health", "metrics", "sinks", "tenant", "detect"),
     "policy import",
+    "tools",
     *("policy check", "policy compile", "policy explain", "workspace list", "workspace diff"),
     *("log verify", "log prove", "log export", "log checkpoint", "pool status"),
     "bundle",  # it signs files; each node logs the bundle that it takes, see test_bundles.py

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "agent/api/channel.h"
+#include "agent/broker/mcp/gateway.h"
 #include "agent/broker/proxy/authority.h"
 #include "agent/broker/proxy/entrance.h"
 #include "agent/broker/proxy/locate.h"
@@ -29,6 +30,7 @@ static void take_plan(Broker__Order *order)
 		r = plan_adopt(order, &err);
 	origins_retire();
 	visitors_review();
+	gateways_review();
 	ready.failure = r < 0 ? err.message : "";
 	ready.authority = message_bytes(authority_pem()->data ?: "");
 	report.type_case = BROKER__REPORT__TYPE_READY;
@@ -54,14 +56,21 @@ static void obey(Broker__Order *order)
 	case BROKER__ORDER__TYPE_REVOKE:
 		token_revoke(order->revoke);
 		visitors_review();
+		gateways_review();
 		break;
 	case BROKER__ORDER__TYPE_NARROW:
 		plan_narrow();
 		origins_retire();
 		visitors_review();
+		gateways_review();
+		break;
+	case BROKER__ORDER__TYPE_TOOL_PIPES:
+		tools_attach(order->tool_pipes, monitor_take_fd(0), monitor_take_fd(1),
+		             monitor_take_fd(2));
 		break;
 	case BROKER__ORDER__TYPE_FINISH:
 		visitors_dismiss();
+		gateways_finish();
 		monitor_leave();
 	default:
 		/* An order that is not understood may have been one that forbids. */
@@ -105,6 +114,7 @@ int main(int count, char **arguments)
 	signal(SIGPIPE, SIG_IGN);
 	/* All that the libraries read from files, they read now. */
 	tzset();
+	json_object_seed(0);
 	origins_open();
 	visitors_open();
 	r = RAND_bytes(&byte, 1) == 1 ? 0 : -EIO;

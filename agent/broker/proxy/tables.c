@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Where the broker's parts plug in. */
+#include "agent/broker/mcp/gateway.h"
 #include "agent/broker/proxy/entrance.h"
 #include "agent/broker/proxy/visitor.h"
 
 /* The first that claims a request has it. */
 static const struct inspector *const inspectors[] = {
+	&tools_inspector,
 	NULL,
 };
 
 /* Each takes a connection that does not block. */
 static entrance_service *const services[] = {
 	[BROKER__SERVICE__SERVICE_HTTPS] = visitor_welcome,
+	[BROKER__SERVICE__SERVICE_TOOLS] = tools_accept,
 };
 
 const struct inspector *inspector_for(const struct exchange *exchange)
