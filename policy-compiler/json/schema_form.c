@@ -35,7 +35,7 @@ static const struct {
 	const char *wanted;
 } forms[FORM_UNKNOWN] = {
 	[FORM_ANY] = { WORDS("const", "title", "description", "default", "examples", "$comment",
-	                     "$schema", "deprecated", "readOnly", "writeOnly") },
+	                     "$schema", "deprecated", "readOnly", "writeOnly"), NULL },
 	[FORM_FLAG] = { WORDS("uniqueItems"), "true or false" },
 	[FORM_NUMBER] = { WORDS("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
 	                  "a number" },
@@ -52,15 +52,15 @@ static const struct {
 	[FORM_REFERENCE] = { WORDS("$ref"), "a place in this schema, such as '#/$defs/name'" },
 	[FORM_SCHEMA] = { WORDS("not", "if", "then", "else", "contains", "propertyNames",
 	                        "additionalProperties", "additionalItems", "unevaluatedProperties",
-	                        "unevaluatedItems") },
+	                        "unevaluatedItems"), NULL },
 	[FORM_SCHEMAS] = { WORDS("allOf", "anyOf", "oneOf", "prefixItems"), "a list of schemas" },
-	[FORM_SCHEMA_OR_SCHEMAS] = { WORDS("items") },
+	[FORM_SCHEMA_OR_SCHEMAS] = { WORDS("items"), NULL },
 	[FORM_SCHEMAS_BY_NAME] = { WORDS("properties", "dependentSchemas", "$defs", "definitions"),
 	                           "a schema for each name" },
 	[FORM_SCHEMAS_BY_PATTERN] = { WORDS("patternProperties"), "a schema for each pattern" },
 	[FORM_DEPENDENCIES] = { WORDS("dependencies"), "a schema or a list for each name" },
-	[FORM_ROOT_ONLY] = { WORDS("$id") },
-	[FORM_UNSUPPORTED] = { WORDS("$dynamicRef", "$recursiveRef") },
+	[FORM_ROOT_ONLY] = { WORDS("$id"), NULL },
+	[FORM_UNSUPPORTED] = { WORDS("$dynamicRef", "$recursiveRef"), NULL },
 };
 
 /* Pairs of a keyword and another, without which it does nothing. */

@@ -76,7 +76,9 @@ class Request:
     def send(self, data: bytes) -> None:
         self.peer.sendall(data)
 
-    def reply(self, status: int, body: bytes | Iterable[bytes], headers: dict | None = None) -> None:
+    def reply(
+        self, status: int, body: bytes | Iterable[bytes], headers: dict | None = None
+    ) -> None:
         """A body in pieces is sent as chunks, each as it comes."""
         whole = isinstance(body, bytes)
         framing = {"Content-Length": len(body)} if whole else {"Transfer-Encoding": "chunked"}

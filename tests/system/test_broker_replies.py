@@ -207,7 +207,9 @@ def test_a_slow_reader_on_either_side_holds_the_sender_back(lone, origin):
     def stall():
         """Returns once the sender has stopped short of its end."""
         counts = []
-        wait_for(lambda: counts.append(sent.qsize()) or counts[-10:] == [counts[-1]] * 10, "a stall")
+        wait_for(
+            lambda: counts.append(sent.qsize()) or counts[-10:] == [counts[-1]] * 10, "a stall"
+        )
         assert counts[-1] % (size // MIB), "nothing held the sender back"
 
     origin.handlers["/"] = slowly
