@@ -226,7 +226,8 @@ int grpc_call(const struct grpc_call *call, void *answer, struct error *err)
 	_cleanup_close_ int fd = dial(call, &(struct ucred){}, err);
 	int r = fd < 0 ? fd : grpc_call_on(fd, call, answer, err);
 
-	return r < 0 ? error_wrap(err, r, "%s: %s", call->socket, strrchr(call->method, '.') + 1)
+	return r < 0 ? error_wrap(err, r, "%s: %s", call->socket,
+	                          (strrchr(call->method, '.') ?: call->method) + 1)
 	             : 0;
 }
 

@@ -37,7 +37,7 @@ static int command_verify(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw token verify [TOKEN] [--sandbox ID] [--json]\n\n"
 			 "Exits with 1 unless a running sandbox of yours has issued the token, and "
-		         "it is\n"
+			 "it is\n"
 			 "neither expired nor revoked.\n" TOKEN_OPERAND_USAGE "\n"
 			 "  --sandbox ID     ask this one, and not the one that the token names\n",
 		.options = (const struct option[]){ { "sandbox", required_argument, NULL, 's' },
@@ -74,9 +74,9 @@ static int command_revoke(int argc, char **argv)
 {
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw token revoke ([TOKEN] | --id ID --sandbox ID) "
-		         "[--json]\n\n"
+			 "[--json]\n\n"
 			 "Ends a token, and all that were narrowed from it. The sandbox runs "
-		         "on.\n" TOKEN_OPERAND_USAGE "\n"
+			 "on.\n" TOKEN_OPERAND_USAGE "\n"
 			 "  --id ID          the token's id, as the log has it\n"
 			 "  --sandbox ID     its sandbox, or the start of that id\n",
 		.options = (const struct option[]){ { "id", required_argument, NULL, 'i' },

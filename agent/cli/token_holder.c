@@ -95,7 +95,7 @@ int command_token_show(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw token show [TOKEN] [--json]\n\n"
 			 "Prints a token's id and caveats, without checking that it is "
-		         "genuine.\n" TOKEN_OPERAND_USAGE,
+			 "genuine.\n" TOKEN_OPERAND_USAGE,
 		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
 	};
 	_cleanup_(token_freep) struct token *token = NULL;
@@ -137,7 +137,12 @@ static char *with_tokens_replaced(const char *entry, const char *narrowed)
 static int run_with(const char *narrowed, char **command)
 {
 	_cleanup_(strings_free) struct strings environment = {};
+	int r = token_wall_off_other_processes();
 
+	if (r < 0)
+		cli_fail(0,
+		         "warning: %s can read a wider token from /proc, for want of Landlock: %s",
+		         command[0], strerror(-r));
 	setenv(TOKEN_VARIABLE, narrowed, true);
 	for (char **entry = environ; *entry; entry++)
 		strings_add(&environment, with_tokens_replaced(*entry, narrowed));
@@ -181,9 +186,9 @@ static int print_narrowed(const char *text, bool json)
 static const struct cli_parser narrow_parser = {
 	.usage = "Usage: corpoclaw token narrow [OPTION]... [-- COMMAND...]\n\n"
 		 "Prints a token that allows no more than the given one, or runs the command with "
-	         "it\n"
+		 "it\n"
 		 "in every variable that held a token. The first six options may be repeated. With "
-	         "any\n"
+		 "any\n"
 		 "from --request to --ref, all that those do not name is refused.\n\n"
 		 "  --host NAME          only this host\n"
 		 "  --request PATTERN    such as 'POST /v1/messages' or 'GET /**'\n"

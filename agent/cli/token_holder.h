@@ -15,6 +15,9 @@
 int command_token_show(int argc, char **argv);
 int command_token_narrow(int argc, char **argv);
 
+/* token_wall.c: for this process and its children, for good. */
+int token_wall_off_other_processes(void);
+
 /* `given` is the text, "-" or NULL. Unless `text` is NULL, the caller frees that too. */
 int token_read_given(const char *given, char **text, struct token **out, struct error *err);
 /* From the one operand that may follow the options. */

@@ -16,6 +16,7 @@ CONFIG = "version: 1\nspare_slots: 0\n"
 READ_ONLY = {
     *("ps", "events", "doctor", "report", "health", "metrics", "sinks", "tenant", "detect"),
     "policy import",
+    *("token show", "token narrow", "token verify", "identity"),
     "tools",
     *("policy check", "policy compile", "policy explain", "workspace list", "workspace diff"),
     *("log verify", "log prove", "log export", "log checkpoint", "pool status"),
@@ -34,7 +35,8 @@ def commands(agent, *prefix):
         for word in names
         for name in (
             commands(agent, word)
-            if not prefix and word in ("log", "pod", "policy", "pool", "template", "workspace")
+            if not prefix
+            and word in ("log", "pod", "policy", "pool", "template", "token", "workspace")
             else [" ".join([*prefix, word])]
         )
     }
@@ -68,6 +70,9 @@ def test_every_action_is_logged_with_its_actor(shared):  # noqa: F811
         walk(USER, "refused apply", "policy", "apply", policy, "--sandbox", box)
         walk(USER, "refuse", "run", "--policy", policy, "--tenant", "other", "--", "true")
         walk(USER, "refused approve", "approve", "none")  # test_approvals.py has the answers
+        revoke = "token", "revoke", "--id", "0" * 20, "--sandbox", box
+        walk(USER, "refused credential", *revoke)
+        walk(ROOT, "refuse", *revoke)  # it has no broker; test_tokens.py has those that succeed
         walk(USER, "kill", "kill", box)
         walk(ROOT, "kill", "kill", "--task", "none")
         walk(ROOT, "kill", "kill", box)

@@ -67,6 +67,8 @@ def test_a_leak_kills_the_pod_and_it_does_not_start_again(agent, cri, internet, 
     [running] = listed(agent)
     assert (running["pod_id"], running["runtime"]) == (pod.id, handler)
     assert "pod agents/leaky" in agent.cli("ps").stdout
+    spiffe_id = agent.cli("identity", "show", running["sandbox"]).check().stdout.split()[0]
+    assert spiffe_id.endswith(f"/tenant/agents/task/{pod.uid}/sandbox/{running['sandbox']}")
 
     with suppress(CriError):
         container.exec(*send(OTHER_ECHO, "secret"))
@@ -84,6 +86,7 @@ def test_a_leak_kills_the_pod_and_it_does_not_start_again(agent, cri, internet, 
     }
     assert {event["image"] for event in events[1:]} == {IMAGE}
     assert events_of(agent, "leaky", "--namespace", "other") == []
+    assert events[0]["spiffe_id"] == spiffe_id
     held = mechanisms(events[0])
     inside = {"runc": ("mount", "tracepoint"), "runsc": ("none", "none")}[handler]
     assert (held["files.deny"], held["log.exec"], held["limits.pids"]) == (*inside, "none")
