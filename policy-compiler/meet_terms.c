@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "policy-compiler/draft.h"
+#include "policy-compiler/git_terms.h"
 #include "policy-compiler/tools.h"
 
 void terms_pack(const void *message, struct buffer *out)
@@ -61,6 +62,8 @@ static bool meet_requests(const Terms__Terms *a, const Terms__Terms *b, struct a
 	list = requests_either(arena, TERMS_REQUESTS(a, approve), TERMS_REQUESTS(b, approve));
 	both->approve = list.items;
 	both->n_approve = list.count;
+	if (both->git && !both->git->n_repositories && !both->mcp && !both->n_requests)
+		return false;
 	return !takes_any_request(both) || (takes_any_request(a) && takes_any_request(b));
 }
 
@@ -80,5 +83,6 @@ bool meet_terms(const Terms__Terms *a, const Terms__Terms *b, struct arena *aren
 		both->upload_bytes = b->upload_bytes;
 	both->svid = a->svid && b->svid;
 	/* The parts come first, as what no `requests` means depends on them. */
+	both->git = meet_git(arena, a->git, takes_any_request(a), b->git, takes_any_request(b));
 	return meet_tools(a, b, arena, both) && meet_requests(a, b, arena, both);
 }

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "policy-compiler/git_terms.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/terms.h"
 #include "policy-compiler/tools.h"
@@ -130,6 +131,9 @@ static Terms__Credential *read_credential(struct draft *draft, const struct node
 	out->header = header ? node_header_name(draft, header, "'header'") : "authorization";
 	out->from_file = node_host_file(draft, from_file, "'from_file'");
 	out->secret = node_secret_name(draft, secret, "'secret'");
+	if (git && header && strcmp(out->header, "authorization") != 0)
+		draft_fail(draft, &header->place,
+		           "git sends its credential in 'authorization' alone");
 	if (!strcmp(out->header, "authorization"))
 		usual = git || user ? TERMS__SCHEME__SCHEME_BASIC : TERMS__SCHEME__SCHEME_BEARER;
 	out->scheme = node_word(draft, scheme, "'scheme'", schemes, usual);
@@ -147,14 +151,16 @@ static Terms__Credential *read_credential(struct draft *draft, const struct node
 const Terms__Terms *draft_read_broker(struct draft *draft, const struct node *node)
 {
 	const struct node *credential = NULL, *requests = NULL, *approve = NULL, *ca_file = NULL;
-	const struct node *rate = NULL, *upload = NULL, *svid = NULL, *mcp = NULL;
+	const struct node *rate = NULL, *upload = NULL, *svid = NULL, *git = NULL, *mcp = NULL;
 	Terms__Terms *terms = TERMS_NEW(draft->kept, Terms__Terms, TERMS__TERMS);
 	struct requests list;
 
 	NODE_FIELDS(draft, node, "'broker'", { "credential", &credential },
 	            { "requests", &requests }, { "approve", &approve }, { "ca_file", &ca_file },
-	            { "rate", &rate }, { "upload", &upload }, { "svid", &svid }, { "mcp", &mcp });
+	            { "rate", &rate }, { "upload", &upload }, { "svid", &svid }, { "git", &git },
+	            { "mcp", &mcp });
 	/* The parts come first, as the credential's defaults depend on them. */
+	terms->git = draft_read_git(draft, git);
 	if (credential)
 		terms->credential = read_credential(draft, credential, terms->git);
 	list = node_requests(draft, requests, "'requests'");

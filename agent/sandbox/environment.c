@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/sandbox/environment.h"
 
+#include "agent/broker/git_settings.h"
 #include "base/alloc.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -67,6 +68,17 @@ static void put_variable(const Corpoclaw__RunRequest *request,
 	}
 }
 
+static void put_git_settings(const struct policy *policy, struct strings *environment)
+{
+	static const char count_name[] = "GIT_CONFIG_COUNT";
+	char **count = find(environment, count_name, strlen(count_name));
+	_cleanup_(strings_free) struct strings settings = {};
+
+	git_settings_list(policy, count ? *count + sizeof(count_name) : NULL, &settings);
+	for (size_t i = 0; i < settings.count; i++)
+		put(environment, xstrdup(settings.items[i]));
+}
+
 void environment_build(const struct supervisor *supervisor, struct strings *out)
 {
 	put(out, xstrdup("PATH=" SYSTEM_PATH));
@@ -82,6 +94,7 @@ void environment_build(const struct supervisor *supervisor, struct strings *out)
 		put(out, xstrdup("TERM=xterm"));
 	for (size_t i = 0; i < supervisor->policy->environment_count; i++)
 		put_variable(supervisor->request, &supervisor->policy->environment[i], out);
+	put_git_settings(supervisor->policy, out);
 	for (const char *const *entry = strings_list(&supervisor->extras.variables); *entry;
 	     entry++)
 		put(out, xstrdup(*entry));

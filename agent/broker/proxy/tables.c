@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Where the broker's parts plug in. */
+#include "agent/broker/git/inspector.h"
 #include "agent/broker/mcp/gateway.h"
 #include "agent/broker/proxy/entrance.h"
 #include "agent/broker/proxy/visitor.h"
 
 /* The first that claims a request has it. */
 static const struct inspector *const inspectors[] = {
+	&git_push_inspector,
+	&git_inspector,
 	&tools_inspector,
 	NULL,
 };
