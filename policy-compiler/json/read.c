@@ -35,14 +35,36 @@ static bool is_shallow(json_t *value, int room)
 	return true;
 }
 
+/* A new reference. An id has to stay an integer, whatever else the message holds. */
+static json_t *with_integers(json_t *value)
+{
+	double number = json_real_value(value);
+	const char *key;
+	json_t *member;
+	size_t i;
+
+	if (json_is_real(value) && fabs(number) <= (double)JSON_INTEGER_MAX &&
+	    number == (double)(json_int_t)number)
+		return json_integer((json_int_t)number);
+	json_array_foreach(value, i, member)
+		json_array_set_new(value, i, with_integers(member));
+	json_object_foreach(value, key, member)
+		json_object_set_new(value, key, with_integers(member));
+	return json_incref(value);
+}
+
 json_t *json_read(const char *text, size_t size, struct error *err)
 {
 	const size_t flags = JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL;
 	json_error_t fault;
 	json_auto_t *value = json_loadb(text ?: "", size, flags, &fault);
 
-	if (!value && json_error_code(&fault) == json_error_numeric_overflow)
-		value = json_loadb(text, size, flags | JSON_DECODE_INT_AS_REAL, &fault);
+	if (!value && json_error_code(&fault) == json_error_numeric_overflow) {
+		json_auto_t *reals =
+			json_loadb(text, size, flags | JSON_DECODE_INT_AS_REAL, &fault);
+
+		value = reals ? with_integers(reals) : NULL;
+	}
 	if (!value) {
 		/* What follows is a piece of the text, which may be a piece of a secret. */
 		const char *quotation = strstr(fault.text, " near ") ?: strchr(fault.text, '\0');

@@ -35,7 +35,8 @@ static const struct {
 	const char *wanted;
 } forms[FORM_UNKNOWN] = {
 	[FORM_ANY] = { WORDS("const", "title", "description", "default", "examples", "$comment",
-	                     "$schema", "deprecated", "readOnly", "writeOnly"), NULL },
+	                     "$schema", "deprecated", "readOnly", "writeOnly"),
+	               NULL },
 	[FORM_FLAG] = { WORDS("uniqueItems"), "true or false" },
 	[FORM_NUMBER] = { WORDS("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
 	                  "a number" },
@@ -52,7 +53,8 @@ static const struct {
 	[FORM_REFERENCE] = { WORDS("$ref"), "a place in this schema, such as '#/$defs/name'" },
 	[FORM_SCHEMA] = { WORDS("not", "if", "then", "else", "contains", "propertyNames",
 	                        "additionalProperties", "additionalItems", "unevaluatedProperties",
-	                        "unevaluatedItems"), NULL },
+	                        "unevaluatedItems"),
+	                  NULL },
 	[FORM_SCHEMAS] = { WORDS("allOf", "anyOf", "oneOf", "prefixItems"), "a list of schemas" },
 	[FORM_SCHEMA_OR_SCHEMAS] = { WORDS("items"), NULL },
 	[FORM_SCHEMAS_BY_NAME] = { WORDS("properties", "dependentSchemas", "$defs", "definitions"),

@@ -16,7 +16,8 @@
 const char *json_plain_string(const json_t *value);
 bool json_is_word(const json_t *value, const char *word);
 
-/* Refuses repeated keys and deep nesting. An integer past 64 bits makes doubles of them all. */
+/* Refuses repeated keys and deep nesting. If an integer is past 64 bits, all past 53 become
+ * doubles. */
 json_t *json_read(const char *text, size_t size, struct error *err);
 /* Fails on what parsers disagree on: a NUL, a huge integer, keys that differ only in case. */
 int json_check_plain(const json_t *value, struct error *err);

@@ -12,7 +12,7 @@
 #define CLIENT_CALLS_MAX 64
 #define UNREAD_MAX (1U << 20) /* past it, nothing is read, and notifications are dropped */
 #define UNREAD_FATAL (64U << 20)
-#define PATIENCE_MS 30000
+#define GREETING_MS 30000
 
 struct pending {
 	struct client *client;
@@ -193,7 +193,8 @@ static void serve(void *context)
 	if (client->has_ended && takes_more(client) && !client->open_count &&
 	    !line_writer_waiting(&client->writer))
 		return client_close(client);
-	loop_want(&client->watch, (takes_more(client) && !client->has_ended ? EPOLLIN : 0) |
+	loop_want(&client->watch, EPOLLERR |
+	                                  (takes_more(client) && !client->has_ended ? EPOLLIN : 0) |
 	                                  (line_writer_waiting(&client->writer) ? EPOLLOUT : 0));
 }
 
@@ -203,14 +204,12 @@ static void on_socket(void *context, uint32_t events)
 	ssize_t count =
 		events & EPOLLIN ? line_reader_fill(&client->reader, client->watch.fd) : -EAGAIN;
 
-	if ((count < 0 && count != -EAGAIN) || (events & EPOLLERR))
+	if ((count < 0 && count != -EAGAIN) || (events & (EPOLLERR | EPOLLHUP)))
 		return client_close(client);
-	/* What was asked is still answered, for a while: a script may have closed its pipe at once.
-	 */
+	/* What was asked is still answered: a script may have closed its pipe at once. */
 	if (!count) {
 		client->has_ended = true;
 		buffer_append(&client->reader.bytes, "\n", 1);
-		loop_timer_start(&client->patience, PATIENCE_MS);
 	}
 	serve(client);
 }
@@ -229,6 +228,6 @@ void tools_accept(int fd, _unused_ uint16_t port)
 		                   .nudge = { .due = serve, .context = client },
 		                   .patience = { .due = client_close, .context = client } };
 	snprintf(client->name, sizeof(client->name), "stdio-%u", ++last_number);
-	loop_timer_start(&client->patience, PATIENCE_MS);
+	loop_timer_start(&client->patience, GREETING_MS);
 	serve(client);
 }

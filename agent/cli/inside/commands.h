@@ -2,4 +2,5 @@
 /* The commands of the `corpoclaw` in a sandbox. Each returns the process's exit status. */
 #pragma once
 
+int inside_mcp(int argc, char **argv);
 int inside_token(int argc, char **argv);
