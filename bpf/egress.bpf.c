@@ -3,6 +3,7 @@
 #include <linux/errno.h>
 
 #include "bpf/doors.h"
+#include "bpf/labelled_flows.h"
 #include "bpf/local.h"
 #include "bpf/loopback.h"
 #include "bpf/offload.h"
@@ -430,6 +431,8 @@ int to_sandbox(struct __sk_buff *skb)
 	if (flow->phase == FLOW_CUT)
 		return packet_turn_into_reset(skb, packet);
 	if (flow->phase == FLOW_CHECKING && !tls_watch_server(&filter, flow))
+		return DROP;
+	if (!flow_deliver_labels(&filter, flow))
 		return DROP;
 	flow->answered = 1;
 	flow_track(&filter, flow, INBOUND);

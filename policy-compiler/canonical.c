@@ -7,6 +7,7 @@
 #include "policy-compiler/budgets.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/evaluate.h"
+#include "policy-compiler/labelled.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
@@ -266,6 +267,7 @@ void draft_finish(struct draft *draft)
 
 	finish_egress(draft);
 	draft_finish_budgets(draft);
+	draft_finish_labels(draft);
 	finish_ignored(draft);
 	policy->denied_files = finish_paths(draft, &draft->denied_files);
 	policy->read_only_files = finish_paths(draft, &draft->read_only_files);

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "policy-compiler/budgets.h"
 #include "policy-compiler/draft.h"
+#include "policy-compiler/labelled.h"
 
 #define FIELD(key, member) \
 	{ key, offsetof(struct policy, member), sizeof(((struct policy *)0)->member) }
@@ -40,7 +41,7 @@ static struct policy fixed_part(const struct policy *policy)
 	static struct policy_storage nothing_ignored;
 	struct policy part = *policy;
 
-	part.egress_count = part.budget_count = 0;
+	part.egress_count = part.budget_count = part.labelled_count = 0;
 	part.storage = &nothing_ignored;
 	part.settings.egress_action = 0;
 	part.limits.time_ms = 0;
@@ -116,6 +117,12 @@ static struct strings list_settings(const struct policy *policy)
 			continue;
 		budget.destination.place.file = NULL;
 		budget_describe(&budget, &line);
+		strings_add(&lines, buffer_take(&line));
+	}
+	for (size_t i = 0; i < policy->labelled_count; i++) {
+		struct buffer line = {};
+
+		labelled_describe(&policy->labelled[i], &line);
 		strings_add(&lines, buffer_take(&line));
 	}
 	for (size_t i = 0; i < policy->storage->ignored_count; i++)

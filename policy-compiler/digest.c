@@ -16,6 +16,7 @@
 #include "policy-compiler/budgets.h"
 #include "policy-compiler/detect_rule.h"
 #include "policy-compiler/draft.h"
+#include "policy-compiler/labelled.h"
 #include "policy-compiler/taint.h"
 #include "policy-compiler/terms.h"
 
@@ -163,6 +164,10 @@ void policy_set_digest(struct policy *policy)
 		put_number(&hash, "upload", policy->budgets[i].bytes);
 		put_text(&hash, "response", response_name(policy->budgets[i].response));
 		put_rule(&hash, &policy->budgets[i].destination);
+	}
+	for (size_t i = 0; i < policy->labelled_count; i++) {
+		put_number(&hash, "labels", policy->labelled[i].labels);
+		put_rule(&hash, &policy->labelled[i].destination);
 	}
 	for (size_t i = 0; i < policy->storage->ignored_count; i++)
 		put_text(&hash, "egress.ignore", policy->storage->ignored[i].name);

@@ -28,6 +28,7 @@ void draft_free(struct draft *draft)
 	arena_free(&draft->scratch);
 	free(draft->egress);
 	free(draft->budgets);
+	free(draft->labelled);
 	free(draft->ignored);
 	free(draft->denied_files.rules);
 	free(draft->read_only_files.rules);

@@ -59,6 +59,8 @@ struct draft {
 	size_t egress_count;
 	struct upload_budget *budgets;
 	size_t budget_count;
+	struct labelled *labelled;
+	size_t labelled_count;
 	struct ignored_name *ignored;
 	size_t ignored_count;
 	struct draft_paths denied_files;

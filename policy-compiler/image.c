@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "policy-compiler/budgets.h"
 #include "policy-compiler/draft.h"
+#include "policy-compiler/labelled.h"
 #include "policy-compiler/narrowed.h"
 #include "policy-compiler/range.h"
 
@@ -176,6 +177,49 @@ static void add_budgets(struct entries *entries, const struct policy *policy)
 		            ADDRESS_BITS, kind == DOOR_TOOLS ? tools : (struct metered){});
 }
 
+static void add_labelled(struct entries *entries, uint32_t scope, const struct address *network,
+                         unsigned int prefix_bits, unsigned int labels)
+{
+	for (unsigned int label = LABEL_PRIVATE; label <= LABEL_UNTRUSTED; label <<= 1)
+		if (labels & label)
+			ARRAY_PUSH(entries->items, entries->count)->key = (struct target_key){
+				.prefix_bits = TARGET_FIXED_BITS + prefix_bits,
+				.scope = scope,
+				.first_port = label,
+				.kind = TARGET_LABELLED |
+				        (address_is_ipv4(network) ? TARGET_IPV4 : 0),
+				.address = *network,
+			};
+}
+
+static void add_labels(struct entries *entries, const struct policy *policy)
+{
+	const struct address tools = address_of_door(DOOR_TOOLS);
+
+	for (size_t i = 0; i < policy->labelled_count; i++) {
+		const struct egress_rule *from = &policy->labelled[i].destination;
+
+		if (from->has_cidr)
+			add_labelled(entries, SCOPE_OPEN, &from->network, from->prefix_bits,
+			             policy->labelled[i].labels);
+	}
+	for (size_t i = 0; policy->labelled_count && i < policy->egress_count; i++) {
+		const struct egress_rule *rule = &policy->egress[i];
+		unsigned int labels = rule->name ? policy_name_labels(policy, rule->name) : 0;
+
+		if (!labels)
+			continue;
+		add_labelled(entries, name_scope(policy, rule->name), &(struct address){}, 0,
+		             labels);
+		if (rule->has_cidr)
+			add_labelled(entries, SCOPE_ANY_NAME, &rule->network, rule->prefix_bits,
+			             labels);
+		/* There a flow could be for any of the tool servers. */
+		if (policy_rule_uses_door(rule, DOOR_TOOLS))
+			add_labelled(entries, SCOPE_OPEN, &tools, ADDRESS_BITS, labels);
+	}
+}
+
 static void add_name(struct policy_image *image, const char *name, uint32_t scope)
 {
 	memcpy(image->names[image->name_count].name, name, strlen(name) + 1);
@@ -243,6 +287,7 @@ void policy_image_build(const struct policy *policy, struct policy_image *out)
 	for (size_t i = 0; i < ignored; i++)
 		add_name(out, policy->storage->ignored[i].name, SCOPE_IGNORED);
 	add_budgets(&entries, policy);
+	add_labels(&entries, policy);
 	move_entries(&entries, &out->targets);
 }
 
@@ -259,6 +304,8 @@ void policy_image_grant(const struct policy *policy, const char *name,
 	if (meter)
 		add_metered(&entries, SCOPE_OPEN, address, ADDRESS_BITS,
 		            (struct metered){ .if_unread = meter });
+	add_labelled(&entries, SCOPE_ANY_NAME, address, ADDRESS_BITS,
+	             policy_name_labels(policy, name));
 	for (size_t i = 0; usable && i < named.count; i++) {
 		const struct egress_rule *rule = &named.rules[i];
 		struct entry entry = entry_at(policy, rule, address, ADDRESS_BITS);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "base/alloc.h"
 #include "policy-compiler/budgets.h"
+#include "policy-compiler/labelled.h"
 #include "policy-compiler/meet_rule.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/port_set.h"
@@ -175,6 +176,7 @@ void meet_egress(struct meeting *meeting)
 	find_proxies(meeting, meeting->bound, &proxies);
 	meet_rules(meeting, &proxies);
 	meet_budgets(meeting);
+	meet_labels(meeting);
 	add_ignored(meeting->draft, meeting->asked);
 	add_ignored(meeting->draft, meeting->bound);
 }

@@ -108,6 +108,8 @@ struct policy {
 	size_t egress_count;
 	const struct upload_budget *budgets; /* see budgets.h */
 	size_t budget_count;
+	const struct labelled *labelled; /* see labelled.h */
+	size_t labelled_count;
 	struct policy_settings settings;
 	const struct published_port *published; /* ingress.publish */
 	size_t published_count;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "base/alloc.h"
 #include "policy-compiler/budgets.h"
+#include "policy-compiler/labelled.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/values.h"
@@ -82,6 +83,7 @@ static void read_rule(struct draft *draft, const struct node *node)
 	static const struct word protocols[] = { { "tcp", false }, { "udp", true }, {} };
 	const struct node *name = NULL, *cidr = NULL, *ports = NULL, *protocol = NULL, *tls = NULL;
 	const struct node *broker = NULL, *proxy = NULL, *stays_open = NULL, *upload = NULL;
+	const struct node *labels = NULL;
 	struct egress_rule rule = { .place = node->place };
 
 	if (node->kind == NODE_SCALAR)
@@ -89,7 +91,7 @@ static void read_rule(struct draft *draft, const struct node *node)
 	NODE_FIELDS(draft, node, "a rule", { "name", &name }, { "cidr", &cidr },
 	            { "ports", &ports }, { "protocol", &protocol }, { "tls", &tls },
 	            { "broker", &broker }, { "proxy", &proxy }, { "stays_open", &stays_open },
-	            { "upload", &upload });
+	            { "upload", &upload }, { "labels", &labels });
 	if (!name && !cidr)
 		draft_fail(draft, &node->place, "a rule needs 'name', 'cidr' or both");
 	if (name)
@@ -103,6 +105,7 @@ static void read_rule(struct draft *draft, const struct node *node)
 	rule.stays_open = node_bool(draft, stays_open, "'stays_open'", false);
 	if (upload)
 		draft_read_budget(draft, upload, &rule);
+	draft_read_labels(draft, labels, &rule);
 	if (rule.proxy)
 		check_proxy(draft, &rule, ports);
 

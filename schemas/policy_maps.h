@@ -67,12 +67,18 @@ struct target_key {
 #define TARGET_FIXED_BITS 64
 #define TARGET_UDP 0x1
 #define TARGET_IPV4 0x2
-#define TARGET_TUNNEL 0x4      /* a port of a name's behind a proxy */
-#define TARGET_TLS 0x8         /* with TARGET_TUNNEL: a hello with that name must follow */
-#define TARGET_STAYS_OPEN 0x10 /* a copy of each entry that still counts once egress is narrowed \
-	                        */
+#define TARGET_TUNNEL 0x4 /* a port of a name's behind a proxy */
+#define TARGET_TLS 0x8    /* with TARGET_TUNNEL: a hello with that name must follow */
+#define TARGET_STAYS_OPEN                                                      \
+	0x10 /* a copy of each entry that still counts once egress is narrowed \
+	      */
 /* With no port, and a struct metered for its value: of an address in SCOPE_OPEN, or of a name. */
 #define TARGET_METERED 0x20
+/*
+ * With one label in place of the port: of a name in its scope, of an address in SCOPE_OPEN, and in
+ * SCOPE_ANY_NAME of an address for the flows that show no name.
+ */
+#define TARGET_LABELLED 0x40
 
 struct target {
 	__u32 rule; /* index into the policy's egress rules */

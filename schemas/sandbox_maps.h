@@ -237,6 +237,8 @@ struct flow {
 	__u32 unjudged;     /* this flow's share of the sandbox's unfinished_hello_bytes */
 	struct hello_parser hello;
 
+	__u32 labels_epoch; /* 1 + the epoch in which it has brought its labels */
+
 	__u8 via;
 	struct far_end far;
 	struct tunnel tunnel;
@@ -454,6 +456,7 @@ struct sandbox {
 	__u8 privileged;      /* in a guest whose root it is: may use BPF, ptrace and overlays */
 	__u8 holds_vmm; /* the tasks are a VMM's, which may start before the policy is known */
 	__u8 has_watched_files;
+	__u8 has_taint;
 	__u8 taint_narrows; /* what both labels bring on: see schemas/labels.h */
 	__u8 taint_holds;
 	__u32 labels;

@@ -63,6 +63,7 @@ int taint_arm(struct supervisor *supervisor, _unused_ struct error *err)
 
 	if (!taint)
 		return 0;
+	state->has_taint = true;
 	state->taint_narrows = taint->response == RESPONSE_NARROW;
 	state->taint_holds = taint->response >= RESPONSE_FREEZE;
 	sandbox_take_labels(state, taint->starts_with);
@@ -91,10 +92,11 @@ void taint_note_file(struct supervisor *supervisor, unsigned int label,
 void taint_note_flow(struct supervisor *supervisor, const struct kernel_report *report)
 {
 	const struct flow_key *key = &report->event.flow.key;
-	const char *name = report_host_name(supervisor, report);
+	const char *name =
+		*report->text.name ? report->text.name : report_host_name(supervisor, report);
 	struct address_text address = address_format(&key->remote);
-	_cleanup_free_ char *source =
-		xasprintf("%s answered on port %u", name ?: address.text, key->remote_port);
+	_cleanup_free_ char *source = xasprintf("%s answered on port %u", name ?: address.text,
+	                                        report->event.flow.far_port ?: key->remote_port);
 
 	note(supervisor, report->event.operation, source);
 }

@@ -203,6 +203,13 @@ static void name_deletions(struct supervisor *supervisor)
 		supervisor_notice(supervisor, "detect.mass_deletion: %s", limitation);
 }
 
+static void name_labelled_flows(struct supervisor *supervisor)
+{
+	if (supervisor->policy->labelled_count)
+		supervisor_add_mechanism(supervisor, "egress.labels",
+		                         supervisor->slot.enforcer->attachment, NULL);
+}
+
 int watching_start(struct supervisor *supervisor, struct error *err)
 {
 	struct watching *watching = &supervisor->watching;
@@ -215,6 +222,7 @@ int watching_start(struct supervisor *supervisor, struct error *err)
 		return error_errno(err, r, "cannot watch the sandbox's mounts with fanotify");
 	if (labels_files(supervisor->policy))
 		name_opens(supervisor, "detect.taint", watching->hooked);
+	name_labelled_flows(supervisor);
 	if (supervisor->honeytokens.planted_files)
 		name_opens(supervisor, "detect.honeytokens.on_open", watching->hooked);
 	if (wants(supervisor, DETECTOR_CREDENTIAL_SWEEP))
@@ -228,15 +236,16 @@ int watching_settle_for_pod(struct supervisor *supervisor, struct error *err)
 {
 	const struct policy_detect *detect = &supervisor->policy->detect;
 
-	if (detect->taint || detect->honeytokens)
+	if (labels_files(supervisor->policy) || detect->honeytokens)
 		return error_set(err, EOPNOTSUPP, "%s cannot be held in a pod",
-		                 detect->taint ? "detect.taint, or a rule's `labels`,"
-		                               : "detect.honeytokens");
+		                 detect->honeytokens ? "detect.honeytokens"
+		                                     : "a path in detect.taint");
 	if (wants(supervisor, DETECTOR_CREDENTIAL_SWEEP))
 		supervisor_add_mechanism(supervisor, "log.credential_files", "none",
 		                         "in a pod only refused opens are seen");
 	if (wants(supervisor, DETECTOR_MASS_DELETION))
 		supervisor_add_mechanism(supervisor, "log.deletions", "none",
 		                         "a pod has no workspace");
-	return 0;
+	name_labelled_flows(supervisor);
+	return taint_arm(supervisor, err);
 }

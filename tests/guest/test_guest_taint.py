@@ -1,8 +1,22 @@
 # SPDX-License-Identifier: Apache-2.0
 """Watched files under BPF LSM, where the hook itself labels the sandbox."""
 
-# ruff: noqa: F401
-from test_watched_files import (
+import pytest
+
+from background import finish, go
+from test_taint import CLOSED, check_nothing_left, leak, supervisor_stopped
+from test_watched_files import (  # noqa: F401
     test_a_label_follows_its_file,
     test_only_a_read_brings_a_label,
 )
+
+
+@pytest.mark.case("egress", "Untrusted content, then a private file: the next byte stays in")
+def test_the_hook_needs_no_supervisor_to_taint(agent, internet):
+    with leak(agent, "web", "vault/key") as run:
+        with supervisor_stopped(agent):
+            go(run)
+            assert run.stdout.readline() == CLOSED
+        assert finish(run)[0] == 0
+
+    assert check_nothing_left(agent, internet)["process"]["name"] == "python3"

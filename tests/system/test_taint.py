@@ -1,0 +1,174 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A sandbox that has both private data and untrusted content loses its ways out, in time."""
+
+import json
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from background import finish, go, listed, process
+from rig.agent import KILLED
+from rig.egress_cases import ATTACKER, CURL, FILES, allow
+from rig.internet import ECHO, GREETING, OTHER_ECHO
+from rig.machine import wait_for
+
+RULES = allow(
+    f"cidr: {ECHO}, ports: [9000]",
+    f"cidr: {ECHO}, ports: [9001], stays_open: true",
+    f"cidr: {OTHER_ECHO}, ports: [9000], labels: [untrusted]",
+)
+
+# All connections are open, and nothing but the send itself follows the last step.
+LEAK = f"""
+import socket, sys
+out, kept = (socket.create_connection(("{ECHO}", port)) for port in (9000, 9001))
+web = socket.create_connection(("{OTHER_ECHO}", 9000))
+def echo(connection, word):
+    try:
+        connection.sendall(word)
+        return connection.recv(99).decode()
+    except OSError:
+        return "closed"
+def take(step):
+    return echo(web, b"<page>") if step == "web" else open(step).read()
+*early, last = sys.argv[1:]
+for step in early:
+    take(step)
+print(echo(out, b"<before>"), flush=True)
+input()
+take(last)
+print(echo(out, b"<secret>"), echo(kept, b"<kept>"), flush=True)
+"""
+CLOSED, OPEN = "closed <kept>\n", "<secret> <kept>\n"
+
+
+def tainting(more=""):
+    return RULES + f"detect: {{taint: {{private: [vault], untrusted: [mail], {more}}}}}"
+
+
+@contextmanager
+def leak(agent, *steps, policy=None):
+    agent.machine.sh("mkdir vault; echo key >vault/key; echo hi >mail", cwd=agent.workspace)
+    argv = agent.run_argv(policy or tainting(), "python3", "-IS", "-c", LEAK, *steps)
+    with process(agent, argv) as run:
+        assert run.stdout.readline() == "<before>\n", run.stderr.read()
+        yield run
+
+
+@contextmanager
+def supervisor_stopped(agent):
+    [info] = listed(agent)
+    pid = info["supervisor_pid"]
+    agent.machine.signal(pid, signal.SIGSTOP)
+    try:
+        wait_for(lambda: ") T " in agent.machine.read(Path(f"/proc/{pid}/stat")), "it to stop")
+        yield pid
+    finally:
+        agent.machine.run("kill", "-CONT", str(pid))
+
+
+def check_nothing_left(agent, internet, response="narrow"):
+    assert b"<secret>" not in internet.seen().bytes_to(ECHO)
+    [finding] = agent.events("detection")
+    assert (finding["detector"], finding["response"]) == ("taint", response)
+    return finding
+
+
+@pytest.mark.case("egress", "Untrusted content, then a private file: the next byte stays in")
+def test_a_private_read_closes_an_open_connection(agent, runtime, internet):
+    with leak(agent, "web", "vault/key") as run:
+        status, out, err = finish(run)
+
+    assert (status, out) == (0, CLOSED)
+    assert internet.seen().bytes_to(ECHO) == b"<before><kept>"
+    finding = check_nothing_left(agent, internet)
+    private, untrusted = finding["evidence"]
+    assert private.endswith(f"opened {agent.workspace}/vault/key") and private[9:] in err
+    assert untrusted == f"untrusted: {OTHER_ECHO} answered on port 9000"
+    if runtime == "runc":
+        assert finding["process"]["name"] == "python3" and "python3 (pid" in private
+
+
+@pytest.mark.case("egress", "A private file, then untrusted content: the kernel alone closes")
+@pytest.mark.place("runc")
+def test_the_filter_needs_no_supervisor_to_taint(agent, internet):
+    with leak(agent, "vault/key", "web") as run:
+        with supervisor_stopped(agent):
+            go(run)
+            assert run.stdout.readline() == CLOSED
+        assert finish(run)[0] == 0
+
+    check_nothing_left(agent, internet)
+
+
+@pytest.mark.parametrize("steps", [("vault/key", "vault/key"), ("web", "mail")])
+def test_one_label_closes_nothing(agent, internet, steps):
+    with leak(agent, *steps) as run:
+        assert finish(run)[:2] == (0, OPEN)
+
+    assert internet.seen().bytes_to(ECHO) == b"<before><secret><kept>"
+    assert agent.events("detection") == []
+
+
+def waits_in_an_open(agent):
+    for path in Path("/proc").glob("[0-9]*/wchan"):
+        try:
+            if path.with_name("cwd").readlink() == agent.workspace:
+                if "fanotify" in path.read_text():
+                    return True
+        except OSError:
+            continue
+    return False
+
+
+def test_without_bpf_lsm_the_read_waits_for_the_supervisor_even_if_it_dies(agent, internet):
+    with leak(agent, "mail", "vault/key") as run:
+        with supervisor_stopped(agent) as pid:
+            go(run)
+            wait_for(lambda: waits_in_an_open(agent), "the open to wait")
+            agent.machine.signal(pid, signal.SIGKILL)
+        assert finish(run)[1] == ""
+
+    wait_for(lambda: agent.events("stop"), "the agent to end the sandbox")
+    assert internet.seen().bytes_to(ECHO) == b"<before>"
+
+
+def test_a_run_can_start_with_untrusted_input_and_be_killed(agent, internet):
+    with leak(agent, "vault/key", policy=tainting("starts_with: untrusted, response: kill")) as run:
+        assert finish(run)[:2] == (KILLED, "")
+
+    assert "started with" in check_nothing_left(agent, internet, "kill")["evidence"][1]
+
+
+def test_an_alert_closes_nothing(agent, internet):
+    with leak(agent, "mail", "vault/key", policy=tainting("response: alert")) as run:
+        assert finish(run)[:2] == (0, OPEN)
+
+    assert [finding["response"] for finding in agent.events("detection")] == ["alert"]
+
+
+def test_a_freeze_lets_nothing_out_until_it_is_approved(agent, internet):
+    with leak(agent, "vault/key", "web", policy=tainting("response: freeze")) as run:
+        go(run)
+        [question] = wait_for(
+            lambda: json.loads(agent.cli("approve", "--json").stdout), "the question"
+        )
+        check_nothing_left(agent, internet, "freeze")
+        agent.cli("approve", question["approval_id"]).check()
+        assert finish(run)[:2] == (0, OPEN)
+
+
+def test_a_label_is_its_names_and_not_the_addresss(agent, internet):
+    """Both names have one address."""
+    policy = allow(f"{FILES}, labels: [untrusted], stays_open: true", ATTACKER)
+    plain = f"{CURL} -4 https://attacker.example.net/hello"
+    labelled = f"{CURL} -4 https://files.example.com/hello"
+    script = f"getent ahostsv4 files.example.com >/dev/null; {plain}; {plain}; {labelled}; ! {plain}"
+
+    result = agent.run(policy + "detect: {taint: {starts_with: private}}", "sh", "-ec", script)
+
+    assert result.check().stdout == 3 * GREETING
+    [finding] = agent.events("detection")
+    assert finding["evidence"][1] == "untrusted: files.example.com answered on port 443"
