@@ -106,7 +106,7 @@ static struct strings list_settings(const struct policy *policy)
 
 		rule.place.file = NULL;
 		buffer_printf(&line, "egress.allow: ");
-		policy_describe_egress_rule(&rule, &line);
+		policy_describe_rule_in_full(&rule, &line);
 		strings_add(&lines, buffer_take(&line));
 	}
 	for (size_t i = 0; i < policy->budget_count; i++) {

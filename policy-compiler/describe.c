@@ -5,6 +5,7 @@
 
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
@@ -47,16 +48,28 @@ static void append_keys(const struct egress_rule *rule, bool with_ports, struct 
 		buffer_printf(out, ", tls: false");
 	if (rule->stays_open && !rule->proxy)
 		buffer_printf(out, ", stays_open: true");
+}
+
+static void append_rule(const struct egress_rule *rule, bool in_full, struct buffer *out)
+{
+	buffer_printf(out, "{");
+	append_keys(rule, rule->name || rule->ports->first, out);
 	if (rule->broker)
-		buffer_printf(out, ", broker: ...");
+		buffer_printf(out, ", broker: %s", in_full ? "" : "...");
+	if (rule->broker && in_full)
+		terms_describe(rule->broker, out);
+	buffer_printf(out, "}");
+	append_place(&rule->place, out);
 }
 
 void policy_describe_egress_rule(const struct egress_rule *rule, struct buffer *out)
 {
-	buffer_printf(out, "{");
-	append_keys(rule, rule->name || rule->ports->first, out);
-	buffer_printf(out, "}");
-	append_place(&rule->place, out);
+	append_rule(rule, false, out);
+}
+
+void policy_describe_rule_in_full(const struct egress_rule *rule, struct buffer *out)
+{
+	append_rule(rule, true, out);
 }
 
 void policy_describe_published_port(const struct published_port *entry, struct buffer *out)

@@ -126,7 +126,7 @@ static void report_cut(struct meeting *meeting, const struct egress_rule *rule,
 		}
 		part.place.file = NULL;
 		buffer_printf(&text, shown == 1 ? " is narrowed to " : ", ");
-		policy_describe_egress_rule(&part, &text);
+		policy_describe_rule_in_full(&part, &text);
 	}
 	meeting_cut(meeting, "egress.allow: %s%s", text.data, shown ? "" : " is left out");
 }

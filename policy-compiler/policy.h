@@ -170,6 +170,8 @@ static inline uint64_t policy_approval_ms(const struct policy *policy)
 const char *policy_action_name(enum action action);
 /* The rule as one line of YAML with its place: "{name: a.example, ports: [443]} (p.yaml:4)". */
 void policy_describe_egress_rule(const struct egress_rule *rule, struct buffer *out);
+/* The same with what its broker allows, which is otherwise left out. */
+void policy_describe_rule_in_full(const struct egress_rule *rule, struct buffer *out);
 /* "ingress.publish: {port: 3000, host_port: 8080, address: 127.0.0.1} (p.yaml:4)". */
 void policy_describe_published_port(const struct published_port *entry, struct buffer *out);
 /* "files.deny: ~/.ssh (p.yaml:9)", where `key` is "files.deny". */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "agent/rootfs/builder.h"
+#include "agent/rootfs/keystore.h"
 #include "base/alloc.h"
 #include "base/file.h"
 
@@ -16,6 +17,12 @@ static const char *const bundle_paths[] = {
 	"/etc/ssl/cert.pem",
 };
 
+/* The JDKs' own `cacerts` are symlinks to these. */
+static const char *const keystore_paths[] = {
+	"/etc/ssl/certs/java/cacerts",
+	"/etc/pki/java/cacerts",
+};
+
 void rootfs_read_host_roots(struct buffer *out)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(bundle_paths) && !out->size; i++)
@@ -23,11 +30,10 @@ void rootfs_read_host_roots(struct buffer *out)
 			buffer_truncate(out, 0);
 }
 
-static bool find_bundle(const struct builder *builder, size_t index, struct view_place *out)
+static bool find_file(const struct builder *builder, const char *path, struct view_place *out)
 {
-	return view_resolve(builder->root, bundle_paths[index], NULL, out) == 0 &&
-	       S_ISREG(out->status.st_mode) && (out->status.st_mode & S_IROTH) &&
-	       !builder_is_runtime_path(out->path.data);
+	return view_resolve(builder->root, path, NULL, out) == 0 && S_ISREG(out->status.st_mode) &&
+	       (out->status.st_mode & S_IROTH) && !builder_is_runtime_path(out->path.data);
 }
 
 /* An image keeps its own roots. One that has none gets the host's. */
@@ -36,7 +42,7 @@ static void read_roots(const struct builder *builder, struct buffer *out)
 	for (size_t i = 0; i < ARRAY_SIZE(bundle_paths) && !out->size; i++) {
 		_cleanup_place_ struct view_place place = VIEW_PLACE_NONE;
 
-		if (find_bundle(builder, i, &place) &&
+		if (find_file(builder, bundle_paths[i], &place) &&
 		    file_read(builder->root, place.path.data + 1, ROOTS_SIZE_MAX, out) < 0)
 			buffer_truncate(out, 0);
 	}
@@ -52,23 +58,49 @@ static int put_file(int folder, const char *name, const struct buffer *contents,
 	               ?: file_replace(folder, name, contents->data, contents->size, mode, false);
 }
 
+/* Returns a descriptor to bind it from. */
+static int put_roots(int folder, const char *name, const struct buffer *contents)
+{
+	int r = put_file(folder, name, contents, 0444);
+	int fd = r ?: openat(folder, name, O_PATH | O_CLOEXEC);
+
+	return !r && fd < 0 ? -errno : fd;
+}
+
+static int trust_in_java(struct builder *builder, int folder)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(keystore_paths); i++) {
+		_cleanup_place_ struct view_place place = VIEW_PLACE_NONE;
+		_cleanup_buffer_ struct buffer store = {};
+		_cleanup_close_ int fd = -1;
+
+		if (!find_file(builder, keystore_paths[i], &place) ||
+		    file_read(builder->root, place.path.data + 1, ROOTS_SIZE_MAX, &store) < 0 ||
+		    !keystore_add_root(&store, builder->options->authority))
+			continue;
+		fd = put_roots(folder, "cacerts", &store);
+		return fd < 0 ? fd : view_bind(fd, place.fd, VIEW_READ_ONLY);
+	}
+	return 0;
+}
+
 static int trust_authority(struct builder *builder, int folder)
 {
 	const char *name = strrchr(ROOTFS_BUNDLE, '/') + 1;
 	_cleanup_buffer_ struct buffer roots = {};
 	_cleanup_close_ int bundle = -1;
 	bool found = false;
-	int r;
+	int r = 0;
 
 	read_roots(builder, &roots);
 	buffer_printf(&roots, "\n%s", builder->options->authority);
-	r = put_file(folder, name, &roots, 0444);
-	if (r < 0 || (bundle = openat(folder, name, O_PATH | O_CLOEXEC)) < 0)
-		return r ?: -errno;
+	bundle = put_roots(folder, name, &roots);
+	if (bundle < 0)
+		return bundle;
 	for (size_t i = 0; !r && i < ARRAY_SIZE(bundle_paths); i++) {
 		_cleanup_place_ struct view_place place = VIEW_PLACE_NONE;
 
-		if (!find_bundle(builder, i, &place))
+		if (!find_file(builder, bundle_paths[i], &place))
 			continue;
 		found = true;
 		/* Several of the paths may lead to one file. */
@@ -78,7 +110,7 @@ static int trust_authority(struct builder *builder, int folder)
 	/* Where it cannot be made, the variables still lead to ours. */
 	if (!found)
 		builder_bind(builder, bundle, ROOTFS_USUAL_BUNDLE, VIEW_READ_ONLY, NULL);
-	return r;
+	return r ?: trust_in_java(builder, folder);
 }
 
 static int write_all(struct builder *builder)

@@ -4,6 +4,7 @@
 
 #include "agent/rootfs/view.h"
 #include "agent/sandbox/environment.h"
+#include "base/alloc.h"
 #include "base/text.h"
 
 static bool is_masked(const struct rootfs *rootfs, const char *path)
@@ -43,12 +44,26 @@ static bool is_readable_inside(const struct supervisor *supervisor, const struct
 	       place.status.st_ino == file->status.st_ino;
 }
 
+/* Whether a symlink that the sandbox can change is on the way from `written` to the file. */
+static bool is_steerable(const struct supervisor *supervisor, const char *written,
+                         const struct secret_file *file)
+{
+	for (const char *rest = written; (rest = strchr(rest + !!*rest, '/'));) {
+		_cleanup_free_ char *folder = xstrndup(written, rest - written);
+		_cleanup_free_ char *real = realpath(folder, NULL);
+
+		if (real && is_in_workspace(supervisor, real))
+			return strcmp(text_path_below(file->path, real) ?: "", rest + 1) != 0;
+	}
+	return false;
+}
+
 static int check_file(const struct supervisor *supervisor, const char *written,
                       const struct secret_file *file, struct error *err)
 {
 	bool in_workspace = is_in_workspace(supervisor, file->path);
 
-	if (is_in_workspace(supervisor, written) && strcmp(written, file->path) != 0)
+	if (is_steerable(supervisor, written, file))
 		return error_set(
 			err, EPERM,
 			"a symlink in the workspace leads to it, which the sandbox could turn "

@@ -196,6 +196,12 @@ def test_a_policy_that_needs_more_than_the_runtime_gives_is_refused(agent, cri):
     wait_for(lambda: not cri.pod_ids(), "the pod to be removed", pause=0.1)
 
 
+def test_a_pod_gets_no_broker(agent, cri):
+    govern(agent, cri, agents="egress: {allow: {name: a.example, broker: {}}}")
+    with pytest.raises(CriError, match="a.example needs the credential broker, which a pod cannot"):
+        cri.run_pod("a", "agents")
+
+
 def test_pods_outlive_their_agent_and_not_their_supervisor(agent, cri, internet, machine):
     govern(agent, cri, agents=EGRESS)
     pods = {name: cri.run_pod(name, "agents") for name in ("leaky", "kept", "orphan")}
