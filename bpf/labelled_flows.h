@@ -24,12 +24,12 @@ static __always_inline __u32 labels_in(void *trie, __u32 scope, const struct add
 	return labels;
 }
 
-__noinline __u32 flow_labels(struct sandbox *sandbox, const struct flow *flow)
+static __noinline __u32 flow_labels(struct sandbox *sandbox, const struct flow *flow)
 {
 	__u32 scope, labels;
 	void *targets;
 
-	if (!sandbox || !flow || via_is_inbound(flow->via))
+	if (via_is_inbound(flow->via))
 		return 0;
 	targets = bpf_map_lookup_elem(&policy_targets, sandbox->policy);
 	labels = labels_in(targets, SCOPE_OPEN, &flow->key.remote);

@@ -68,14 +68,22 @@ static __noinline int from_side_link(struct filter *filter)
 	return (int)bpf_redirect(pod->ifindex, 0);
 }
 
-/* The index in pod_link.ports, from `first` on, or NO_RULE. */
-__noinline __u32 pod_find_port(const struct sandbox *sandbox, __u32 port, __u32 from_node,
-                               __u32 first)
+/* The index in pod_link.ports, or NO_RULE. */
+__noinline __u32 pod_find_port(const struct sandbox *sandbox, __u32 port, __u32 from_node)
 {
 	for (__u32 i = 0; sandbox && i < POD_PORTS_MAX && sandbox->pod_link.ports[i].port; i++)
-		if (sandbox->pod_link.ports[i].port == port && i >= first &&
+		if (sandbox->pod_link.ports[i].port == port &&
 		    sandbox->pod_link.ports[i].node_only <= from_node)
 			return i;
+	return NO_RULE;
+}
+
+/* For a port that is in the list. One that is both published and probed is there twice. */
+__noinline __u32 pod_find_probe(const struct sandbox *sandbox, __u32 port)
+{
+	for (__u32 i = POD_PORTS_MAX; sandbox && i--;)
+		if (sandbox->pod_link.ports[i].port == port)
+			return i < sandbox->pod_link.published_count ? NO_RULE : i;
 	return NO_RULE;
 }
 
@@ -86,7 +94,7 @@ static __always_inline bool pod_packet_answers_client(const struct filter *filte
 
 	return (packet->tcp_flags & TCP_ACK) &&
 	       ((packet->tcp_flags & TCP_SYN) ||
-	        pod_find_port(filter->sandbox, packet->key.local_port, true, 0) != NO_RULE);
+	        pod_find_port(filter->sandbox, packet->key.local_port, true) != NO_RULE);
 }
 
 /* An answer that the pod has had and we have not seen was put straight into its namespace. */
@@ -130,18 +138,17 @@ static __noinline int pod_take_client(struct filter *filter)
 {
 	const struct packet *packet = &filter->scratch->packet;
 	__u32 index = pod_find_port(filter->sandbox, packet->key.local_port,
-	                            !filter->skb->ingress_ifindex, 0);
+	                            !filter->skb->ingress_ifindex);
 	struct flow *flow;
 	int error;
 
 	if (index >= POD_PORTS_MAX)
 		return pod_refuse_client(filter, REASON_UNPUBLISHED);
-	if (filter->sandbox->narrowed)
-		index = pod_find_port(filter->sandbox, packet->key.local_port,
-		                      !filter->skb->ingress_ifindex,
-		                      filter->sandbox->pod_link.published_count);
-	if (index >= POD_PORTS_MAX)
-		return pod_refuse_client(filter, REASON_NARROWED);
+	if (filter->sandbox->narrowed) {
+		index = pod_find_probe(filter->sandbox, packet->key.local_port);
+		if (index >= POD_PORTS_MAX || filter->skb->ingress_ifindex)
+			return pod_refuse_client(filter, REASON_NARROWED);
+	}
 	error = (int)bpf_map_update_elem(filter->flows, &packet->key, &zeroed.flow, BPF_NOEXIST);
 	flow = error ? NULL : bpf_map_lookup_elem(filter->flows, &packet->key);
 	if (!flow)

@@ -12,7 +12,10 @@ static __always_inline bool needs_checking(enum reason reason)
 	       reason == REASON_UNFINISHED_HELLO;
 }
 
-/* The scope of the name that the flow has been seen to be for, or SCOPE_OPEN. */
+/*
+ * The scope of the name that the flow has been seen to be for, or SCOPE_OPEN. Linux 6.1 takes no
+ * key from the arguments of a global function, so those are given this.
+ */
 static __always_inline __u32 flow_scope(struct sandbox *sandbox, const struct flow *flow)
 {
 	if (flow->via == VIA_PROXY)
@@ -21,17 +24,16 @@ static __always_inline __u32 flow_scope(struct sandbox *sandbox, const struct fl
 }
 
 /* Whether a rule with `stays_open` covers the flow, or may turn out to. */
-__noinline int flow_stays_open(struct sandbox *sandbox, const struct flow *flow)
+__noinline int flow_stays_open(struct sandbox *sandbox, const struct flow *flow, __u32 scope)
 {
 	const __u32 tunnel = TARGET_TUNNEL | TARGET_STAYS_OPEN;
-	__u32 kind = TARGET_STAYS_OPEN, scope;
+	__u32 kind = TARGET_STAYS_OPEN;
 
 	if (!sandbox || !flow || flow->action != ACTION_ALLOW)
 		return false;
 	/* The kubelet would kill a pod that fails its probes. */
 	if (via_is_inbound(flow->via))
 		return flow->reason == REASON_PROBE;
-	scope = flow_scope(sandbox, flow);
 	if (flow->via == VIA_PROXY && !flow->tunnel.allowed)
 		return match_scope(sandbox, &flow->key, SCOPE_PROXY, kind, 0) != NO_RULE;
 	if (flow->via == VIA_PROXY)
@@ -56,19 +58,21 @@ static __always_inline __u32 meters_in(void *trie, const struct target_key *key,
 }
 
 /* Bit N: the flow counts against meter N. */
-__noinline __u32 flow_meters(struct sandbox *sandbox, const struct flow *flow)
+__noinline __u32 meters_of(struct sandbox *sandbox, const struct flow *flow, __u32 scope)
 {
 	struct target_key key = { .prefix_bits = TARGET_FIXED_BITS + ADDRESS_BITS,
-		                  .scope = SCOPE_OPEN,
+		                  .scope = scope,
 		                  .kind = TARGET_METERED };
-	__u32 meters;
+	__u8 digest[POLICY_DIGEST_SIZE];
+	__u32 meters, slot;
 	void *targets;
 	bool unread;
 
-	if (!sandbox || !flow || !sandbox->meter_count || via_is_inbound(flow->via))
+	if (!sandbox || !flow || via_is_inbound(flow->via))
 		return 0;
-	targets = bpf_map_lookup_elem(&policy_targets, sandbox->policy);
-	key.scope = flow_scope(sandbox, flow);
+	__builtin_memcpy(digest, sandbox->policy, sizeof(digest));
+	slot = sandbox->slot;
+	targets = bpf_map_lookup_elem(&policy_targets, digest);
 	meters = key.scope == SCOPE_OPEN ? 0 : meters_in(targets, &key, false);
 
 	unread = flow->via == VIA_PROXY || flow->action == ACTION_AUDIT ||
@@ -77,17 +81,20 @@ __noinline __u32 flow_meters(struct sandbox *sandbox, const struct flow *flow)
 	key.kind |= address_is_ipv4(&flow->key.remote) ? TARGET_IPV4 : 0;
 	key.address = flow->key.remote;
 	return meters | meters_in(targets, &key, unread) |
-	       meters_in(bpf_map_lookup_elem(&grants, &sandbox->slot), &key, unread);
+	       meters_in(bpf_map_lookup_elem(&grants, &slot), &key, unread);
+}
+
+static __always_inline __u32 flow_meters(struct sandbox *sandbox, const struct flow *flow)
+{
+	return sandbox->meter_count ? meters_of(sandbox, flow, flow_scope(sandbox, flow)) : 0;
 }
 
 /*
  * Bytes sent again are free, up to a point: raw frames could fill them with anything, for a
  * receiver that reads the wire.
  */
-__noinline int meter_take(struct upload_meter *meter, __u64 fresh, __u64 again)
+static __always_inline bool meter_take(struct upload_meter *meter, __u64 fresh, __u64 again)
 {
-	if (!meter)
-		return false;
 	if (again &&
 	    __sync_add_and_fetch(&meter->resent, again) > meter->limit + RESENT_BYTES_SLACK)
 		fresh += again;
@@ -102,44 +109,37 @@ __noinline int meter_take(struct upload_meter *meter, __u64 fresh, __u64 again)
 	return false;
 }
 
-struct charge {
-	struct sandbox *sandbox;
-	__u32 meters;
-	__u32 fresh;
-	__u32 again;
-	__u32 action;
-};
-
-static long charge_meter(__u32 index, struct charge *charge)
+__noinline __u32 meter_charge(struct sandbox *sandbox, __u32 index, __u32 fresh, __u32 again)
 {
-	struct upload_meter *meter = &charge->sandbox->meters[index % METERS_MAX];
+	struct upload_meter *meter;
 
-	if (!(charge->meters >> index & 1))
-		return 0;
-	if (charge->fresh || charge->again ? meter_take(meter, charge->fresh, charge->again)
-	                                   : !meter->spent)
-		return 0;
+	if (!sandbox)
+		return ACTION_DENY;
+	meter = &sandbox->meters[index % METERS_MAX];
+	if (fresh || again ? meter_take(meter, fresh, again) : !meter->spent)
+		return ACTION_ALLOW;
 	if (meter->narrows)
-		charge->sandbox->narrowed = 1;
-	if (meter->action > charge->action)
-		charge->action = meter->action;
-	return 0;
+		sandbox->narrowed = 1;
+	return meter->action;
 }
+
+_Static_assert(!ACTION_ALLOW && (ACTION_DENY | ACTION_KILL) == ACTION_KILL, "the strictest wins");
 
 /* ACTION_ALLOW if all these meters have room for the bytes or, with no bytes, none is spent. */
 __noinline __u32 meters_charge(struct sandbox *sandbox, __u32 meters, __u32 fresh, __u32 again)
 {
-	struct charge charge = { sandbox, meters, fresh, again, ACTION_ALLOW };
+	__u32 action = ACTION_ALLOW;
 
-	if (sandbox && meters)
-		bpf_loop(sandbox->meter_count, charge_meter, &charge, 0);
-	return charge.action;
+	for (__u32 i = 0; i < METERS_MAX && meters; i++, meters >>= 1)
+		if (meters & 1)
+			action |= meter_charge(sandbox, i, fresh, again);
+	return action;
 }
 
 /* Moves the flow's mark past the packet, and returns by how much. A gap counts before it fills. */
-static __always_inline __u32 flow_advance_mark(struct flow *flow, __u32 end)
+__noinline __u32 flow_advance_mark(struct flow *flow, __u32 end)
 {
-	for (int tries = 0; tries < 4; tries++) {
+	for (int tries = 0; flow && tries < 4; tries++) {
 		__u32 mark = *(volatile __u32 *)&flow->metered_end;
 
 		if ((__s32)(end - mark) <= 0)
@@ -168,13 +168,11 @@ static __always_inline __u32 flow_learn_terms(struct sandbox *sandbox, struct fl
 }
 
 /* Counts a packet that is about to leave. Anything but ACTION_ALLOW means that it must not. */
-__noinline __u32 flow_charge(struct sandbox *sandbox, struct flow *flow,
-                             const struct packet *packet)
+static __always_inline __u32 flow_charge(struct sandbox *sandbox, struct flow *flow,
+                                         const struct packet *packet)
 {
 	__u32 action = ACTION_ALLOW, start, fresh;
 
-	if (!sandbox || !flow || !packet)
-		return ACTION_DENY;
 	start = packet->sequence + !!(packet->tcp_flags & TCP_SYN) - flow->client_start;
 	if (flow->epoch != sandbox->epoch)
 		action = flow_learn_terms(sandbox, flow, start);
@@ -191,7 +189,7 @@ static __always_inline bool flow_is_closed_off(struct sandbox *sandbox, struct f
 {
 	if (!sandbox->narrowed || flow->open_epoch == sandbox->epoch + 1)
 		return false;
-	if (!flow_stays_open(sandbox, flow))
+	if (!flow_stays_open(sandbox, flow, flow_scope(sandbox, flow)))
 		return true;
 	if (flow->phase == FLOW_OPEN)
 		flow->open_epoch = sandbox->epoch + 1;
