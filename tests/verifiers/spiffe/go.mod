@@ -1,6 +1,6 @@
 module spiffe
 
-go 1.19
+go 1.21
 
 require github.com/spiffe/go-spiffe/v2 v2.3.0
 
