@@ -31,20 +31,25 @@ static int find_settings(Corpoclaw__IdentitySettings **out, struct error *err)
 
 /* A job that publishes the bundle thereby keeps SPIRE's intermediate fresh, and hears of trouble.
  */
-static int open_fresh(struct authority_place *place, Corpoclaw__Authority **out, struct error *err)
+static int open_fresh(const Corpoclaw__IdentitySettings *settings, Corpoclaw__Authority **out,
+                      struct error *err)
 {
+	struct authority_place place = { settings, cli_state_dir(), 0 };
 	struct renewal renewal = {};
-	struct error trouble = {};
-	int r = renewal_open_authority(&renewal, place, 2 * SPIRE_PATIENCE_MS, out, &trouble, err);
+	struct error trouble;
+	int renewed = 0, r;
 
-	if (!r && renewal.pid && renewal_finish(&renewal, 2 * SPIRE_PATIENCE_MS, &trouble) == 0) {
-		authority_free(TAKE_PTR(*out));
-		r = authority_open(place, out, err);
-	}
-	if (*trouble.message)
-		cli_fail(0, "warning: this is the last bundle that was fetched: %s",
-		         trouble.message);
-	return r;
+	if (*settings->spire_server)
+		renewed = renewal_start(&renewal, settings, place.state_dir, &trouble);
+	renewed = renewed ?: renewal_finish(&renewal, 2 * SPIRE_PATIENCE_MS, &trouble);
+	place.now = clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
+	r = authority_open(&place, out, err);
+	if (r < 0 || !renewed)
+		return r;
+	if (!authority_signer(*out, place.now))
+		return error_set(err, renewed, "%s", trouble.message);
+	cli_fail(0, "warning: this is the last bundle that was fetched: %s", trouble.message);
+	return 0;
 }
 
 static int command_trust_bundle(int argc, char **argv)
@@ -62,10 +67,8 @@ static int command_trust_bundle(int argc, char **argv)
 	json_t *set = NULL;
 	struct error err;
 	int r = find_settings(&settings, &err);
-	struct authority_place place = { settings, cli_state_dir(),
-		                         clock_ns(CLOCK_REALTIME) / NS_PER_SECOND };
 
-	r = r ?: open_fresh(&place, &authority, &err);
+	r = r ?: open_fresh(settings, &authority, &err);
 	if (!r)
 		r = json ? trust_bundle_json(authority, &set, &err)
 		         : trust_bundle_pem(authority, &pem, &err);
@@ -98,7 +101,7 @@ static int command_show(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw identity show SANDBOX [--json]\n\n"
 			 "Prints a running sandbox's SPIFFE ID and its certificate chain, never "
-		         "the key.\n",
+			 "the key.\n",
 		.options = options,
 	};
 	Corpoclaw__CredentialRequest question = CORPOCLAW__CREDENTIAL_REQUEST__INIT;

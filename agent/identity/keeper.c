@@ -2,6 +2,7 @@
 #include "agent/identity/keeper.h"
 
 #include "agent/broker/broker.h"
+#include "agent/identity/mint.h"
 #include "agent/identity/name.h"
 #include "agent/sandbox/credentials.h"
 #include "agent/sandbox/supervisor.h"
@@ -43,50 +44,75 @@ static void note_trouble(struct supervisor *supervisor, const struct error *trou
 	keeper->last_trouble = *trouble;
 }
 
-static void hand_to_broker(struct supervisor *supervisor, const struct svid *svid)
+static struct minted *mint(struct supervisor *supervisor)
 {
-	Broker__Svid message = BROKER__SVID__INIT;
+	return mint_svid(settings_of(supervisor), supervisor->slot.plan->state_dir,
+	                 svid_name(supervisor));
+}
 
-	message.chain = message_bytes(svid->chain.data);
-	message.key = message_bytes(svid->key.data);
-	supervisor_send_svid(supervisor, &message);
+/* SPIRE is waited for only if there is nothing to sign with. -EINPROGRESS if that was not enough.
+ */
+static int obtain(struct supervisor *supervisor, int patience_ms, struct minted **out,
+                  struct error *err)
+{
+	const Corpoclaw__IdentitySettings *settings = settings_of(supervisor);
+	struct renewal *renewal = &supervisor->svid.renewal;
+	bool has_spire = *settings->spire_server;
+	struct error trouble = {};
+	int r = 0;
+
+	if (renewal_has_ended(renewal, 0)) {
+		renewal_finish(renewal, 0, &trouble);
+		note_trouble(supervisor, &trouble);
+	}
+	*out = mint(supervisor);
+	if (has_spire && (*out)->is_ageing && !renewal->pid)
+		r = renewal_start(renewal, settings, supervisor->slot.plan->state_dir, err);
+	if (has_spire && (*out)->result == -EKEYEXPIRED) {
+		if (!r && !renewal_has_ended(renewal, patience_ms))
+			r = error_set(err, EINPROGRESS, "SPIRE has not answered yet");
+		r = r ?: renewal_finish(renewal, 0, err);
+		if (r < 0)
+			return r;
+		minted_free(*out);
+		*out = mint(supervisor);
+	}
+	if ((*out)->result < 0)
+		return error_set(err, (*out)->result, "%s", (*out)->failure.message);
+	if (r < 0 || !(*out)->is_ageing)
+		note_trouble(supervisor, r < 0 ? err : &(struct error){});
+	return 0;
 }
 
 static int issue(struct supervisor *supervisor, bool for_broker, int patience_ms, struct error *err)
 {
-	struct authority_place place = { settings_of(supervisor), supervisor->slot.plan->state_dir,
-		                         clock_ns(CLOCK_REALTIME) / NS_PER_SECOND };
-	_cleanup_authority_ Corpoclaw__Authority *authority = NULL;
+	_cleanup_(minted_freep) struct minted *svid = NULL;
 	struct svid_keeper *keeper = &supervisor->svid;
-	_cleanup_(svid_free) struct svid svid = {};
+	Broker__Svid message = BROKER__SVID__INIT;
 	_cleanup_free_ char *detail = NULL;
-	struct error trouble = {};
-	uint64_t now_ns;
+	uint64_t now_ns, left_ns;
 	int r;
 
-	if (!place.settings)
+	if (!settings_of(supervisor))
 		return error_set(err, ENOTSUP,
 		                 "the agent that started it is older than identities");
-	r = renewal_open_authority(&keeper->renewal, &place, patience_ms, &authority, &trouble,
-	                           err);
-	if (*trouble.message)
-		note_trouble(supervisor, &trouble);
-	r = r ?: authority_issue(authority, &place, svid_name(supervisor), &svid, err);
+	r = obtain(supervisor, patience_ms, &svid, err);
 	if (r < 0)
 		return r;
-	if (!authority_is_ageing(authority, place.now))
-		keeper->last_trouble = (struct error){};
+	message.chain = message_bytes(svid->chain);
+	message.key = message_bytes(svid->key);
 	if (for_broker)
-		hand_to_broker(supervisor, &svid);
-	now_ns = MIN(clock_ns(CLOCK_REALTIME), svid.expires * NS_PER_SECOND);
-	keeper->due_ns =
-		now_ns + MAX((svid.expires * NS_PER_SECOND - now_ns) / 2, NS_PER_SECOND / 2);
-	keeper->expires = svid.expires;
+		supervisor_send_svid(supervisor, &message);
+	now_ns = clock_ns(CLOCK_REALTIME);
+	left_ns = MAX(svid->expires * NS_PER_SECOND, now_ns + NS_PER_SECOND) - now_ns;
+	keeper->due_ns = now_ns + left_ns / 2;
+	keeper->expires = svid->expires;
 	keeper->is_with_broker = for_broker;
 	free(keeper->chain);
-	keeper->chain = buffer_take(&svid.chain);
-	detail = xasprintf("serial %s", svid.serial);
-	credentials_log(supervisor, "svid", "issue", keeper->spiffe_id, detail, svid.expires, NULL);
+	keeper->chain = xstrdup(svid->chain);
+	detail = xasprintf("serial %s", svid->serial);
+	credentials_log(supervisor, "svid", "issue", keeper->spiffe_id, detail, svid->expires,
+	                NULL);
 	return 0;
 }
 

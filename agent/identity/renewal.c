@@ -8,16 +8,16 @@
 #include "agent/confine/confine.h"
 #include "agent/paths/paths.h"
 #include "base/alloc.h"
-#include "base/clock.h"
+#include "base/cleanup.h"
 #include "base/spawn.h"
 
-static int start(struct renewal *renewal, const struct authority_place *place, struct error *err)
+int renewal_start(struct renewal *renewal, const Corpoclaw__IdentitySettings *settings,
+                  const char *state_dir, struct error *err)
 {
-	const Corpoclaw__IdentitySettings *settings = place->settings;
 	_cleanup_free_ char *path = xasprintf("%s/" SPIRE_PROGRAM, paths_lib_dir());
 	_cleanup_free_ char *lifetime = xasprintf("%" PRIu64, settings->svid_lifetime_ms);
 	const char *const argv[] = { SPIRE_PROGRAM,
-		                     place->state_dir,
+		                     state_dir,
 		                     settings->trust_domain,
 		                     settings->spire_server,
 		                     settings->spire_socket,
@@ -33,7 +33,7 @@ static int start(struct renewal *renewal, const struct authority_place *place, s
 	return 0;
 }
 
-static bool has_ended(const struct renewal *renewal, int patience_ms)
+bool renewal_has_ended(const struct renewal *renewal, int patience_ms)
 {
 	struct pollfd wait = { renewal->report_fd, POLLIN, 0 };
 
@@ -48,35 +48,11 @@ int renewal_finish(struct renewal *renewal, int patience_ms, struct error *err)
 
 	if (!renewal->pid)
 		return 0;
-	if (has_ended(renewal, patience_ms))
+	if (renewal_has_ended(renewal, patience_ms))
 		size = recv(renewal->report_fd, report, sizeof(report) - 1, MSG_DONTWAIT);
 	confine_end_child(&renewal->pid);
 	closep(&renewal->report_fd);
 	if (size > 0 && !*report)
 		return 0;
 	return error_set(err, EIO, "SPIRE: %s", *report ? report : "no answer in time");
-}
-
-int renewal_open_authority(struct renewal *renewal, struct authority_place *place, int patience_ms,
-                           Corpoclaw__Authority **out, struct error *trouble, struct error *err)
-{
-	_cleanup_authority_ Corpoclaw__Authority *authority = NULL;
-	int r;
-
-	if (has_ended(renewal, 0))
-		renewal_finish(renewal, 0, trouble);
-	r = authority_open(place, &authority, err);
-	if (r < 0)
-		return r;
-	if (*place->settings->spire_server && authority_is_ageing(authority, place->now) &&
-	    !renewal->pid)
-		r = start(renewal, place, authority_signer(authority, place->now) ? trouble : err);
-	if (!*place->settings->spire_server || authority_signer(authority, place->now)) {
-		*out = TAKE_PTR(authority);
-		return 0;
-	}
-	if (!r && !has_ended(renewal, patience_ms))
-		r = error_set(err, EINPROGRESS, "SPIRE has not answered yet");
-	place->now = clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
-	return r ?: renewal_finish(renewal, 0, err) ?: authority_open(place, out, err);
 }

@@ -2,7 +2,11 @@
 /* Asking SPIRE for a new intermediate. Another program does that, so that nobody has to wait. */
 #pragma once
 
-#include "agent/identity/authority.h"
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "schemas/identity.pb-c.h"
 
 #define SPIRE_PROGRAM "corpoclaw-spire"
 #define SPIRE_PATIENCE_MS 10000 /* for each of SPIRE's two answers */
@@ -13,12 +17,10 @@ struct renewal {
 	int report_fd;
 };
 
-/*
- * As authority_open(), but renews SPIRE's when that is ageing. It waits for SPIRE, that long at
- * most, only if there is no signer; -EINPROGRESS if it was not enough. `trouble` gets the reason if
- * a renewal has failed since the last call, and is otherwise left alone.
- */
-int renewal_open_authority(struct renewal *renewal, struct authority_place *place, int patience_ms,
-                           Corpoclaw__Authority **out, struct error *trouble, struct error *err);
+/* The program leaves an intermediate alone that is not yet ageing. */
+int renewal_start(struct renewal *renewal, const Corpoclaw__IdentitySettings *settings,
+                  const char *state_dir, struct error *err);
+/* Waits that long at most. False if none is under way. */
+bool renewal_has_ended(const struct renewal *renewal, int patience_ms);
 /* Waits that long for one under way, and gives up on it if it has not ended. */
 int renewal_finish(struct renewal *renewal, int patience_ms, struct error *err);

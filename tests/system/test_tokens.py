@@ -68,6 +68,7 @@ def token_events(agent):
 @pytest.mark.case(
     "broker",
     "A sub-agent's narrowed token, beyond its caveats",
+    needs="vm-soak",
     weaker={"gvisor": "It can read its parent's token from /proc, and `narrow` says so."},
 )
 def test_a_sub_agent_gets_what_its_token_names_and_cannot_widen_it(agent, runtime, run, origin):
@@ -97,6 +98,13 @@ def test_a_sub_agent_gets_what_its_token_names_and_cannot_widen_it(agent, runtim
     assert PREFIX + "A" not in log and root[-20:] not in log
     ids = [event["token_id"] for event in agent.events("request") if event["status"] == 200]
     assert ids[0] != ids[1] == described(agent, root)["id"]
+
+
+def test_the_program_runs_on_qemu_with_a_root_disk(agent, disk_template, internet):
+    command = ["corpoclaw", "token", "narrow", "--tool", "a", "--", "corpoclaw", "token", "show"]
+    result = agent.run(policy(agent), *command, options=disk_template.install(agent)).check()
+
+    assert result.stdout.endswith("caveat   only tool a\n") and "wider token" not in result.stderr
 
 
 def test_the_program_runs_in_an_image_without_a_c_library(agent, run, internet):

@@ -5,6 +5,7 @@
 
 #include "agent/api/channel.h"
 #include "agent/confine/confine.h"
+#include "agent/identity/certificate.h"
 #include "agent/identity/name.h"
 #include "agent/identity/renewal.h"
 #include "base/alloc.h"

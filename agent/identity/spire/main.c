@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "agent/api/channel.h"
+#include "agent/identity/authority.h"
 #include "agent/identity/renewal.h"
 #include "agent/identity/spire/courier.h"
 #include "base/alloc.h"
