@@ -192,10 +192,14 @@ static void add_labelled(struct entries *entries, uint32_t scope, const struct a
 			};
 }
 
+/* The gateway has those labelled at a call. */
+static bool serves_only_tools(const struct egress_rule *rule)
+{
+	return rule->broker && rule->broker->mcp && !rule->broker->n_requests && !rule->broker->git;
+}
+
 static void add_labels(struct entries *entries, const struct policy *policy)
 {
-	const struct address tools = address_of_door(DOOR_TOOLS);
-
 	for (size_t i = 0; i < policy->labelled_count; i++) {
 		const struct egress_rule *from = &policy->labelled[i].destination;
 
@@ -207,16 +211,13 @@ static void add_labels(struct entries *entries, const struct policy *policy)
 		const struct egress_rule *rule = &policy->egress[i];
 		unsigned int labels = rule->name ? policy_name_labels(policy, rule->name) : 0;
 
-		if (!labels)
+		if (!labels || serves_only_tools(rule))
 			continue;
 		add_labelled(entries, name_scope(policy, rule->name), &(struct address){}, 0,
 		             labels);
 		if (rule->has_cidr)
 			add_labelled(entries, SCOPE_ANY_NAME, &rule->network, rule->prefix_bits,
 			             labels);
-		/* There a flow could be for any of the tool servers. */
-		if (policy_rule_uses_door(rule, DOOR_TOOLS))
-			add_labelled(entries, SCOPE_OPEN, &tools, ADDRESS_BITS, labels);
 	}
 }
 

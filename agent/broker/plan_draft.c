@@ -5,6 +5,7 @@
 #include "agent/sandbox/supervisor.h"
 #include "agent/secret/binding.h"
 #include "base/alloc.h"
+#include "policy-compiler/labelled.h"
 #include "policy-compiler/terms.h"
 
 void plan_draft_free(struct plan_draft *draft)
@@ -94,6 +95,7 @@ static int add_route(struct plan_draft *draft, const struct egress_rule *rule, s
 	route->rule = arena_string(&draft->arena, text.data);
 	route->name = (char *)rule->name;
 	route->stays_open = rule->stays_open;
+	route->has_labels = policy_name_labels(draft->policy, rule->name) != 0;
 	route->terms = (Terms__Terms *)rule->broker;
 	add_ports(draft, rule, route);
 	if (rule->has_cidr) {

@@ -56,7 +56,8 @@ static bool is_waiting(const Corpoclaw__ToolCall *call)
 
 static bool is_askable(const char *kind)
 {
-	return !strcmp(kind, "request") || !strcmp(kind, "push") || !strcmp(kind, "tool");
+	return !strcmp(kind, "request") || !strcmp(kind, "push") || !strcmp(kind, "tool") ||
+	       !strcmp(kind, "labels");
 }
 
 static bool is_text(ProtobufCBinaryData bytes)

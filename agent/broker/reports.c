@@ -79,6 +79,17 @@ static void ask(struct supervisor *supervisor, const Broker__Question *question)
 	       id ? BROKER__FATE__FATE_PENDING : BROKER__FATE__FATE_REFUSED, id);
 }
 
+static void take_labels(struct supervisor *supervisor, const Broker__Question *question)
+{
+	_cleanup_free_ char *server = text_of(question->subject), *what = text_of(question->detail);
+
+	taint_note_call(supervisor, server, what);
+	answer(supervisor, question->number,
+	       enforcer_violation(supervisor->slot.enforcer) ? BROKER__FATE__FATE_REFUSED
+	                                                     : BROKER__FATE__FATE_APPROVED,
+	       NULL);
+}
+
 static int take_ready(struct supervisor *supervisor, const Broker__Ready *ready, struct error *err)
 {
 	if (!supervisor->broker->plans_unanswered)
@@ -135,7 +146,8 @@ static int take_report(struct supervisor *supervisor, const Broker__Report *repo
 		log_event(supervisor, &event, report->credential->decision);
 		break;
 	case BROKER__REPORT__TYPE_QUESTION:
-		ask(supervisor, report->question);
+		(strcmp(report->question->kind, "labels") ? ask : take_labels)(supervisor,
+		                                                               report->question);
 		break;
 	case BROKER__REPORT__TYPE_WITHDRAWN:
 		withdraw(supervisor, report->withdrawn);

@@ -4,6 +4,7 @@
 #include "agent/sandbox/decision.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy-compiler/labelled.h"
 #include "policy-compiler/taint.h"
 #include "schemas/address_text.h"
 #include "schemas/labels.h"
@@ -99,6 +100,14 @@ void taint_note_flow(struct supervisor *supervisor, const struct kernel_report *
 	                                        report->event.flow.far_port ?: key->remote_port);
 
 	note(supervisor, report->event.operation, source);
+}
+
+void taint_note_call(struct supervisor *supervisor, const char *server, const char *what)
+{
+	_cleanup_free_ char *source = xasprintf("it called %.200s on %.300s", what, server);
+
+	supervisor_drain_ring(supervisor); /* for a label that the kernel has set */
+	note(supervisor, policy_name_labels(supervisor->policy, server), source);
 }
 
 void taint_check(struct supervisor *supervisor)

@@ -18,6 +18,7 @@ void taint_begin(struct supervisor *supervisor);
 void taint_note_file(struct supervisor *supervisor, unsigned int label,
                      const struct watched_access *access);
 void taint_note_flow(struct supervisor *supervisor, const struct kernel_report *report);
+void taint_note_call(struct supervisor *supervisor, const char *server, const char *what);
 /* After the kernel has lost records: it may have set a label that nothing has told of. */
 void taint_check(struct supervisor *supervisor);
 unsigned int taint_labels_noted(const struct supervisor *supervisor);

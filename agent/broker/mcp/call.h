@@ -34,6 +34,7 @@ struct call {
 	enum stage stage;
 	struct loop_timer timer;
 	void (*then)(struct call *call);
+	void (*labelled)(struct call *call);
 
 	json_t *message; /* as it came */
 	char *fault;     /* why it could not be read */
@@ -104,6 +105,8 @@ void call_tell(struct call *call, const json_t *message);
 
 /* call_begin.c */
 void call_begin(struct call *call);
+/* call_labels.c: `then` is called once the sandbox has the server's labels, if it has any. */
+void call_bring_labels(struct call *call, void (*then)(struct call *call));
 /* call_tool.c */
 void call_check_tool(struct call *call);
 /* call_once.c: false if the call has ended, or waits. */

@@ -50,6 +50,11 @@ static void pass_response(struct call *call)
 	call_refuse(call, 0, "malformed", "the server has asked nothing under that id");
 }
 
+static void send_plain(struct call *call)
+{
+	call_send(call, NULL);
+}
+
 static void check_request(struct call *call, const struct route *route)
 {
 	const char *objection;
@@ -81,6 +86,8 @@ static void check_request(struct call *call, const struct route *route)
 		                   "the rule's 'approve' covers this, so send it over HTTPS");
 	if (rpc_is(call->request, "notifications/cancelled"))
 		return cancel_other(call);
+	if (vet_is_extra(call->request))
+		return call_bring_labels(call, send_plain);
 	call_send(call, NULL);
 }
 

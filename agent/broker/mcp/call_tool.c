@@ -167,6 +167,11 @@ static void take_page(struct call *call)
 		call_refuse(call, 0, "missing_tool", "the server does not offer '%s'", call->tool);
 }
 
+static void ask_for_first_page(struct call *call)
+{
+	ask_for_page(call, NULL);
+}
+
 void call_check_tool(struct call *call)
 {
 	uint64_t wait_s = 0;
@@ -179,5 +184,5 @@ void call_check_tool(struct call *call)
 		return call_refuse(call, 0, "rate", "'%s' is called too often; try again in %llu s",
 		                   call->tool, (unsigned long long)wait_s);
 	call->paid = true;
-	ask_for_page(call, NULL);
+	call_bring_labels(call, ask_for_first_page);
 }
