@@ -99,7 +99,10 @@ def descendants(ancestor):
 def resident_memory(pid):
     """Each run of pages that the process has touched, with its mapping's flags."""
     mapping = re.compile(r"^(\w+)-(\w+) r.*?^Rss: +(\d+).*?^VmFlags: (.*?)$", re.M | re.S)
-    with open(f"/proc/{pid}/mem", "rb", 0) as memory, open(f"/proc/{pid}/pagemap", "rb", 0) as table:
+    with (
+        open(f"/proc/{pid}/mem", "rb", 0) as memory,
+        open(f"/proc/{pid}/pagemap", "rb", 0) as table,
+    ):
         for low, high, resident, flags in mapping.findall(Path(f"/proc/{pid}/smaps").read_text()):
             first, count = int(low, 16) // PAGE, (int(high, 16) - int(low, 16)) // PAGE
             if resident == "0" or "io" in flags.split():

@@ -63,6 +63,7 @@ def test_each_section_has_the_parsers_keys(check):
     sections = [
         (SCHEMA, odd),
         (SINK, {"sinks": [odd]}),
+        (SCHEMA["definitions"]["secret"], {"secrets": [odd]}),
         (
             SINK["properties"]["tls"],
             {"sinks": [{"name": "a", "type": "otlp", "url": URL, "tls": odd}]},
@@ -104,3 +105,14 @@ def test_the_manuals_sinks_are_valid():
     assert len(examples) > 1
     for example in examples:
         jsonschema.validate({"version": 1, **example}, SCHEMA)
+
+
+def test_the_manuals_secrets_are_valid(check):
+    text = (SOURCE / "docs/secrets.md").read_text()
+    example = yaml.safe_load(re.search(r"```yaml\n(secrets:.*?)```", text, re.DOTALL)[1])
+
+    assert is_valid(example) and not check(example)
+    for entry in example["secrets"]:
+        for key in entry:
+            lacking = {"secrets": [{k: v for k, v in entry.items() if k != key}]}
+            assert is_valid(lacking) == (not check(lacking)), key

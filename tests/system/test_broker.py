@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """A sandbox with a broker: what it is given, what it is not, and the broker's life beside it."""
 
+import json
 import os
 import re
 import signal
@@ -32,7 +33,8 @@ BUNDLES = "/etc/ssl/certs/ca-certificates.crt", "$SSL_CERT_FILE"
 URL = f"https://{HOST}/"
 OTHER = "other.example.com"
 JAVA = f"""class Get {{ public static void main(String[] none) throws Exception {{
-    var request = (java.net.HttpURLConnection) java.net.URI.create("{URL}").toURL().openConnection();
+    var url = java.net.URI.create("{URL}").toURL();
+    var request = (java.net.HttpURLConnection) url.openConnection();
     request.setRequestProperty("x-api-key", System.getenv("API_KEY"));
     System.out.print(request.getResponseCode());
 }} }}"""
@@ -79,7 +81,9 @@ def test_the_origin_gets_the_secret_and_nothing_else_has_it(
         assert keys_seen(origin) == [secret]
         assert re.fullmatch("<.+>", echoed) and secret not in echoed
         # Only the resolver is forked after this, and it must not inherit the secret.
-        apply(agent, box, policy(own_rule(rate="99/s"), env={"pass": ["API_KEY", "PASSED"]})).check()
+        apply(
+            agent, box, policy(own_rule(rate="99/s"), env={"pass": ["API_KEY", "PASSED"]})
+        ).check()
 
         box(f"echo $PASSED >/tmp/kept; /bin/true {control}; sync /tmp/kept")
         places = "/.corpoclaw/*.pem /etc/hosts /tmp ~ . /proc/self/environ /proc/1/cmdline"
@@ -91,7 +95,9 @@ def test_the_origin_gets_the_secret_and_nothing_else_has_it(
         others = {*descendants(box.supervisor), agent_pid(agent), box.run.pid} - {broker}
         found = {pid: find_in_memory(pid, secret, control) for pid in others}
         assert [pid for pid in others if found[pid][secret]] == []
-        inside = [pid for pid in descendants(box.supervisor) if pid in found and found[pid][control]]
+        inside = [
+            pid for pid in descendants(box.supervisor) if pid in found and found[pid][control]
+        ]
         programs = {os.path.basename(os.readlink(f"/proc/{pid}/exe")) for pid in inside}
         assert programs & {"runc": {"dash"}, "qemu": {"qemu-system-x86_64"}}.get(runtime, programs)
         assert find_in_memory(broker, secret)[secret]
@@ -122,8 +128,8 @@ def test_clients_trust_the_broker_with_no_settings(agent, origin, secret, own_ru
         f'env -i curl -sS -H "x-api-key: $API_KEY" {URL}',
         f"""python3 -c "import os, urllib.request as u
 print(u.urlopen(u.Request('{URL}', headers={header})).read().decode(), end='')" """,
-        f"""node -e "require('https').get('{URL}', {{headers: {{'x-api-key': process.env.API_KEY}}}},
-            reply => reply.pipe(process.stdout))" """,
+        f"""node -e "require('https').get('{URL}',
+            {{headers: {{'x-api-key': process.env.API_KEY}}}}, reply => reply.pipe(process.stdout))" """,
     ]
     public = Path(BUNDLES[0]).read_text()
 
@@ -160,7 +166,9 @@ def test_an_image_keeps_its_roots_and_has_no_say_in_ours(agent, own_rule):
         layout = oci.Layout(agent.folder / f"image-{len(entries)}")
         layout.tag(layout.manifest(oci.tar(busybox, *entries), compression=""))
         script = f"for f in {bundle} $SSL_CERT_FILE $NODE_EXTRA_CA_CERTS; do cat $f; echo @; done"
-        result = agent.run(policy(own_rule()), "/bin/sh", "-c", script, options=["--image", layout.path])
+        result = agent.run(
+            policy(own_rule()), "/bin/sh", "-c", script, options=["--image", layout.path]
+        )
         system, named, authority, _ = result.check().stdout.split("@\n")
         assert system == named == f"{roots}\n{authority}"
         ssl.create_default_context(cadata=authority)
@@ -173,7 +181,11 @@ def test_a_pooled_qemu_guest_with_a_root_disk_trusts_its_own_broker(agent, own_r
     agent.cli("pool", "set", "disk", "--size", "1", "--wait").check()
     script = f"cmp {' '.join(BUNDLES)} && tail -n 3 {BUNDLES[0]} && tail -n 3 $NODE_EXTRA_CA_CERTS"
 
-    lines = agent.run(policy(own_rule()), "sh", "-c", script, options=options).check().stdout.split("\n")
+    lines = (
+        agent.run(policy(own_rule()), "sh", "-c", script, options=options)
+        .check()
+        .stdout.split("\n")
+    )
     assert lines[:3] == lines[3:6] and "END CERTIFICATE" in lines[2]
     assert agent.events("start")[-1]["boot"] == "pool"
 
@@ -214,6 +226,25 @@ def test_a_kill_cuts_a_request_and_logs_it(agent, origin, own_rule):
     assert [request["path"] for request in agent.events("request")] == ["/slow"]
     [revoked] = (use for use in uses(agent, "token") if use["action"] == "revoke")
     assert revoked["actor"].startswith("root (uid 0")
+
+
+@pytest.mark.parametrize("answer", [[], ["--deny"]], ids=["approved", "refused"])
+def test_a_freeze_stops_the_broker_too(agent, origin, own_rule, answer):
+    def questions():
+        return json.loads(agent.cli("approve", "--json").check().stdout)
+
+    text = policy(own_rule(), detect={"honeytokens": {"env": ["BAIT"], "response": "freeze"}})
+    with shell(agent, text) as box:
+        state = Path(f"/proc/{box.broker()}/status")
+        print(f"echo x-bait: $BAIT | {call()} -H @-", file=box.run.stdin, flush=True)
+        [question] = wait_for(questions, "the freeze", pause=0.1)
+        wait_for(lambda: "State:\tT" in state.read_text(), "the broker to stop")
+        print(f"{call('/later')}; exit", file=box.run.stdin, flush=True)
+        agent.cli("approve", question["approval_id"], *answer).check()
+        assert box.run.wait(60) == (KILLED if answer else 0)
+
+    assert HOST in agent.events("detection")[0]["explanation"]
+    assert [request.path for request in origin.received] == ([] if answer else ["/later"])
 
 
 def test_a_new_policy_reaches_the_broker_or_is_refused_with_the_reason(

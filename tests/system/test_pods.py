@@ -198,7 +198,7 @@ def test_a_policy_that_needs_more_than_the_runtime_gives_is_refused(agent, cri):
 
 def test_a_pod_gets_no_broker(agent, cri):
     govern(agent, cri, agents="egress: {allow: {name: a.example, broker: {}}}")
-    with pytest.raises(CriError, match="a.example needs the credential broker, which a pod cannot"):
+    with pytest.raises(CriError, match="needs the credential broker, which a pod cannot"):
         cri.run_pod("a", "agents")
 
 

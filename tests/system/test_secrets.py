@@ -9,7 +9,18 @@ from pathlib import Path
 import pytest
 
 from background import agent_pid, wait_until_ended
-from custody import HOST, call, descendants, find_in_files, name_of, new_value, policy, rule, shell, write_secret
+from custody import (
+    HOST,
+    call,
+    descendants,
+    find_in_files,
+    name_of,
+    new_value,
+    policy,
+    rule,
+    shell,
+    write_secret,
+)
 from rig.internet import ORIGIN
 from rig.machine import wait_for
 from test_api import NOBODY, as_nobody, shared  # noqa: F401
@@ -98,7 +109,9 @@ def test_a_user_sends_only_what_is_theirs_or_bound_for_them(shared, origin, ca):
         refused = attempt(wanted, call(host=wanted["name"]))
         assert refused.returncode == 125 and complaint in refused.stderr, refused
         assert value not in refused.stderr
-    diverted = shared.run(policy(rule("model")), "true", options=["--user", "nobody"], env={"CORPOCLAW_DNS": ORIGIN})
+    diverted = shared.run(
+        policy(rule("model")), "true", options=["--user", "nobody"], env={"CORPOCLAW_DNS": ORIGIN}
+    )
     assert "CORPOCLAW_DNS could lead" in diverted.stderr
     assert origin.received == []
 
@@ -137,7 +150,9 @@ def test_a_secret_that_the_sandbox_would_have_anyway_is_refused(agent, origin, c
 
     (agent.workspace / "twin").unlink()
     for source, denied in (inside, [".env"]), (shown, [shown]), (closed, []):
-        text = policy(rule(source, ca_file=ca), files={**files, "deny": denied, "on_violation": "deny"})
+        text = policy(
+            rule(source, ca_file=ca), files={**files, "deny": denied, "on_violation": "deny"}
+        )
         assert agent.run(text, "sh", "-c", f"cat {source}; {call()}").check().stdout == "200"
     assert keys_seen(origin) == [value] * 3
 
