@@ -62,6 +62,9 @@ def copied_from(program: Path, build: Path) -> set[Path]:
     text = (build / "link-maps" / f"{program.name}.map").read_text()
     found = re.findall(r"^(/\S+\.a)\(", text, re.MULTILINE)
     found += re.findall(r"^LOAD (/\S+\.o)$", text, re.MULTILINE)
+    if "libllhttp.a(" in text:  # we compile it from the system's source
+        cache = (build / "CMakeCache.txt").read_text()
+        found += [f"{at}/llhttp.c" for at in re.findall(r"^LLHTTP_SOURCES:PATH=(.*)", cache, re.M)]
     paths = {Path(path).resolve() for path in set(found)}
     return {path for path in paths if not path.is_relative_to(build.resolve())}
 

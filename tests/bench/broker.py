@@ -62,7 +62,8 @@ listen proxy
 
 def processor_seconds(pids: list[int]) -> float:
     fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
-    return sum(int(one[11]) + int(one[12]) for one in fields) / os.sysconf("SC_CLK_TCK")
+    # Their own, and that of the children they have reaped.
+    return sum(int(ticks) for one in fields for ticks in one[11:15]) / os.sysconf("SC_CLK_TCK")
 
 
 def our_processes() -> dict[int, str]:
@@ -71,7 +72,9 @@ def our_processes() -> dict[int, str]:
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             program = (folder / "exe").readlink()
-            if program.is_relative_to(BUILD) and os.readlink(folder / "ns/net") == network:
+            passing = (folder / "comm").read_text() == "corpoclaw-store\n"  # the agent reaps it
+            ours = program.is_relative_to(BUILD) and os.readlink(folder / "ns/net") == network
+            if ours and not passing:
                 found[int(folder.name)] = program.name
     return found
 

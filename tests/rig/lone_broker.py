@@ -7,12 +7,13 @@ import os
 import socket
 import ssl
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from email.message import Message
 from functools import cache
 from http.client import HTTPResponse
-
-from google.protobuf import descriptor_pb2, message_factory
+from importlib import import_module
+from typing import Any
 
 from rig import BUILD, SOURCE
 from rig.internet import RESOLVER
@@ -24,10 +25,11 @@ PATIENCE = 60
 
 
 @cache
-def schema() -> dict[str, type]:
+def schema() -> Any:
     command = ["protoc", "--include_imports", "-o", "/dev/stdout", "schemas/broker.proto"]
     compiled = subprocess.run(command, cwd=SOURCE, capture_output=True, check=True).stdout
-    return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(compiled).file)
+    files = import_module("google.protobuf.descriptor_pb2").FileDescriptorSet.FromString(compiled)
+    return import_module("google.protobuf.message_factory").GetMessages(files.file)
 
 
 def mint(*caveats: str, key: bytes = KEY) -> str:
@@ -54,6 +56,24 @@ class Reply:
         return self.status, self.headers["corpoclaw-reason"]
 
 
+class Lent:
+    """A stream for HTTPResponse, which would close it, and with it what follows the reply."""
+
+    def __init__(self, stream: object) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def makefile(self, _: str) -> "Lent":
+        return self
+
+    def close(self) -> None:
+        pass
+
+    flush = close
+
+
 class Client:
     """One connection, which sends exactly what it is given."""
 
@@ -65,16 +85,8 @@ class Client:
         return self
 
     def begin(self, method: str = "GET") -> HTTPResponse:
-        class Lent:
-            """HTTPResponse would close the stream, and with it what follows the reply."""
-
-            def __getattr__(_, name):
-                return (lambda: None) if name == "close" else getattr(self.stream, name)
-
-            def makefile(lent, _):
-                return lent
-
-        response = HTTPResponse(Lent(), method=method)
+        lent: Any = Lent(self.stream)
+        response = HTTPResponse(lent, method=method)
         response.begin()
         return response
 
@@ -95,7 +107,7 @@ class LoneBroker:
         self.line, theirs = socket.socketpair()
         self.line.settimeout(PATIENCE)
         self._stream = self.line.makefile("rb")
-        self._unread: list = []
+        self._unread: list[Any] = []
         self.doors: dict[int, tuple[str, int]] = {}
         with theirs:
             self.pid = os.posix_spawn(
@@ -105,11 +117,11 @@ class LoneBroker:
                 file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 3)],
             )
 
-    def order(self, *fds: int, **fields) -> None:
+    def order(self, *fds: int, **fields: Any) -> None:
         packed = schema()["broker.Order"](**fields).SerializeToString()
         socket.send_fds(self.line, [len(packed).to_bytes(4) + packed], fds)
 
-    def plan(self, *routes: dict, **more):
+    def plan(self, *routes: dict[str, Any], **more: Any) -> Any:
         """Returns the answer. Having it, the broker has also obeyed all earlier orders."""
         usual = {"name": API, "ports": [443], "rule": "the rule", "terms": {}}
         plan = {"sandbox": "box", "task": "job", "dns": RESOLVER, "token_key": KEY}
@@ -130,14 +142,16 @@ class LoneBroker:
             self._unread.append(schema()["broker.Report"].FromString(packed))
         return bool(size)
 
-    def next(self, kind: str):
+    def next(self, kind: str) -> Any:
         """Waits for the next report of that kind."""
         while not (found := [r for r in self._unread if r.WhichOneof("type") == kind]):
             assert self._read(), "the broker has ended"
         self._unread.remove(found[0])
         return getattr(found[0], kind)
 
-    def connect(self, name: str = API, port: int = 443, alpn=("h2", "http/1.1")) -> Client:
+    def connect(
+        self, name: str = API, port: int = 443, alpn: Sequence[str] = ("h2", "http/1.1")
+    ) -> Client:
         context = ssl.create_default_context(cadata=self.authority)
         context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
         context.set_alpn_protocols(alpn)
@@ -145,7 +159,7 @@ class LoneBroker:
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return Client(context.wrap_socket(plain, server_hostname=name))
 
-    def finish(self, kind: str = "request") -> list:
+    def finish(self, kind: str = "request") -> list[Any]:
         """Ends it, and returns the reports of that kind that nobody has taken."""
         if self.pid:
             self.order(finish=True)

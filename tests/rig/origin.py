@@ -11,13 +11,13 @@ A path without a handler gets 200 and the greeting. The handler under "*" takes 
 import ctypes
 import socket
 import ssl
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import parse_headers
+from io import BufferedReader
 from itertools import count
 from threading import Thread
-from typing import BinaryIO
 
 from rig.internet import GREETING, NAMESPACE, ORIGIN
 from rig.internet.client import Internet
@@ -42,7 +42,9 @@ def listen_there(address: str, port: int) -> socket.socket:
 class Request:
     """Its body is read when it is first asked for, or else after the handler."""
 
-    def __init__(self, line: bytes, stream: BinaryIO, peer: ssl.SSLSocket, connection: int) -> None:
+    def __init__(
+        self, line: bytes, stream: BufferedReader, peer: ssl.SSLSocket, connection: int
+    ) -> None:
         self.method, self.target, _ = line.decode("latin-1").split(" ")
         self.path = self.target.partition("?")[0]
         self.headers = parse_headers(stream)
@@ -77,18 +79,25 @@ class Request:
         self.peer.sendall(data)
 
     def reply(
-        self, status: int, body: bytes | Iterable[bytes], headers: dict | None = None
+        self,
+        status: int,
+        body: bytes | Iterable[bytes],
+        headers: Mapping[str, object] | None = None,
     ) -> None:
         """A body in pieces is sent as chunks, each as it comes."""
-        whole = isinstance(body, bytes)
-        framing = {"Content-Length": len(body)} if whole else {"Transfer-Encoding": "chunked"}
-        fields = "".join(f"{name}: {v}\r\n" for name, v in (framing | (headers or {})).items())
-        head = f"HTTP/1.1 {status} Said\r\n{fields}\r\n".encode()
-        self.send(head + body if whole and self.method != "HEAD" else head)
-        if not whole:
-            for piece in filter(None, body):
+
+        def head(framing: Mapping[str, object]) -> bytes:
+            fields = "".join(f"{n}: {v}\r\n" for n, v in {**framing, **(headers or {})}.items())
+            return f"HTTP/1.1 {status} Said\r\n{fields}\r\n".encode()
+
+        if isinstance(body, bytes):
+            self.send(head({"Content-Length": len(body)}) + body * (self.method != "HEAD"))
+            return
+        self.send(head({"Transfer-Encoding": "chunked"}))
+        for piece in body:
+            if piece:
                 self.send(b"%x\r\n%s\r\n" % (len(piece), piece))
-            self.send(b"0\r\n\r\n")
+        self.send(b"0\r\n\r\n")
 
     def hang_up(self) -> None:
         raise ConnectionError("as the test asked")

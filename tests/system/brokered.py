@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the tests of a lone broker share: a route with a credential, and requests for it."""
 
-import pytest
-
 from rig.lone_broker import API, LoneBroker, Reply, mint
 
 SECRET = "sk-live/4f9a+c2e7d1b80356"
@@ -31,13 +29,3 @@ def ask(lone: LoneBroker, text: str, name: str = API, port: int = 443) -> Reply:
     reply = client.send(text).reply()
     client.close()
     return reply
-
-
-@pytest.fixture
-def lone(origin, world):
-    """A broker with the secret and a door, which waits for its plan."""
-    lone = LoneBroker(world.ca)
-    lone.order(secret={"name": "model", "value": SECRET.encode()})
-    lone.open_door()
-    yield lone
-    lone.finish()

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from brokered import SECRET
 from containment.record import rows_of
 from machines import (  # noqa: F401
     disk_template,
@@ -18,6 +19,7 @@ from rig.containerd.daemon import Containerd
 from rig.containerd.kubelet import Cri
 from rig.internet.client import Internet
 from rig.kafka.broker import Broker
+from rig.lone_broker import LoneBroker
 from rig.origin import Origin
 from shipping import destination
 from topics import Node, generate_schema, new_name
@@ -43,6 +45,16 @@ def origin(shared_origin, internet):
     """api.example.com and other.example.com, having received nothing and with no handler."""
     shared_origin.reset()
     return shared_origin
+
+
+@pytest.fixture
+def lone(origin, world):
+    """A broker without a sandbox. It has a secret and a door, and waits for its plan."""
+    lone = LoneBroker(world.ca)
+    lone.order(secret={"name": "model", "value": SECRET.encode()})
+    lone.open_door()
+    yield lone
+    lone.finish()
 
 
 @pytest.fixture(params=["runc", "gvisor", "qemu"])

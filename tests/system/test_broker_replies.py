@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 import pytest
 
-from brokered import MASK, OTHER, SECRET, ask, head, lone, post, route  # noqa: F401
+from brokered import MASK, OTHER, SECRET, ask, head, post, route
 from rig.internet import GREETING
 from rig.lone_broker import PATIENCE
 from rig.machine import wait_for
@@ -100,7 +100,8 @@ def test_each_event_of_a_stream_arrives_before_the_next_is_sent(lone, origin):
     pieces.put(None)
 
     assert (event.decision.reason, event.status, event.redacted) == ("abandoned", 200, True)
-    pytest.raises(IncompleteRead, response.read)
+    with pytest.raises(IncompleteRead):
+        response.read()
 
 
 def frame(first, payload, masked=False):
@@ -116,7 +117,8 @@ def test_a_websocket_is_read_both_ways(lone, origin):
 
     def converse(request):
         request.send(SWITCH + b"\r\n" + frame(0x01, b"key " + secret[:7]))
-        heard.put(request.stream.read(len(hello)))
+        came = request.stream.read(len(hello))
+        heard.put(bytes(byte ^ came[2 + i % 4] for i, byte in enumerate(came[6:])))
         request.send(frame(0x89, secret) + frame(0x80, secret[7:]))
         try:
             heard.put(request.stream.read())
@@ -132,7 +134,7 @@ def test_a_websocket_is_read_both_ways(lone, origin):
     wanted = frame(0x01, b"key ") + frame(0x89, MASK.encode()) + frame(0x80, MASK.encode())
     assert client.send(hello).stream.read(len(wanted)) == wanted
     assert client.send(leak).stream.read() == b""
-    assert [heard.get(timeout=PATIENCE) for _ in range(2)] == [hello, b""]
+    assert [heard.get(timeout=PATIENCE) for _ in range(2)] == [b"hello", b""]
     assert "sec-websocket-extensions" not in origin.received[0].headers
     assert lone.next("request").decision.reason == "honeytoken"
     assert ask(lone, head("GET /zip", *UPGRADE)).outcome == BAD_REPLY
@@ -177,6 +179,23 @@ def test_only_a_harmless_request_is_repeated_when_a_kept_connection_dies(lone, o
     assert [r.method for r in origin.received] == ["GET", "GET", "GET", "POST"]
 
 
+def test_no_request_follows_a_body_that_the_upstream_may_have_left_unread(lone, origin):
+    lone.plan(route())
+    origin.handlers["/moved"] = lambda r: r.reply(301, r.body)
+    client = lone.connect()
+
+    for text in (
+        post("/", "a"),
+        post("/moved", "b"),
+        post("/", "c").replace("POST", "DELETE"),
+        head(),
+    ):
+        client.send(text).reply()
+
+    first = origin.received[0].connection
+    assert [r.connection - first for r in origin.received] == [0, 0, 1, 2]
+
+
 def test_an_early_reply_arrives_and_a_cut_one_looks_cut(lone, origin):
     lone.plan(route())
     origin.handlers["/full"] = lambda r: r.reply(413, b"no room")
@@ -184,7 +203,8 @@ def test_an_early_reply_arrives_and_a_cut_one_looks_cut(lone, origin):
 
     early = ask(lone, head("PUT /full", f"Content-Length: {MIB}") + "x" * (MIB // 2))
     assert (early.status, early.body, early.headers["connection"]) == (413, b"no room", "close")
-    pytest.raises(IncompleteRead, ask, lone, head("GET /cut"))
+    with pytest.raises(IncompleteRead):
+        ask(lone, head("GET /cut"))
     assert [event.decision.reason for event in lone.finish()] == ["allowed", "bad_reply"]
 
 
@@ -236,11 +256,13 @@ def test_narrowing_or_a_stricter_plan_cuts_streams_in_flight(lone, origin):
     open_one = lone.connect(OTHER).send(head("GET /kept", host=OTHER, key=None)).begin()
 
     lone.plan(route(requests=["GET /closed"]), kept)
-    pytest.raises(IncompleteRead, dropped.read)
+    with pytest.raises(IncompleteRead):
+        dropped.read()
     feeds["/closed"].put(b"still\n")
     assert closed.read(6) == b"still\n"
     lone.order(narrow=True)
-    pytest.raises(IncompleteRead, closed.read)
+    with pytest.raises(IncompleteRead):
+        closed.read()
     lone.plan(route(), kept)
     assert ask(lone, head()).outcome == (403, "narrowed")
     for pieces in feeds.values():

@@ -8,8 +8,10 @@ import time
 from pathlib import Path
 
 import pytest
+from cryptography import x509
 
-from brokered import OTHER, SECRET, TOKEN, ask, head, lone, post, route  # noqa: F401
+from brokered import OTHER, SECRET, TOKEN, ask, head, post, route
+from rig import SOAK
 from rig.internet import ECHO, GREETING, HOST, HOST6, ORIGIN
 from rig.lone_broker import API, USER, mint
 from rig.machine import wait_for
@@ -40,6 +42,7 @@ REFUSED = [
     (head("TRACE /v1/a"), (405, "request_not_allowed")),
     (head("GET /v1/a", "Connection: Upgrade", "Upgrade: h2c"), FRAMING),
     (post("/v1/a", "0\r\n\r\n", CHUNKED), FRAMING),
+    (head("GET /v1/a", "Content-Length: 3") + "GET", FRAMING),
     (head("GET /v1/a", "A: b\nContent-Length: 0"), FRAMING),
     (head("POST /v1/a", CHUNKED) + "0\r\nAuthorization: theirs\r\n\r\n", FRAMING),
     (head("GET /v1/a", "X-HTTP-Method-Override: DELETE"), (403, "override")),
@@ -176,9 +179,12 @@ def test_a_marked_request_waits_for_a_person(lone, origin):
         assert (client.reply().status, lone.next("request").approval_id) == (status, "a1")
     assert origin.received.pop().body == b"body"
 
-    lone.connect().send(post("/pay/2", "")).close()
-    assert lone.next("question").number == lone.next("withdrawn")
-    assert (lone.next("request").decision.reason, origin.received) == ("abandoned", [])
+    for body in "", "more than is read while it waits" * 3000:
+        client = lone.connect().send(post("/pay/2", body))
+        number = lone.next("question").number
+        client.close()
+        assert lone.next("withdrawn") == number
+        assert (lone.next("request").decision.reason, origin.received) == ("abandoned", [])
 
 
 def test_a_honeytoken_is_stopped_before_any_of_it_leaves(lone, origin):
@@ -215,7 +221,8 @@ def test_an_upstream_needs_an_allowed_address_and_a_good_certificate(lone, origi
         assert "does not allow" in complaint("myself.example.com")
         assert "does not allow" in complaint("myself.example.com", **within(HOST, 32))
         ours.setblocking(False)
-        pytest.raises(BlockingIOError, ours.accept)
+        with pytest.raises(BlockingIOError):
+            ours.accept()
     assert "does not allow" in complaint(**within(ECHO, 32))
     assert "not found" in complaint("nowhere.example.com")
     assert internet.seen().packets_to(ORIGIN, HOST6) == []
@@ -251,13 +258,17 @@ def test_the_upstreams_name_is_checked_and_it_is_shown_the_latest_svid(lone, ori
 
 def test_the_authority_vouches_for_the_first_plans_names_alone(lone):
     authority = lone.plan(route()).authority
+    extensions = x509.load_pem_x509_certificate(authority).extensions
+    constraints = extensions.get_extension_for_class(x509.NameConstraints)
 
+    assert constraints.critical and constraints.value.permitted_subtrees == [x509.DNSName(API)]
     assert "needs a new sandbox" in lone.plan(route(), {"name": OTHER}).failure
     assert "holds no certificate" in lone.plan(route() | {"roots": b"text"}).failure
     assert (lone.authority.encode(), ask(lone, head()).status) == (authority, 200)
     lone.next("request")
     for name, alpn in (OTHER, ["http/1.1"]), (API, ["h2"]):
-        pytest.raises(ssl.SSLError, lone.connect, name, alpn=alpn)
+        with pytest.raises(ssl.SSLError):
+            lone.connect(name, alpn=alpn)
         event = lone.next("request")
         assert (event.name, event.decision.verdict) == (name, DENY)
         assert event.decision.reason == "handshake"
@@ -277,3 +288,13 @@ def test_it_has_no_privilege_and_a_limit_on_connections(lone):
             pass
         one.close()
     assert ask(lone, head()).status == 200
+
+
+if SOAK:
+
+    def test_a_hello_or_a_head_that_never_ends_is_given_up(lone):
+        lone.plan(route())
+        with socket.create_connection(lone.doors[443]) as silent:
+            assert ask(lone, "GET / HTTP/1.1\r\n").outcome == (408, "timeout")
+            assert silent.recv(1) == b""
+        assert [event.decision.reason for event in lone.finish()] == ["timeout"] * 2

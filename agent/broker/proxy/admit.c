@@ -71,6 +71,11 @@ static bool check_protocol(struct visit *visit)
 	                !request->complete || request->is_old))
 		return refusal_deny(refusal, 400, "bad_framing",
 		                    "the only upgrade is that of a GET to a WebSocket");
+	/* A server that ignores the body would read it as the next request. */
+	if (!request->complete &&
+	    (!strcmp(request->method, "GET") || !strcmp(request->method, "HEAD")))
+		return refusal_deny(refusal, 400, "bad_framing", "a %s may have no body",
+		                    request->method);
 	if (expect && strcasecmp(expect, "100-continue"))
 		return refusal_deny(refusal, 417, "bad_framing", "the only Expect is 100-continue");
 	visit->wants_websocket = upgrade;

@@ -29,6 +29,7 @@ static void socket_ready(void *context, uint32_t events)
 	struct conduit *conduit = context;
 
 	conduit->hung_up |= !!(events & (EPOLLERR | EPOLLHUP));
+	conduit->leaving |= !!(events & EPOLLRDHUP);
 	conduit->readable |= conduit->hung_up || events & EPOLLIN;
 	conduit->clogged &= !conduit->hung_up && !(events & EPOLLOUT);
 	conduit->wake(conduit->context);
@@ -91,7 +92,7 @@ bool conduit_fill(struct conduit *conduit)
 		if (r <= 0 && must_wait(conduit, r))
 			break;
 		if (r <= 0) {
-			conduit->ended = true;
+			conduit->ended = conduit->leaving = true;
 			conduit->cut = SSL_get_error(conduit->ssl, r) != SSL_ERROR_ZERO_RETURN;
 			conduit->deaf |= conduit->cut;
 			ERR_clear_error();
@@ -149,6 +150,8 @@ void conduit_rest(struct conduit *conduit)
 	bool reads = !conduit->ended && conduit->in.size < CONDUIT_WINDOW;
 	uint32_t events = EPOLLERR | (reads ? EPOLLIN : 0) | (conduit->clogged ? EPOLLOUT : 0);
 
+	if (!reads && !conduit->ended && !conduit->leaving)
+		events |= EPOLLRDHUP;
 	/* A hang-up would be reported without end. What came before it is read as room is made. */
 	loop_want(&conduit->watch, conduit->hung_up ? 0 : events);
 }

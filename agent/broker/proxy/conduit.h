@@ -23,6 +23,7 @@ struct conduit {
 	bool ended;    /* nothing follows `in` */
 	bool cut;      /* and that was not the peer's own word, or a FIN */
 	bool deaf;     /* nothing more can be sent */
+	bool leaving;  /* the peer has closed its side, though not all may have been read */
 	bool hung_up;
 	bool shut;
 };

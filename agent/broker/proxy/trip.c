@@ -142,6 +142,10 @@ void trip_start(struct trip *trip, const struct trip_request *request)
 	trip->started = true;
 	trip->chunked = request->chunked;
 	trip->length_left = MAX(request->length, 0);
+	trip->has_body = request->chunked || request->length > 0;
+	trip->method_takes_body = !strcmp(request->method, "POST") ||
+	                          !strcmp(request->method, "PUT") ||
+	                          !strcmp(request->method, "PATCH");
 	trip->websocket = request->websocket;
 	trip->decoded = request->decoded || secrets_needles()->count;
 	trip->reply.is_reply = true;
@@ -221,6 +225,18 @@ void trip_rest(struct trip *trip)
 		origin_rest(trip->origin);
 }
 
+/*
+ * A body that the upstream has left unread would become the start of the next request, and could
+ * swallow that one's secret. Only a success says that it was read.
+ */
+static bool leaves_it_clean(const struct trip *trip)
+{
+	if (trip->has_body && !(trip->method_takes_body && trip->reply.status / 100 == 2))
+		return false;
+	return trip->sent_all && trip->received_all && trip->reply.keep_alive && !trip->websocket &&
+	       !trip->refusal.status;
+}
+
 void trip_end(struct trip *trip)
 {
 	if (trip->origin && !trip->origin->conduit.secured) {
@@ -232,9 +248,7 @@ void trip_end(struct trip *trip)
 		setsockopt(trip->origin->conduit.watch.fd, SOL_SOCKET, SO_LINGER,
 		           &(struct linger){ .l_onoff = 1 }, sizeof(struct linger));
 	if (trip->origin)
-		origin_put(TAKE_PTR(trip->origin),
-		           trip->sent_all && trip->received_all && trip->reply.keep_alive &&
-		                   !trip->websocket && !trip->refusal.status);
+		origin_put(TAKE_PTR(trip->origin), leaves_it_clean(trip));
 	if (trip->inflating)
 		inflateEnd(&trip->inflater);
 	message_clear(&trip->reply);

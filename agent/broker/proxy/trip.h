@@ -53,6 +53,7 @@ struct trip {
 	struct origin *origin;
 	struct buffer replay; /* the whole of a request that can be repeated */
 	int64_t length_left;
+	bool has_body, method_takes_body;
 	bool started, chunked, websocket, decoded, inflating, inflated_all;
 	struct sieve outward, inward;
 	struct buffer coded;

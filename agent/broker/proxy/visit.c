@@ -268,7 +268,7 @@ bool visit_advance(struct visit *visit)
 	bool moved = false;
 
 	/* Nobody is asked to approve what its sender has given up. */
-	if (visit->visitor->conduit.ended && (visit->waiting || visit->stage == STAGE_ANSWERING))
+	if (visit->visitor->conduit.leaving && (visit->waiting || visit->stage == STAGE_ANSWERING))
 		refusal_deny(refusal, 400, "abandoned", "the client left while the request waited");
 	if (!visit->waiting && !refusal->status)
 		moved = take_step(visit);

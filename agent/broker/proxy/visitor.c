@@ -99,7 +99,7 @@ static bool is_finished(const struct visitor *visitor)
 {
 	const struct conduit *conduit = &visitor->conduit;
 
-	if (conduit->deaf || (conduit->hung_up && conduit->ended))
+	if (conduit->deaf || conduit->hung_up)
 		return true;
 	return !visitor->visit && !conduit->out.size && (conduit->ended || visitor->broken);
 }

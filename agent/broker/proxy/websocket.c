@@ -16,10 +16,12 @@
 #define TWO_BYTES 126
 #define EIGHT_BYTES 127
 
-static void apply_key(const struct websocket *socket, char *data, size_t size, uint64_t offset)
+static void apply_key(struct websocket *socket, const uint8_t *key, uint64_t offset)
 {
-	for (size_t i = 0; socket->from_client && i < size; i++)
-		data[i] = (char)(data[i] ^ socket->key[(offset + i) % WEBSOCKET_KEY_SIZE]);
+	uint8_t *bytes = (uint8_t *)socket->piece.data;
+
+	for (size_t i = 0; socket->from_client && i < socket->piece.size; i++)
+		bytes[i] ^= key[(offset + i) % WEBSOCKET_KEY_SIZE];
 }
 
 static void write_header(struct websocket *socket, uint8_t first, uint64_t size, struct buffer *out)
@@ -35,8 +37,11 @@ static void write_header(struct websocket *socket, uint8_t first, uint64_t size,
 	buffer_append(out, start, sizeof(start));
 	while (width--)
 		*(uint8_t *)buffer_extend(out, 1) = size >> (8 * width);
-	if (socket->from_client)
-		buffer_append(out, socket->key, sizeof(socket->key));
+	/* With a key of its own choice, the workload would choose the very bytes that are sent. */
+	if (socket->from_client) {
+		arc4random_buf(socket->our_key, WEBSOCKET_KEY_SIZE);
+		buffer_append(out, socket->our_key, WEBSOCKET_KEY_SIZE);
+	}
 	socket->given = 0;
 }
 
@@ -46,14 +51,14 @@ static void take_piece(struct websocket *socket, struct reader *reader)
 
 	buffer_truncate(&socket->piece, 0);
 	buffer_append(&socket->piece, reader_bytes(reader, size), size);
-	apply_key(socket, socket->piece.data, size, socket->taken);
+	apply_key(socket, socket->their_key, socket->taken);
 	socket->taken += size;
 	socket->left -= size;
 }
 
 static void give_piece(struct websocket *socket, struct buffer *out)
 {
-	apply_key(socket, socket->piece.data, socket->piece.size, socket->given);
+	apply_key(socket, socket->our_key, socket->given);
 	socket->given += socket->piece.size;
 	buffer_append(out, socket->piece.data, socket->piece.size);
 }
@@ -121,7 +126,7 @@ static const char *start_frame(struct websocket *socket, struct needles *needles
 		return fault;
 	*reader = ahead;
 	if (socket->from_client)
-		memcpy(socket->key, key, sizeof(socket->key));
+		memcpy(socket->their_key, key, WEBSOCKET_KEY_SIZE);
 	socket->left = size;
 	socket->taken = 0;
 	if (first & CONTROL) {

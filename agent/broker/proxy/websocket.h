@@ -18,7 +18,7 @@ struct websocket {
 	bool in_message;
 	bool final;
 	uint8_t opcode; /* of the next data frame to leave */
-	uint8_t key[WEBSOCKET_KEY_SIZE];
+	uint8_t their_key[WEBSOCKET_KEY_SIZE], our_key[WEBSOCKET_KEY_SIZE];
 	uint64_t left, taken, given; /* of the frame's payload */
 };
 
