@@ -58,7 +58,9 @@ static unsigned int status_of(const struct call *call, const json_t *response,
 		return given;
 	if (!response)
 		return 202;
-	if (rpc_kind(call->message) != RPC_REQUEST || verdict->code == RPC_HEADER_MISMATCH)
+	if (verdict->code <= RPC_HEADER_MISMATCH && verdict->code >= RPC_UNSUPPORTED_VERSION)
+		return 400;
+	if (rpc_kind(call->message) != RPC_REQUEST)
 		return verdict->reason ? 400 : 502;
 	return verdict->code == RPC_NO_SUCH_METHOD && call_is_stateless(call) ? 404 : 200;
 }

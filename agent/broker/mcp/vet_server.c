@@ -95,6 +95,9 @@ int vet_result(const Terms__ToolServer *server, const char *method, json_t *resu
 	json_t *requests = json_object_get(result, "inputRequests"), *request;
 	const char *key;
 
+	json_object_foreach(result, key, request)
+		if (json_keys_alike(key, "inputRequests") && strcmp(key, "inputRequests") != 0)
+			return error_set(err, EPROTO, "the server's 'inputRequests' is misspelt");
 	if (requests && !json_is_object(requests) && !json_is_null(requests))
 		return error_set(err, EPROTO, "the server's 'inputRequests' is malformed");
 	json_object_foreach(requests, key, request)
