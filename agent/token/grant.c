@@ -14,14 +14,19 @@ const char *const grant_words[GRANT_PART_COUNT] = {
 	"host", "request", "tool", "effect", "repository", "ref",
 };
 
+static void lower(char *text)
+{
+	for (; *text; text++)
+		*text = (char)tolower((unsigned char)*text);
+}
+
 /* Each returns advice if the value is wrong, and may change it in place. */
 
 static const char *tidy_host(char *name)
 {
 	size_t length = strlen(name);
 
-	for (char *at = name; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	lower(name);
 	if (length > 1 && name[length - 1] == '.')
 		name[length - 1] = '\0';
 	if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.")])
@@ -38,10 +43,21 @@ static const char *tidy_name(const char *name)
 	return NULL;
 }
 
+static const char *tidy_repository(char *name)
+{
+	size_t length = strlen(name);
+
+	lower(name);
+	if (length > strlen(".git") && !strcmp(name + length - strlen(".git"), ".git"))
+		name[length - strlen(".git")] = '\0';
+	if (*name == '/' || strchr(name, ':'))
+		return "write its path on the host, such as team/app";
+	return tidy_name(name);
+}
+
 static const char *tidy_effect(char *effect)
 {
-	for (char *at = effect; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	lower(effect);
 	if (!strcmp(effect, "read") || !strcmp(effect, "write") || !strcmp(effect, "external"))
 		return NULL;
 	return "write read, write or external";
@@ -60,6 +76,8 @@ static const char *tidy(enum grant_part part, char *value)
 		return NULL;
 	if (part == GRANT_EFFECT)
 		return tidy_effect(value);
+	if (part == GRANT_REPOSITORY)
+		return tidy_repository(value);
 	if (part == GRANT_REF && strcmp(value, "*") != 0 && !text_starts_with(value, "refs/"))
 		return "write it in full, such as refs/heads/main";
 	return tidy_name(value);

@@ -61,12 +61,11 @@ class Holder:
         self.key = key or ec.generate_private_key(ec.SECP256R1())
         signer = issuer.key if issuer else self.key
         self.certificate = certify(uri, self.key.public_key(), issuer, signer, seconds, ca)
-        self.pem = self.certificate.public_bytes(PEM)
+        self.pem: bytes = self.certificate.public_bytes(PEM)
 
     def key_bytes(self, encoding: serialization.Encoding = PEM) -> bytes:
-        return self.key.private_bytes(
-            encoding, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
+        form = serialization.PrivateFormat.PKCS8
+        return bytes(self.key.private_bytes(encoding, form, serialization.NoEncryption()))
 
 
 def field(number: int, value: bytes) -> bytes:
@@ -82,7 +81,7 @@ def free_port() -> int:
 class StandIn:
     def __init__(self, folder: Path, server_id: str = f"spiffe://{DOMAIN}/spire/server") -> None:
         self.socket, self.downstream = folder / "workload.sock", False
-        self._root, self._ended = Holder(f"spiffe://{DOMAIN}"), Event()
+        self._root = Holder(f"spiffe://{DOMAIN}")
         self._server = grpc.server(ThreadPoolExecutor(4))
         workload = {"FetchX509SVID": grpc.unary_stream_rpc_method_handler(self._fetch)}
         svid = {"NewDownstreamX509CA": grpc.unary_unary_rpc_method_handler(self._sign)}
@@ -102,8 +101,8 @@ class StandIn:
         if dict(context.invocation_metadata()).get("workload.spiffe.io") != "true":
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, "security header missing from request")
         node, ended = Holder(NODE, self._root, ca=False), Event()
-        parts = NODE.encode(), node.certificate.public_bytes(DER), node.key_bytes(DER)
-        parts += (self._root.certificate.public_bytes(DER),)
+        parts = [NODE.encode(), node.certificate.public_bytes(DER), node.key_bytes(DER)]
+        parts.append(self._root.certificate.public_bytes(DER))
         context.add_callback(ended.set)
         yield field(1, b"".join(field(at, part) for at, part in enumerate(parts, 1)))
         ended.wait()

@@ -70,7 +70,7 @@ static int ask_courier(struct channel *courier, const struct authority_place *pl
 	r = r
 	            ?: channel_receive(courier, &spire__outcome__descriptor, SPIRE_PATIENCE_MS,
 	                               (void *)&outcome);
-	if (r < 0)
+	if (r < 0 || !outcome)
 		return error_set(err, r, "%s does not answer", place->settings->spire_server);
 	if (*outcome->failure || !outcome->response)
 		return error_set(err, EIO, "%s", outcome->failure);

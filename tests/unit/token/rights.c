@@ -16,7 +16,8 @@ Test(token_rights, the_first_entry_for_a_user_counts_and_none_means_nothing)
 		"tokens:\r\n rights:\r\n"
 		"  - {users: ann, tenants: [pay], hosts: [API.example.], requests: post /v1/a}\r\n"
 		"  - {users: [ann], groups: [root], effects: Read}\r\n"
-		"  - {tenants: lab}\r\n";
+		"  - {tenants: lab}\r\n"
+		"  - {tenants: dev, repositories: Team/App.git}\r\n";
 	static const struct {
 		const char *name;
 		gid_t gid;
@@ -26,6 +27,7 @@ Test(token_rights, the_first_entry_for_a_user_counts_and_none_means_nothing)
 		{ "ann", 7, "lab", "only effect read|" },
 		{ "bob", 0, "pay", "only effect read|" },
 		{ "bob", 7, "lab", "" },
+		{ "bob", 7, "dev", "only repository team/app|" },
 		{ "bob", 7, "pay",
 		  "nothing, since the operator's tokens.rights has no entry for bob|" },
 	};
