@@ -10,9 +10,11 @@ import pytest
 
 from background import finish, go, listed, process
 from rig.agent import KILLED
+from rig.containerd.client import CriError
 from rig.egress_cases import ATTACKER, CURL, FILES, allow
 from rig.internet import ECHO, GREETING, OTHER_ECHO
 from rig.machine import wait_for
+from test_pods import govern
 
 RULES = allow(
     f"cidr: {ECHO}, ports: [9000]",
@@ -172,3 +174,22 @@ def test_a_label_is_its_names_and_not_the_addresss(agent, internet):
     assert result.check().stdout == 3 * GREETING
     [finding] = agent.events("detection")
     assert finding["evidence"][1] == "untrusted: files.example.com answered on port 443"
+
+
+def test_a_pod_takes_labels_from_destinations_and_is_refused_watched_files(agent, cri, internet):
+    govern(
+        agent,
+        cri,
+        agents=RULES + "detect: {taint: {starts_with: private}}",
+        others="detect: {taint: {private: [/data]}}",
+    )
+    script = "; ".join(
+        f"echo {word} | /bin/busybox nc {address} 9000"
+        for word, address in (("before", ECHO), ("page", OTHER_ECHO), ("secret", ECHO))
+    )
+
+    cri.run_pod("tainted", "agents").run("sh", "-c", script)
+
+    assert internet.seen().bytes_to(ECHO) == b"before\n"
+    with pytest.raises(CriError, match="detect.taint cannot be held in a pod"):
+        cri.run_pod("watched", "others")

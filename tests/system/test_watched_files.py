@@ -3,6 +3,8 @@
 
 import pytest
 
+from background import finish, sandbox
+
 LABELLED = "detect: {taint: {private: [vault], untrusted: [inbox/mail], response: alert}}"
 TREE = """
 mkdir -p vault/inner inbox; echo key >vault/inner/key; echo hi >inbox/mail; echo plain >plain
@@ -81,3 +83,16 @@ def test_credential_files_and_deletions_are_logged_for_the_detectors(agent, mach
     samples = [path for e in batches for path in (e["path"], *e.get("more_paths", []))]
     assert len(samples) == sum(min(5, e["count"]) for e in batches)
     assert all(path.startswith(f"{agent.workspace}/src/deep/") for path in samples)
+
+
+def test_in_a_live_workspace_only_the_sandbox_is_watched(agent, runtime, workspace):
+    agent.machine.sh(TREE, cwd=workspace)
+    policy = LABELLED + "\nworkspace: {mode: live}"
+
+    with sandbox(agent, policy, then="cat inbox/mail") as run:
+        assert (workspace / "vault/inner/key").read_text() == "key\n"
+        (workspace / "draft").write_text("edited\n")
+        (workspace / "draft").rename(workspace / "inbox/mail")
+        assert finish(run)[:2] == (0, "edited\n")
+
+    assert reasons(agent) == ["untrusted"]
