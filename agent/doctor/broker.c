@@ -36,7 +36,7 @@ static int try_program(struct error *err)
 	r = channel_send(&channel, &order.base)
 	            ?: channel_receive(&channel, &broker__report__descriptor, READY_PATIENCE_MS,
 	                               (void *)&report);
-	if (r < 0 || report->type_case != BROKER__REPORT__TYPE_READY)
+	if (!report || report->type_case != BROKER__REPORT__TYPE_READY)
 		return error_errno(err, r ?: EPROTO, BROKER_PROGRAM " does not answer");
 	return *report->ready->failure ? error_set(err, EIO, "%s", report->ready->failure) : 0;
 }
@@ -48,12 +48,12 @@ static json_t *check_program(void)
 	int r = try_program(&err);
 
 	rootfs_read_host_roots(&roots);
+	if (!r)
+		error_format(&err, 0, "starts under seccomp, %s",
+		             roots.size ? "with this host's roots"
+		                        : "but this host has no roots: each rule needs a ca_file");
 	return doctor_finding(
-		"broker", !r,
-		r < 0        ? err.message
-		: roots.size ? "starts under seccomp, with this host's roots"
-			     : "starts, but this host has no roots: each rule needs "
-			       "a ca_file",
+		"broker", !r, err.message,
 		"install CorpoClaw again; CORPOCLAW_DEBUG=1 shows the program's errors");
 }
 

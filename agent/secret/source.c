@@ -126,7 +126,8 @@ int secret_source_read(const struct secret_request *request, struct buffer *out,
 
 	if (request->caller)
 		return read_file_as(request->caller, source->file, out, file, err);
-	if (*source->account && peer_of_account(source->account, &account) < 0)
+	if ((*source->account || source->n_command) &&
+	    peer_of_account(source->account, &account) < 0)
 		return error_set(err, ENOENT, "this host has no account '%s'", source->account);
 	path = *source->credential ? paths_service_credential(source->credential)
 	                           : xstrdup(source->n_command ? source->command[0] : source->file);

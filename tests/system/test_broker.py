@@ -129,7 +129,8 @@ def test_clients_trust_the_broker_with_no_settings(agent, origin, secret, own_ru
         f"""python3 -c "import os, urllib.request as u
 print(u.urlopen(u.Request('{URL}', headers={header})).read().decode(), end='')" """,
         f"""node -e "require('https').get('{URL}',
-            {{headers: {{'x-api-key': process.env.API_KEY}}}}, reply => reply.pipe(process.stdout))" """,
+            {{headers: {{'x-api-key': process.env.API_KEY}}}},
+            reply => reply.pipe(process.stdout))" """,
     ]
     public = Path(BUNDLES[0]).read_text()
 
