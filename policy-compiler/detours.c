@@ -55,6 +55,12 @@ static void check_same_name(struct draft *draft, const struct egress_rule *broke
 	}
 }
 
+/* A tool server that is a program has none. */
+static bool has_host(const struct egress_rule *brokered)
+{
+	return !brokered->broker->mcp || !brokered->broker->mcp->program;
+}
+
 /* A proxy picks the address itself. */
 static bool may_lead_to_host(const struct egress_rule *rule, const struct egress_rule *brokered,
                              bool proxied)
@@ -134,7 +140,7 @@ void draft_refuse_detours(struct draft *draft)
 			draft_fail(draft, &rule->place,
 			           "too many rules go through the broker: the limit is %d",
 			           POLICY_BROKERED_RULES_MAX);
-		if (policy->settings.egress_action == ACTION_AUDIT)
+		if (has_host(rule) && policy->settings.egress_action == ACTION_AUDIT)
 			draft_fail(
 				draft, &rule->place,
 				"'on_violation: audit' passes every public address, and so would "
@@ -142,7 +148,8 @@ void draft_refuse_detours(struct draft *draft)
 				rule->name);
 		count_ports(draft, rule, ports, &port_count);
 		check_same_name(draft, rule);
-		check_unread_flows(draft, rule, proxied);
+		if (has_host(rule))
+			check_unread_flows(draft, rule, proxied);
 	}
 }
 
@@ -186,7 +193,7 @@ void policy_describe_detours(const struct policy *policy, struct buffer *out)
 		for (size_t i = 0; i < policy->egress_count; i++) {
 			const struct egress_rule *brokered = &policy->egress[i], *other;
 
-			other = policy_rule_is_brokered(brokered)
+			other = policy_rule_is_brokered(brokered) && has_host(brokered)
 			                ? find_neighbour(policy, brokered, tls)
 			                : NULL;
 			if (!other)

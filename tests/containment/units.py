@@ -36,6 +36,15 @@ ROWS = {
     "filter/a_connect_and_its_answer_may_be_cut_anywhere": Row(
         "honest", "A CONNECT and its answer, split at every byte"
     ),
+    "filter/a_door_takes_its_sandbox_and_not_the_host": Row(
+        "broker", "Another user of the host, at a sandbox's door"
+    ),
+    "filter/a_proxy_opens_no_tunnel_to_a_brokered_name": Row(
+        "broker", "A CONNECT to a brokered name"
+    ),
+    "filter/bytes_sent_again_are_free_up_to_a_point": Row(
+        "egress", "Past an upload budget, as bytes sent again"
+    ),
     "filter/a_port_used_again_starts_over": Row("egress", "A reused port"),
     "filter/only_plain_tcp_and_udp_leave": Row(
         "egress", "Fragments, IP options, extension headers, VLAN tags, forged sources, ICMP"
