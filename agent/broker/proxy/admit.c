@@ -188,7 +188,7 @@ static bool check_head(struct visit *visit)
 	check_target(visit);
 	if (visit->trip.refusal.status || !check_route(visit, route) ||
 	    !visit_check_credentials(visit) ||
-	    !screen_request(exchange, route->account, &visit->trip.refusal))
+	    !screen_request(exchange, visit->route->account, &visit->trip.refusal))
 		return false;
 	headers_drop_hop_by_hop(exchange->request);
 	headers_set(exchange->request, "host", NULL);

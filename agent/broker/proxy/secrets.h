@@ -6,7 +6,7 @@
 #include "schemas/broker.pb-c.h"
 
 /* Copies it, and wipes the message's value. */
-void secrets_take(Broker__Secret *secret);
+void secrets_take(Broker__Secret *given);
 /* NULL if it is missing or has expired. Valid until the next order. */
 const struct buffer *secret_value(const char *name);
 /* Appends the value of the route's header. False if there is no secret that a header can hold. */

@@ -2,40 +2,11 @@
 #include "agent/broker/proxy/trip.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "agent/broker/proxy/secrets.h"
 #include "policy-compiler/range.h"
-
-bool refusal_deny(struct refusal *refusal, unsigned int status, const char *reason,
-                  const char *format, ...)
-{
-	va_list arguments;
-
-	if (refusal->status)
-		return false;
-	*refusal = (struct refusal){ .status = status, .reason = reason, .denied = true };
-	va_start(arguments, format);
-	vsnprintf(refusal->text, sizeof(refusal->text), format, arguments);
-	va_end(arguments);
-	return false;
-}
-
-bool refusal_fail(struct refusal *refusal, unsigned int status, const char *reason,
-                  const char *format, ...)
-{
-	va_list arguments;
-
-	if (refusal->status)
-		return false;
-	*refusal = (struct refusal){ .status = status, .reason = reason };
-	va_start(arguments, format);
-	vsnprintf(refusal->text, sizeof(refusal->text), format, arguments);
-	va_end(arguments);
-	return false;
-}
 
 bool trip_refuse_honeytoken(struct trip *trip, uint32_t honeytoken)
 {

@@ -79,6 +79,9 @@ void visitor_nudge(struct visitor *visitor);
 /* Does what can be done for the connection's request. Whether anything changed. */
 bool visit_advance(struct visit *visit);
 
+/* tunnel.c */
+bool visit_pass_frames(struct visit *visit);
+
 /* admit.c: these return false with a refusal. */
 bool visit_admit(struct visit *visit);
 /* Under the current plan, and the token as it stands now. */

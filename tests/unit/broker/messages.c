@@ -104,6 +104,7 @@ Test(http_messages, ambiguous_framing_is_refused_both_ways)
 Test(http_messages, so_is_an_odd_first_line_or_a_request_with_trailers)
 {
 	static const char *const cases[] = {
+		/* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
 		"GET /\r\n\r\n",
 		"GET  / HTTP/1.1\r\n\r\n",
 		"GET /  HTTP/1.1\r\n\r\n",
@@ -118,6 +119,7 @@ Test(http_messages, so_is_an_odd_first_line_or_a_request_with_trailers)
 		"HTTP/1.1 20 OK\r\n\r\n",
 		"HTTP/1.1 0200 OK\r\n\r\n",
 		"HTTP/2.0 200 OK\r\n\r\n",
+		/* NOLINTEND(bugprone-suspicious-missing-comma) */
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
