@@ -56,7 +56,7 @@ static void decide(struct push *push, enum push_stage stage)
 {
 	_cleanup_buffer_ struct buffer detail = {};
 
-	trial_describe(&push->trial, &detail);
+	trial_describe(&push->trial, false, &detail);
 	if (detail.size > LOGGED_DETAIL_MAX) {
 		buffer_truncate(&detail, LOGGED_DETAIL_MAX);
 		buffer_printf(&detail, "[cut]");
@@ -142,7 +142,7 @@ static enum step ask_person(struct push *push)
 	_cleanup_buffer_ struct buffer detail = {};
 
 	forget_history(push);
-	trial_describe(&push->trial, &detail);
+	trial_describe(&push->trial, true, &detail);
 	if (detail.size > APPROVAL_DETAIL_MAX)
 		return refuse(
 			push, "not_approved",

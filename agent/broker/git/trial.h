@@ -37,6 +37,6 @@ void trial_feed(struct trial *trial, const void *data, size_t size, bool last);
 /* Looks for a refusal again, as a token may have expired. */
 void trial_check_rights(struct trial *trial);
 bool trial_needs_approval(const struct trial *trial);
-/* A line for each update, with those first that need approval, and then the options. */
-void trial_describe(const struct trial *trial, struct buffer *out);
+/* The updates, with those first that need approval, and then the options. */
+void trial_describe(const struct trial *trial, bool in_lines, struct buffer *out);
 void trial_free(struct trial *trial);
