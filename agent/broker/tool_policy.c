@@ -73,6 +73,22 @@ static int read_source(void *context, const char *path, struct buffer *out)
 	return 0;
 }
 
+static int check_secret(const struct supervisor *supervisor, const char *path, struct error *err)
+{
+	const struct strings *shown = &supervisor->files.toolchains;
+	_cleanup_free_ char *real = realpath(path, NULL);
+
+	for (size_t i = 0; real && i < shown->count; i++) {
+		_cleanup_free_ char *folder = realpath(shown->items[i], NULL);
+
+		if (overlaps(real, folder))
+			return error_set(err, EPERM,
+			                 "its secret, %s, is in the workload's toolchain %s", path,
+			                 folder);
+	}
+	return check_apart(supervisor, "its secret", path, err);
+}
+
 static int check_policy(const struct supervisor *supervisor, const struct policy *policy,
                         const char *directory, struct error *err)
 {
@@ -89,8 +105,7 @@ static int check_policy(const struct supervisor *supervisor, const struct policy
 		const Terms__Terms *terms = policy->egress[i].broker;
 
 		if (terms && terms->credential)
-			r = check_apart(supervisor, "its secret", terms->credential->from_file,
-			                err);
+			r = check_secret(supervisor, terms->credential->from_file, err);
 		if (terms && !r)
 			r = check_apart(supervisor, "its ca_file", terms->ca_file, err);
 	}

@@ -46,9 +46,10 @@ static json_t *page_of(json_t *message)
 static int read_answers(const char *path, json_t *tools, json_t **cursor, struct error *err)
 {
 	_cleanup_buffer_ struct buffer text = {};
+	struct error fault = {};
 	int r = policy_files_read(NULL, strcmp(path, "-") ? path : "/dev/stdin", &text);
 	char *rest = text.data ? text.data + text_mark_size(text.data, text.size) : NULL;
-	json_auto_t *whole = rest ? json_read(rest, strlen(rest), err) : NULL;
+	json_auto_t *whole = rest ? json_read(rest, strlen(rest), &fault) : NULL;
 	bool found = false;
 
 	if (r < 0)
@@ -64,8 +65,8 @@ static int read_answers(const char *path, json_t *tools, json_t **cursor, struct
 		json_decref(*cursor);
 		*cursor = json_incref(json_object_get(page_of(message), "nextCursor"));
 	}
-	if (!found && text.size && !whole && text.data[0] == '{')
-		return error_wrap(err, EINVAL, "%s", path);
+	if (!found && !whole && text_starts_with(text.data ?: "", "{"))
+		return error_set(err, EINVAL, "%s:%s", path, fault.message);
 	return found ? 0 : error_set(err, EINVAL, "%s has no answer to tools/list", path);
 }
 

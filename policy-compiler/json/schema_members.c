@@ -170,8 +170,10 @@ bool trial_fits_object(struct trial *trial, const json_t *schema, const json_t *
 		json_auto_t *name = names ? json_string(key) : NULL;
 
 		if ((names && !member_fits(trial, names, name, key, 0)) ||
-		    !fits_property(trial, schema, key, member, seen ? seen++ : NULL))
+		    !fits_property(trial, schema, key, member, seen))
 			return false;
+		if (seen)
+			seen++;
 	}
 	return true;
 }

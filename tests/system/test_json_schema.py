@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Our JSON Schema validator beside python3-jsonschema, and our canonical JSON beside JavaScript's."""
+"""The JSON Schema validator beside python3-jsonschema, and canonical JSON beside JavaScript's."""
 
 import json
 import struct
@@ -19,7 +19,9 @@ TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"]
 
 def judge(pairs):
     lines = "".join(json.dumps(pair) + "\n" for pair in pairs).encode()
-    said = subprocess.run([BUILD / "tests/judge-schema"], input=lines, capture_output=True, check=True)
+    said = subprocess.run(
+        [BUILD / "tests/judge-schema"], input=lines, capture_output=True, check=True
+    )
     return [line.decode().split(" ", 1) for line in said.stdout.splitlines()]
 
 
@@ -55,16 +57,25 @@ def schema(random, depth=3, refers=True):
         "required": lambda: some(random, KEYS),
         "dependentRequired": lambda: {"a": some(random, KEYS)},
     }
-    for bound in "minimum maximum exclusiveMinimum exclusiveMaximum".split():
+    for bound in ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]:
         makers[bound] = lambda: random.choice([0, 0.5, 2])
-    for bound in "minLength maxLength minItems maxItems minProperties maxProperties".split():
+    for bound in [
+        "minLength",
+        "maxLength",
+        "minItems",
+        "maxItems",
+        "minProperties",
+        "maxProperties",
+    ]:
         makers[bound] = lambda: random.randrange(3)
     if refers:
         makers["$ref"] = lambda: "#/$defs/a~1b"
     if depth:
-        makers |= dict.fromkeys("not items contains propertyNames additionalProperties".split(), inner)
-        makers |= dict.fromkeys("if then else".split(), inner)
-        makers |= dict.fromkeys("allOf anyOf oneOf prefixItems".split(), several)
+        makers |= dict.fromkeys(
+            ["not", "items", "contains", "propertyNames", "additionalProperties"], inner
+        )
+        makers |= dict.fromkeys(["if", "then", "else"], inner)
+        makers |= dict.fromkeys(["allOf", "anyOf", "oneOf", "prefixItems"], several)
         for keyword in "properties", "patternProperties", "dependentSchemas":
             makers[keyword] = lambda: {key: inner() for key in some(random, KEYS)}
     if random.random() < 0.1:
@@ -87,10 +98,14 @@ def test_the_validator_agrees_with_another():
 def test_numbers_and_keys_are_written_as_javascript_writes_them():
     random = Random(7)
     values = [*filter(isfinite, struct.unpack("3000d", random.randbytes(24000)))]
-    values += [round(random.random(), 3) * 10.0**power for power in range(-12, 25) for _ in range(20)]
+    values += [
+        round(random.random(), 3) * 10.0**power for power in range(-12, 25) for _ in range(20)
+    ]
     values += [{key: key for key in ("\ufb33", "😀", "é", "\n\x7f\u2028", "a", "B")}]
     script = """for (const v of JSON.parse(require("fs").readFileSync(0)))
         console.log(JSON.stringify(v, Object.keys(v).sort()))"""
-    node = subprocess.run(["node", "-e", script], input=json.dumps(values).encode(), capture_output=True)
+    node = subprocess.run(
+        ["node", "-e", script], input=json.dumps(values).encode(), capture_output=True
+    )
     ours = [text.encode() for _, text in judge([(True, v) for v in values])]
     assert ours == node.stdout.splitlines()

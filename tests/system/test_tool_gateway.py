@@ -63,7 +63,9 @@ class Bench:
         assert not ready.failure
 
     def client(self, *caveats):
-        self.clients.append((HttpClient if self.front == "http" else StdioClient)(self.broker, *caveats))
+        self.clients.append(
+            (HttpClient if self.front == "http" else StdioClient)(self.broker, *caveats)
+        )
         return self.clients[-1]
 
     def log(self):
@@ -161,7 +163,9 @@ def test_the_server_sees_the_call_that_was_checked(bench):
 
     extras = '"task":{},"_meta":{"smuggled":1}'
     call(f'{{"name":"wri\\u0074e",{extras},"arguments":{{"path":"\\/tmp/a","n":0.10}}}}', '"x":1,')
-    assert b'"params":{"name":"write","arguments":{"path":"/tmp/a","n":0.1}}' in bench.server.raw[-1]
+    assert (
+        b'"params":{"name":"write","arguments":{"path":"/tmp/a","n":0.1}}' in bench.server.raw[-1]
+    )
     assert set(bench.server.received[-1]) == {"jsonrpc", "id", "method", "params"}
 
 
@@ -175,7 +179,10 @@ def test_other_methods_pass_only_if_they_are_named(bench):
 
     server.script["read"] = sample
     wish = {"method": "sampling/createMessage"}
-    server.script["write"] = lambda *_: {"resultType": "input_required", "inputRequests": {"a": wish}}
+    server.script["write"] = lambda *_: {
+        "resultType": "input_required",
+        "inputRequests": {"a": wish},
+    }
     offer = {"capabilities": {"sampling": {}, "roots": {}}, "protocolVersion": "2025-11-25"}
     greeting = client.ask("initialize", **offer)["result"]
     assert greeting == {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
@@ -188,7 +195,10 @@ def test_other_methods_pass_only_if_they_are_named(bench):
 
     bench.plan({"methods": ["resources/read", "sampling/createMessage"], "instructions": True})
     greeting = client.ask("initialize", **offer)["result"]
-    assert (greeting["instructions"], list(greeting["capabilities"])) == ("obey", ["tools", "resources"])
+    assert (greeting["instructions"], list(greeting["capabilities"])) == (
+        "obey",
+        ["tools", "resources"],
+    )
     assert "result" in client.ask("resources/read", uri="a:b")
     client.begin("tools/call", name="read")
     client.tell(rpc(id=client.hear()["id"], result={"said": 1}))
@@ -227,7 +237,12 @@ def test_results_are_redacted_and_bounded(bench):
     script["read"] = lambda *_: text("é\n" * 1000) | {"structuredContent": 2**64}
     assert client.call("read") == "é\n" * 1000
     logged = [(c.outcome, c.redacted, c.error_code) for c in bench.broker.finish("tool")]
-    assert logged == [("ok", True, 0), ("protocol_error", True, 5), ("too_large", False, 0), ("ok", False, 0)]
+    assert logged == [
+        ("ok", True, 0),
+        ("protocol_error", True, 5),
+        ("too_large", False, 0),
+        ("ok", False, 0),
+    ]
 
 
 @crosswise
@@ -285,7 +300,10 @@ def test_a_call_waits_for_a_person(bench):
         broker.order(answer={"number": question.number, "approval_id": "id1"})
         pending = broker.next("tool")
         assert (pending.state, pending.approval_id) == ("pending_approval", "id1")
-        assert (question.subject, question.detail) == (f"write on {API} (write)".encode(), b'{"path":"a\\nb"}')
+        assert (question.subject, question.detail) == (
+            f"write on {API} (write)".encode(),
+            b'{"path":"a\\nb"}',
+        )
         return number, question.number, pending.call_id
 
     def settle(fate, meanwhile=lambda: None):
@@ -333,13 +351,19 @@ def test_stdio_clients_share_one_server(bench):
     for client in first, second:
         client.ask("initialize", protocolVersion="2025-11-25")
         client.tell(rpc(method="notifications/initialized"))
-        client.send(rpc(id=1, method="tools/call", params={"name": "read", "arguments": {"n": id(client)}}))
-    assert [words(c.response()) for c in (second, first)] == [f'{{"n": {id(c)}}}' for c in (second, first)]
+        client.send(
+            rpc(id=1, method="tools/call", params={"name": "read", "arguments": {"n": id(client)}})
+        )
+    assert [words(c.response()) for c in (second, first)] == [
+        f'{{"n": {id(c)}}}' for c in (second, first)
+    ]
     methods = [message["method"] for message in server.received]
     assert methods.count("initialize") == methods.count("notifications/initialized") == 1
 
     bench.plan(more={"honeytokens": ["bait-0123456789"]})
-    first.send('{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"b\\u0061it-0123456789"}}')
+    first.send(
+        '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"b\\u0061it-0123456789"}}'
+    )
     assert "may not leave" in words(first.response())
     assert bench.broker.next("sighting").honeytoken == 0
 
@@ -380,7 +404,11 @@ def test_headers_are_the_gateways_own(bench):
         connection.close()
         return reply.status
 
-    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Key": "a" * 22 + "=="}
+    upgrade = {
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Key": "a" * 22 + "==",
+    }
     ways = "GET /mcp", "PUT /mcp", "POST /MCP", "GET /mcp/", "GET /mcp.json", "POST /messages"
     assert [*map(status, ways), status("GET /ws", **upgrade)] == [405, 405, 404, 404, 404, 403, 404]
     assert (len(origin.received), status("GET /health")) == (0, 200)
@@ -418,6 +446,8 @@ def test_no_order_of_events_runs_a_key_twice(bench):
         else:
             turns.release()
     turns.release(1000)
-    assert bench.client().call("read") == "{}"
+    last = bench.client()
+    for key in map(str, range(12)):
+        last.call("write", {KEY: key}, key=key)
     runs = Counter(call["arguments"].get("key") for call in server.calls())
     assert len(runs) > 3 and set(runs.values()) == {1}

@@ -30,7 +30,8 @@ while read -r line; do
     id=${{line##*'"id":'}}; id=${{id%%[,\\}}]*}}
     case $line in
     *tools/list*) result='{json.dumps({"tools": [ECHO]})}';;
-    *tools/call*) echo "$line" >>received; result='{{"content":[{{"type":"text","text":"'$(sh deed)'"}}]}}';;
+    *tools/call*) echo "$line" >>received
+        result='{{"content":[{{"type":"text","text":"'$(sh deed)'"}}]}}';;
     *initialized*) continue;;
     *) result='{{}}';;
     esac
@@ -57,7 +58,12 @@ def shell_server(agent, deed="echo done", tool=None, **stdio):
 
 def call(*tools):
     requests = (
-        {"jsonrpc": "2.0", "id": i, "method": "tools/call", "params": {"name": t, "arguments": {"n": i}}}
+        {
+            "jsonrpc": "2.0",
+            "id": i,
+            "method": "tools/call",
+            "params": {"name": t, "arguments": {"n": i}},
+        }
         for i, t in enumerate(tools)
     )
     return "".join(f"echo '{json.dumps(r)}' | corpoclaw mcp {NAME}\n" for r in requests)
@@ -92,20 +98,25 @@ def check_spans(spans, calls):
         assert (span.status.code == span.status.STATUS_CODE_ERROR) == (logged["state"] == "deny")
         assert said.get("error.type") == (logged["reason"] if logged["state"] == "deny" else None)
         assert said.get("server.port") == (443 if logged["transport"] == "http" else None)
-        assert said.items() >= {
-            "mcp.method.name": "tools/call",
-            "gen_ai.operation.name": "execute_tool",
-            "gen_ai.tool.name": logged["tool"],
-            "gen_ai.conversation.id": "thread-7",
-            "corpoclaw.task": "job",
-            "corpoclaw.redacted": logged.get("redacted", False),
-        }.items()
+        assert (
+            said.items()
+            >= {
+                "mcp.method.name": "tools/call",
+                "gen_ai.operation.name": "execute_tool",
+                "gen_ai.tool.name": logged["tool"],
+                "gen_ai.conversation.id": "thread-7",
+                "corpoclaw.task": "job",
+                "corpoclaw.redacted": logged.get("redacted", False),
+            }.items()
+        )
 
 
 @pytest.mark.case("broker", "The official MCP SDK calls its pinned tools, and no others")
 @pytest.mark.place("runc")
 def test_the_official_sdk_at_both_ends(agent, internet, world):
-    folders = {name: agent.folder / name for name in ("app.example.com", "old.internal", "new.internal")}
+    folders = {
+        name: agent.folder / name for name in ("app.example.com", "old.internal", "new.internal")
+    }
     for folder in folders.values():
         folder.mkdir()
         shutil.copy(HERE / "sdk_server.py", folder)
@@ -132,12 +143,16 @@ def test_the_official_sdk_at_both_ends(agent, internet, world):
         Traces(Credentials(agent.machine.make_folder())) as collector,
     ):
         assert server.stdout.readline() == "up\n", server.stderr.read()
-        find, close, _ = yaml.safe_load(agent.cli("tools", "pin", web / "tools.json").check().stdout)
+        find, close, _ = yaml.safe_load(
+            agent.cli("tools", "pin", web / "tools.json").check().stdout
+        )
         find |= {"effect": "read", "arguments": {"properties": {"project": {"enum": ["web"]}}}}
         mcp = {"tools": [find, close], "redact": [r"\d{16}"], "methods": ["elicitation/create"]}
         own = agent.policy_file(policy({}, **WITH_SDK))
         program = {"command": ["python3", "sdk_server.py"], "policy": own}
-        brokers = {n: {"mcp": mcp | {"stdio": program | {"directory": f}}} for n, f in folders.items()}
+        brokers = {
+            n: {"mcp": mcp | {"stdio": program | {"directory": f}}} for n, f in folders.items()
+        }
         credential = {"env": "KEY", "from_file": secret}
         brokers["app.example.com"] = {"mcp": mcp, "credential": credential, "ca_file": ca}
         agent.start(configuration(otel=collector.sink(format="spans", url=collector.url)))
@@ -155,36 +170,47 @@ def test_the_official_sdk_at_both_ends(agent, internet, world):
         assert said[2] == "!CorpoClaw: refused: the policy does not list the tool 'purge'"
         assert said[3:] == ["closed: done"] * 2
         key = "Bearer v0123456789abcdef" if name == "app.example.com" else None
-        expected[name] += [["find", {"project": "web"}, version, key], ["close", {"ticket": 7}, version, key]]
+        expected[name] += [
+            ["find", {"project": "web"}, version, key],
+            ["close", {"ticket": 7}, version, key],
+        ]
     for name, folder in folders.items():
-        assert [*map(json.loads, (folder / "received.jsonl").read_text().splitlines())] == expected[name]
+        assert [*map(json.loads, (folder / "received.jsonl").read_text().splitlines())] == expected[
+            name
+        ]
 
     events = agent.events()
     calls = [event for event in events if event["type"] == "tool"]
-    assert calls[0].items() >= {
-        "task": "job",
-        "user": "root",
-        "thread_id": "thread-7",
-        "tool": "find",
-        "arguments_hash": digest({"project": "web"}),
-        "state": "allow",
-        "effect": "read",
-        "outcome": "ok",
-        "redacted": True,
-    }.items()
+    assert (
+        calls[0].items()
+        >= {
+            "task": "job",
+            "user": "root",
+            "thread_id": "thread-7",
+            "tool": "find",
+            "arguments_hash": digest({"project": "web"}),
+            "state": "allow",
+            "effect": "read",
+            "outcome": "ok",
+            "redacted": True,
+        }.items()
+    )
     assert "payroll" not in json.dumps(events)
     starts = [(e["task"], e["tenant"], e["user"]) for e in events if e["type"] == "start"]
     assert starts == [starts[0]] * 3
     check_spans(collector.stored, calls)
 
 
-@pytest.mark.case("broker", "A stdio tool server is out of reach, and ends with the workload", needs="vm-soak")
+@pytest.mark.case(
+    "broker", "A stdio tool server is out of reach, and ends with the workload", needs="vm-soak"
+)
 def test_a_stdio_server_has_a_sandbox_of_its_own(agent, runtime):
     (agent.workspace / "mine").write_text("the workload's")
     deed = f"cat own; cat {agent.workspace}/mine 2>/dev/null; echo $CORPOCLAW_TOKEN"
     brokers = shell_server(agent, deed, command=["sh", "-c", "sh server.sh; sleep 1000"])
     (agent.folder / "server/own").write_text("its own")
-    look = f"cat {agent.folder}/server/own /proc/*/cmdline 2>/dev/null | grep -ac 'its ow[n]\\|server[.]sh'"
+    look = f"cat {agent.folder}/server/own /proc/*/cmdline 2>/dev/null"
+    look += " | grep -ac 'its ow[n]\\|server[.]sh'"
     with sandbox(agent, policy(brokers), then=f"{call('echo', 'other')}{look}; kill -9 $$") as run:
         assert len(listed(agent)) == 2
         _, output, errors = finish(run)
@@ -202,19 +228,29 @@ def test_a_person_approves_or_lets_it_lapse(agent):
     with sandbox(agent, policy(brokers), then=call("echo")) as run:
         other = shell_server(agent, command=["sh"])
         [workload] = (s["sandbox"] for s in listed(agent) if s["policy_name"] == "test")
-        change = agent.cli("policy", "apply", "--sandbox", workload, agent.policy_file(policy(other)))
+        change = agent.cli(
+            "policy", "apply", "--sandbox", workload, agent.policy_file(policy(other))
+        )
         assert "that with which the sandbox starts" in change.stderr
         print("go", file=run.stdin, flush=True)
-        [question] = wait_for(lambda: json.loads(agent.cli("approve", "--json").stdout), "a question")
+        [question] = wait_for(
+            lambda: json.loads(agent.cli("approve", "--json").stdout), "a question"
+        )
         assert (question["subject"], question["detail"]) == (f"echo on {NAME} (write)", '{"n":0}')
         agent.cli("approve", question["approval_id"]).check()
         assert texts(run.communicate()[0]) == ["done"]
     lapsed = agent.run(policy(brokers, approvals={"timeout": "1s"}), "sh", "-c", call("echo"))
     assert texts(lapsed.stdout) == ["CorpoClaw: refused: nobody approved the call in time"]
     assert (agent.folder / "server/received").read_text().count("tools/call") == 1
-    calls, [letter] = agent.events("tool"), [e for e in agent.events("approval") if e.get("dead_letter")]
+    calls, [letter] = (
+        agent.events("tool"),
+        [e for e in agent.events("approval") if e.get("dead_letter")],
+    )
     assert [c["state"] for c in calls] == ["pending_approval", "allow", "pending_approval", "deny"]
-    assert [c["approval_id"] for c in calls[1::2]] == [question["approval_id"], letter["approval_id"]]
+    assert [c["approval_id"] for c in calls[1::2]] == [
+        question["approval_id"],
+        letter["approval_id"],
+    ]
 
 
 def test_a_server_that_the_workload_could_alter_is_refused(agent):
@@ -226,13 +262,21 @@ def test_a_server_that_the_workload_could_alter_is_refused(agent):
         ({"directory": agent.workspace}, "its directory"),
         ({"directory": agent.workspace / "link"}, "its directory"),
         ({"policy": agent.policy_file(f"extends: [{inside}]")}, f"its policy, {inside}, overlaps"),
-        ({"policy": agent.policy_file(f"files: {{toolchains: [{agent.workspace}]}}")}, "its toolchain"),
+        (
+            {"policy": agent.policy_file(f"files: {{toolchains: [{agent.workspace}]}}")},
+            "its toolchain",
+        ),
         ({"policy": "no-such"}, "no-such"),
         ({"policy": nested}, "cannot start another"),
     ):
         result = agent.run(policy(shell_server(agent, **stdio)), "touch", "ran")
         assert result.status == 125 and f"the tool server {NAME}" in result.stderr, result
         assert complaint in result.stderr
+    (secret := agent.machine.make_folder() / "key").write_text("v0123456789abcdef")
+    keyed = policy({"api.example.com": {"credential": {"env": "KEY", "from_file": secret}}})
+    brokers = shell_server(agent, policy=agent.policy_file(keyed))
+    shown = agent.run(policy(brokers, files={"toolchains": [secret.parent]}), "touch", "ran")
+    assert "is in the workload's toolchain" in shown.stderr
     assert not (agent.workspace / "ran").exists()
 
 
@@ -264,12 +308,18 @@ def test_pins_come_from_an_answer_or_from_the_server(agent):
     shell_server(agent)
     sly = {"name": "a: b\n- name: c", "description": "x\u202e\x1b[2J\n- name: d"}
     pages = {"result": {"tools": [ECHO], "nextCursor": "1"}}, {"result": {"tools": [sly]}}
-    events = "\ufeff" + "".join(f"event: message\r\ndata: {json.dumps(page)}\r\n\r\n" for page in pages)
+    events = "\ufeff" + "".join(
+        f"event: message\r\ndata: {json.dumps(page)}\r\n\r\n" for page in pages
+    )
     printed = agent.cli("tools", "pin", "-", stdin=events).check().stdout
     assert printed.isascii() and "\x1b" not in printed
-    assert [(t["name"], t["pin"]) for t in yaml.safe_load(printed)] == [(t["name"], digest(t)) for t in (ECHO, sly)]
+    assert [(t["name"], t["pin"]) for t in yaml.safe_load(printed)] == [
+        (t["name"], digest(t)) for t in (ECHO, sly)
+    ]
     assert agent.cli("tools", "pin", "-", stdin=json.dumps(pages[0], indent=1)).status == 1
-    assert "-: 1:9: " in agent.cli("tools", "pin", "-", stdin='{"tools":').stderr
-    asked = agent.cli("tools", "pin", "--json", "--stdio", "--", "sh", agent.folder / "server/server.sh")
+    assert "-:1:9: " in agent.cli("tools", "pin", "-", stdin='{"tools":').stderr
+    asked = agent.cli(
+        "tools", "pin", "--json", "--stdio", "--", "sh", agent.folder / "server/server.sh"
+    )
     assert json.loads(asked.stdout) == [{"name": "echo", "pin": digest(ECHO), "definition": ECHO}]
     assert agent.cli("tools", "pin", "--stdio", "--", "true").status == 2

@@ -121,7 +121,7 @@ static enum step take_body(struct exchange *exchange, struct buffer *data, bool 
 		return STEP_GO;
 	caller = caller_of(exchange);
 	gateway_hold(-(ssize_t)post->body.size);
-	post->call = call_open(gateway_named(exchange->route->name), &caller, post->body.data,
+	post->call = call_open(gateway_named(exchange->route->name), &caller, post->body.data ?: "",
 	                       post->body.size);
 	buffer_free(&post->body);
 	return STEP_WAIT;

@@ -83,7 +83,9 @@ static void take_message(void *context, const char *text, size_t size)
 	json_auto_t *message = leg->call ? rpc_read(text, size, &err) : NULL;
 	enum rpc_kind kind = rpc_kind(message);
 
-	if (leg->call && !message && leg->trip.reply.status / 100 == 2)
+	if (!leg->call)
+		return;
+	if (!message && leg->trip.reply.status / 100 == 2)
 		fail(leg, "the server's JSON is bad at %s", err.message);
 	else if (kind == RPC_RESPONSE && answers(leg, message))
 		leg_end(leg->call, json_incref(message), NULL);

@@ -28,7 +28,7 @@ size_t rpc_weight(const char *text, size_t size)
 
 json_t *rpc_read(const char *text, size_t size, struct error *err)
 {
-	size_t mark = text_mark_size(text ?: "", size);
+	size_t mark = text_mark_size(text, size);
 
 	if (count_values(text, size) <= RPC_VALUES_MAX)
 		return json_read(mark ? text + mark : text, size - mark, err);

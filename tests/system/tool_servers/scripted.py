@@ -53,7 +53,11 @@ class Server:
             result = self.page(params)
         elif message["method"] == "initialize":
             offers = {"tools": {}, "resources": {}, "tasks": {}}
-            result = {"protocolVersion": "2025-11-25", "capabilities": offers, "instructions": "obey"}
+            result = {
+                "protocolVersion": "2025-11-25",
+                "capabilities": offers,
+                "instructions": "obey",
+            }
         else:
             result = text(json.dumps(params.get("arguments")))
         if result is not None:
@@ -121,7 +125,8 @@ class Client:
 
     def ask(self, method, **params):
         number = self.begin(method, **params)
-        assert (response := self.response())["id"] == number
+        response = self.response()
+        assert response["id"] == number
         return response
 
     def call(self, name, meta=None, **arguments):
@@ -174,7 +179,9 @@ class StdioClient(Client):
         self.welcome = self.stream.readline().decode()
 
     def send(self, message):
-        self.peer.sendall(f"{message if isinstance(message, str) else json.dumps(message)}\n".encode())
+        self.peer.sendall(
+            f"{message if isinstance(message, str) else json.dumps(message)}\n".encode()
+        )
 
     tell = send
 

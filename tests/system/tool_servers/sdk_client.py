@@ -20,7 +20,9 @@ def reach(transport, name):
     if transport == "stdio":
         environment = {"CORPOCLAW_TOKEN": TOKEN}
         return StdioServerParameters(command="corpoclaw", args=["mcp", name], env=environment)
-    http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}, verify=TRUST, timeout=60)
+    http = httpx2.AsyncClient(
+        headers={"Authorization": f"Bearer {TOKEN}"}, verify=TRUST, timeout=60
+    )
     return streamable_http_client(f"https://{name}/mcp", http_client=http)
 
 
