@@ -2,6 +2,7 @@
 /* What a policy reads as, and that one meaning has one digest. */
 #include <sys/socket.h>
 
+#include "policy-compiler/draft.h"
 #include "tests/unit/policy/sample.h"
 
 #define CREDENTIAL "credential: {env: KEY, header: x-key, from_file: /s}"
@@ -14,7 +15,7 @@ static const char full[] =
 	   "    - name: a.example\n"
 	   "    - {name: b.example, cidr: 192.0.2.0/28, ports: [443, 8000-8100]}\n"
 	   "    - {name: c.example, broker: {" CREDENTIAL ", requests: [POST /v1]}}\n"
-	   "    - {cidr: '2001:db8::/32', protocol: udp}\n"
+	   "    - {cidr: 'fd00:db8::/32', protocol: udp}\n"
 	   "  ignore: [d.example]\n"
 	   "files: {deny: [~/.ssh, {path: .env, on_violation: kill}], read_only: [.git/hooks]}\n"
 	   "exec: {deny: [/usr/bin/nc], on_violation: deny}\n"
@@ -33,7 +34,7 @@ Test(policy_meaning, values_arrive)
 	policy_describe_egress_rule(&policy->egress[2], &text);
 	policy_describe_path_rule("files.deny", &policy->denied_files.rules[1], &text);
 	cr_expect_str_eq(text.data,
-	                 "{cidr: \"2001:db8::/32\", protocol: udp} (p.yaml:10)"
+	                 "{cidr: \"fd00:db8::/32\", protocol: udp} (p.yaml:10)"
 	                 "{name: b.example, cidr: 192.0.2.0/28, ports: [443, 8000-8100]} (p.yaml:8)"
 	                 "files.deny: ~/.ssh (p.yaml:12)");
 	cr_expect(policy->egress[3].broker && !policy->egress[1].broker);
@@ -53,9 +54,14 @@ Test(policy_meaning, values_arrive)
 Test(policy_meaning, the_digest_is_stable)
 {
 	_cleanup_policy_ struct policy *policy = sample_compile(full);
+	struct policy unbrokered = *policy;
 
-	cr_assert_str_eq(policy->digest_text,
-	                 "sha256:e9e045693279251b85f37607c8873a4c2e945dcec67cbf1151b006ffbcfb243b");
+	cr_expect_str_eq(policy->digest_text,
+	                 "sha256:5788c9bf8dae22811667d2428a228810798deef665a89d023ee8b438443f8d7e");
+	unbrokered.egress_count--;
+	policy_set_digest(&unbrokered);
+	cr_expect_str_eq(unbrokered.digest_text,
+	                 "sha256:c0be7fb2f3042757e8f12a94228193ae55dec3636de6c2916d1f36405a721088");
 }
 
 /* Spellings in a row mean the same, and no two rows do. */
