@@ -202,7 +202,8 @@ def test_the_broker_is_confined_outlives_the_agent_and_its_death_ends_the_run(
 
         machine.signal(pid := agent_pid(agent), signal.SIGKILL)
         wait_until_ended(pid)
-        assert box(call()) == "200" and keys_seen(origin) == [secret]
+        # A reply leaves before its report, so only the first is sure to have been reported.
+        assert box(f"{call('/first')}; {call()}") == "200200" and keys_seen(origin) == [secret] * 2
 
         machine.signal(broker, signal.SIGKILL)
         assert box.run.wait(60) == 125
@@ -210,7 +211,7 @@ def test_the_broker_is_confined_outlives_the_agent_and_its_death_ends_the_run(
 
     agent.start()
     [stop] = wait_for(lambda: agent.events("stop"), "the supervisor's spool")
-    assert (stop["reason"], len(agent.events("request"))) == ("error", 1)
+    assert (stop["reason"], agent.events("request")[0]["path"]) == ("error", "/first")
     assert "broker_lost" in [event["action"] for event in agent.events("agent")]
 
 
