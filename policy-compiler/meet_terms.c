@@ -3,6 +3,7 @@
 
 #include "policy-compiler/draft.h"
 #include "policy-compiler/git_terms.h"
+#include "policy-compiler/ssh.h"
 #include "policy-compiler/tools.h"
 
 void terms_pack(const void *message, struct buffer *out)
@@ -84,5 +85,6 @@ bool meet_terms(const Terms__Terms *a, const Terms__Terms *b, struct arena *aren
 	both->svid = a->svid && b->svid;
 	/* The parts come first, as what no `requests` means depends on them. */
 	both->git = meet_git(arena, a->git, takes_any_request(a), b->git, takes_any_request(b));
-	return meet_tools(a, b, arena, both) && meet_requests(a, b, arena, both);
+	return meet_ssh(a->ssh, b->ssh, arena, &both->ssh) && meet_tools(a, b, arena, both) &&
+	       meet_requests(a, b, arena, both);
 }

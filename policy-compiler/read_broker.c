@@ -4,6 +4,7 @@
 
 #include "policy-compiler/git_terms.h"
 #include "policy-compiler/node.h"
+#include "policy-compiler/ssh.h"
 #include "policy-compiler/terms.h"
 #include "policy-compiler/tools.h"
 #include "policy-compiler/values.h"
@@ -153,12 +154,18 @@ const Terms__Terms *draft_read_broker(struct draft *draft, const struct node *no
 	const struct node *credential = NULL, *requests = NULL, *approve = NULL, *ca_file = NULL;
 	const struct node *rate = NULL, *upload = NULL, *svid = NULL, *git = NULL, *mcp = NULL;
 	Terms__Terms *terms = TERMS_NEW(draft->kept, Terms__Terms, TERMS__TERMS);
+	const struct node *ssh = NULL;
 	struct requests list;
 
 	NODE_FIELDS(draft, node, "'broker'", { "credential", &credential },
 	            { "requests", &requests }, { "approve", &approve }, { "ca_file", &ca_file },
 	            { "rate", &rate }, { "upload", &upload }, { "svid", &svid }, { "git", &git },
-	            { "mcp", &mcp });
+	            { "mcp", &mcp }, { "ssh", &ssh });
+	if (ssh && node->count > 1)
+		draft_fail(draft, &ssh->place,
+		           "'ssh' stands alone in its 'broker'; give HTTPS a rule of its own");
+	if (ssh)
+		terms->ssh = draft_read_ssh(draft, ssh);
 	/* The parts come first, as the credential's defaults depend on them. */
 	terms->git = draft_read_git(draft, git);
 	if (credential)

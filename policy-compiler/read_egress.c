@@ -4,6 +4,7 @@
 #include "policy-compiler/labelled.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
@@ -78,6 +79,17 @@ static void check_proxy(struct draft *draft, const struct egress_rule *rule, boo
 		           rule->tls ? "tls" : "protocol");
 }
 
+static void read_broker(struct draft *draft, const struct node *node, struct egress_rule *rule)
+{
+	rule->broker = draft_read_broker(draft, node);
+	if (!rule->broker->ssh && !rule->tls)
+		draft_fail(draft, &node->place, "'broker' needs a rule with a name and TLS");
+	if (rule->broker->ssh && (!rule->name || rule->tls || rule->udp || rule->proxy))
+		draft_fail(
+			draft, &node->place,
+			"'ssh' needs a TCP rule with a name, 'tls: false' and ports such as [22]");
+}
+
 static void read_rule(struct draft *draft, const struct node *node)
 {
 	static const struct word protocols[] = { { "tcp", false }, { "udp", true }, {} };
@@ -116,10 +128,8 @@ static void read_rule(struct draft *draft, const struct node *node)
 			draft, &protocol->place,
 			"a server name can be checked only over TCP; add 'tls: false' to allow any "
 			"UDP to the name's addresses");
-	if (broker && !rule.tls)
-		draft_fail(draft, &broker->place, "'broker' needs a rule with a name and TLS");
 	if (broker)
-		rule.broker = draft_read_broker(draft, broker);
+		read_broker(draft, broker, &rule);
 	*ARRAY_PUSH(draft->egress, draft->egress_count) = rule;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "agent/broker/report_check.h"
+#include "agent/broker/ssh_setup.h"
 #include "agent/confine/confine.h"
 #include "agent/sandbox/credentials.h"
 #include "agent/sandbox/supervisor.h"
@@ -133,10 +134,13 @@ static int hand_out_program(struct supervisor *supervisor, struct error *err)
 
 int supervisor_await_broker(struct supervisor *supervisor, struct error *err)
 {
+	int r;
+
 	if (!supervisor->broker)
 		return 0;
 	supervisor_add_mechanism(supervisor, "egress.broker", "tc+broker", NULL);
-	return hand_out_program(supervisor, err) ?: supervisor_await_plans(supervisor, err) ?: hand_out_token(supervisor, err);
+	r = hand_out_program(supervisor, err) ?: supervisor_set_up_ssh(supervisor, err);
+	return r ?: supervisor_await_plans(supervisor, err) ?: hand_out_token(supervisor, err);
 }
 
 int supervisor_check_secrets(struct supervisor *supervisor, struct error *err)

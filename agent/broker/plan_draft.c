@@ -68,6 +68,26 @@ static int add_credential(struct plan_draft *draft, const struct egress_rule *ru
 	return r;
 }
 
+static int add_ssh_key(struct plan_draft *draft, const struct egress_rule *rule,
+                       Broker__Route *route, struct error *err)
+{
+	const Terms__Ssh *ssh = rule->broker->ssh;
+	const Corpoclaw__SecretSource *source = NULL;
+	int r = plan_draft_add_secret(draft, rule, ssh->secret, ssh->from_file, SECRET_SSH_KEY,
+	                              &source, &route->secret, err);
+
+	if (r < 0 || !source)
+		return r;
+	route->terms = arena_copy(&draft->arena, rule->broker, sizeof(*rule->broker));
+	r = secret_binding_narrow_ssh(source, &draft->arena, route->terms, err);
+	if (!r && terms_compare(route->terms, rule->broker))
+		supervisor_notice(
+			draft->supervisor,
+			"%s gets only the logins that the operator allows for secret '%s'",
+			rule->name, source->name);
+	return r;
+}
+
 static void add_ports(struct plan_draft *draft, const struct egress_rule *rule,
                       Broker__Route *route)
 {
@@ -103,6 +123,8 @@ static int add_route(struct plan_draft *draft, const struct egress_rule *rule, s
 			(ProtobufCBinaryData){ sizeof(rule->network), (uint8_t *)&rule->network };
 		route->prefix_bits = rule->prefix_bits;
 	}
+	if (rule->broker->ssh)
+		return add_ssh_key(draft, rule, route, err);
 	if (rule->broker->credential)
 		r = add_credential(draft, rule, route, &source, err);
 	ca_file = source ? source->ca_file : rule->broker->ca_file;

@@ -23,10 +23,12 @@ static bool is_exempt(const ProtobufCMessageDescriptor *message,
                       const ProtobufCFieldDescriptor *field)
 {
 	static const char *const names[] = {
-		"sandbox",   "tenant",   "user",           "task",      "actor",
-		"action",    "reason",   "result",         "state",     "source",
-		"operation", "protocol", "address",        "addresses", "query_type",
-		"runtime",   "note",     "workspace_mode", "boot",
+		"sandbox",   "tenant",   "user",           "task",           "actor",
+		"action",    "reason",   "result",         "state",          "source",
+		"operation", "protocol", "address",        "addresses",      "query_type",
+		"runtime",   "note",     "workspace_mode", "boot",           "approval_id",
+		"kind",      "call_id",  "token_id",       "effect",         "outcome",
+		"detector",  "response", "spiffe_id",      "arguments_hash",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)

@@ -113,6 +113,17 @@ static int trust_authority(struct builder *builder, int folder)
 	return r ?: trust_in_java(builder, folder);
 }
 
+static int put_own_file(struct builder *builder, int folder, const struct rootfs_file *file)
+{
+	_cleanup_close_ int fd = -1;
+	int r = put_file(folder, file->name, &file->contents, file->mode);
+
+	if (r < 0 || !file->also_at)
+		return r;
+	fd = openat(folder, file->name, O_PATH | O_CLOEXEC);
+	return fd < 0 ? -errno : builder_bind(builder, fd, file->also_at, VIEW_READ_ONLY, NULL);
+}
+
 static int write_all(struct builder *builder)
 {
 	const struct rootfs_options *options = builder->options;
@@ -125,8 +136,7 @@ static int write_all(struct builder *builder)
 	    (folder = openat(builder->root, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
 		return r ?: -errno;
 	for (size_t i = 0; !r && i < options->own_file_count; i++)
-		r = put_file(folder, options->own_files[i].name, &options->own_files[i].contents,
-		             options->own_files[i].mode);
+		r = put_own_file(builder, folder, &options->own_files[i]);
 	return r ?: (options->authority ? trust_authority(builder, folder) : 0);
 }
 

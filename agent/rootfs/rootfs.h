@@ -19,6 +19,7 @@ struct rootfs_file {
 	char *name; /* below ROOTFS_OWN_FOLDER */
 	struct buffer contents;
 	mode_t mode;
+	const char *also_at; /* or NULL */
 };
 
 /* Paths are absolute, as the sandbox sees them. Lists end with NULL. */

@@ -46,6 +46,9 @@ static void list_shares(struct supervisor *supervisor, struct strings *shares)
 	folders = shares->count;
 	if (supervisor->extras.authority)
 		share(shares, folders, ROOTFS_USUAL_BUNDLE);
+	for (size_t i = 0; i < supervisor->extras.file_count; i++)
+		if (supervisor->extras.files[i].also_at)
+			share(shares, folders, supervisor->extras.files[i].also_at);
 	for (size_t i = 0; !warms_up && i < rootfs->masked_count; i++)
 		share(shares, folders, rootfs->masked_paths[i]);
 }

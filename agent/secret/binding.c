@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/ssh.h"
 #include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
 
@@ -27,6 +28,11 @@ static int check_destination(const Corpoclaw__SecretSource *source, const struct
 {
 	struct egress_rule range = {};
 
+	if (!source->ssh != !rule->broker->ssh)
+		return error_set(err, EPERM,
+		                 source->ssh ? "secret '%s' is an SSH key, and is sent nowhere"
+		                             : "the operator has given secret '%s' no 'ssh' logins",
+		                 source->name);
 	for (size_t i = 0; i < rule->port_count; i++)
 		for (int port = rule->ports[i].first; port <= rule->ports[i].last; port++)
 			if (!is_bound(source, rule->name, port))
@@ -114,4 +120,13 @@ int secret_binding_narrow(const Corpoclaw__SecretSource *source, struct arena *a
 	terms->requests = left.items;
 	terms->n_requests = left.count;
 	return 0;
+}
+
+int secret_binding_narrow_ssh(const Corpoclaw__SecretSource *source, struct arena *arena,
+                              Terms__Terms *terms, struct error *err)
+{
+	if (meet_ssh_logins(terms->ssh, source->ssh, arena, &terms->ssh))
+		return 0;
+	return error_set(err, EPERM, "secret '%s' is for none of the rule's users, or host keys",
+	                 source->name);
 }

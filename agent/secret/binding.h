@@ -16,3 +16,6 @@ int secret_binding_find(const struct secret_sources *sources, const struct egres
 /* For a secret that goes in a header. Narrows `terms`, a copy, to the entry's requests. */
 int secret_binding_narrow(const Corpoclaw__SecretSource *source, struct arena *arena,
                           Terms__Terms *terms, struct error *err);
+/* The same for an SSH key and its logins. */
+int secret_binding_narrow_ssh(const Corpoclaw__SecretSource *source, struct arena *arena,
+                              Terms__Terms *terms, struct error *err);

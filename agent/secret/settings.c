@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/ssh.h"
 #include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
 
@@ -14,6 +15,7 @@
 struct entry {
 	const struct node *name, *file, *credential, *command, *env, *account, *field, *timeout;
 	const struct node *refresh, *hosts, *header, *ca_file, *cidr, *requests, *tenants, *users;
+	const struct node *ssh;
 };
 
 static char **read_texts(struct draft *draft, const struct node *node, const char *what,
@@ -126,6 +128,8 @@ static void read_binding(struct draft *draft, const struct node *node, const str
 	if (entry->cidr)
 		NODE_PARSE(draft, entry->cidr, "'cidr'", policy_parse_cidr,
 		           &(struct egress_rule){});
+	if (entry->ssh)
+		out->ssh = draft_read_ssh_logins(draft, entry->ssh);
 	out->requests = requests.items;
 	out->n_requests = requests.count;
 	out->tenants = read_texts(draft, entry->tenants, "'tenants'", &out->n_tenants);
@@ -147,7 +151,7 @@ static void read_source(struct draft *draft, const struct node *node, struct sec
 	            { "hosts", &entry.hosts }, { "header", &entry.header },
 	            { "ca_file", &entry.ca_file }, { "cidr", &entry.cidr },
 	            { "requests", &entry.requests }, { "tenants", &entry.tenants },
-	            { "users", &entry.users });
+	            { "users", &entry.users }, { "ssh", &entry.ssh });
 	if (!entry.name)
 		return draft_fail(draft, &node->place, "a secret needs a 'name'");
 	source.name = node_secret_name(draft, entry.name, "'name'");

@@ -7,6 +7,7 @@
 #include <openssl/pem.h>
 
 #include "agent/redact/redact.h"
+#include "agent/ssh/key.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -107,11 +108,19 @@ static int check_header_value(const struct buffer *text, struct error *err)
 	return 0;
 }
 
+static int check_ssh_key(const struct buffer *text, struct error *err)
+{
+	_cleanup_ssh_key_ struct ssh_key key = {};
+
+	return ssh_key_read_private(text->data, text->size, &key, err);
+}
+
 static int clean(const char *input, size_t size, enum secret_form form, struct buffer *out,
                  struct error *err)
 {
 	static const size_t limits[] = { [SECRET_FOR_HEADER] = SECRET_HEADER_MAX,
 		                         [SECRET_TEXT] = SECRET_TEXT_MAX,
+		                         [SECRET_SSH_KEY] = SECRET_TEXT_MAX,
 		                         [SECRET_ROOTS] = SECRET_INPUT_MAX };
 	const char *at = input + text_mark_size(input, size), *end = input + size;
 
@@ -132,6 +141,8 @@ static int clean(const char *input, size_t size, enum secret_form form, struct b
 		return error_set(err, EFBIG, "it is longer than %zu KiB", limits[form] >> 10);
 	if (form == SECRET_ROOTS)
 		return check_roots(out, err);
+	if (form == SECRET_SSH_KEY)
+		return check_ssh_key(out, err);
 	if (out->size < REDACT_VALUE_MIN)
 		return error_set(
 			err, EINVAL,

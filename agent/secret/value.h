@@ -13,8 +13,9 @@
 
 enum secret_form {
 	SECRET_FOR_HEADER,
-	SECRET_TEXT,  /* lines, such as a private key's; each ends with a bare newline */
-	SECRET_ROOTS, /* certificates in PEM, which are no secret but are fetched like one */
+	SECRET_TEXT,    /* lines; each ends with a bare newline */
+	SECRET_SSH_KEY, /* such a text, which has to be a key that the broker can sign with */
+	SECRET_ROOTS,   /* certificates in PEM, which are no secret but are fetched like one */
 };
 
 struct secret_value {

@@ -2,17 +2,16 @@
 """Real clients, with no proxy settings."""
 
 import shutil
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from background import finish, sandbox
+from far_server import server
 from machines import TCG
 from rig import errands
 from rig.egress_cases import CURL, allow
-from rig.internet import APP, ECHO, GREETING, NAMESPACE
+from rig.internet import APP, ECHO, GREETING
 from rig.machine import LocalMachine
 
 SOURCES = Path(__file__).parent / "probes"
@@ -104,20 +103,6 @@ CLIENTS = [
     client("git", GIT, "pushed\n", "ssh, and git over SSH by name and port", "proxy-settings"),
     client("apt", APT, GREETING, "apt: plain HTTP on port 80, under `tls: false`"),
 ]
-
-
-@contextmanager
-def server(machine, folder, *argv):
-    """In the rig's internet, with `home` as root's. It says when it is up."""
-    enter = ["nsenter", f"--net={NAMESPACE}", "unshare", "--mount", "sh", "-ec"]
-    script = 'mount --bind ../home /root; exec "$@" 2>&1'
-    settings = {"cwd": folder, "env": machine.environment(), "stdout": subprocess.PIPE}
-    with machine.call(subprocess.Popen, [*enter, script, "sh", *argv], **settings) as process:
-        try:
-            assert process.stdout.readline()
-            yield
-        finally:
-            process.kill()
 
 
 def send(machine, source, target):

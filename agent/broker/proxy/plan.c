@@ -103,7 +103,7 @@ struct route *plan_find(const char *name, uint16_t port)
 		const Broker__Route *route = current->message->routes[i];
 		bool has_port = !port;
 
-		if (strcasecmp(route->name, name))
+		if (route->terms->ssh || strcasecmp(route->name, name))
 			continue;
 		for (size_t j = 0; !has_port && j < route->n_ports; j++)
 			has_port = route->ports[j] == port;

@@ -4,6 +4,7 @@
 #include "agent/broker/mcp/gateway.h"
 #include "agent/broker/proxy/entrance.h"
 #include "agent/broker/proxy/visitor.h"
+#include "agent/broker/ssh/door.h"
 
 /* The first that claims a request has it. */
 static const struct inspector *const inspectors[] = {
@@ -16,6 +17,7 @@ static const struct inspector *const inspectors[] = {
 /* Each takes a connection that does not block. */
 static entrance_service *const services[] = {
 	[BROKER__SERVICE__SERVICE_HTTPS] = visitor_welcome,
+	[BROKER__SERVICE__SERVICE_SSH_AGENT] = ssh_door_welcome,
 	[BROKER__SERVICE__SERVICE_TOOLS] = tools_accept,
 };
 

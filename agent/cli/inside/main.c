@@ -6,6 +6,7 @@
 static const struct cli_command commands[] = {
 	{ "token", inside_token, "show this sandbox's token, or narrow it for a sub-agent" },
 	{ "mcp", inside_mcp, "be one of the policy's tool servers, on stdio" },
+	{ "ssh-agent", inside_ssh_agent, NULL },
 	{},
 };
 

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What lets `ssh` in a sandbox use a key of the broker's, with no settings. */
+#pragma once
+
+#include "base/error.h"
+
+struct supervisor;
+
+/* Before the root is built. Does nothing unless a rule has `broker.ssh`. */
+int supervisor_set_up_ssh(struct supervisor *supervisor, struct error *err);
