@@ -49,7 +49,8 @@ FILTER_TEST(the_second_label_narrows_with_its_first_byte)
 
 FILTER_TEST(a_flow_that_shows_no_name_has_the_labels_of_its_address)
 {
-	struct box *box = named_box(ALLOW("{name: a.example, labels: private}, {cidr: " SERVER "}"));
+	struct box *box =
+		named_box(ALLOW("{name: a.example, labels: private}, {cidr: " SERVER "}"));
 	struct conversation *talk = TCP_TO(box, SERVER, 22);
 	struct sandbox *state = watch_labels(box);
 

@@ -31,6 +31,9 @@ Test(policy_taint, one_meaning_has_one_digest)
 		HONEY("env: A"),
 		HONEY("files: A, response: alert"),
 		HONEY("files: A, on_open: kill"),
+		ALLOW("{name: a}"),
+		ALLOW("{name: a, labels: private}"),
+		ALLOW("{name: a, labels: untrusted}"),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(distinct); i++)
@@ -38,6 +41,9 @@ Test(policy_taint, one_meaning_has_one_digest)
 			cr_expect_not(mean_the_same(distinct[i], distinct[j]), "%zu %zu", i, j);
 	cr_expect(mean_the_same(TAINT("private: [b, ./a/, b], response: NARROW"),
 	                        TAINT("private: [a, b]")));
+	cr_expect(mean_the_same(
+		ALLOW("{name: a, labels: private}, {name: a, labels: untrusted}"),
+		ALLOW("{name: a, labels: [untrusted, private]}") "detect: {taint: {}}"));
 	cr_expect(mean_the_same(HONEY("env: [B, A], response: kill, on_open: alert"),
 	                        HONEY("env: [A, B]")));
 }
@@ -65,6 +71,8 @@ Test(policy_taint, a_bound_adds_its_own_and_the_stricter_response_wins)
 		const char *asked, *bound, *result;
 	} cases[] = {
 		{ V1, TAINT("private: a"), TAINT("private: a") },
+		{ ALLOW("{name: a}") "detect: {taint: {response: alert}}",
+		  ALLOW("{name: a, labels: private}"), ALLOW("{name: a, labels: private}") },
 		{ TAINT("private: b, starts_with: untrusted, response: alert"), TAINT("private: a"),
 		  TAINT("private: [a, b], starts_with: untrusted") },
 		{ HONEY("env: A, response: alert, on_open: freeze"), HONEY("files: a"),
