@@ -35,7 +35,7 @@ struct address {
 
 /*
  * The workload finds its broker at 192.88.99.252/30. RFC 7526 has withdrawn that network from use,
- * and unlike a link-local or private one it passes most clients' guards against forged requests.
+ * and unlike a link-local or private one it passes the usual guards against forged requests.
  */
 #define DOOR_NET4 0xc05863fcu
 #define DOOR_SERVICE_PORT 7000 /* at the doors that are not for HTTPS */
