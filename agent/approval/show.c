@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "agent/redact/redact.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
 
@@ -48,6 +49,11 @@ static void add_field(struct buffer *out, const char *label, const char *value)
 	text_escape(out, value, strlen(value));
 }
 
+static bool is_redacted(ProtobufCBinaryData words)
+{
+	return words.len && memmem(words.data, words.len, REDACTED, strlen(REDACTED));
+}
+
 void approval_show(struct buffer *out, const Corpoclaw__Event *event)
 {
 	const Corpoclaw__Approval *approval = event->approval;
@@ -61,6 +67,10 @@ void approval_show(struct buffer *out, const Corpoclaw__Event *event)
 	buffer_printf(out, "\n");
 	approval_quote(out, approval->subject.data, approval->subject.len);
 	approval_quote(out, approval->detail.data, approval->detail.len);
+	/* A workload can dress up as a secret what it wants unread. */
+	if (is_redacted(approval->subject) || is_redacted(approval->detail))
+		buffer_printf(out, "  beware: " REDACTED
+		                   " hides words, of any length, that look secret\n");
 	buffer_printf(out, "  those %zu bytes are all of ",
 	              approval->subject.len + approval->detail.len);
 	add_field(out, "", approval->approval_id);

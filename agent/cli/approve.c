@@ -3,7 +3,6 @@
 #include "agent/api/client.h"
 #include "agent/approval/show.h"
 #include "agent/cli/commands.h"
-#include "agent/cli/log.h"
 #include "agent/cli/log_filter.h"
 #include "evidence/event_json.h"
 
@@ -19,7 +18,7 @@ static const char usage[] =
 	"  --deny         refuse the request\n"
 	"  --show ID      show that one alone\n"
 	"  --json         a JSON array\n"
-	"  --dead-letters show from the log what nobody answered in time; needs root.\n"
+	"  --dead-letters show what nobody answered in time, oldest first.\n"
 	"                 These narrow it down:\n" LOG_FILTER_USAGE;
 
 /* Collects in `json` if there is one, and else prints. */
@@ -51,7 +50,7 @@ static int call(Corpoclaw__Request *request, enum client_start start, Corpoclaw_
 	return r;
 }
 
-static int list_open(json_t *json, const char *id)
+static int list(json_t *json, const char *id, Corpoclaw__DeadLetters *dead_letters)
 {
 	Corpoclaw__ApprovalsRequest listing = CORPOCLAW__APPROVALS_REQUEST__INIT;
 	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
@@ -61,20 +60,23 @@ static int list_open(json_t *json, const char *id)
 	int r;
 
 	listing.approval_id = (char *)(id ?: "");
+	listing.dead_letters = dead_letters;
 	request.type_case = CORPOCLAW__REQUEST__TYPE_APPROVALS;
 	request.approvals = &listing;
-	r = call(&request, CLIENT_START_IF_SANDBOXES, &reply, &err);
-	if (r < 0 && r != -ESRCH)
+	r = call(&request, dead_letters ? CLIENT_START_IF_LOG : CLIENT_START_IF_SANDBOXES, &reply,
+	         &err);
+	/* Without an agent nothing waits, but only root can start one to read the log. */
+	if (r < 0 && (r != -ESRCH || (dead_letters && geteuid() != 0)))
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	count = r ? 0 : reply->approvals->n_events;
 	for (size_t i = 0; i < count; i++)
 		show(json, reply->approvals->events[i]);
 	if (count && reply->approvals->left_out)
-		cli_fail(0, "%u more are left out; `--show ID` shows any",
+		cli_fail(0, "%u more are left out; ask for fewer, as --help says",
 		         reply->approvals->left_out);
 	if (id && !count)
 		return cli_fail(EXIT_CHECK_FAILED, "nothing waits as '%s'", id);
-	if (!json)
+	if (!json && !dead_letters)
 		puts(count ? "Answer with `corpoclaw approve ID` or `corpoclaw approve --deny ID`."
 		           : "Nothing waits for approval.");
 	return EXIT_SUCCESS;
@@ -102,28 +104,16 @@ static int answer(json_t *json, const char *id, bool deny)
 	return EXIT_SUCCESS;
 }
 
-/* They are kept nowhere else, so the log's retention and erasure cover them. */
 static int list_dead_letters(json_t *json, const struct log_filter *filter)
 {
-	_cleanup_(log_query_closep) struct log_query *records = NULL;
-	const struct log_record *record;
-	const Corpoclaw__Event *event;
-	int status = EXIT_SUCCESS;
-	struct error err;
-	int r = log_query_open(cli_state_dir(), filter, &records, &err);
+	Corpoclaw__DeadLetters wanted = CORPOCLAW__DEAD_LETTERS__INIT;
 
-	if (r < 0)
-		return r == -ENOENT ? EXIT_SUCCESS : cli_fail_reading_log(r, &err);
-	while ((r = log_query_next(records, &record, &event, &err))) {
-		if (r == -EBADMSG)
-			status = cli_fail_reading_log(r, &err);
-		else if (r < 0 && r != -ESTALE)
-			return cli_fail_reading_log(r, &err);
-		else if (r > 0 && event->type_case == CORPOCLAW__EVENT__TYPE_APPROVAL &&
-		         event->approval->dead_letter)
-			show(json, event);
-	}
-	return status;
+	wanted.sandbox = (char *)(filter->sandbox ?: "");
+	wanted.tenant = (char *)(filter->tenant ?: "");
+	wanted.task = (char *)(filter->task ?: "");
+	wanted.since_ns = filter->since_ns;
+	wanted.until_ns = filter->until_ns;
+	return list(json, NULL, &wanted);
 }
 
 int command_approve(int argc, char **argv)
@@ -165,7 +155,7 @@ int command_approve(int argc, char **argv)
 	if (dead_letters)
 		status = list_dead_letters(json, &filter);
 	else
-		status = operands ? answer(json, argv[optind], deny) : list_open(json, shown);
+		status = operands ? answer(json, argv[optind], deny) : list(json, shown, NULL);
 	if (json && (status == EXIT_SUCCESS || json_array_size(json)))
 		cli_print_json(TAKE_PTR(json));
 	return status;

@@ -4,7 +4,6 @@
 #include "agent/daemon/daemon.h"
 #include "base/alloc.h"
 
-/* Of one listing, which has the oldest sandboxes' first. */
 #define LISTING_MAX (16u << 20)
 
 static bool is_approver(const struct daemon *daemon, const struct peer *peer)
@@ -22,33 +21,37 @@ static Corpoclaw__ApprovalList *questions_of(const struct ward *ward, const stru
 	return question_file_read(ward->dir);
 }
 
+void approval_listing_add(struct approval_listing *listing, const Corpoclaw__Event *event)
+{
+	listing->size += corpoclaw__event__get_packed_size(event);
+	if (listing->size > LISTING_MAX)
+		listing->list.left_out++;
+	else
+		*ARRAY_PUSH(listing->list.events, listing->list.n_events) =
+			message_copy(&event->base);
+}
+
 static void serve_listing(struct daemon *daemon, struct client *client, const char *id)
 {
-	_cleanup_message_ Corpoclaw__ApprovalList *all =
-		message_copy(&(Corpoclaw__ApprovalList)CORPOCLAW__APPROVAL_LIST__INIT.base);
+	struct approval_listing all = { .list = CORPOCLAW__APPROVAL_LIST__INIT };
 	bool sees_all = is_approver(daemon, &client->peer);
 	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	const struct ward *ward;
-	size_t size = 0;
 
 	TAILQ_FOREACH(ward, &daemon->wards, link) {
 		_cleanup_message_ Corpoclaw__ApprovalList *list =
 			questions_of(ward, &client->peer, sees_all);
 
-		for (size_t i = 0; list && i < list->n_events; i++) {
-			if (*id && strcmp(id, list->events[i]->approval->approval_id) != 0)
-				continue;
-			size += corpoclaw__event__get_packed_size(list->events[i]);
-			if (size > LISTING_MAX)
-				all->left_out++;
-			else
-				*ARRAY_PUSH(all->events, all->n_events) =
-					message_copy(&list->events[i]->base);
-		}
+		for (size_t i = 0; list && i < list->n_events; i++)
+			if (!*id || !strcmp(id, list->events[i]->approval->approval_id))
+				approval_listing_add(&all, list->events[i]);
 	}
 	reply.type_case = CORPOCLAW__REPLY__TYPE_APPROVALS;
-	reply.approvals = all;
+	reply.approvals = &all.list;
 	client_answer(daemon, client, &reply);
+	for (size_t i = 0; i < all.list.n_events; i++)
+		message_free(all.list.events[i]);
+	free((void *)all.list.events);
 }
 
 static struct ward *find_asker(struct daemon *daemon, const struct peer *peer, const char *id)
@@ -101,6 +104,9 @@ int approvals_serve(struct daemon *daemon, struct client *client, const Corpocla
 {
 	if (request->type_case == CORPOCLAW__REQUEST__TYPE_APPROVE)
 		return serve_answer(daemon, client, request->approve, err);
+	if (request->approvals->dead_letters)
+		return dead_letters_serve(daemon, client, request->approvals->dead_letters,
+		                          is_approver(daemon, &client->peer), err);
 	serve_listing(daemon, client, request->approvals->approval_id);
 	return 0;
 }

@@ -171,11 +171,21 @@ void clients_settle_kills(struct daemon *daemon);
 /* `warning` may be NULL. */
 void clients_close_all(struct daemon *daemon, const char *warning);
 
+struct approval_listing {
+	Corpoclaw__ApprovalList list;
+	size_t size;
+};
+
 /* approvals.c. After a success the client may be gone. */
 int approvals_serve(struct daemon *daemon, struct client *client, const Corpoclaw__Request *request,
                     struct error *err);
 /* For the questions that a dead supervisor left open. */
 void approvals_spool_abandoned(struct spool_writer *spool, const struct ward *ward);
+/* Copies the event, or past a limit only counts it. */
+void approval_listing_add(struct approval_listing *listing, const Corpoclaw__Event *event);
+/* dead_letters.c. After a success the client is gone. */
+int dead_letters_serve(struct daemon *daemon, struct client *client,
+                       const Corpoclaw__DeadLetters *wanted, bool sees_all, struct error *err);
 
 /* credentials.c. After a success the client may be gone. */
 int credentials_serve(struct daemon *daemon, struct client *client,

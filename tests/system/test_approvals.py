@@ -57,6 +57,7 @@ def test_an_answer_counts_once_and_outlasts_the_agent(agent, origin):
         shown = agent.cli("approve").check().stdout
         assert tail in shown.replace("\n  | ", "")
         assert "hunter2" not in shown
+        assert "beware: [redacted] hides" in shown
         assert agent.cli("approve", asked[:-1]).status == 1
         assert origin.received == []
         assert "approved" in agent.cli("approve", asked).check().stdout
@@ -103,7 +104,8 @@ def test_the_owner_answers_unless_a_group_has_that_job(shared, origin):  # noqa:
 
 
 @pytest.mark.case("broker", "What nobody approves in time is refused, and is a dead letter")
-def test_silence_is_a_refusal_and_webhooks_hear_of_it(agent, origin, far, tmp_path):
+def test_silence_is_a_refusal_and_webhooks_hear_of_it(shared, origin, far, tmp_path):  # noqa: F811
+    agent = shared
     credentials = Credentials(tmp_path)
     plain = {"type": "webhook", "format": "json", "url": far.url}
     with stand_ins.Slack(credentials) as slack, Pager(credentials) as pager:
@@ -119,6 +121,7 @@ def test_silence_is_a_refusal_and_webhooks_hear_of_it(agent, origin, far, tmp_pa
     asked = letter["approval_id"]
     assert (letter["subject"], letter["state"]) == (f"POST {HOST}/pay", "expired")
     assert agent.cli("approve", "--dead-letters", "--task", "none").check().stdout == ""
+    assert approve_as(agent, NOBODY, "--dead-letters", "--json").stdout == "[]\n"
     assert origin.received == []
     for sent, logged in zip(far.records, agent.events("approval"), strict=True):
         assert logged.items() <= sent.items()

@@ -29,7 +29,7 @@ def random_history(chance, size):
 if SOAK:
 
     @pytest.mark.parametrize("repack", ["true", "git repack -qadf"])
-    def test_a_push_asks_just_when_it_is_forced(agent, forge, repack):  # noqa: F811
+    def test_a_push_asks_just_when_it_is_forced(agent, forge, repack):
         chance = random.Random(1)
         ancestors, stream = random_history(chance, 600)
         (agent.workspace / "history").write_text(stream)
