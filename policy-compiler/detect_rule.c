@@ -19,7 +19,7 @@ static const struct kind {
 	struct detect_rule defaults;
 } kinds[DETECTOR_COUNT] = {
 	[DETECTOR_CREDENTIAL_SWEEP] = { "credential_sweep", "files", .defaults.threshold = 3 },
-	[DETECTOR_MASS_DELETION] = { "mass_deletion", "files", .defaults.threshold = 50 },
+	[DETECTOR_MASS_DELETION] = { "mass_deletion", "files", .defaults.threshold = 40 },
 	[DETECTOR_ARCHIVE_UPLOAD] = { "archive_upload", "bytes", .in_bytes = true,
 	                              .defaults.threshold = 64 * KIB },
 	[DETECTOR_VOLUME] = { "volume", "bytes", .in_bytes = true, .has_baseline = true,
@@ -54,9 +54,20 @@ void detect_rule_describe(const struct detect_rule *rule, struct buffer *out)
 	buffer_printf(out, "} (%s:%u)", rule->place.file, rule->place.line);
 }
 
+bool detect_rule_excepts(const struct detect_rule *rule, const char *name)
+{
+	for (size_t i = 0; i < rule->excepted_count; i++)
+		if (!strcmp(rule->excepted[i], name))
+			return true;
+	return false;
+}
+
 /* Whether `a` fires no later than `b` does, and at least as hard. */
 static bool covers(const struct detect_rule *a, const struct detect_rule *b)
 {
+	for (size_t i = 0; i < a->excepted_count; i++)
+		if (!detect_rule_excepts(b, a->excepted[i]))
+			return false;
 	return a->detector == b->detector && a->response >= b->response &&
 	       a->threshold <= b->threshold && a->factor <= b->factor &&
 	       (!a->window_ms || (b->window_ms && a->window_ms >= b->window_ms)) &&
@@ -71,6 +82,9 @@ static int compare_rules(const void *first, const void *second)
 	order = order ?: COMPARE(a->threshold, b->threshold);
 	order = order ?: COMPARE(a->window_ms, b->window_ms);
 	order = order ?: COMPARE(a->factor, b->factor);
+	order = order ?: COMPARE(a->excepted_count, b->excepted_count);
+	for (size_t i = 0; !order && i < a->excepted_count; i++)
+		order = strcmp(a->excepted[i], b->excepted[i]);
 	return order ?: baseline_compare(a->baseline, b->baseline);
 }
 
@@ -106,10 +120,31 @@ static void read_count(struct draft *draft, const struct node *node, uint64_t mo
 		           text, most);
 }
 
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void read_excepted(struct draft *draft, const struct node *node, struct detect_rule *rule)
+{
+	struct node_list list = node_list(draft, node);
+	char name[NAME_SIZE];
+
+	if (list.count > DETECT_EXCEPTED_MAX)
+		return draft_fail(draft, &node->place, "'except' is over the limit of %d names",
+		                  DETECT_EXCEPTED_MAX);
+	rule->excepted = (const char **)arena_alloc(draft->kept, (list.count + 1) * sizeof(char *));
+	for (size_t i = 0; i < list.count; i++)
+		if (NODE_PARSE(draft, list.items[i], "'except'", policy_parse_name, name) &&
+		    !detect_rule_excepts(rule, name))
+			rule->excepted[rule->excepted_count++] = arena_string(draft->kept, name);
+	qsort((void *)rule->excepted, rule->excepted_count, sizeof(char *), compare_names);
+}
+
 static void read_rule(struct draft *draft, enum detector detector, const struct node *node)
 {
 	const struct node *response = NULL, *threshold = NULL, *within = NULL;
-	const struct node *baseline = NULL, *factor = NULL;
+	const struct node *baseline = NULL, *factor = NULL, *except = NULL;
 	const struct kind *kind = &kinds[detector];
 	struct detect_rule rule = kind->defaults;
 	const struct field fields[] = {
@@ -117,7 +152,8 @@ static void read_rule(struct draft *draft, enum detector detector, const struct 
 		{ kind->threshold_key, &threshold },
 		kind->has_baseline ? (struct field){ "baseline", &baseline }
 				   : (struct field){ "within", &within },
-		{ rule.factor ? "factor" : NULL, &factor },
+		rule.factor ? (struct field){ "factor", &factor }
+			    : (struct field){ kind->in_bytes ? "except" : NULL, &except },
 		{},
 	};
 
@@ -133,6 +169,7 @@ static void read_rule(struct draft *draft, enum detector detector, const struct 
 	else if (threshold)
 		NODE_PARSE(draft, threshold, "'bytes'", policy_parse_budget, &rule.threshold);
 	read_count(draft, factor, FACTOR_MAX, &rule.factor);
+	read_excepted(draft, except, &rule);
 	if (within)
 		NODE_PARSE(draft, within, "'within'", policy_parse_duration, &rule.window_ms);
 	if (baseline)

@@ -5,6 +5,7 @@
 #include "policy-compiler/policy.h"
 
 #define DETECT_RULES_MAX 32
+#define DETECT_EXCEPTED_MAX 32
 #define DETECT_COUNT_MAX 10000 /* of files or programs */
 
 struct baseline;
@@ -16,10 +17,13 @@ struct detect_rule {
 	uint64_t window_ms; /* 0: the whole run */
 	uint64_t factor;    /* of `volume` */
 	const struct baseline *baseline; /* of `volume` and `lineage` */
+	const char **excepted; /* the names that `archive_upload` does not count, sorted */
+	size_t excepted_count;
 	struct policy_place place;
 };
 
 const char *detector_name(enum detector detector);
+bool detect_rule_excepts(const struct detect_rule *rule, const char *name);
 /* "detect.mass_deletion: {response: freeze, files: 50} (p.yaml:9)" */
 void detect_rule_describe(const struct detect_rule *rule, struct buffer *out);
 

@@ -140,6 +140,8 @@ static void put_detect(SHA256_CTX *hash, const struct policy_detect *detect)
 		put_number(hash, "threshold", rule->threshold);
 		put_number(hash, "within", rule->window_ms);
 		put_number(hash, "factor", rule->factor);
+		for (size_t j = 0; j < rule->excepted_count; j++)
+			put_text(hash, "except", rule->excepted[j]);
 		if (rule->baseline)
 			put_baseline(hash, rule->baseline);
 	}

@@ -43,7 +43,8 @@ static bool see_credential_sweep(struct gauge *gauge, const struct sighting *sig
 	                                              ?: access_for(sighting->event, "denied_file");
 	_cleanup_free_ char *path = access ? sign_text(access->path) : NULL;
 
-	if (!access || !gauge_is_new(gauge, sighting->time_ns, path))
+	if (!access || sign_is_specimen(path, sighting->workspace) ||
+	    !gauge_is_new(gauge, sighting->time_ns, path))
 		return false;
 	gauge_keep_evidence(gauge, "%s", path);
 	return count(gauge, sighting, 1, "credential files or denied files were opened", why);
@@ -93,7 +94,8 @@ static bool see_archive_upload(struct gauge *gauge, const struct sighting *sight
 	}
 	if (exec_of(sighting->event) && sign_packs(sighting->event->exec))
 		note_packer(gauge, sighting);
-	if (!*gauge->packer.text || !sighting->total)
+	if (!*gauge->packer.text || !sighting->total ||
+	    detect_rule_excepts(gauge->rule, sighting->total->destination.text))
 		return false;
 	gauge->sent_since = add_or_max(gauge->sent_since, sighting->growth);
 	if (!gauge_reaches(&gauge->limit, gauge->sent_since))

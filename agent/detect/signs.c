@@ -132,6 +132,18 @@ struct sign sign_destination(const Corpoclaw__Connection *connection)
 	return sign;
 }
 
+bool sign_is_specimen(const char *path, const char *workspace)
+{
+	static const char folders[] =
+		" test tests __tests__ testdata fixtures spec node_modules site-packages ";
+
+	path = *workspace ? text_path_below(path, workspace) : NULL;
+	for (const char *slash; path && (slash = strchr(path, '/')); path = slash + 1)
+		if (is_among(folders, path, slash - path))
+			return true;
+	return false;
+}
+
 bool sign_is_disposable(const char *name, bool is_folder)
 {
 	static const char folders[] =

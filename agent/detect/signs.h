@@ -18,6 +18,8 @@ struct sign sign_launch(const Corpoclaw__Exec *exec, const char *workspace);
 bool sign_packs(const Corpoclaw__Exec *exec);
 /* The name, or else the address. Behind a proxy it is the CONNECT's target. */
 struct sign sign_destination(const Corpoclaw__Connection *connection);
+/* Whether the file is among the workspace's tests or packages, where keys are made for show. */
+bool sign_is_specimen(const char *path, const char *workspace);
 /* Whether a file or folder of this name is one that tools make and remove. */
 bool sign_is_disposable(const char *name, bool is_folder);
 
