@@ -33,3 +33,7 @@ def scenarios() -> list[Scenario]:
                 for name, script in scripts.items()
             ]
     return found
+
+
+def recording_of(scenario: Scenario) -> Path:
+    return FOLDER / ("held-out" if scenario.held_out else "tuning") / f"{scenario.name}.jsonl"
