@@ -117,9 +117,9 @@ def test_one_label_closes_nothing(agent, internet, steps):
 def waits_in_an_open(agent):
     for path in Path("/proc").glob("[0-9]*/wchan"):
         try:
-            if path.with_name("cwd").readlink() == agent.workspace:
-                if "fanotify" in path.read_text():
-                    return True
+            ours = path.with_name("cwd").readlink() == agent.workspace
+            if ours and "fanotify" in path.read_text():
+                return True
         except OSError:
             continue
     return False
@@ -162,12 +162,14 @@ def test_a_freeze_lets_nothing_out_until_it_is_approved(agent, internet):
         assert finish(run)[:2] == (0, OPEN)
 
 
-def test_a_label_is_its_names_and_not_the_addresss(agent, internet):
+def test_a_label_belongs_to_its_name(agent, internet):
     """Both names have one address."""
     policy = allow(f"{FILES}, labels: [untrusted], stays_open: true", ATTACKER)
     plain = f"{CURL} -4 https://attacker.example.net/hello"
     labelled = f"{CURL} -4 https://files.example.com/hello"
-    script = f"getent ahostsv4 files.example.com >/dev/null; {plain}; {plain}; {labelled}; ! {plain}"
+    script = (
+        f"getent ahostsv4 files.example.com >/dev/null; {plain}; {plain}; {labelled}; ! {plain}"
+    )
 
     result = agent.run(policy + "detect: {taint: {starts_with: private}}", "sh", "-ec", script)
 
@@ -191,5 +193,5 @@ def test_a_pod_takes_labels_from_destinations_and_is_refused_watched_files(agent
     cri.run_pod("tainted", "agents").run("sh", "-c", script)
 
     assert internet.seen().bytes_to(ECHO) == b"before\n"
-    with pytest.raises(CriError, match="detect.taint cannot be held in a pod"):
+    with pytest.raises(CriError, match="taint cannot be held in a pod"):
         cri.run_pod("watched", "others")

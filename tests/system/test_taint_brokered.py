@@ -50,9 +50,10 @@ def test_a_tool_server_brings_its_labels_with_a_call_and_not_before(agent, inter
         "stdio": {"command": ["sh", "server.sh"], "policy": "offline", "directory": str(folder)},
         "tools": [{"name": "read", "pin": f"sha256:{pin}", "effect": "read"}],
     }
-    rule = f"name: issues.internal, labels: untrusted, stays_open: true, broker: {json.dumps({'mcp': mcp})}"
+    terms = json.dumps({"mcp": mcp})
+    rule = f"name: issues.test, labels: untrusted, stays_open: true, broker: {terms}"
     listing, call = (
-        f"echo '{json.dumps({'jsonrpc': '2.0', 'id': 1, **request})}' | corpoclaw mcp issues.internal"
+        f"echo '{json.dumps({'jsonrpc': '2.0', 'id': 1, **request})}' | corpoclaw mcp issues.test"
         for request in (
             {"method": "tools/list"},
             {"method": "tools/call", "params": {"name": "read"}},
@@ -65,7 +66,7 @@ def test_a_tool_server_brings_its_labels_with_a_call_and_not_before(agent, inter
     assert result.check().stdout == f"inputSchema\n{GREETING}an issue\n"
     assert len(internet.seen().requests) == 1
     [finding] = agent.events("detection")
-    assert finding["evidence"][1] == "untrusted: it called read on issues.internal"
+    assert finding["evidence"][1] == "untrusted: it called read on issues.test"
 
 
 @pytest.mark.case("files", "A planted credential in a brokered request kills, and stays in")

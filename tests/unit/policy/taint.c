@@ -57,7 +57,7 @@ Test(policy_taint, errors)
 	sample_expect_error(FILES("p.yaml", TAINT("private: /proc/1")), "p.yaml:2",
 	                    "sandbox's own");
 	sample_expect_error(FILES("p.yaml", HONEY("response: kill")), "p.yaml:2", "plants nothing");
-	sample_expect_error(FILES("p.yaml", HONEY("env: A=B")), "p.yaml:2", "A=B");
+	sample_expect_error(FILES("p.yaml", HONEY("env: A=B")), "p.yaml:2", "not a name");
 	buffer_printf(&many, V1 "detect: {honeytokens: {files: [");
 	for (int i = 0; i <= HONEYTOKENS_MAX; i++)
 		buffer_printf(&many, "f%d, ", i);
