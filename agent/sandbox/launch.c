@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 
 #include "base/text.h"
+#include "policy-compiler/terms.h"
 #include "schemas/address_text.h"
 
 /* So that a fork bomb cannot take the host's processes, under a policy that sets no limit. */
@@ -102,6 +103,36 @@ static int find_workspace(struct supervisor *supervisor, struct error *err)
 	return 0;
 }
 
+static void add_ruling_file(struct supervisor *supervisor, const char *path)
+{
+	const char *inside = text_path_below(path, supervisor->workspace_options.path);
+
+	if (inside && *inside)
+		strings_add(&supervisor->policy_files, xstrdup(inside));
+}
+
+/* What the workload could change to widen the next run's grant. */
+static void list_ruling_files(struct supervisor *supervisor)
+{
+	const Corpoclaw__PolicyInput *input = supervisor->request->policy;
+
+	for (size_t i = 0; i < input->n_sources; i++)
+		add_ruling_file(supervisor, input->sources[i]->real_path);
+	for (size_t i = 0; i < supervisor->policy->egress_count; i++) {
+		const Terms__Terms *terms = supervisor->policy->egress[i].broker;
+		_cleanup_free_ char *real = NULL;
+
+		if (!terms || !*terms->ca_file)
+			continue;
+		add_ruling_file(supervisor, terms->ca_file);
+		if (identity_enter(&supervisor->user) == 0)
+			real = realpath(terms->ca_file, NULL);
+		identity_leave();
+		if (real && strcmp(real, terms->ca_file) != 0)
+			add_ruling_file(supervisor, real);
+	}
+}
+
 static int open_workspace(struct supervisor *supervisor, struct error *err)
 {
 	const char *path = supervisor->workspace_options.path;
@@ -113,13 +144,7 @@ static int open_workspace(struct supervisor *supervisor, struct error *err)
 
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < supervisor->request->policy->n_sources; i++) {
-		const char *inside =
-			text_path_below(supervisor->request->policy->sources[i]->real_path, path);
-
-		if (inside && *inside)
-			strings_add(&supervisor->policy_files, xstrdup(inside));
-	}
+	list_ruling_files(supervisor);
 	supervisor->workspace_options = (struct workspace_options){
 		.path = path,
 		.user = &supervisor->user,

@@ -289,3 +289,13 @@ def test_a_warm_up_gets_no_broker(agent, own_rule, template_store):
     options = [*TCG, "--memory", MEMORY, "--policy", agent.policy_file(policy(own_rule()))]
     refused = agent.cli("template", "build", "t", *options)
     assert refused.status and "which a template's warm-up cannot have" in refused.stderr
+
+
+def test_a_workload_cannot_choose_who_signs_the_next_runs_upstream(agent, own_rule):
+    roots = (agent.workspace / "ca.pem").read_text()
+
+    agent.run(policy(own_rule()), "sh", "-c", "echo mine | tee -a ca.pem notes").check()
+
+    assert (agent.workspace / "notes").read_text() == "mine\n"
+    assert (agent.workspace / "ca.pem").read_text() == roots
+    assert agent.events("stop")[0]["workspace"]["held_paths"] == ["ca.pem"]

@@ -99,7 +99,8 @@ def test_other_kinds_of_key(agent, servers, logins, kind):
 
 def test_git_pushes_and_a_sub_agent_needs_the_right(agent, servers, logins):
     script = f"""
-        git init -q -b main; git -c user.name=a -c user.email=a@example.com commit -qm one --allow-empty
+        git init -q -b main
+        git -c user.name=a -c user.email=a@example.com commit -qm one --allow-empty
         git push -q ssh://root@{HOST}:{PORTS["ed25519"]}/~/up.git main
         ! corpoclaw token narrow --effect read -- {log_in("reader")}
         corpoclaw token narrow --request 'SSH /root' -- {log_in("entitled")}
