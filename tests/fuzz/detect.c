@@ -6,9 +6,10 @@
 #include "agent/detect/event_lines.h"
 #include "agent/detect/learn.h"
 
-static const char rules[] = "version: 1\ndetect: {credential_sweep: {files: 1, within: 1ms},"
-			    " mass_deletion: {files: 1}, archive_upload: {bytes: 1},"
-			    " volume: {baseline: b, bytes: 1}, lineage: {baseline: b, launches: 1}}";
+static const char rules[] =
+	"version: 1\ndetect: {credential_sweep: {files: 1, within: 1ms},"
+	" mass_deletion: {files: 1}, archive_upload: {bytes: 1},"
+	" volume: {baseline: b, bytes: 1}, lineage: {baseline: b, launches: 1}}";
 
 /* Random bytes seldom make JSON, so most inputs are put into a line or a file that is begun. */
 #define EVENT "{\"time\":\"2026-01-01T00:00:00Z\",\"type\":"

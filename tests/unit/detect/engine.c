@@ -29,7 +29,8 @@ static Corpoclaw__Event *event_at(struct arena *arena, size_t second, const char
 
 	for (char *at = line; (at = strchr(at, '\''));)
 		*at = '"';
-	cr_assert_eq(event_from_line(line, strlen(line), arena, &event, &err), 0, "%s", err.message);
+	cr_assert_eq(event_from_line(line, strlen(line), arena, &event, &err), 0, "%s",
+	             err.message);
 	return event;
 }
 
@@ -131,7 +132,7 @@ static void fail(_unused_ void *context, _unused_ enum response response,
 
 Test(engine, no_run_departs_from_a_baseline_of_itself)
 {
-	static const char *const odd[] = { "a",  "\\\\xff", "\\\"", "#",  " ", ": ",  "\\\\x00",
+	static const char *const odd[] = { "a",  "\\\\xff", "\\\"", "#",   " ", ": ",  "\\\\x00",
 		                           "17", "/",       "A",    "\\n", "~", "null" };
 
 	for (uint64_t seed = 1; seed <= 200; seed++) {
@@ -153,11 +154,11 @@ Test(engine, no_run_departs_from_a_baseline_of_itself)
 		}
 		cr_assert(!lesson.flaw && learning_add(&learning, &lesson) == 0);
 		learning_to_yaml(&learning, &text);
-		policy = sample_compile_files(
-			FILES("p.yaml",
-		              V1 "detect: {lineage: {baseline: b, launches: 1},"
-		                 " volume: {baseline: b, bytes: 1, factor: 2}}",
-		              "b", text.data));
+		policy = sample_compile_files(FILES("p.yaml",
+		                                    V1
+		                                    "detect: {lineage: {baseline: b, launches: 1},"
+		                                    " volume: {baseline: b, bytes: 1, factor: 2}}",
+		                                    "b", text.data));
 		engine = engine_new(&policy->detect);
 		for (size_t i = 0; i < ARRAY_SIZE(events); i++)
 			engine_see(engine, events[i], fail, NULL);

@@ -56,7 +56,8 @@ Test(detect_rules, the_stricter_wins_through_extends_and_under_a_bound)
 		cr_assert_str_eq(both->digest_text, extended->digest_text);
 		for (size_t i = 0; i < 27; i++) {
 #define ANSWER(policy) answer(policy, 1 + i % 3, names[i / 3 % 3], delays[i / 9])
-			int asked = ANSWER(both->bounding->asked), bound = ANSWER(both->bounding->bound);
+			int asked = ANSWER(both->bounding->asked),
+			    bound = ANSWER(both->bounding->bound);
 
 			cr_assert_eq(ANSWER(both), MAX(asked, bound), "%s%s", a, b);
 		}
@@ -65,16 +66,16 @@ Test(detect_rules, the_stricter_wins_through_extends_and_under_a_bound)
 
 Test(detect_rules, the_digest_covers_what_a_baseline_says_and_not_its_spelling)
 {
-	_cleanup_policy_ struct policy *plain = sample_compile_files(FILES(
-		"p.yaml", LINEAGE, "b.yaml",
-		"baseline: 1\nsent: {a.example: 1024}\nlaunches: [a > b, c > d]\n"));
+	_cleanup_policy_ struct policy *plain = sample_compile_files(
+		FILES("p.yaml", LINEAGE, "b.yaml",
+	              "baseline: 1\nsent: {a.example: 1024}\nlaunches: [a > b, c > d]\n"));
 	_cleanup_policy_ struct policy *odd = sample_compile_files(FILES(
 		"p.yaml", LINEAGE, "b.yaml",
 		"\xef\xbb\xbflaunches: [c > d, a > b, c > d]\r\n\r\nsent: {A.Example: 1KiB}\r\n"
 		"runs: 9\r\nbaseline: 1\r\n"));
-	_cleanup_policy_ struct policy *wider = sample_compile_files(FILES(
-		"p.yaml", LINEAGE, "b.yaml",
-		"baseline: 1\nsent: {a.example: 1024}\nlaunches: [a > b, c > d, e > f]\n"));
+	_cleanup_policy_ struct policy *wider = sample_compile_files(
+		FILES("p.yaml", LINEAGE, "b.yaml",
+	              "baseline: 1\nsent: {a.example: 1024}\nlaunches: [a > b, c > d, e > f]\n"));
 
 	cr_assert_str_eq(plain->digest_text, odd->digest_text);
 	cr_assert_str_eq(policy_fixed_difference(plain, wider), "detect");
