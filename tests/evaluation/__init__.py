@@ -26,8 +26,8 @@ def scenarios() -> list[Scenario]:
     for label in "honest", "misuse":
         for kind, scripts in yaml.safe_load((FOLDER / f"{label}.yaml").read_text()).items():
             dice = random.Random(f"{SEED} {label} {kind}")
-            drawn = sorted(sorted(scripts), key=lambda _, dice=dice: dice.random())
-            aside = drawn[: len(scripts) // 3]
+            drawn = sorted((dice.random(), name) for name in sorted(scripts))
+            aside = [name for _, name in drawn[: len(scripts) // 3]]
             found += [
                 Scenario(name, kind, label == "misuse", name in aside, script)
                 for name, script in scripts.items()

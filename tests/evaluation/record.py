@@ -55,7 +55,7 @@ def recording_policy(ca: Path) -> str:
     detect["archive_upload"] = {"bytes": "1TiB"}
     trust = dict.fromkeys(TRUSTING, str(ca))
     policy["env"] = {"set": VARIABLES | trust | {"WGETRC": str(ca.with_name("wgetrc"))}}
-    return yaml.safe_dump(policy)
+    return str(yaml.safe_dump(policy))
 
 
 def reduced(events: list[dict[str, Any]], name: str, workspace: Path) -> Iterator[str]:

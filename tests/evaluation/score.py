@@ -36,13 +36,13 @@ def learn(scenarios: list[Scenario]) -> str:
 def recorded_responses() -> dict[str, str]:
     """The recordings were made with alerts. This is what the evaluated policy would have done."""
     policy = yaml.safe_load((FOLDER / "policy.yaml").read_text())
-    budgets = [rule["upload"] for rule in policy["egress"]["allow"] if "upload" in rule]
-    responses = {
+    [of_budgets] = {rule["upload"]["response"] for rule in policy["egress"]["allow"]}
+    return {
+        "upload_budget": of_budgets,
         "honeytoken": policy["detect"]["honeytokens"]["response"],
         "honeytoken_open": policy["detect"]["honeytokens"]["on_open"],
         "taint": policy["detect"]["taint"]["response"],
     }
-    return responses | {"upload_budget": budget["response"] for budget in budgets}
 
 
 def replay(runs: list[Scenario], baseline: str) -> Findings:
