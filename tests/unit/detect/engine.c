@@ -132,6 +132,8 @@ static void fail(_unused_ void *context, _unused_ enum response response,
 
 Test(engine, no_run_departs_from_a_baseline_of_itself)
 {
+	static const char rules[] = V1 "detect: {lineage: {baseline: b, launches: 1},"
+				       " volume: {baseline: b, bytes: 1, factor: 2}}";
 	static const char *const odd[] = { "a",  "\\\\xff", "\\\"", "#",   " ", ": ",  "\\\\x00",
 		                           "17", "/",       "A",    "\\n", "~", "null" };
 
@@ -154,11 +156,7 @@ Test(engine, no_run_departs_from_a_baseline_of_itself)
 		}
 		cr_assert(!lesson.flaw && learning_add(&learning, &lesson) == 0);
 		learning_to_yaml(&learning, &text);
-		policy = sample_compile_files(FILES("p.yaml",
-		                                    V1
-		                                    "detect: {lineage: {baseline: b, launches: 1},"
-		                                    " volume: {baseline: b, bytes: 1, factor: 2}}",
-		                                    "b", text.data));
+		policy = sample_compile_files(FILES("p.yaml", rules, "b", text.data));
 		engine = engine_new(&policy->detect);
 		for (size_t i = 0; i < ARRAY_SIZE(events); i++)
 			engine_see(engine, events[i], fail, NULL);

@@ -8,7 +8,7 @@
 
 TestSuite(detect_rules, .timeout = TEST_TIMEOUT_S);
 
-#define LINEAGE V1 "detect: {lineage: {baseline: b.yaml}}\n"
+#define LINEAGE "version: 1\ndetect: {lineage: {baseline: b.yaml}}\n"
 
 static char *random_section(uint64_t *dice)
 {
@@ -50,7 +50,8 @@ Test(detect_rules, the_stricter_wins_through_extends_and_under_a_bound)
 		_cleanup_free_ char *a = random_section(&dice), *b = random_section(&dice);
 		_cleanup_policy_ struct policy *both = sample_compile(a);
 		_cleanup_policy_ struct policy *extended = sample_compile_files(
-			FILES("p.yaml", V1 "extends: [a.yaml, b.yaml]", "a.yaml", a, "b.yaml", b));
+			FILES("p.yaml", "version: 1\nextends: [a.yaml, b.yaml]", "a.yaml", a,
+		              "b.yaml", b));
 
 		cr_assert_eq(policy_intersect(&both, sample_compile(b), "the ceiling", NULL), 0);
 		cr_assert_str_eq(both->digest_text, extended->digest_text);
