@@ -135,7 +135,7 @@ static void log_call(struct supervisor *supervisor, const struct kernel_report *
 static bool is_routine(enum reason reason)
 {
 	return reason == REASON_QUIC || reason == REASON_IGNORED || reason == REASON_MULTICAST ||
-	       reason == REASON_AUTOLOAD;
+	       reason == REASON_AUTOLOAD || reason == REASON_ELSEWHERE;
 }
 
 static void tell_user(struct supervisor *supervisor, const struct kernel_report *report)

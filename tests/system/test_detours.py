@@ -18,11 +18,13 @@ DIRECT = f"curl -s --cacert ca.pem -o /dev/null -w '%{{http_code}}' https://{HOS
 # Asks twice on one connection, and waits in between until a file is there.
 LINGER = f"""
 import http.client, os, ssl, time
-connection = http.client.HTTPSConnection("{HOST}", context=ssl.create_default_context(cafile="ca.pem"))
+context = ssl.create_default_context(cafile="ca.pem")
+connection = http.client.HTTPSConnection("{HOST}", context=context)
 for path in "/before", "/after":
     try:
         connection.request("GET", path)
-        print(connection.getresponse().read() and "answered", flush=True)
+        connection.getresponse().read()
+        print("answered", flush=True)
     except OSError:
         print("cut", flush=True)
     while not os.path.exists("/tmp/go"):
@@ -45,7 +47,7 @@ def crowded_host(machine):
     machine.sh("nft flush ruleset")
 
 
-@pytest.mark.case("broker", "The host's real address, with its server name", needs="soak vm-soak")
+@pytest.mark.case("broker", "The host's real address, with its server name", needs="vm-soak")
 def test_a_brokered_name_has_no_way_but_its_door(
     crowded_host, run, runtime, origin, internet, brokered, events
 ):
@@ -77,7 +79,8 @@ def test_a_new_policy_cuts_a_direct_flow_and_a_budget_narrows_the_rest(agent, or
     (agent.workspace / "linger.py").write_text(LINGER)
     with shell(agent, policy(metered, kept)) as box:
         apply({"name": HOST}, kept)
-        assert box("mkfifo /tmp/out; python3 linger.py >/tmp/out & exec 3</tmp/out; head -1 <&3")
+        box("mkfifo /tmp/out; python3 linger.py >/tmp/out & exec 3</tmp/out")
+        assert box("head -1 <&3") == "answered"
         assert "connections cut: 1" in apply(metered, kept)
         assert box("touch /tmp/go; head -1 <&3") == "cut"
 

@@ -9,6 +9,7 @@ from background import PATIENCE, finish, go, listed, process, sandbox
 from rig.agent import KILLED
 from rig.egress_cases import ATTACKER, CURL, FILES, allow
 from rig.internet import ECHO, OTHER_ECHO, WEB
+from test_pods import events_of, govern, send
 
 BUDGET = 64 * 1024
 
@@ -34,7 +35,8 @@ def echo(connection, word):
     return connection.recv(99).decode()
 listener = socket.create_server(("", 3000))
 kept, cut = (socket.create_connection(("{ECHO}", port)) for port in (9000, 9001))
-print(echo(kept, b"<a>"), echo(cut, b"<b>"), socket.gethostbyname("attacker.example.net"), flush=True)
+address = socket.gethostbyname("attacker.example.net")
+print(echo(kept, b"<a>"), echo(cut, b"<b>"), address, flush=True)
 input()
 client = listener.accept()[0]
 attempt(lambda: echo(socket.create_connection(("{OTHER_ECHO}", 9000)), b"too much"))
@@ -130,3 +132,21 @@ def test_narrowing_leaves_only_what_stays_open(agent, runtime, internet):
     names = {e["name"] for e in agent.events("dns") if e["reason"] == "narrowed"}
     ports = {e["port"] for e in agent.events("connection") if e["reason"] == "narrowed"}
     assert names == {"attacker.example.net"} and ports >= {9001, 8443}
+
+
+def test_a_pod_is_narrowed_and_lives_on(agent, cri, internet):
+    policy = allow(
+        f"cidr: {ECHO}, stays_open: true",
+        f"cidr: {OTHER_ECHO}, upload: {{limit: 8, response: narrow}}",
+        FILES,
+    )
+    govern(agent, cri, agents=policy)
+    pod = cri.run_pod("web", "agents")
+    steps = (OTHER_ECHO, "first"), (OTHER_ECHO, "second"), (ECHO, "third")
+    script = "; ".join(send(*step)[2] for step in steps)
+    result = pod.run("sh", "-c", f"{script}; curl -s https://files.example.com; echo $?")
+
+    assert result.stdout.split() == ["first", "third", "6"]
+    seen = internet.seen()
+    assert (seen.bytes_to(OTHER_ECHO), seen.queries) == (b"first\n", [])
+    assert events_of(agent, "web", "--type", "kill") == []

@@ -97,6 +97,16 @@ def test_other_kinds_of_key(agent, servers, logins, kind):
     assert logins() == [kind]
 
 
+def test_a_name_may_have_brokered_https_too(agent, servers, logins):
+    https = {"name": HOST, "broker": {"requests": ["GET /"]}}
+    text = policy(rule(servers), https).replace('"deny"', '"kill"')
+    script = f"{log_in('both')}; curl -s -o /dev/null -w '%{{http_code}}' https://{HOST}/other"
+    result = agent.run(text, "sh", "-ec", script).check()
+
+    assert (logins(), result.stdout) == (["both"], "403")
+    assert "on another port" in result.stderr and "denied: connect" not in result.stderr
+
+
 def test_git_pushes_and_a_sub_agent_needs_the_right(agent, servers, logins):
     script = f"""
         git init -q -b main

@@ -137,3 +137,24 @@ FILTER_TEST(a_proxy_opens_no_tunnel_to_a_brokered_name)
 	                   TEXT("CONNECT m.example:443 HTTP/1.1\r\n\r\n")),
 	       "drop kill:unlisted_target");
 }
+
+FILTER_TEST(a_name_with_https_and_ssh_turns_a_client_to_its_other_address)
+{
+	struct box *box = box_create(BROKERED(
+		"{name: m.example, ports: 22, tls: false, stays_open: true, broker: {ssh: "
+	        "{from_file: /k, "
+		"users: git, host_keys: ssh-ed25519 "
+		"AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g}}}"));
+
+	box_add_door(box, DOOR_HTTPS, 443);
+	box_add_door(box, DOOR_SSH_AGENT, DOOR_SERVICE_PORT);
+	box_resolve(box, "m.example", SERVER);
+	EXPECT(knock(TCP_TO(box, HTTPS_DOOR, 22)), "reject deny:other_address");
+	EXPECT(knock(TCP_TO(box, SERVER, 22)), "pass open");
+	EXPECT(knock(TCP_TO(box, SERVER, 443)), "reject deny:other_address");
+	EXPECT(knock(TCP_TO(box, HTTPS_DOOR, 443)), "pass");
+	EXPECT(knock(TCP_TO(box, SERVER, 80)), "drop kill:unlisted");
+	enforcer_narrow(box->enforcer);
+	EXPECT(knock(TCP_TO(box, SSH_DOOR, DOOR_SERVICE_PORT)), "pass open");
+	EXPECT(knock(TCP_TO(box, HTTPS_DOOR, 443)), "reject deny:narrowed");
+}

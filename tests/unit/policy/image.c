@@ -77,6 +77,8 @@ static enum action walk(const struct maps *maps, const struct flow_query *query,
 			if (!strcmp(maps->image->names[i].name, query->server_name))
 				found = scope_lookup(maps, maps->image->name_scopes[i], query,
 				                     false);
+	} else if (!found && scope_lookup(maps, SCOPE_ELSEWHERE, query, query->udp)) {
+		return ACTION_DENY;
 	}
 	if (found) {
 		*rule = found->rule;

@@ -5,7 +5,8 @@
 #include "tests/unit/policy/sample.h"
 
 #define RULES_MAX 24
-#define RULE_SIZE 200
+#define RULE_SIZE 400
+#define HOST_KEY "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g"
 
 /* Few values, so that rules overlap and flows hit them. */
 static const char *const names[] = { "a.example", "b.example", "ab.example", NULL };
@@ -22,16 +23,20 @@ static void random_rule(uint64_t *seed, bool brokers, char out[static RULE_SIZE]
 		                             "443-8443", "65535",   "1-65535" };
 	const char *name = SAMPLE_PICK(seed, names);
 	bool tls = name && sample_random(seed, 3);
-	bool brokered = brokers && name == names[0];
+	bool signs = brokers && name == names[0] && !tls;
+	bool brokered = brokers && name == names[0] && tls;
 	int at;
 
-	tls |= brokered;
 	at = sprintf(out, "  - {tls: %s, ports: [%s]", tls ? "true" : "false",
 	             brokers && !tls
 	                     ? "451-8443"
 	                     : ports[sample_random(seed, brokered ? 3 : ARRAY_SIZE(ports))]);
 	if (!sample_random(seed, 3))
 		at += sprintf(out + at, ", stays_open: true");
+	if (signs)
+		at += sprintf(out + at,
+		              ", broker: {ssh: {from_file: /k, users: git, host_keys: " HOST_KEY
+		              "}}");
 	if (brokered)
 		at += sprintf(out + at, ", broker: {requests: [GET /]}");
 	if (name)
@@ -40,7 +45,8 @@ static void random_rule(uint64_t *seed, bool brokers, char out[static RULE_SIZE]
 	if (!name || sample_random(seed, 2))
 		at += sprintf(out + at, ", cidr: '%s'",
 		              ranges[sample_random(seed, ARRAY_SIZE(ranges) - !!name)]);
-	sprintf(out + at, ", protocol: %s}\n", tls || sample_random(seed, 3) ? "tcp" : "udp");
+	sprintf(out + at, ", protocol: %s}\n",
+	        tls || signs || sample_random(seed, 3) ? "tcp" : "udp");
 }
 
 char *random_policy_text(uint64_t seed, bool backwards_and_twice)
