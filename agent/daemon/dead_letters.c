@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The questions that nobody answered. They are kept nowhere but in the log, so its retention and
- * erasure cover them. A child searches it, and answers the client.
+ * erasure cover them. A child searches it and answers the client, even if the agent has left.
  */
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "agent/audit/query.h"
@@ -54,7 +53,7 @@ static _Noreturn void be_searcher(const struct daemon *daemon, struct client *cl
 	struct buffer message = {};
 	struct error err;
 
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || fd_close_others(&client->channel.fd, 1) < 0)
+	if (fd_close_others(&client->channel.fd, 1) < 0)
 		_exit(EXIT_FAILURE);
 	setpriority(PRIO_PROCESS, 0, SEARCH_NICENESS);
 	alarm(client->peer.uid ? USER_SEARCH_SECONDS : 0);

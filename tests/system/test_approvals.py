@@ -110,18 +110,20 @@ def test_silence_is_a_refusal_and_webhooks_hear_of_it(shared, origin, far, tmp_p
     plain = {"type": "webhook", "format": "json", "url": far.url}
     with stand_ins.Slack(credentials) as slack, Pager(credentials) as pager:
         agent.start(configuration(plain=plain, slack=slack.sink(), pager=pager.sink()))
-        with shell(agent, policy(agent, "approvals: {timeout: 1s}")) as sh:
+        with shell(agent, policy(agent, "approvals: {timeout: 1s}"), **AS_NOBODY) as sh:
             assert "got no answer in time" in sh.fails(f"{POST}?{'a' * 4000}")
             # While the sandbox still runs, and with no checkpoint to push them out.
             for received in far.records, slack.stored, pager.stored:
                 wait_for(lambda received=received: len(received) == 2, "both announcements")
+        own = approve_as(agent, NOBODY, "--dead-letters").stdout
         agent.cli("agent", "stop").check()
 
     [letter] = json.loads(agent.cli("approve", "--dead-letters", "--json").check().stdout)
     asked = letter["approval_id"]
+    assert f"{asked}, expired at" in own
     assert (letter["subject"], letter["state"]) == (f"POST {HOST}/pay", "expired")
     assert agent.cli("approve", "--dead-letters", "--task", "none").check().stdout == ""
-    assert approve_as(agent, NOBODY, "--dead-letters", "--json").stdout == "[]\n"
+    assert approve_as(agent, DAEMON, "--dead-letters", "--json").stdout == "[]\n"
     assert origin.received == []
     for sent, logged in zip(far.records, agent.events("approval"), strict=True):
         assert logged.items() <= sent.items()

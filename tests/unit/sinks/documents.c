@@ -215,27 +215,27 @@ Test(document, cuts_between_characters)
 	cr_expect_str_eq(json_string_value(cut), "abc[cut]");
 }
 
-static json_t *webhook_request(char *format, struct filling filling)
+static json_t *webhook_request(char *format, const char *type, struct filling filling)
 {
 	Corpoclaw__SinkConfig config = CORPOCLAW__SINK_CONFIG__INIT;
-	_cleanup_(wrapped_free) struct wrapped kill;
+	_cleanup_(wrapped_free) struct wrapped event;
 	_cleanup_buffer_ struct buffer body = {};
 	struct sink *sink;
 
 	config.format = format;
-	make_parcel(&kill, "kill", &filling);
+	make_parcel(&event, type, &filling);
 	cr_assert_eq(sink_type_find("webhook")->open(&config, &sink, NULL), 0);
-	sink->dialect->encode(sink, (struct parcel *[]){ &kill.parcel }, 1, &body);
+	sink->dialect->encode(sink, (struct parcel *[]){ &event.parcel }, 1, &body);
 	http_sink_close(sink);
 	cr_assert_lt(body.size, 512000);
 	return json_loads(body.data, 0, NULL);
 }
 
-Test(webhook, keeps_any_kill_to_plain_lines_within_the_limits)
+static void expect_plain_lines(const char *type)
 {
 	const struct filling hostile = { "<!here>\n\xf0\x9f\x90\x9b", .repeats = 20000 };
-	json_auto_t *alert = webhook_request("pagerduty", hostile);
-	json_auto_t *message = webhook_request("slack", hostile);
+	json_auto_t *alert = webhook_request("pagerduty", type, hostile);
+	json_auto_t *message = webhook_request("slack", type, hostile);
 	const json_t *block;
 	const char *text;
 	size_t i;
@@ -247,4 +247,10 @@ Test(webhook, keeps_any_kill_to_plain_lines_within_the_limits)
 		cr_assert_eq(json_unpack((json_t *)block, "{s{ss}}", "text", "text", &text), 0);
 		cr_expect(strlen(text) <= 3000 && is_one_clean_line(text) && !strpbrk(text, "<>"));
 	}
+}
+
+Test(webhook, keeps_any_kill_or_detection_to_plain_lines_within_the_limits)
+{
+	expect_plain_lines("kill");
+	expect_plain_lines("detection");
 }
