@@ -119,7 +119,8 @@ static bool should_read(struct compiler *compiler, const char *path,
 }
 
 /* Returns the loader's error, which the caller can put best. Any other fails the draft. */
-static int parse_file(struct compiler *compiler, const char *path, const struct node **root)
+static int parse_file(struct compiler *compiler, const char *path, bool is_policy,
+                      const struct node **root)
 {
 	_cleanup_buffer_ struct buffer text = {};
 	struct draft *draft = compiler->draft;
@@ -134,7 +135,10 @@ static int parse_file(struct compiler *compiler, const char *path, const struct 
 	}
 	if (r < 0)
 		return r;
-	*root = document_parse(draft, path, &text);
+	if (!is_policy && !text.size)
+		draft_fail(draft, &(struct policy_place){ path, 1, 1 }, "the file is empty");
+	else
+		*root = document_parse(draft, path, &text);
 	return 0;
 }
 
@@ -148,7 +152,7 @@ static int read_file(struct compiler *compiler, const char *given, const struct 
 	if (!should_read(compiler, normal, from))
 		return 0;
 	path = compiler->seen[compiler->seen_count++] = arena_string(compiler->draft->kept, normal);
-	r = parse_file(compiler, path, &root);
+	r = parse_file(compiler, path, true, &root);
 	if (root) {
 		compiler->open[compiler->depth++] = path;
 		read_policy(compiler, root);
@@ -248,7 +252,7 @@ const struct node *draft_read_named_file(struct draft *draft, const struct node 
 		if (!strcmp(compiler->named[i]->place.file, normal))
 			return compiler->named[i];
 	path = arena_string(draft->kept, normal);
-	r = parse_file(compiler, path, &root);
+	r = parse_file(compiler, path, false, &root);
 	if (r < 0)
 		draft_fail(draft, &name->place, "cannot read %s: %s", path, strerror(-r));
 	if (root)

@@ -97,6 +97,7 @@ Test(detect_rules, errors_have_a_place_and_a_cause)
 		{ "volume: {baseline: none.yaml}", "cannot read none.yaml" },
 	};
 	static const char *const baselines[][2] = {
+		{ "", "the file is empty" },
 		{ "version: 1", "not a baseline" },
 		{ "{baseline: 2, more: 1}", "unknown version" },
 		{ "{baseline: 1, sent: [a]}", "pairs" },
