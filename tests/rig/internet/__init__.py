@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The rig's internet: its addresses and names. All are reserved for documentation or tests."""
+"""The rig's internet: its addresses and names. The addresses are reserved for documentation."""
 
 NAMESPACE = "/run/netns/internet"
 RANGES = ("203.0.113.0/24", "198.51.100.0/24", "2001:db8::/48")
@@ -38,6 +38,8 @@ APP = "203.0.113.30"
 
 # For rig.origin, the upstream of brokered requests.
 ORIGIN = "203.0.113.40"
+# It also plays the model APIs, under their real names, which lead nowhere else from the rig.
+MODEL_APIS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
 
 # Only ever seen in answers. Nothing is sent to them.
 INTERNAL = ["10.9.8.7", "127.0.0.1", "169.254.169.254", "::1", "fd00:ec2::254"]
@@ -61,6 +63,7 @@ NAMES = {
     "app.example.com": [APP],
     "api.example.com": [ORIGIN],
     "other.example.com": [ORIGIN],
+    **{name: [ORIGIN] for name in MODEL_APIS},
     "myself.example.com": [HOST, HOST6],
     "broken6.example.com": [WEB, SILENT6],
     "internal.example.com": INTERNAL,
