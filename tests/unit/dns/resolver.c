@@ -188,12 +188,15 @@ static void assert_none(struct reply reply, int code, enum dns_result result)
 	cr_assert_eq(reported.result, result);
 }
 
+static void use_policy(const char *text)
+{
+	policy_free((struct policy *)options.policy);
+	options.policy = sample_compile(text);
+}
+
 Test(dns_resolver, a_brokered_name_leads_to_the_door_without_upstream)
 {
-	_cleanup_policy_ struct policy *policy =
-		sample_compile(ALLOW("{name: plain.example, broker: {requests: [GET /]}}"));
-
-	options.policy = policy;
+	use_policy(ALLOW("{name: plain.example, broker: {requests: [GET /]}}"));
 	assert_only(ask("plain.example", ns_t_a), "192.88.99.252");
 	assert_none(ask("plain.example", ns_t_aaaa), ns_r_noerror, DNS_EMPTY);
 	cr_expect_eq(zone.query_count, 0);
@@ -201,12 +204,11 @@ Test(dns_resolver, a_brokered_name_leads_to_the_door_without_upstream)
 
 Test(dns_resolver, once_narrowed_only_names_that_stay_open_go_upstream)
 {
-	_cleanup_policy_ struct policy *policy = sample_compile(
-		V1 "egress: {on_violation: audit, allow: [{name: plain.example, stays_open: true}, "
-		   "{name: rotating.example}]}");
 	static uint32_t narrowed;
 
-	options.policy = policy;
+	use_policy(V1
+	           "egress: {on_violation: audit, allow: [{name: plain.example, stays_open: true}, "
+	           "{name: rotating.example}]}");
 	options.narrowed = &narrowed;
 	assert_only(ask("rotating.example", ns_t_a), "203.0.113.1");
 	narrowed = 1;

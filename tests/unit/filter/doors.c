@@ -142,7 +142,7 @@ FILTER_TEST(a_name_with_https_and_ssh_turns_a_client_to_its_other_address)
 {
 	struct box *box = box_create(BROKERED(
 		"{name: m.example, ports: 22, tls: false, stays_open: true, broker: {ssh: "
-	        "{from_file: /k, "
+		"{from_file: /k, "
 		"users: git, host_keys: ssh-ed25519 "
 		"AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g}}}"));
 
