@@ -134,7 +134,9 @@ static void judge_open(struct supervisor *supervisor, const struct waiting_open 
 	if (access.watches &&
 	    !opener_may_read(open->thread, !sees_calls && !supervisor_is_machine(supervisor)))
 		return;
-	opens_forget(&watching->opens, open);
+	/* One that is just being made may yet be moved to a watched path. */
+	if (status.st_size)
+		opens_forget(&watching->opens, open);
 	if (!access.watches)
 		return;
 	if (sees_calls) {

@@ -4,9 +4,13 @@
 import pytest
 
 from background import finish, go
+from test_honeytokens import (  # noqa: F401
+    test_a_planted_file_may_be_read_and_the_log_knows_its_values_by_their_hashes,
+)
 from test_taint import CLOSED, check_nothing_left, leak, supervisor_stopped
 from test_watched_files import (  # noqa: F401
     test_a_label_follows_its_file,
+    test_credential_files_and_deletions_are_logged_for_the_detectors,
     test_only_a_read_brings_a_label,
 )
 

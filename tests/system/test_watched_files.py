@@ -21,7 +21,7 @@ DISGUISES = {
     "later file": (
         "",
         "mkdir vault/new; echo >vault/new/a; cat vault/new/a;"
-        "rm -r inbox; mkdir inbox; echo >inbox/mail; cat inbox/mail",
+        "rm -r inbox; mkdir inbox; echo >part; mv part inbox/mail; cat inbox/mail",
     ),
 }
 
