@@ -6,11 +6,14 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+/* A baseline is part of the policy that names it. */
 static bool is_policy_key(const char *key, size_t length)
 {
-	static const char *const keys[] = { "version", "name",   "extends", "trust",
-		                            "require", "egress", "files",   "exec",
-		                            "kernel",  "limits", "env",     "workspace" };
+	static const char *const keys[] = { "version",  "name",   "extends",   "trust",
+		                            "require",  "egress", "files",     "exec",
+		                            "kernel",   "limits", "env",       "workspace",
+		                            "ingress",  "permit", "approvals", "detect",
+		                            "baseline", "runs",   "sent",      "launches" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (strlen(keys[i]) == length && !memcmp(keys[i], key, length))
@@ -32,7 +35,7 @@ bool text_looks_like_policy(const char *text, size_t size)
 			continue;
 		if (!is_policy_key(key, strcspn(key, "\"' :")))
 			return false;
-		if (text_starts_with(key, "version")) {
+		if (text_starts_with(key, "version") || text_starts_with(key, "baseline")) {
 			const char *value = colon + strspn(colon, ": \"'");
 
 			versioned = *value == '1' && strchr("\"' \r", value[1]);

@@ -226,6 +226,16 @@ def test_a_baseline_is_learned_held_and_replayed(agent, run, internet, project):
     assert (bad.status, bad.stderr) == (2, "-:2: an event needs a 'time' and a 'type'\n")
 
 
+def test_the_policy_and_the_baseline_of_another_run_are_held(run, events, workspace):
+    (workspace / "usual.yaml").write_text("baseline: 1\nruns: 1\nlaunches:\n")
+    (workspace / "strict.yaml").write_text("version: 1\ndetect:\n  mass_deletion: kill\n")
+    (workspace / "other.yaml").write_text("version: 1\nupdates:\n")
+    run("", "sh", "-c", "for file in *.yaml; do echo '# changed' >>$file; done").check()
+    outcome = events("stop")[0]["workspace"]
+    assert sorted(outcome["held_paths"]) == ["strict.yaml", "usual.yaml"]
+    assert outcome["written_paths"] == ["other.yaml"]
+
+
 def test_a_pod_is_frozen_or_refused(agent, cri):
     (agent.folder / "none.yaml").write_text(NO_LAUNCHES)
     lineage = "detect: {lineage: {baseline: none.yaml, launches: 5, response: freeze}}"
