@@ -44,6 +44,8 @@ static struct policy fixed_part(const struct policy *policy)
 	part.egress_count = part.budget_count = part.labelled_count = 0;
 	part.storage = &nothing_ignored;
 	part.settings.egress_action = 0;
+	part.asks = false;
+	part.phase_count = 0;
 	part.limits.time_ms = 0;
 	part.permit = (struct policy_permit){};
 	policy_set_digest(&part);
@@ -60,6 +62,8 @@ const char *policy_fixed_difference(const struct policy *old, const struct polic
 	const struct policy before = fixed_part(old), after = fixed_part(new);
 	struct policy mixed;
 
+	if (!policy_same_phases(old, new))
+		return "phases";
 	if (same_digest(&before, &after))
 		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_fields); i++) {
@@ -128,8 +132,10 @@ static struct strings list_settings(const struct policy *policy)
 	for (size_t i = 0; i < policy->storage->ignored_count; i++)
 		strings_add(&lines,
 		            xasprintf("egress.ignore: %s", policy->storage->ignored[i].name));
-	strings_add(&lines, xasprintf("egress.on_violation: %s",
-	                              policy_action_name(policy->settings.egress_action)));
+	strings_add(&lines,
+	            xasprintf("egress.on_violation: %s",
+	                      policy->asks ? "ask"
+	                                   : policy_action_name(policy->settings.egress_action)));
 	if (policy->limits.time_ms)
 		strings_add(&lines,
 		            xasprintf("limits.time: %" PRIu64 "ms", policy->limits.time_ms));

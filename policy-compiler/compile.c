@@ -9,19 +9,26 @@
 
 #define POLICY_NAME_MAX 128
 
+/* A file gives its rules once for all phases, or once for each phase that extends it. */
+struct visit {
+	const struct node *root;
+	const char *scope;
+};
+
 struct compiler {
 	struct draft *draft;
 	const struct policy_loader *loader;
 	const char *seen[POLICY_FILES_MAX];
 	size_t seen_count;
+	struct visit visits[POLICY_FILES_MAX];
+	size_t visit_count;
+	const struct compiler *first;               /* of the whole, when this is for one phase */
 	const struct node *named[POLICY_FILES_MAX]; /* files that are no policies, each read once */
 	size_t named_count;
 	const char *open[POLICY_EXTENDS_DEPTH_MAX + 1]; /* the chain that leads to this file */
 	size_t depth;
 	size_t bytes;
 };
-
-static void extend(struct compiler *compiler, const struct node *entry);
 
 static void read_version(struct draft *draft, const struct node *root)
 {
@@ -39,7 +46,7 @@ static void read_version(struct draft *draft, const struct node *root)
 	}
 }
 
-static void read_policy(struct compiler *compiler, const struct node *root)
+static void read_policy(struct compiler *compiler, const struct node *root, bool again)
 {
 	static const struct word trusts[] = { { "internal", TRUST_INTERNAL },
 		                              { "agent", TRUST_AGENT },
@@ -52,6 +59,7 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	const struct node *require = NULL, *egress = NULL, *files = NULL, *exec = NULL;
 	const struct node *kernel = NULL, *workspace = NULL, *limits = NULL, *env = NULL;
 	const struct node *ingress = NULL, *approvals = NULL, *permit = NULL, *detect = NULL;
+	const struct node *phases = NULL;
 	struct draft *draft = compiler->draft;
 	struct policy *policy = draft->policy;
 	struct node_list list;
@@ -63,13 +71,16 @@ static void read_policy(struct compiler *compiler, const struct node *root)
 	            { "egress", &egress }, { "ingress", &ingress }, { "files", &files },
 	            { "exec", &exec }, { "kernel", &kernel }, { "workspace", &workspace },
 	            { "limits", &limits }, { "env", &env }, { "approvals", &approvals },
-	            { "permit", &permit }, { "detect", &detect });
+	            { "permit", &permit }, { "detect", &detect }, { "phases", &phases });
 	if (!version)
 		draft_fail(draft, &root->place,
 		           "'version' is missing; start the file with 'version: 1'");
 	list = node_list(draft, extends);
 	for (size_t i = 0; i < list.count && !draft->failed; i++)
-		extend(compiler, list.items[i]);
+		draft_extend(draft, list.items[i]);
+	draft_read_phases(draft, phases);
+	if (again)
+		return draft_read_egress(draft, egress);
 
 	if (name && name->kind == NODE_SCALAR && (name->null || !*name->text))
 		name = NULL;
@@ -109,10 +120,14 @@ static bool should_read(struct compiler *compiler, const char *path,
 			buffer_printf(&chain, "%s -> ", compiler->open[j]);
 		draft_fail(draft, from, "'extends' forms a cycle: %s%s", chain.data, path);
 	}
-	for (size_t i = 0; i < compiler->seen_count; i++)
-		if (!strcmp(compiler->seen[i], path))
+	for (size_t i = 0; i < compiler->visit_count; i++) {
+		const struct visit *visit = &compiler->visits[i];
+
+		if (!strcmp(visit->root->place.file, path) &&
+		    (!visit->scope || !strcmp(visit->scope, draft->phases.scope ?: "")))
 			return false;
-	if (compiler->depth > POLICY_EXTENDS_DEPTH_MAX || compiler->seen_count == POLICY_FILES_MAX)
+	}
+	if (compiler->depth > POLICY_EXTENDS_DEPTH_MAX || compiler->visit_count == POLICY_FILES_MAX)
 		draft_fail(draft, from, "'extends' is over the limit of %d levels or %d files",
 		           POLICY_EXTENDS_DEPTH_MAX, POLICY_FILES_MAX);
 	return !draft->failed;
@@ -142,23 +157,35 @@ static int parse_file(struct compiler *compiler, const char *path, bool is_polic
 	return 0;
 }
 
+static const struct node *parsed_before(const struct compiler *compiler, const char *path)
+{
+	for (size_t i = 0; compiler && i < compiler->visit_count; i++)
+		if (!strcmp(compiler->visits[i].root->place.file, path))
+			return compiler->visits[i].root;
+	return NULL;
+}
+
 static int read_file(struct compiler *compiler, const char *given, const struct policy_place *from)
 {
 	_cleanup_free_ char *normal = policy_normalise_path(given);
-	const struct node *root = NULL;
-	const char *path;
-	int r;
+	const struct node *again = parsed_before(compiler, normal);
+	const struct node *root = again ?: parsed_before(compiler->first, normal);
+	struct draft *draft = compiler->draft;
+	int r = 0;
 
 	if (!should_read(compiler, normal, from))
 		return 0;
-	path = compiler->seen[compiler->seen_count++] = arena_string(compiler->draft->kept, normal);
-	r = parse_file(compiler, path, true, &root);
-	if (root) {
-		compiler->open[compiler->depth++] = path;
-		read_policy(compiler, root);
-		compiler->depth--;
-	}
-	return r;
+	if (!root)
+		r = parse_file(compiler, arena_string(draft->kept, normal), true, &root);
+	if (!root)
+		return r;
+	if (!again)
+		compiler->seen[compiler->seen_count++] = root->place.file;
+	compiler->visits[compiler->visit_count++] = (struct visit){ root, draft->phases.scope };
+	compiler->open[compiler->depth++] = root->place.file;
+	read_policy(compiler, root, again);
+	compiler->depth--;
+	return 0;
 }
 
 static void refuse_profile(struct compiler *compiler, const char *name,
@@ -260,9 +287,9 @@ const struct node *draft_read_named_file(struct draft *draft, const struct node 
 	return root;
 }
 
-static void extend(struct compiler *compiler, const struct node *entry)
+void draft_extend(struct draft *draft, const struct node *entry)
 {
-	struct draft *draft = compiler->draft;
+	struct compiler *compiler = draft->compiler;
 	const char *text = node_text(draft, entry, "'extends'");
 	_cleanup_free_ char *path = NULL;
 	int r;
@@ -280,28 +307,63 @@ static void extend(struct compiler *compiler, const struct node *entry)
 		draft_fail(draft, &entry->place, "cannot read %s: %s", path, strerror(-r));
 }
 
+static int read_all(struct compiler *compiler, const char *path, const char *const *profiles)
+{
+	static const struct policy_place nowhere;
+	struct draft *draft = compiler->draft;
+	struct policy_storage *storage = draft->policy->storage;
+	int r;
+
+	draft->compiler = compiler;
+	for (; profiles && *profiles; profiles++)
+		read_profile(compiler, *profiles, &nowhere);
+	r = path ? read_file(compiler, path, &nowhere) : 0;
+	if (r < 0)
+		return error_errno(draft->err, r, "cannot read %s", path);
+	if (!draft->failed)
+		draft_finish_phases(draft);
+	if (!draft->failed)
+		draft_finish(draft);
+	storage->files = arena_copy(draft->kept, (const void *)compiler->seen,
+	                            compiler->seen_count * sizeof(*compiler->seen));
+	storage->file_count = compiler->seen_count;
+	return draft->failed ? -EINVAL : 0;
+}
+
+/* From the trees that the whole was made of: a pipe cannot be read twice, and a file may change. */
+static int compile_phase(const struct compiler *first, const char *path,
+                         const char *const *profiles, struct policy_phase *phase)
+{
+	_cleanup_(draft_free) struct draft draft;
+	struct compiler compiler = { .draft = &draft, .loader = first->loader, .first = first };
+	int r;
+
+	memcpy((void *)compiler.named, (const void *)first->named, sizeof(compiler.named));
+	compiler.named_count = first->named_count;
+	draft_init(&draft, first->draft->err);
+	draft.phases.only = phase->name;
+	r = read_all(&compiler, path, profiles);
+	if (r < 0)
+		return r;
+	policy_set_digest(draft.policy);
+	draft.policy->whole = first->draft->policy;
+	phase->policy = TAKE_PTR(draft.policy);
+	return 0;
+}
+
 int policy_compile(const struct policy_loader *loader, const char *path,
                    const char *const *profiles, struct policy **out, struct error *err)
 {
-	static const struct policy_place nowhere;
 	_cleanup_(draft_free) struct draft draft;
 	struct compiler compiler = { .draft = &draft, .loader = loader };
 	int r;
 
 	draft_init(&draft, err);
-	draft.compiler = &compiler;
-	for (; profiles && *profiles; profiles++)
-		read_profile(&compiler, *profiles, &nowhere);
-	r = path ? read_file(&compiler, path, &nowhere) : 0;
+	r = read_all(&compiler, path, profiles);
+	for (size_t i = 0; !r && i < draft.policy->phase_count; i++)
+		r = compile_phase(&compiler, path, profiles, &draft.policy->phases[i]);
 	if (r < 0)
-		return error_errno(err, r, "cannot read %s", path);
-	if (!draft.failed)
-		draft_finish(&draft);
-	if (draft.failed)
-		return -EINVAL;
-	draft.policy->storage->files = arena_copy(draft.kept, (const void *)compiler.seen,
-	                                          compiler.seen_count * sizeof(*compiler.seen));
-	draft.policy->storage->file_count = compiler.seen_count;
+		return r;
 	policy_set_digest(draft.policy);
 	*out = TAKE_PTR(draft.policy);
 	return 0;

@@ -151,6 +151,16 @@ static void put_detect(SHA256_CTX *hash, const struct policy_detect *detect)
 		put_honeytokens(hash, detect->honeytokens);
 }
 
+static void put_phase(SHA256_CTX *hash, const struct policy_phase *phase)
+{
+	put_text(hash, "phase", phase->name);
+	for (const char *const *word = phase->run; word && *word; word++)
+		put_text(hash, "run", *word);
+	put_number(hash, "time", phase->time_ms);
+	put_number(hash, "ended_by", phase->ended_by_host);
+	put_text(hash, "policy", phase->policy->digest_text);
+}
+
 void policy_set_digest(struct policy *policy)
 {
 	SHA256_CTX hash;
@@ -174,6 +184,7 @@ void policy_set_digest(struct policy *policy)
 	for (size_t i = 0; i < policy->storage->ignored_count; i++)
 		put_text(&hash, "egress.ignore", policy->storage->ignored[i].name);
 	put_number(&hash, "egress.on_violation", policy->settings.egress_action);
+	put_number(&hash, "asks", policy->asks);
 	for (size_t i = 0; i < policy->published_count; i++)
 		put_published_port(&hash, &policy->published[i]);
 
@@ -201,6 +212,8 @@ void policy_set_digest(struct policy *policy)
 	}
 	put_detect(&hash, &policy->detect);
 	put_permit(&hash, &policy->permit);
+	for (size_t i = 0; i < policy->phase_count; i++)
+		put_phase(&hash, &policy->phases[i]);
 
 	SHA256_Final(policy->digest, &hash);
 	text_hex(stpcpy(policy->digest_text, "sha256:"), policy->digest, sizeof(policy->digest));

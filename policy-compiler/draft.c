@@ -36,6 +36,8 @@ void draft_free(struct draft *draft)
 	free(draft->denied_programs.rules);
 	free(draft->allowed_programs.rules);
 	free(draft->variables);
+	free((void *)draft->phases.mentions);
+	free((void *)draft->phases.names);
 }
 
 void draft_fail(struct draft *draft, const struct policy_place *place, const char *format, ...)
@@ -59,16 +61,30 @@ void draft_fail(struct draft *draft, const struct policy_place *place, const cha
 		error_format(draft->err, 0, "%s", cause.message);
 }
 
+static void release(struct policy *policy)
+{
+	if (!policy)
+		return;
+	arena_free(&policy->storage->arena);
+	free(policy->storage);
+	free(policy);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as there are bounds */
 void policy_free(struct policy *policy)
 {
 	if (!policy)
 		return;
+	policy = policy->whole ?: policy;
+	if (policy->storage->holders) {
+		policy->storage->holders--;
+		return;
+	}
+	for (size_t i = 0; i < policy->phase_count; i++)
+		release(policy->phases[i].policy); /* its bounding borrows from the whole's */
 	if (policy->bounding) {
 		policy_free(policy->bounding->asked);
 		policy_free(policy->bounding->bound);
 	}
-	arena_free(&policy->storage->arena);
-	free(policy->storage);
-	free(policy);
+	release(policy);
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "policy-compiler/arena.h"
-#include "policy-compiler/policy.h"
+#include "policy-compiler/phases.h"
 
 #define POLICY_NESTING_MAX 32
 #define POLICY_VALUES_MAX 4000000u /* over all files, with aliases expanded */
@@ -31,6 +31,7 @@ struct policy_storage {
 	size_t ignored_count;
 	const char **files; /* the very strings that its places point to */
 	size_t file_count;
+	size_t holders; /* besides the first; see policy_hold_phase() */
 };
 
 struct draft_paths {
@@ -71,6 +72,7 @@ struct draft {
 	struct draft_variable *variables;
 	size_t variable_count;
 	bool has_socket_families;
+	struct draft_phases phases;
 };
 
 struct node;
@@ -83,6 +85,9 @@ void draft_fail(struct draft *draft, const struct policy_place *place, const cha
 /* Parses a file that the policy names, and counts it among the policy's own. NULL on failure. */
 const struct node *draft_read_named_file(struct draft *draft, const struct node *name,
                                          const char *what);
+
+/* Applies one entry of an `extends`. */
+void draft_extend(struct draft *draft, const struct node *entry);
 
 /* Each adds one section of a file. A NULL node is an absent section. */
 void draft_read_egress(struct draft *draft, const struct node *node);

@@ -84,7 +84,11 @@ static void meet_settings(struct meeting *meeting, struct policy *out)
 		            out->trust == TRUST_AGENT ? "agent" : "untrusted");
 	out->requirements = a->requirements | b->requirements;
 	out->settings.egress_action =
-		stricter(meeting, "egress", a->settings.egress_action, b->settings.egress_action);
+		a->asks ? MAX(ACTION_DENY, b->settings.egress_action)
+			: stricter(meeting, "egress", a->settings.egress_action,
+	                           b->settings.egress_action);
+	out->asks = both(meeting, "egress.on_violation: ask", a->asks,
+	                 b->settings.egress_action != ACTION_KILL);
 	out->files_action = stricter(meeting, "files", a->files_action, b->files_action);
 	out->exec_action = stricter(meeting, "exec", a->exec_action, b->exec_action);
 	out->modules_action = stricter(meeting, "kernel", a->modules_action, b->modules_action);
@@ -189,26 +193,59 @@ static void meet_ingress(struct meeting *meeting)
 	}
 }
 
-int policy_intersect(struct policy **policy, struct policy *bound, const char *role,
-                     struct error *err)
+static void meet_policies(struct draft *draft, struct policy *asked, struct policy *bound,
+                          const char *role)
 {
-	_cleanup_(draft_free) struct draft draft;
-	struct meeting meeting = { .draft = &draft, .asked = *policy, .bound = bound };
+	struct meeting meeting = { .draft = draft, .asked = asked, .bound = bound };
 
-	draft_init(&draft, err);
-	draft.policy->bounding = meeting.bounding =
-		arena_alloc(draft.kept, sizeof(*meeting.bounding));
-	*meeting.bounding = (struct bounding){ .role = arena_string(draft.kept, role),
-		                               .asked = TAKE_PTR(*policy),
+	draft->policy->bounding = meeting.bounding =
+		arena_alloc(draft->kept, sizeof(*meeting.bounding));
+	*meeting.bounding = (struct bounding){ .role = arena_string(draft->kept, role),
+		                               .asked = asked,
 		                               .bound = bound };
-	meet_settings(&meeting, draft.policy);
+	meet_settings(&meeting, draft->policy);
 	meet_egress(&meeting);
 	meet_ingress(&meeting);
 	meet_paths(&meeting);
 	meet_environment(&meeting);
 	meet_detect(&meeting);
-	if (!draft.failed)
-		draft_finish(&draft);
+	if (!draft->failed)
+		draft_finish(draft);
+}
+
+static void meet_phases(struct draft *whole)
+{
+	struct policy *out = whole->policy;
+	const struct bounding *bounding = out->bounding;
+	const struct policy *asked = bounding->asked;
+
+	if (bounding->bound->phase_count)
+		draft_fail(whole, &bounding->bound->phases->place,
+		           "%s bounds every phase, and cannot have phases of its own",
+		           bounding->role);
+	out->phases = arena_alloc(whole->kept, asked->phase_count * sizeof(*out->phases));
+	for (size_t i = 0; i < asked->phase_count && !whole->failed; i++) {
+		_cleanup_(draft_free) struct draft draft;
+
+		draft_init(&draft, whole->err);
+		meet_policies(&draft, asked->phases[i].policy, bounding->bound, bounding->role);
+		whole->failed = draft.failed;
+		if (!draft.failed)
+			policy_set_digest(draft.policy);
+		draft.policy->whole = out;
+		out->phases[i] = asked->phases[i];
+		out->phases[out->phase_count++].policy = TAKE_PTR(draft.policy);
+	}
+}
+
+int policy_intersect(struct policy **policy, struct policy *bound, const char *role,
+                     struct error *err)
+{
+	_cleanup_(draft_free) struct draft draft;
+
+	draft_init(&draft, err);
+	meet_policies(&draft, TAKE_PTR(*policy), bound, role);
+	meet_phases(&draft);
 	if (draft.failed)
 		return -EINVAL;
 	policy_set_digest(draft.policy);

@@ -111,6 +111,7 @@ struct policy {
 	const struct labelled *labelled; /* see labelled.h */
 	size_t labelled_count;
 	struct policy_settings settings;
+	bool asks; /* egress.on_violation: ask, which to the kernel is `deny` */
 	const struct published_port *published; /* ingress.publish */
 	size_t published_count;
 
@@ -133,6 +134,9 @@ struct policy {
 
 	struct policy_detect detect;
 	struct policy_permit permit;
+	struct policy_phase *phases; /* see phases.h */
+	size_t phase_count;
+	struct policy *whole;      /* only in the policy of one phase */
 	struct bounding *bounding; /* only in an intersection; see intersect.h */
 
 	struct policy_storage *storage; /* owns all of the above */

@@ -95,7 +95,7 @@ static void read_rule(struct draft *draft, const struct node *node)
 	static const struct word protocols[] = { { "tcp", false }, { "udp", true }, {} };
 	const struct node *name = NULL, *cidr = NULL, *ports = NULL, *protocol = NULL, *tls = NULL;
 	const struct node *broker = NULL, *proxy = NULL, *stays_open = NULL, *upload = NULL;
-	const struct node *labels = NULL;
+	const struct node *labels = NULL, *phases = NULL;
 	struct egress_rule rule = { .place = node->place };
 
 	if (node->kind == NODE_SCALAR)
@@ -103,11 +103,13 @@ static void read_rule(struct draft *draft, const struct node *node)
 	NODE_FIELDS(draft, node, "a rule", { "name", &name }, { "cidr", &cidr },
 	            { "ports", &ports }, { "protocol", &protocol }, { "tls", &tls },
 	            { "broker", &broker }, { "proxy", &proxy }, { "stays_open", &stays_open },
-	            { "upload", &upload }, { "labels", &labels });
+	            { "upload", &upload }, { "labels", &labels }, { "phases", &phases });
 	if (!name && !cidr)
 		draft_fail(draft, &node->place, "a rule needs 'name', 'cidr' or both");
 	if (name)
 		rule.name = read_name(draft, name, "'name'");
+	if (!draft_takes_rule(draft, phases, rule.name))
+		return;
 	if (cidr)
 		read_cidr(draft, cidr, &rule);
 	draft_read_ports(draft, ports, name, &rule);
@@ -135,11 +137,16 @@ static void read_rule(struct draft *draft, const struct node *node)
 
 void draft_read_egress(struct draft *draft, const struct node *node)
 {
-	static const struct word actions[] = {
-		{ "kill", ACTION_KILL }, { "deny", ACTION_DENY }, { "audit", ACTION_AUDIT }, {}
+	enum {
+		ASK = ACTION_KILL + 1
 	};
+	static const struct word actions[] = { { "kill", ACTION_KILL },
+		                               { "deny", ACTION_DENY },
+		                               { "audit", ACTION_AUDIT },
+		                               { "ask", ASK },
+		                               {} };
 	const struct node *allow = NULL, *ignore = NULL, *on_violation = NULL;
-	struct policy_settings *settings = &draft->policy->settings;
+	unsigned int action;
 	struct node_list list;
 
 	NODE_FIELDS(draft, node, "'egress'", { "allow", &allow }, { "ignore", &ignore },
@@ -154,6 +161,9 @@ void draft_read_egress(struct draft *draft, const struct node *node)
 		*ARRAY_PUSH(draft->ignored, draft->ignored_count) =
 			(struct ignored_name){ name, list.items[i]->place };
 	}
-	settings->egress_action = node_word(draft, on_violation, "egress.on_violation", actions,
-	                                    settings->egress_action);
+	if (!on_violation)
+		return;
+	action = node_word(draft, on_violation, "egress.on_violation", actions, ACTION_KILL);
+	draft->policy->asks = action == ASK;
+	draft->policy->settings.egress_action = action == ASK ? ACTION_DENY : action;
 }
