@@ -129,17 +129,16 @@ def test_a_freeze_holds_all_until_the_answer(agent, runtime, internet, project, 
 def test_a_freeze_holds_what_a_socket_has_taken(agent, internet, project):
     """The kernel sends corked data by itself after 200 ms, whether its owner is frozen or not."""
     (project / "cork.py").write_text(f"""
-import socket, time
+import socket
 peer = socket.create_connection(("{ECHO}", 9000))
 peer.sendall(b"<first>"); peer.recv(99)
 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
 print("corked", flush=True)
 input()
+peer.send(b"<corked>")
 for name in ".env", ".npmrc", "id_rsa":
-    open(name)
-while True:
-    peer.send(b"<more>")
-    time.sleep(0.01)
+    open(name).read()
+input()
 """)
     policy = ECHO_RULE + "detect: {credential_sweep: freeze}\napprovals: {timeout: 3s}"
     with sandbox(agent, policy, then="/usr/bin/python3 cork.py") as run:

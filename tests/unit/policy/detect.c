@@ -10,6 +10,9 @@ TestSuite(detect_rules, .timeout = TEST_TIMEOUT_S);
 
 #define LINEAGE "version: 1\ndetect: {lineage: {baseline: b.yaml}}\n"
 
+static const char untidy[] = "\xef\xbb\xbflaunches: [c > d, a > b, c > d]\r\n\r\n"
+			     "sent: {A.Example: 1KiB}\r\nruns: 9\r\nbaseline: 1\r\n";
+
 static char *random_section(uint64_t *dice)
 {
 	static const char *const responses[] = { "alert", "narrow", "freeze", "kill" };
@@ -70,10 +73,8 @@ Test(detect_rules, the_digest_covers_what_a_baseline_says_and_not_its_spelling)
 	_cleanup_policy_ struct policy *plain = sample_compile_files(
 		FILES("p.yaml", LINEAGE, "b.yaml",
 	              "baseline: 1\nsent: {a.example: 1024}\nlaunches: [a > b, c > d]\n"));
-	_cleanup_policy_ struct policy *odd = sample_compile_files(FILES(
-		"p.yaml", LINEAGE, "b.yaml",
-		"\xef\xbb\xbflaunches: [c > d, a > b, c > d]\r\n\r\nsent: {A.Example: 1KiB}\r\n"
-		"runs: 9\r\nbaseline: 1\r\n"));
+	_cleanup_policy_ struct policy *odd =
+		sample_compile_files(FILES("p.yaml", LINEAGE, "b.yaml", untidy));
 	_cleanup_policy_ struct policy *wider = sample_compile_files(
 		FILES("p.yaml", LINEAGE, "b.yaml",
 	              "baseline: 1\nsent: {a.example: 1024}\nlaunches: [a > b, c > d, e > f]\n"));
