@@ -35,7 +35,7 @@ struct approvals {
 };
 
 #define FOR_EACH_OPEN(question, approvals)                                                     \
-	for (struct open_question *question = (approvals) ? (approvals)->questions : NULL;     \
+	for (struct open_question * (question) = (approvals) ? (approvals)->questions : NULL;  \
 	     (question) && (question) < (approvals)->questions + ARRAY_SIZE(kinds) * OPEN_MAX; \
 	     (question)++)                                                                     \
 		if ((question)->event)

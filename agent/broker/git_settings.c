@@ -56,7 +56,7 @@ void git_settings_list(const struct policy *policy, const char *count, struct st
 		const struct egress_rule *rule = &policy->egress[i];
 		size_t ports = 0;
 
-		if (!rule->broker || !rule->broker->git)
+		if (!rule->name || !rule->broker || !rule->broker->git)
 			continue;
 		for (size_t j = 0; j < rule->port_count; j++)
 			for (unsigned int port = rule->ports[j].first;

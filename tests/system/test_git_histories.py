@@ -10,13 +10,13 @@ from rig import SOAK
 from test_git import PUSH, URL, forge  # noqa: F401
 
 
-def random_history(chance, size):
-    """For `git fast-import`. Commit N gets the tag cN; the clock sometimes runs backwards."""
+def random_history(chance, size, skew):
+    """For `git fast-import`. Commit N gets the tag cN; some are `skew` seconds early."""
     ancestors, stream = [], ""
     for n in range(size):
         parents = chance.sample(range(max(0, n - 6), n), min(n, chance.choice([1, 1, 2, 3])))
         ancestors.append({n}.union(*(ancestors[parent] for parent in parents)))
-        time = 1700000000 + 60 * n - chance.choice([0, 0, 0, 900])
+        time = 1700000000 + 60 * n - chance.choice([0, 0, 0, skew])
         stream += (
             f"commit refs/tags/c{n}\nmark :{n + 1}\ncommitter a <a@example.com> {time} +0000\n"
         )
@@ -28,10 +28,10 @@ def random_history(chance, size):
 
 if SOAK:
 
-    @pytest.mark.parametrize("repack", ["true", "git repack -qadf"])
-    def test_a_push_asks_just_when_it_is_forced(agent, forge, repack):
+    @pytest.mark.parametrize(("repack", "skew"), [("true", 900), ("git repack -qadf", 0)])
+    def test_a_push_asks_just_when_it_is_forced(agent, forge, repack, skew):
         chance = random.Random(1)
-        ancestors, stream = random_history(chance, 600)
+        ancestors, stream = random_history(chance, 600, skew)
         (agent.workspace / "history").write_text(stream)
         terms = "git: {repository: acme/app, push: [refs/heads/*]}"
         tips, forced = dict.fromkeys("abc", 0), 0
@@ -49,7 +49,9 @@ if SOAK:
                     continue
                 sh.start(f"{PUSH} -f c{new}:refs/heads/{branch}")
                 status, output = sh.result()
-                assert (status == 0) == (old in ancestors[new]), (old, new, output)
+                assert status or old in ancestors[new], (old, new)
+                # Wrong dates can make the server miss an ancestor, but never find a false one.
+                assert skew or not status or old not in ancestors[new], (old, new, output)
                 tips[branch], forced = (old, forced + 1) if status else (new, forced)
 
         assert 5 < forced == len(agent.events("approval")) // 2

@@ -23,7 +23,7 @@ void history_free(struct history *history);
 DEFINE_CLEANUP(struct history *, history_free)
 
 /* Returns the text as it is kept, or NULL once HISTORY_SIZE_MAX is spent. */
-const struct buffer *history_add(struct history *history, const void *commit, size_t size);
+const struct buffer *history_add(struct history *history, const void *text, size_t size);
 /* NULL if it has not been added. */
 const struct buffer *history_find(const struct history *history, const struct object_id *id);
 /* False means unproven. All calls share a budget of steps. */
