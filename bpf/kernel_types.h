@@ -92,6 +92,17 @@ struct linux_binprm {
 	char buf[256];
 };
 
+struct in6_addr___own {
+	__be32 words[4];
+};
+
+struct sock_common {
+	__be32 skc_daddr;
+	__be16 skc_dport;
+	unsigned short skc_family;
+	struct in6_addr___own skc_v6_daddr;
+};
+
 struct sk_buff {
 	__u8 ip_summed : 2;
 	__u16 csum_start; /* csum_offset follows it */

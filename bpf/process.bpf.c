@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What tracepoints can do on any kernel: record each exec, and latch on a module call. */
+/* What tracepoints can do on any kernel: record execs and connects, and latch on a module call. */
 #include <asm/posix_types.h>
 #include <asm/siginfo.h>
 #include <linux/audit.h>
@@ -8,7 +8,10 @@
 #include "bpf/strays.h"
 #include "bpf/task.h"
 
+#include <bpf/bpf_endian.h>
+
 #define SIGSYS 31
+#define FAMILY_INET6 10
 #define X86_IN_32_BIT_CALL 0x2
 #define ARM_IN_32_BIT_MODE 0x10
 
@@ -81,6 +84,27 @@ int BPF_PROG(record_exec, struct task_struct *task, int old_pid, struct linux_bi
 	}
 	report->arguments_size = size;
 	sandbox_send(sandbox, report, offsetof(struct exec_report, data) + used + size);
+	return 0;
+}
+
+/* A socket enters this state within connect(), before its first packet can set the latch. */
+SEC("raw_tp/inet_sock_set_state")
+int BPF_PROG(record_connect, struct sock_common *socket, int old_state, int state)
+{
+	struct sandbox *sandbox = state == BPF_TCP_SYN_SENT ? sandbox_of_current() : NULL;
+	struct connect_report report;
+
+	if (!sandbox)
+		return 0;
+	__builtin_memset(&report, 0, sizeof(report));
+	report.event.type = EVENT_CONNECT;
+	report.remote = address_from_ipv4(BPF_CORE_READ(socket, skc_daddr));
+	report.remote_port = bpf_ntohs(BPF_CORE_READ(socket, skc_dport));
+	if (bpf_core_field_exists(socket->skc_v6_daddr) &&
+	    BPF_CORE_READ(socket, skc_family) == FAMILY_INET6)
+		BPF_CORE_READ_INTO(&report.remote, socket, skc_v6_daddr);
+	process_describe(&report.event.process, current_task());
+	ring_submit(sandbox, &report, sizeof(report), false);
 	return 0;
 }
 

@@ -283,6 +283,7 @@ enum kernel_event_type {
 	EVENT_LATCHED,   /* a doorbell: the cause is in the latch */
 	EVENT_SILENCE,   /* only ever a cause; its operation is an enum silence */
 	EVENT_DETECTION, /* only ever a cause; the supervisor keeps the finding */
+	EVENT_CONNECT,   /* a connect_report; it is neither logged nor counted */
 };
 
 enum silence {
@@ -346,6 +347,13 @@ static inline __attribute__((always_inline)) int report_is_flow(const struct ker
 {
 	return report->event.type <= EVENT_FLOW_REFUSED;
 }
+
+/* Who began a TCP connection. The filter sees only its packets. */
+struct connect_report {
+	struct kernel_event event;
+	struct address remote;
+	__u16 remote_port;
+};
 
 #define LINEAGE_MAX 16
 #define EXEC_PATH_MAX 1024

@@ -74,6 +74,7 @@ int hooks_load_tracepoints(const struct bpf_object_open_opts *options, int cgrou
 	            ?: pin_create(options->pin_root_path, PIN_MODULE_PROGRAM,
 	                          bpf_program__fd(process->progs.notice_module_call));
 	r = r ?: attach_and_pin(options->pin_root_path, process->progs.record_exec);
+	r = r ?: attach_and_pin(options->pin_root_path, process->progs.record_connect);
 	r = r ?: attach_and_pin(options->pin_root_path, process->progs.latch_module_call);
 	return r < 0 ? error_errno(err, r, "the kernel refuses BPF tracepoint programs") : 0;
 }

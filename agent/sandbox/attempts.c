@@ -41,13 +41,24 @@ static void log_attempt(struct supervisor *supervisor, const struct attempt *att
 void attempts_take(struct supervisor *supervisor, const struct sensor_record *record)
 {
 	struct attempts *attempts = &supervisor->attempts;
-	const struct attempt attempt = { record->call.event.process, record->peer };
+	const struct attempt attempt = { record->call.event.process, record->peer, false };
 
 	if (stays_at_home(supervisor, &attempt.peer))
 		return;
 	attempts->kept[attempts->count++ % ATTEMPTS_KEPT] = attempt;
 	if (supervisor_may_log_refusal(supervisor))
 		log_attempt(supervisor, &attempt);
+}
+
+void attempts_take_hosts(struct supervisor *supervisor, const struct connect_report *report)
+{
+	const struct attempt attempt = { report->event.process,
+		                         { report->remote, report->remote_port },
+		                         true };
+	struct attempts *attempts = &supervisor->attempts;
+
+	if (supervisor_sees_calls(supervisor) && !stays_at_home(supervisor, &attempt.peer))
+		attempts->kept[attempts->count++ % ATTEMPTS_KEPT] = attempt;
 }
 
 const struct process_info *attempts_blame(const struct attempts *attempts,
@@ -59,6 +70,7 @@ const struct process_info *attempts_blame(const struct attempts *attempts,
 		const struct attempt *attempt = &attempts->kept[i];
 
 		if (attempt->peer.port != flow->remote_port ||
+		    (attempt->is_tcp && flow->protocol != IPPROTO_TCP) ||
 		    !address_equal(&attempt->peer.address, &flow->remote))
 			continue;
 		if (found && found->pid != attempt->process.pid)

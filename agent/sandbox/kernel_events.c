@@ -176,7 +176,7 @@ static int take_record(void *context, void *data, size_t size)
 	struct supervisor *supervisor = context;
 	struct kernel_report report = {};
 
-	supervisor->in_ledger = event->type != EVENT_LATCHED;
+	supervisor->in_ledger = event->type != EVENT_LATCHED && event->type != EVENT_CONNECT;
 	if (event->type == EVENT_EXEC) {
 		/* Up to our init, the first with no parent in its PID namespace, they are the
 		 * runtime's. */
@@ -185,6 +185,8 @@ static int take_record(void *context, void *data, size_t size)
 			supervisor_log_exec(supervisor, data);
 		else
 			supervisor->saw_init = !((const struct exec_report *)data)->lineage_count;
+	} else if (event->type == EVENT_CONNECT) {
+		attempts_take_hosts(supervisor, data);
 	} else if (event->type != EVENT_LATCHED) {
 		memcpy(&report, data, MIN(size, sizeof(report) - 1));
 		if (!watching_take_report(supervisor, &report))

@@ -117,15 +117,10 @@ def test_a_kill_has_its_cause_lineage_and_fix(story):
         assert "attacker.example.net" in kill["attempt"]
         assert "- name: attacker.example.net" in kill["suggestion"]
         assert found["traffic"]["connections"] == 1  # a guest's attempt is no second flow
-
-    lineage = guest["kills"]["items"][0]["lineage"]
-    assert [process["name"] for process in lineage] == ["corpoclaw-init", "sh", "sh", "curl"]
-    assert all(process["guest"] for process in lineage)
+        lineage = kill["lineage"]
+        assert [process["name"] for process in lineage[1:]] == ["sh", "sh", "curl"]
+        assert {process["guest"] for process in lineage} == {found is guest}
     assert "guest" in kinds(guest) - kinds(host)
-    # The filter cannot know the sender, and the report does not make one up.
-    [kill] = host["kills"]["items"]
-    assert kill["lineage"] == []
-    assert kill["offence"]["last_program"][-1]["command"].startswith("curl -4")
 
 
 def test_audit_mode_and_policy_changes_are_said(story):

@@ -111,7 +111,8 @@ int records_take_event(void *context, void *data, size_t size)
 	struct guest_sensor *sensor = context;
 	struct kernel_report report = {};
 
-	if (!sensor->armed || event->type == EVENT_LATCHED)
+	/* Word of a connect would seldom reach the host before the kill that its packet causes. */
+	if (!sensor->armed || event->type == EVENT_LATCHED || event->type == EVENT_CONNECT)
 		return 0;
 	if (event->type == EVENT_EXEC) {
 		put_exec(sensor, data);
