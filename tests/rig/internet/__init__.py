@@ -39,7 +39,11 @@ APP = "203.0.113.30"
 # For rig.origin, the upstream of brokered requests.
 ORIGIN = "203.0.113.40"
 # It also plays the model APIs, under their real names, which lead nowhere else from the rig.
-MODEL_APIS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
+MODEL_APIS = (
+    *("api.anthropic.com", "platform.claude.com"),
+    *("api.openai.com", "chatgpt.com"),
+    "generativelanguage.googleapis.com",
+)
 
 # Only ever seen in answers. Nothing is sent to them.
 INTERNAL = ["10.9.8.7", "127.0.0.1", "169.254.169.254", "::1", "fd00:ec2::254"]
