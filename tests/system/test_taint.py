@@ -94,8 +94,7 @@ def test_a_private_read_closes_an_open_connection(agent, runtime, internet):
 
 
 @pytest.mark.case("egress", "A private file, then untrusted content: the kernel alone closes")
-@pytest.mark.place("runc")
-def test_the_filter_needs_no_supervisor_to_taint(agent, internet):
+def test_the_filter_needs_no_supervisor_to_taint(agent, runtime, internet):
     with leak(agent, "vault/key", "web") as run:
         with supervisor_stopped(agent):
             go(run)
