@@ -307,6 +307,22 @@ void draft_extend(struct draft *draft, const struct node *entry)
 		draft_fail(draft, &entry->place, "cannot read %s: %s", path, strerror(-r));
 }
 
+static void read_addition(struct compiler *compiler, const struct policy_addition *addition)
+{
+	struct draft *draft = compiler->draft;
+	const char *name = draft->policy->name, *path = draft->policy->path;
+	_cleanup_buffer_ struct buffer text = {};
+	const struct node *root;
+
+	buffer_printf(&text, "%s", addition->text);
+	root = document_parse(draft, arena_string(draft->kept, addition->label), &text);
+	draft->phases.in_addition = true;
+	if (root)
+		read_policy(compiler, root, false);
+	draft->policy->name = name;
+	draft->policy->path = path;
+}
+
 static int read_all(struct compiler *compiler, const char *path, const char *const *profiles)
 {
 	static const struct policy_place nowhere;
@@ -320,6 +336,8 @@ static int read_all(struct compiler *compiler, const char *path, const char *con
 	r = path ? read_file(compiler, path, &nowhere) : 0;
 	if (r < 0)
 		return error_errno(draft->err, r, "cannot read %s", path);
+	for (size_t i = 0; i < compiler->loader->addition_count && !draft->failed; i++)
+		read_addition(compiler, &compiler->loader->additions[i]);
 	if (!draft->failed)
 		draft_finish_phases(draft);
 	if (!draft->failed)

@@ -50,11 +50,12 @@ struct policy *policy_hold_phase(const struct policy *whole, size_t index);
 struct draft_phases {
 	struct policy_phase list[POLICY_PHASES_MAX];
 	size_t count;
-	const char *only;             /* the phase that is being compiled, or NULL for the whole */
-	const char *scope;            /* the phase whose `extends` is being read, or NULL */
+	const char *only;  /* the phase that is being compiled, or NULL for the whole */
+	const char *scope; /* the phase whose `extends` is being read, or NULL */
+	bool in_addition;
 	const struct node **mentions; /* in rules */
 	size_t mention_count;
-	const char **names; /* that are allowed for some phases only */
+	const char **names; /* allowed for some phases only, or by an addition */
 	size_t name_count;
 };
 

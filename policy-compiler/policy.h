@@ -142,6 +142,12 @@ struct policy {
 	struct policy_storage *storage; /* owns all of the above */
 };
 
+/* A policy's text that is applied after the file, such as what a command line's options say. */
+struct policy_addition {
+	const char *label; /* in place of a file's name */
+	const char *text;
+};
+
 /* The compiler opens nothing itself. */
 struct policy_loader {
 	/* Appends the file's contents, or returns -errno. Paths are lexically normalised. */
@@ -150,6 +156,8 @@ struct policy_loader {
 	const char *profile_dir; /* profile NAME is read as PROFILE_DIR/NAME.yaml */
 	/* Optional, to improve an error: appends each profile's name with its NUL. */
 	void (*list_profiles)(const char *profile_dir, struct buffer *out);
+	const struct policy_addition *additions;
+	size_t addition_count;
 };
 
 #define POLICY_FILE_MAX (32u << 20)

@@ -71,11 +71,14 @@ static size_t index_of(const struct draft_phases *phases, const char *name)
 	return at;
 }
 
-/* A new phase goes before the next inherited one that the file names, or else last. */
+/*
+ * A new phase goes before the next inherited one that the file names, or else last. An addition's
+ * goes first, since it does not know the others.
+ */
 static void insert(struct draft *draft, const struct entry *entries, size_t count)
 {
 	struct draft_phases *phases = &draft->phases;
-	size_t at = phases->count;
+	size_t at = phases->in_addition ? 0 : phases->count;
 
 	for (size_t i = 1; i < count && at == phases->count; i++)
 		at = index_of(phases, entries[i].name);
@@ -136,6 +139,9 @@ void draft_read_phases(struct draft *draft, const struct node *node)
 		if (!draft->failed)
 			read_settings(draft, &entries[i], &phases->list[at]);
 	}
+	if (phases->in_addition && list.count && phases->count == 1)
+		phases->list[phases->count++] =
+			(struct policy_phase){ .name = "agent", .place = node->place };
 }
 
 bool draft_takes_rule(struct draft *draft, const struct node *node, const char *name)
@@ -156,7 +162,7 @@ bool draft_takes_rule(struct draft *draft, const struct node *node, const char *
 	}
 	if (!listed || (phases->only && strcmp(wanted, phases->only) != 0))
 		return false;
-	if (name && (node || phases->scope))
+	if (name && (node || phases->scope || phases->in_addition))
 		*ARRAY_PUSH(phases->names, phases->name_count) = name;
 	return true;
 }

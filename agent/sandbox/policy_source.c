@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Compiling the policy in a request, from the request alone and the profiles that came with us. */
+#include "agent/cli/policy_input.h"
 #include "agent/sandbox/bounds.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
@@ -32,10 +33,12 @@ static int compile_input(const char *profile_dir, const Corpoclaw__PolicyInput *
                          struct policy **out, struct error *err)
 {
 	struct sources sources = { input, profile_dir };
-	const struct policy_loader loader = { .read = read_source,
-		                              .context = &sources,
-		                              .profile_dir = sources.profile_dir };
+	struct policy_loader loader = { .read = read_source,
+		                        .context = &sources,
+		                        .profile_dir = sources.profile_dir };
 	_cleanup_(strings_free) struct strings profiles = {};
+	_unused_ _cleanup_free_ struct policy_addition *additions =
+		policy_input_additions(input, &loader);
 
 	for (size_t i = 0; i < input->n_profiles; i++)
 		strings_add(&profiles, xstrdup(input->profiles[i]));
