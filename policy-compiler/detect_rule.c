@@ -62,8 +62,7 @@ bool detect_rule_excepts(const struct detect_rule *rule, const char *name)
 	return false;
 }
 
-/* Whether `a` fires no later than `b` does, and at least as hard. */
-static bool covers(const struct detect_rule *a, const struct detect_rule *b)
+bool detect_rule_covers(const struct detect_rule *a, const struct detect_rule *b)
 {
 	for (size_t i = 0; i < a->excepted_count; i++)
 		if (!detect_rule_excepts(b, a->excepted[i]))
@@ -95,11 +94,11 @@ void draft_add_detect_rule(struct draft *draft, const struct detect_rule *rule)
 	size_t count = 0;
 
 	for (size_t i = 0; i < detect->rule_count; i++)
-		if (covers(&rules[i], rule))
+		if (detect_rule_covers(&rules[i], rule))
 			return;
 	detect->rules = rules = rules ?: arena_alloc(draft->kept, DETECT_RULES_MAX * sizeof(*rule));
 	for (size_t i = 0; i < detect->rule_count; i++)
-		if (!covers(rule, &rules[i]))
+		if (!detect_rule_covers(rule, &rules[i]))
 			rules[count++] = rules[i];
 	if (count == DETECT_RULES_MAX)
 		return draft_fail(draft, &rule->place, "'detect' is over the limit of %d rules",

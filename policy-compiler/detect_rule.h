@@ -24,6 +24,8 @@ struct detect_rule {
 
 const char *detector_name(enum detector detector);
 bool detect_rule_excepts(const struct detect_rule *rule, const char *name);
+/* Whether `a` fires no later than `b` does, and at least as hard. */
+bool detect_rule_covers(const struct detect_rule *a, const struct detect_rule *b);
 /* "detect.mass_deletion: {response: freeze, files: 50} (p.yaml:9)" */
 void detect_rule_describe(const struct detect_rule *rule, struct buffer *out);
 

@@ -106,7 +106,7 @@ bool meet_pair(const struct rule_index *bound, const struct egress_rule *rule,
 	return range_class(out) <= ADDRESS_PRIVATE;
 }
 
-static bool is_all_of(const struct egress_rule *part, const struct egress_rule *rule)
+bool rule_part_is_whole(const struct egress_rule *part, const struct egress_rule *rule)
 {
 	return !part->name == !rule->name && part->prefix_bits == rule->prefix_bits &&
 	       part->tls == rule->tls && part->proxy == rule->proxy &&
@@ -131,7 +131,7 @@ static bool visit(void *context, const struct egress_rule *other)
 	wanted.port_count = search->wanted.count;
 	parts->steps += wanted.port_count + other->port_count;
 	if (meet_pair(search->bound, &wanted, other, parts->arena, &part) &&
-	    is_all_of(&part, &wanted) == search->whole_parts_only) {
+	    rule_part_is_whole(&part, &wanted) == search->whole_parts_only) {
 		*ARRAY_PUSH(parts->items, parts->count) = part;
 		if (search->whole_parts_only)
 			search->wanted =

@@ -20,3 +20,5 @@ bool meet_rule(const struct rule_index *bound, const struct egress_rule *rule,
 /* What `other` has in common with the rule, whose destination it overlaps. False if nothing. */
 bool meet_pair(const struct rule_index *bound, const struct egress_rule *rule,
                const struct egress_rule *other, struct arena *arena, struct egress_rule *out);
+/* Whether nothing of the rule is lost on the part's ports. */
+bool rule_part_is_whole(const struct egress_rule *part, const struct egress_rule *rule);

@@ -8,8 +8,8 @@
 #include "agent/sandbox/bounds.h"
 #include "base/text.h"
 
-int policy_request_next(struct policy_request *request, const struct cli_parser *parser, int argc,
-                        char **argv)
+int policy_request_take_options(struct policy_request *request, const struct cli_parser *parser,
+                                int argc, char **argv)
 {
 	int option;
 
@@ -28,13 +28,26 @@ int policy_request_next(struct policy_request *request, const struct cli_parser 
 		else
 			request->profile = optarg;
 	}
+	return option;
+}
+
+const char *policy_operand_path(const char *operand)
+{
+	return strcmp(operand, "-") ? operand : "/dev/stdin";
+}
+
+int policy_request_next(struct policy_request *request, const struct cli_parser *parser, int argc,
+                        char **argv)
+{
+	int option = policy_request_take_options(request, parser, argc, argv);
+
 	if (option != -1)
 		return option;
 	if (argc - optind > 1 || (optind == argc && !request->profile))
 		exit(cli_fail(EXIT_BAD_INPUT, "policy %s takes one policy file; see --help",
 		              argv[0]));
 	if (optind < argc)
-		request->path = strcmp(argv[optind], "-") ? argv[optind] : "/dev/stdin";
+		request->path = policy_operand_path(argv[optind]);
 	return -1;
 }
 
@@ -107,43 +120,66 @@ static void point_out_privilege(const struct policy_place *place)
 	        place->line, place->column);
 }
 
+/* These two return the number of warnings. */
+static size_t print_check(const struct policy *policy)
+{
+	printf("valid: %s\n", policy->digest_text);
+	print_cuts(policy);
+	if (policy->privileged)
+		point_out_privilege(&policy->privileged_place);
+	return policy_tell_exposure(policy, NULL);
+}
+
+static size_t print_check_as_json(const struct policy *policy)
+{
+	json_t *answer = json_pack("{s:s, s:b, s:o, s:I, s:b, s:o}", "digest", policy->digest_text,
+	                           "valid", true, "name", policy_json_text(policy->name),
+	                           "egress_rules", (json_int_t)policy->egress_count, "privileged",
+	                           policy->privileged, "cuts", policy_cuts_json(policy));
+	size_t warnings = policy_tell_exposure(policy, answer);
+
+	cli_print_json(answer);
+	return warnings;
+}
+
 static int command_policy_check(int argc, char **argv)
 {
-	static const struct option options[] = { POLICY_OPTIONS, CEILING_OPTION, {} };
+	static const struct option options[] = {
+		POLICY_OPTIONS, CEILING_OPTION, { "strict", no_argument, NULL, 's' }, {}
+	};
 	static const struct cli_parser parser = {
-		.usage = "Usage: corpoclaw policy check FILE [--ceiling FILE]... [--json]\n\n"
-			 "Checks a policy and prints the digest of its meaning. FILE may be - for\n"
-			 "standard input. Exits with 1 when the policy is not "
-			 "valid.\n\n" CEILING_USAGE POLICY_USAGE,
+		.usage = "Usage: corpoclaw policy check FILE [--ceiling FILE]... [--strict] "
+			 "[--json]\n\n"
+			 "Checks a policy, and prints the digest of its meaning and the worst that "
+			 "it\n"
+			 "permits. FILE may be - for standard input. Exits with 1 when the policy "
+			 "is\n"
+			 "not valid.\n\n"
+			 "  --strict         exit with 1 after a warning too\n" CEILING_USAGE
+				 POLICY_USAGE,
 		.options = options,
 	};
 	_cleanup_(policy_freep) struct policy *policy = NULL;
 	struct policy_request request = {};
+	bool strict = false;
+	size_t warnings;
 	int r;
 
-	policy_request_next(&request, &parser, argc, argv);
+	while (policy_request_next(&request, &parser, argc, argv) != -1)
+		strict = true;
 	r = policy_request_load(&request, &policy);
 	if (r < 0)
 		return r == -EINVAL ? EXIT_CHECK_FAILED : EXIT_BAD_INPUT;
-	if (request.json)
-		cli_print_json(json_pack("{s:s, s:b, s:o, s:I, s:b, s:o}", "digest",
-		                         policy->digest_text, "valid", true, "name",
-		                         policy_json_text(policy->name), "egress_rules",
-		                         (json_int_t)policy->egress_count, "privileged",
-		                         policy->privileged, "cuts", policy_cuts_json(policy)));
-	else
-		printf("valid: %s\n", policy->digest_text);
-	if (!request.json)
-		print_cuts(policy);
-	if (policy->privileged && !request.json)
-		point_out_privilege(&policy->privileged_place);
-	return EXIT_SUCCESS;
+	warnings = request.json ? print_check_as_json(policy) : print_check(policy);
+	return strict && warnings ? EXIT_CHECK_FAILED : EXIT_SUCCESS;
 }
 
 int command_policy(int argc, char **argv)
 {
 	static const struct cli_command commands[] = {
-		{ "check", command_policy_check, "check a policy and print its digest" },
+		{ "check", command_policy_check,
+		  "check a policy, and say the worst that it permits" },
+		{ "diff", command_policy_diff, "say what a change widens and narrows" },
 		{ "explain", command_policy_explain,
 		  "say what a policy does with a connection or a file" },
 		{ "compile", command_policy_compile, "write the images of the kernel's maps" },

@@ -27,14 +27,22 @@ struct policy_request {
 /* The next option of the command's own, or -1 once FILE is taken too. Exits on bad usage. */
 int policy_request_next(struct policy_request *request, const struct cli_parser *parser, int argc,
                         char **argv);
+/* The same, for a command that takes its operands itself. */
+int policy_request_take_options(struct policy_request *request, const struct cli_parser *parser,
+                                int argc, char **argv);
+/* "-" is standard input. */
+const char *policy_operand_path(const char *operand);
 /* Reports a failure itself, and returns the error of policy_compile(). */
 int policy_request_load(const struct policy_request *request, struct policy **out);
 /* A JSON string of any bytes; null for NULL or "". */
 json_t *policy_json_text(const char *text);
 /* What its bounds took from it, as an array of lines. */
 json_t *policy_cuts_json(const struct policy *policy);
+/* Prints the worst that it permits, or adds that to `answer`. Returns the number of warnings. */
+size_t policy_tell_exposure(const struct policy *policy, json_t *answer);
 
 int command_policy_apply(int argc, char **argv);
 int command_policy_compile(int argc, char **argv);
+int command_policy_diff(int argc, char **argv);
 int command_policy_explain(int argc, char **argv);
 int command_policy_import(int argc, char **argv);

@@ -92,7 +92,7 @@ def test_the_manuals_example_is_what_the_command_prints(tmp_path, monkeypatch):
     expect(result, says="agent.yaml:9:9: left out: '*.example.org'", allow="api.example.com 443")
     answer = json.loads(policy("import", "agent.yaml", "--json").stdout)
     assert (answer["policy"], answer["weaker"]) == (result.stdout, False)
-    assert policy("check", "-", stdin=result.stdout).stdout == f"valid: {answer['digest']}\n"
+    assert policy("check", "-", stdin=result.stdout).stdout.split()[1] == answer["digest"]
     lines = ["{file}:{line}:{column}: {kind}: {message}".format(**n) for n in answer["notes"]]
     assert lines == result.stderr.splitlines()
 
