@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "policy-compiler/budgets.h"
 #include "policy-compiler/draft.h"
+#include "policy-compiler/evaluate.h"
 #include "policy-compiler/labelled.h"
 #include "policy-compiler/meet_rule.h"
 #include "policy-compiler/port_set.h"
