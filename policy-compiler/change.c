@@ -81,7 +81,7 @@ const char *policy_fixed_difference(const struct policy *old, const struct polic
 	return same_digest(&mixed, &before) ? "a section other than egress" : "env";
 }
 
-void policy_keep_fixed(struct policy *new, const struct policy *old)
+static void keep_fixed(struct policy *new, const struct policy *old)
 {
 	const struct policy_limits limits = new->limits;
 
@@ -93,6 +93,15 @@ void policy_keep_fixed(struct policy *new, const struct policy *old)
 	new->environment = old->environment;
 	new->environment_count = old->environment_count;
 	policy_set_digest(new);
+}
+
+void policy_keep_fixed(struct policy *new, const struct policy *old)
+{
+	struct policy *whole = new->whole ?: new;
+
+	for (size_t i = 0; i < whole->phase_count; i++)
+		keep_fixed(whole->phases[i].policy, old);
+	keep_fixed(whole, old);
 }
 
 static int compare_lines(const void *a, const void *b)

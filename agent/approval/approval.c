@@ -18,7 +18,7 @@
 #define ID_BYTES 6
 #define ANSWER_PATIENCE_MS 1000
 
-static const char *const kinds[] = { "request", "push", "tool", "detection" };
+static const char *const kinds[] = { "request", "push", "tool", "detection", "destination" };
 
 struct open_question {
 	Corpoclaw__Event *event; /* as it was logged; NULL in a free place */

@@ -176,6 +176,8 @@ static void put_kill(struct buffer *out, const Corpoclaw__Kill *kill)
 static void put_policy_change(struct buffer *out, const Corpoclaw__PolicyChange *change)
 {
 	put(out, "", change->policy_digest);
+	put(out, "ended=", change->previous_phase);
+	put(out, "phase=", change->phase);
 	put(out, "actor=", change->actor);
 	for (size_t i = 0; i < change->n_removed; i++)
 		put(out, "-", change->removed[i]);

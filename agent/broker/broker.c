@@ -16,12 +16,9 @@
 #include "agent/token/root.h"
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/pidfd.h"
 #include "base/spawn.h"
 
-#define INSIDE_PROGRAM "corpoclaw-inside"
-#define INSIDE_PROGRAM_MAX (16u << 20)
 #define MEMORY_MAX (512u << 20)
 #define ORDERS_BUFFER (8 << 20)
 #define FINISH_PATIENCE_MS 5000
@@ -71,12 +68,13 @@ static int equip(struct broker_link *broker)
 int supervisor_start_broker(struct supervisor *supervisor, struct error *err)
 {
 	const Corpoclaw__Assign *assign = supervisor->assignment->assign;
+	const struct policy *whole = policy_whole(supervisor->policy);
 	int r;
 
-	if (!policy_first_brokered_rule(supervisor->policy))
+	if (!policy_first_brokered_rule(whole))
 		return 0;
 	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
-		return policy_refuse_broker(supervisor->policy, "a template's warm-up",
+		return policy_refuse_broker(whole, "a template's warm-up",
 		                            "every clone would get what the credential fetched",
 		                            err);
 	supervisor->broker = xcalloc(1, sizeof(*supervisor->broker));
@@ -95,13 +93,15 @@ int supervisor_start_broker(struct supervisor *supervisor, struct error *err)
 	if (r < 0)
 		return error_errno(err, r, "cannot set up the broker");
 	supervisor_learn_sources(supervisor, assign->secrets, assign->n_secrets);
-	return supervisor_draft_plan(supervisor, supervisor->policy, err)
+	/* Its authority is for the names of its first plan. phases_begin() gives it the next. */
+	return supervisor_draft_plan(supervisor, whole, err)
 	               ?: supervisor_send_plan(supervisor, err);
 }
 
 static int hand_out_token(struct supervisor *supervisor, struct error *err)
 {
 	struct broker_link *broker = supervisor->broker;
+	const struct policy *whole = policy_whole(supervisor->policy);
 	_cleanup_free_ char *text = token_issue_root(supervisor, (uint8_t *)broker->token_key.data);
 	_cleanup_(token_freep) struct token *token = NULL;
 	int r = token_open(text, strlen(text), NULL, &token, err);
@@ -111,24 +111,12 @@ static int hand_out_token(struct supervisor *supervisor, struct error *err)
 	broker->token_id = xstrdup(token_id(token));
 	token_log_issue(supervisor, token);
 	supervisor_add_variable(supervisor, TOKEN_VARIABLE, text);
-	for (size_t i = 0; i < supervisor->policy->egress_count; i++) {
-		const Terms__Terms *terms = supervisor->policy->egress[i].broker;
+	for (size_t i = 0; i < whole->egress_count; i++) {
+		const Terms__Terms *terms = whole->egress[i].broker;
 
 		if (terms && terms->credential)
 			supervisor_add_variable(supervisor, terms->credential->env, text);
 	}
-	return 0;
-}
-
-static int hand_out_program(struct supervisor *supervisor, struct error *err)
-{
-	_cleanup_free_ char *path = xasprintf("%s/" INSIDE_PROGRAM, supervisor->slot.plan->lib_dir);
-	_cleanup_buffer_ struct buffer program = {};
-	int r = file_read(AT_FDCWD, path, INSIDE_PROGRAM_MAX, &program);
-
-	if (r < 0)
-		return error_errno(err, r, "cannot read %s", path);
-	supervisor_add_file(supervisor, "bin/corpoclaw", program.data, program.size, 0555);
 	return 0;
 }
 
@@ -139,7 +127,8 @@ int supervisor_await_broker(struct supervisor *supervisor, struct error *err)
 	if (!supervisor->broker)
 		return 0;
 	supervisor_add_mechanism(supervisor, "egress.broker", "tc+broker", NULL);
-	r = hand_out_program(supervisor, err) ?: supervisor_set_up_ssh(supervisor, err);
+	r = supervisor_add_inside_program(supervisor, err)
+	            ?: supervisor_set_up_ssh(supervisor, err);
 	return r ?: supervisor_await_plans(supervisor, err) ?: hand_out_token(supervisor, err);
 }
 

@@ -42,7 +42,8 @@ void supervisor_learn_sources(struct supervisor *supervisor,
 
 static bool was_brokered(const struct supervisor *supervisor, const struct egress_rule *rule)
 {
-	struct egress_rules first = policy_name_rules(supervisor->first_policy, rule->name);
+	struct egress_rules first =
+		policy_name_rules(policy_whole(supervisor->first_policy), rule->name);
 
 	for (size_t i = 0; i < first.count; i++)
 		if (first.rules[i].broker && first.rules[i].tls == rule->tls)

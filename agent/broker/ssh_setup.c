@@ -3,23 +3,13 @@
 
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
-#include "base/text.h"
 #include "policy-compiler/terms.h"
 
-#define INSIDE_PATH ROOTFS_OWN_FOLDER "/bin/corpoclaw"
 #define SYSTEM_KNOWN_HOSTS "/etc/ssh/ssh_known_hosts"
-
-static bool may_run_relay(const struct path_rules *allowed)
-{
-	for (size_t i = 0; i < allowed->count; i++)
-		if (text_path_below(INSIDE_PATH, allowed->rules[i].path))
-			return true;
-	return !allowed->count;
-}
 
 int supervisor_set_up_ssh(struct supervisor *supervisor, struct error *err)
 {
-	const struct policy *policy = supervisor->policy;
+	const struct policy *policy = policy_whole(supervisor->policy);
 	struct extras *extras = &supervisor->extras;
 	_cleanup_buffer_ struct buffer hosts = {};
 
@@ -33,7 +23,7 @@ int supervisor_set_up_ssh(struct supervisor *supervisor, struct error *err)
 	}
 	if (!hosts.size)
 		return 0;
-	if (!may_run_relay(&policy->allowed_programs))
+	if (!supervisor_may_run_inside_program(supervisor))
 		return error_set(err, EPERM, "'broker.ssh' needs " INSIDE_PATH " in 'exec.allow'");
 	supervisor_add_file(supervisor, "known_hosts", hosts.data, hosts.size, 0444);
 	extras->files[extras->file_count - 1].also_at = SYSTEM_KNOWN_HOSTS;

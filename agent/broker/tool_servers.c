@@ -147,8 +147,10 @@ static int start_server(struct supervisor *supervisor, const struct egress_rule 
 
 int tool_servers_start(struct supervisor *supervisor, struct error *err)
 {
-	for (size_t i = 0; supervisor->broker && i < supervisor->policy->egress_count; i++) {
-		const struct egress_rule *rule = &supervisor->policy->egress[i];
+	const struct policy *whole = policy_whole(supervisor->policy);
+
+	for (size_t i = 0; supervisor->broker && i < whole->egress_count; i++) {
+		const struct egress_rule *rule = &whole->egress[i];
 		int r = 0;
 
 		if (program_of(rule))

@@ -158,6 +158,7 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 	assign.secrets = secrets;
 	assign.n_secrets = secret_sources_of(&daemon->config.secrets, tenant, info.user, secrets);
 	assign.tokens = &tokens;
+	assign.has_approvers = daemon->config.approvers != NULL;
 	assign.identity = daemon->config.identity;
 	order.type_case = CORPOCLAW__ORDER__TYPE_ASSIGN;
 	order.assign = &assign;

@@ -202,6 +202,22 @@ static int serve_apply(struct daemon *daemon, struct client *client,
 	return client_hand_to_ward(daemon, client, chosen, &order, err);
 }
 
+static int serve_phase(struct daemon *daemon, struct client *client,
+                       Corpoclaw__PhaseRequest *request, struct error *err)
+{
+	struct ward *chosen = client_choose_ward(daemon, client, request->sandbox, err);
+	Corpoclaw__PhaseOrder phase = CORPOCLAW__PHASE_ORDER__INIT;
+	Corpoclaw__Order order = CORPOCLAW__ORDER__INIT;
+
+	if (!chosen)
+		return -ESRCH;
+	phase.request = request;
+	phase.actor = client->peer.actor;
+	order.type_case = CORPOCLAW__ORDER__TYPE_PHASE;
+	order.phase = &phase;
+	return client_hand_to_ward(daemon, client, chosen, &order, err);
+}
+
 static int serve_stop(struct daemon *daemon, struct client *client,
                       const Corpoclaw__StopRequest *request, struct error *err)
 {
@@ -291,6 +307,8 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 		return serve_kill(daemon, client, request->kill, err);
 	case CORPOCLAW__REQUEST__TYPE_APPLY:
 		return serve_apply(daemon, client, request->apply, err);
+	case CORPOCLAW__REQUEST__TYPE_PHASE:
+		return serve_phase(daemon, client, request->phase, err);
 	case CORPOCLAW__REQUEST__TYPE_APPROVALS:
 	case CORPOCLAW__REQUEST__TYPE_APPROVE:
 		return approvals_serve(daemon, client, request, err);

@@ -130,9 +130,9 @@ int resolver_receive(struct resolver *resolver, struct dns_lookup *out)
 	return 0;
 }
 
-int resolver_acknowledge(struct resolver *resolver, bool granted)
+int resolver_acknowledge(struct resolver *resolver, enum dns_answer answer)
 {
-	if (send(resolver->channel_fd, &(uint8_t){ granted }, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1)
+	if (send(resolver->channel_fd, &(uint8_t){ answer }, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1)
 		return 0;
 	confine_end_child(&resolver->pid);
 	return -EPIPE;

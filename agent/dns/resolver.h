@@ -22,6 +22,12 @@ enum dns_result {
 	DNS_UNASKED, /* the child wants leave to ask upstream; resolver_receive() deals with it */
 };
 
+enum dns_answer {
+	DNS_ANSWER_FAIL, /* SERVFAIL */
+	DNS_ANSWER_GIVE,
+	DNS_ANSWER_WITHHOLD, /* so that the client asks again; over TCP it fails */
+};
+
 struct dns_lookup {
 	char name[NAME_SIZE]; /* lower case, printable ASCII, no trailing dot */
 	uint16_t type;
@@ -69,8 +75,8 @@ int resolver_start(struct resolver *resolver, const struct resolver_options *opt
  * or was killed here for a report that the policy does not bear out.
  */
 int resolver_receive(struct resolver *resolver, struct dns_lookup *out);
-/* Once for each report, in order. Without `granted` the workload gets SERVFAIL. */
-int resolver_acknowledge(struct resolver *resolver, bool granted);
+/* Once for each report, in order. */
+int resolver_acknowledge(struct resolver *resolver, enum dns_answer answer);
 /* Ends and reaps the child. New queries wait in the sockets for the next resolver_start(). */
 void resolver_pause(struct resolver *resolver);
 /* Ends and reaps the child and closes the sockets. */

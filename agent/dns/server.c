@@ -129,9 +129,10 @@ static int take_acknowledgement(struct server *server)
 		take_leave(server, request, granted);
 		return 0;
 	}
-	if (!granted)
+	if (granted != DNS_ANSWER_GIVE)
 		request->lookup.result = DNS_FAILED;
-	reply(server, request);
+	if (granted != DNS_ANSWER_WITHHOLD || request->stream)
+		reply(server, request);
 	TAILQ_REMOVE(&server->reported, request, link);
 	server->request_count--;
 	free(request);

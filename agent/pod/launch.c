@@ -115,12 +115,25 @@ static int refuse_broker(struct supervisor *supervisor, struct error *err)
 	return policy_refuse_broker(supervisor->policy, "a pod", BROKER_WHY_NO_POD, err);
 }
 
+static int refuse_phases(struct supervisor *supervisor, struct error *err)
+{
+	const struct policy_phase *phase = policy_own_phase(supervisor->policy);
+
+	if (!phase)
+		return 0;
+	return error_set(err, EOPNOTSUPP,
+	                 "%s:%u:%u: a pod cannot have phases, since the kubelet starts and "
+	                 "restarts its commands",
+	                 phase->place.file, phase->place.line, phase->place.column);
+}
+
 int pod_launch(struct supervisor *supervisor, struct error *err)
 {
 	static int (*const steps[])(struct supervisor *, struct error *) = {
 		supervisor_compile_first,
 		pod_screen,
 		refuse_broker,
+		refuse_phases,
 		check_tombstones,
 		pod_identify_runtime,
 		pod_plan_files,

@@ -167,7 +167,8 @@ static int generate_network(const struct rootfs_options *options, int etc)
 	buffer_printf(&hostname, "%s\n", options->hostname);
 	buffer_printf(&hosts, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.0.1 %s\n",
 	              options->hostname);
-	buffer_printf(&resolver, "nameserver %s\n", options->nameserver);
+	buffer_printf(&resolver, "nameserver %s\n%s", options->nameserver,
+	              options->lookups_wait ? "options attempts:5\n" : "");
 	buffer_printf(&sources, "passwd: files\ngroup: files\nhosts: files dns\n"
 	                        "services: files\nprotocols: files\n");
 	return generate(etc, "hostname", &hostname) ?: generate(etc, "hosts", &hosts) ?:

@@ -35,6 +35,7 @@ struct rootfs_options {
 	uid_t host_id;
 	const char *hostname;
 	const char *nameserver;
+	bool lookups_wait; /* for a person, so clients are to try more often */
 	const struct rootfs_file *own_files;
 	size_t own_file_count;
 	/* PEM, or NULL. With own files, it joins the system's roots, and ROOTFS_BUNDLE has both. */

@@ -136,6 +136,32 @@ static void log_change(struct supervisor *supervisor, Corpoclaw__PolicyChange *c
 	supervisor_flush_log(supervisor, NULL);
 }
 
+static void name_phases(const struct swap *swap, Corpoclaw__PolicyChange *change)
+{
+	const struct policy_phase *old = policy_own_phase(swap->old),
+				  *new = policy_own_phase(swap->new);
+
+	change->phase = (char *)(new ? new->name : "");
+	if (old && strcmp(old->name, change->phase) != 0)
+		change->previous_phase = (char *)old->name;
+}
+
+static void tell_change(struct supervisor *supervisor, const Corpoclaw__PolicyChange *change)
+{
+	_cleanup_free_ char *move =
+		xasprintf("the phase '%s' is over, and '%s' begins; connections cut: %u",
+	                  change->previous_phase, change->phase, change->connections_cut);
+
+	if (*change->previous_phase)
+		supervisor_tell(supervisor, move, false);
+	else
+		supervisor_notice(supervisor, "%s has changed the policy to %s%s", change->actor,
+		                  change->policy_digest,
+		                  supervisor->policy->settings.egress_action == ACTION_AUDIT
+		                          ? ", in audit mode"
+		                          : "");
+}
+
 int supervisor_change_policy(struct supervisor *supervisor, struct policy *taken, const char *actor,
                              uint64_t grace_ms, struct channel *caller, struct error *err)
 {
@@ -165,8 +191,9 @@ int supervisor_change_policy(struct supervisor *supervisor, struct policy *taken
 	policy_list_own_settings(policy, swap.old, &added);
 	policy_list_own_settings(swap.old, policy, &removed);
 	change.actor = (char *)actor;
-	change.previous_digest = (char *)swap.old->digest_text;
-	change.policy_digest = policy->digest_text;
+	change.previous_digest = (char *)policy_whole(swap.old)->digest_text;
+	change.policy_digest = (char *)policy_whole(policy)->digest_text;
+	name_phases(&swap, &change);
 	change.policy_name = (char *)policy->name;
 	change.added = added.items;
 	change.n_added = MIN(added.count, CHANGES_LISTED);
@@ -186,9 +213,7 @@ int supervisor_change_policy(struct supervisor *supervisor, struct policy *taken
 	/* The first policy stays, since the file rules point into it. */
 	if (outdated != supervisor->first_policy)
 		policy_free((struct policy *)outdated);
-	supervisor_notice(
-		supervisor, "%s has changed the policy to %s%s", actor, change.policy_digest,
-		swap.new->settings.egress_action == ACTION_AUDIT ? ", in audit mode" : "");
+	tell_change(supervisor, &change);
 	supervisor_add_detours(supervisor);
 	if (!caller)
 		return 0;
@@ -211,6 +236,7 @@ static int apply(struct supervisor *supervisor, const Corpoclaw__Apply *order,
 
 	if (r < 0)
 		return r;
+	phases_select(supervisor, &policy);
 	fixed = policy_fixed_difference(supervisor->policy, policy);
 	if (fixed)
 		return error_set(err, EOPNOTSUPP,

@@ -27,6 +27,7 @@ static void add_bounding(const struct bounding *bounding, struct bounds_record *
 
 void bounds_record_make(const struct policy *policy, struct bounds_record *out)
 {
+	policy = policy_whole(policy);
 	*out = (struct bounds_record){ .asked_digest = "" };
 	if (!policy->bounding)
 		return;

@@ -83,7 +83,7 @@ void supervisor_log_with_shadow(struct supervisor *supervisor, Corpoclaw__Event 
 	                                         &supervisor->lookups, supervisor->account->home,
 	                                         supervisor->request->workspace },
 	                 event, &decision)) {
-		shadow.policy_digest = supervisor->shadow->digest_text;
+		shadow.policy_digest = (char *)policy_whole(supervisor->shadow)->digest_text;
 		shadow.verdict = decision.message.verdict;
 		shadow.rule = decision.message.rule;
 		copy.shadow = &shadow;
@@ -134,10 +134,13 @@ static int enforce(struct supervisor *supervisor, const char *actor, struct erro
 
 	if (r < 0)
 		return error_wrap(err, r, "the sandbox keeps its policy");
+	if (!policy_same_phases(supervisor->policy, policy))
+		return error_set(err, EOPNOTSUPP,
+		                 "the bundle's policy has other phases; the sandbox keeps its own");
 	fixed = policy_fixed_difference(supervisor->first_policy, policy);
 	if (fixed)
 		policy_keep_fixed(policy, supervisor->first_policy);
-	if (strcmp(policy->digest_text, supervisor->policy->digest_text) != 0)
+	if (strcmp(policy_whole(policy)->digest_text, supervisor->info.policy_digest) != 0)
 		r = supervisor_change_policy(supervisor, TAKE_PTR(policy), actor, GRACE_MS, NULL,
 		                             err);
 	if (!r && fixed)

@@ -47,7 +47,7 @@ void decision_free(struct decision *decision)
 void decision_default_egress_rule(const struct policy *policy, struct buffer *out)
 {
 	buffer_printf(out, "default deny (egress.on_violation: %s)",
-	              policy_action_name(policy->settings.egress_action));
+	              policy->asks ? "ask" : policy_action_name(policy->settings.egress_action));
 }
 
 const struct egress_rule *report_egress_rule(const struct supervisor *supervisor,

@@ -94,12 +94,12 @@ void environment_build(const struct supervisor *supervisor, struct strings *out)
 		put(out, xstrdup("TERM=xterm"));
 	for (size_t i = 0; i < supervisor->policy->environment_count; i++)
 		put_variable(supervisor->request, &supervisor->policy->environment[i], out);
-	put_git_settings(supervisor->policy, out);
+	put_git_settings(policy_whole(supervisor->policy), out);
 	for (const char *const *entry = strings_list(&supervisor->extras.variables); *entry;
 	     entry++)
 		put(out, xstrdup(*entry));
 	/* First, since the host's own `corpoclaw` may be in sight too. */
-	if (supervisor->broker)
+	if (supervisor->extras.has_program)
 		put(out, xasprintf("PATH=" ROOTFS_OWN_FOLDER "/bin:%s",
 		                   *find(out, "PATH", 4) + strlen("PATH=")));
 }

@@ -3,8 +3,12 @@
 
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
 
 #define AUTHORITY_NAME "ca.pem"
+#define INSIDE_PROGRAM "corpoclaw-inside"
+#define INSIDE_PROGRAM_MAX (16u << 20)
 
 /* For the clients that bring roots of their own. Most take these in place of theirs. */
 static const struct {
@@ -48,6 +52,32 @@ void supervisor_add_file(struct supervisor *supervisor, const char *name, const 
 	file->name = xstrdup(name);
 	file->mode = mode;
 	buffer_append(&file->contents, data, size);
+}
+
+int supervisor_add_inside_program(struct supervisor *supervisor, struct error *err)
+{
+	_cleanup_free_ char *path = xasprintf("%s/" INSIDE_PROGRAM, supervisor->slot.plan->lib_dir);
+	_cleanup_buffer_ struct buffer program = {};
+	int r;
+
+	if (supervisor->extras.has_program)
+		return 0;
+	r = file_read(AT_FDCWD, path, INSIDE_PROGRAM_MAX, &program);
+	if (r < 0)
+		return error_errno(err, r, "cannot read %s", path);
+	supervisor_add_file(supervisor, "bin/corpoclaw", program.data, program.size, 0555);
+	supervisor->extras.has_program = true;
+	return 0;
+}
+
+bool supervisor_may_run_inside_program(const struct supervisor *supervisor)
+{
+	const struct path_rules *allowed = &supervisor->policy->allowed_programs;
+
+	for (size_t i = 0; i < allowed->count; i++)
+		if (text_path_below(INSIDE_PATH, allowed->rules[i].path))
+			return true;
+	return !allowed->count;
 }
 
 static bool policy_sets(const struct policy *policy, const char *name)

@@ -5,12 +5,15 @@
 #include "agent/rootfs/rootfs.h"
 #include "base/strings.h"
 
+#define INSIDE_PATH ROOTFS_OWN_FOLDER "/bin/corpoclaw"
+
 struct supervisor;
 
 struct extras {
 	struct strings variables; /* "NAME=value" */
 	struct rootfs_file *files;
 	size_t file_count;
+	bool has_program;
 	char *authority; /* PEM, to be trusted beside the system's roots; or NULL */
 };
 
@@ -20,5 +23,8 @@ bool supervisor_has_added_variable(const struct supervisor *supervisor, const ch
 /* These two count until the root is built. The file is ROOTFS_OWN_FOLDER/name, and read-only. */
 void supervisor_add_file(struct supervisor *supervisor, const char *name, const void *data,
                          size_t size, mode_t mode);
+/* The `corpoclaw` of agent/cli/inside, at INSIDE_PATH and on the PATH. */
+int supervisor_add_inside_program(struct supervisor *supervisor, struct error *err);
+bool supervisor_may_run_inside_program(const struct supervisor *supervisor);
 /* Takes the PEM. */
 void supervisor_add_authority(struct supervisor *supervisor, char *authority);

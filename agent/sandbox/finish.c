@@ -120,6 +120,17 @@ static void kill_story_free(struct kill_story *story)
 	buffer_free(&story->suggestion);
 }
 
+static void tell_phase_limit(const struct policy_phase *phase, struct kill_story *story)
+{
+	buffer_printf(&story->decision.rule, "the time of the phase '%s' (%s:%u)", phase->name,
+	              phase->place.file, phase->place.line);
+	decision_set(&story->decision, ACTION_KILL, "time_limit");
+	buffer_printf(&story->attempt, "stay in the phase '%s' for longer than %.15g s",
+	              phase->name, (double)phase->time_ms / 1000);
+	buffer_printf(&story->suggestion, "raise that phase's time");
+	story->why = "its phase's time is up";
+}
+
 static void tell_time_limit(const struct policy *policy, struct kill_story *story)
 {
 	const struct policy_limits *limits = &policy->limits;
@@ -167,6 +178,8 @@ static void log_kill(struct supervisor *supervisor, struct buffer *report)
 		} else if (cause->event.type == EVENT_DETECTION) {
 			kill.process = supervisor->responses.fatal->process;
 		}
+	} else if (supervisor->phases.out_of_time) {
+		tell_phase_limit(policy_own_phase(supervisor->policy), &story);
 	} else if (supervisor->ending == ENDING_TIME) {
 		tell_time_limit(supervisor->policy, &story);
 	} else {
@@ -310,6 +323,7 @@ static void refuse_run(struct supervisor *supervisor)
 void supervisor_finish(struct supervisor *supervisor)
 {
 	end_processes(supervisor);
+	asks_sum_up(supervisor);
 	approvals_abandon(supervisor);
 	if (supervisor->started)
 		finish_run(supervisor);

@@ -168,6 +168,8 @@ void supervisor_record(void *context, const struct kernel_report *report)
 	if ((event->action == ACTION_DENY || event->action == ACTION_AUDIT) &&
 	    event->type != EVENT_FLOW_CLOSED && !is_routine(event->reason))
 		tell_user(supervisor, report);
+	if (event->action == ACTION_DENY && event->type == EVENT_FLOW_REFUSED)
+		asks_hear_refusal(supervisor, report);
 }
 
 static int take_record(void *context, void *data, size_t size)

@@ -115,11 +115,12 @@ static void add_ruling_file(struct supervisor *supervisor, const char *path)
 static void list_ruling_files(struct supervisor *supervisor)
 {
 	const Corpoclaw__PolicyInput *input = supervisor->request->policy;
+	const struct policy *whole = policy_whole(supervisor->policy);
 
 	for (size_t i = 0; i < input->n_sources; i++)
 		add_ruling_file(supervisor, input->sources[i]->real_path);
-	for (size_t i = 0; i < supervisor->policy->egress_count; i++) {
-		const Terms__Terms *terms = supervisor->policy->egress[i].broker;
+	for (size_t i = 0; i < whole->egress_count; i++) {
+		const Terms__Terms *terms = whole->egress[i].broker;
 		_cleanup_free_ char *real = NULL;
 
 		if (!terms || !*terms->ca_file)
@@ -227,6 +228,7 @@ static int build_root(struct supervisor *supervisor, struct error *err)
 		.host_id = slot_workload_id(),
 		.hostname = supervisor->info.sandbox,
 		.nameserver = nameserver.text,
+		.lookups_wait = supervisor->policy->asks,
 		.own_files = supervisor->extras.files,
 		.own_file_count = supervisor->extras.file_count,
 		.authority = supervisor->extras.authority,
@@ -332,9 +334,11 @@ int supervisor_launch(struct supervisor *supervisor, struct error *err)
 		open_image,
 		open_workspace,
 		supervisor_await_broker,
+		phases_furnish,
 		build_root,
 		supervisor_check_secrets,
 		tool_servers_start,
+		phases_begin,
 		honeytokens_plant,
 		watching_prepare,
 		supervisor_start_command,

@@ -187,18 +187,25 @@ int lookups_serve(struct supervisor *supervisor, struct error *err)
 	int r = 0;
 
 	for (int taken = 0; !r && taken < REPORTS_AT_ONCE; taken++) {
-		bool granted = true;
+		enum dns_answer answer;
 
 		r = resolver_receive(&slot->resolver, &lookup);
 		if (r < 0)
 			break;
+		if (phases_hear(supervisor, &lookup, &answer)) {
+			r = resolver_acknowledge(&slot->resolver, answer);
+			continue;
+		}
+		answer = asks_hear_lookup(supervisor, &lookup);
+		if (answer != DNS_ANSWER_GIVE)
+			lookup.address_count = 0;
 		for (size_t i = 0; i < lookup.address_count; i++) {
 			remember(&supervisor->lookups, &lookup.addresses[i], lookup.name);
 			if (grant(supervisor, lookup.name, &lookup.addresses[i]) < 0)
-				granted = false;
+				answer = DNS_ANSWER_FAIL;
 		}
-		r = resolver_acknowledge(&slot->resolver, granted);
-		if (!granted)
+		r = resolver_acknowledge(&slot->resolver, answer);
+		if (answer != DNS_ANSWER_GIVE)
 			lookup.result = DNS_FAILED;
 		if (lookup.result == DNS_RESOLVED || supervisor_may_log_refusal(supervisor))
 			log_lookup(supervisor, &lookup);

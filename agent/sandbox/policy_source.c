@@ -71,14 +71,20 @@ int supervisor_compile(const struct supervisor *supervisor, const Corpoclaw__Pol
                        struct policy **out, struct error *err)
 {
 	const Corpoclaw__Assign *assign = supervisor->assignment->assign;
+	int r = bounds_compile(supervisor->slot.plan->profile_dir, input, assign->bounds,
+	                       assign->n_bounds, out, err);
 
-	return bounds_compile(supervisor->slot.plan->profile_dir, input, assign->bounds,
-	                      assign->n_bounds, out, err);
+	if (!r)
+		phases_select(supervisor, out);
+	return r;
 }
 
 void supervisor_adopt_policy(struct supervisor *supervisor, struct policy *policy)
 {
+	const struct policy_phase *phase = policy_own_phase(policy);
+
 	supervisor->policy = policy;
 	supervisor->info.policy_name = (char *)policy->name;
-	supervisor->info.policy_digest = policy->digest_text;
+	supervisor->info.policy_digest = (char *)policy_whole(policy)->digest_text;
+	supervisor->info.phase = (char *)(phase ? phase->name : "");
 }

@@ -49,6 +49,7 @@ int supervisor_log_start(struct supervisor *supervisor, Corpoclaw__SandboxStart 
 	if (r < 0)
 		return r;
 	start.policy_digest = supervisor->info.policy_digest;
+	start.phase = supervisor->info.phase;
 	start.policy_name = supervisor->info.policy_name;
 	bounds_record_make(supervisor->policy, &bounds);
 	BOUNDS_RECORD_PUT(&bounds, &start);

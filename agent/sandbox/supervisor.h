@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "agent/api/channel.h"
+#include "agent/approval/asks.h"
 #include "agent/audit/spool.h"
 #include "agent/broker/tool_servers.h"
 #include "agent/detect/honeytokens.h"
@@ -25,6 +26,7 @@
 #include "agent/sandbox/file_rules.h"
 #include "agent/sandbox/lookups.h"
 #include "agent/sandbox/machine.h"
+#include "agent/sandbox/phases.h"
 #include "agent/sandbox/record.h"
 #include "agent/sandbox/slot.h"
 #include "agent/sensor/patience.h"
@@ -83,7 +85,7 @@ struct supervisor {
 	const Corpoclaw__Account *account;
 	Corpoclaw__SandboxInfo info;
 	struct identity user;
-	struct policy *policy;
+	struct policy *policy; /* with phases, the present one's */
 	struct policy *first_policy;
 	const struct policy *previous_policy; /* or NULL */
 	struct policy *shadow;                /* the bundle's candidate, or NULL */
@@ -119,6 +121,8 @@ struct supervisor {
 	struct responses responses;
 	unsigned int frozen_for;     /* enum freeze_cause */
 	struct approvals *approvals; /* NULL until the first question */
+	struct asks *asks;           /* the same, of those for a destination */
+	struct phase_progress phases;
 	Corpoclaw__Mechanism **mechanisms;
 	size_t mechanism_count;
 	uint64_t pids_limit;

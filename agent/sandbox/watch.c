@@ -157,6 +157,8 @@ static void obey_agent(struct supervisor *supervisor)
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_BUNDLE &&
 	           !supervisor->responses.awaiting) {
 		supervisor_follow_bundle(supervisor, order->bundle);
+	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_PHASE) {
+		phases_obey(supervisor, order->phase);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_RULING) {
 		approvals_answer(supervisor, order->ruling);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_CREDENTIAL) {
@@ -251,6 +253,8 @@ static void serve(struct supervisor *supervisor)
 
 		supervisor_follow_restraints(supervisor);
 		next_check = detect_attend(supervisor);
+		timeout = MIN(timeout, next_check);
+		next_check = phases_attend(supervisor);
 		timeout = MIN(timeout, next_check);
 		next_check = svid_tend(supervisor);
 		timeout = MIN(timeout, next_check);

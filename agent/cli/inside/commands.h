@@ -3,5 +3,6 @@
 #pragma once
 
 int inside_mcp(int argc, char **argv);
+int inside_phase(int argc, char **argv);
 int inside_ssh_agent(int argc, char **argv);
 int inside_token(int argc, char **argv);

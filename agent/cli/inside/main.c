@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What a sandbox with a broker has on its PATH as `corpoclaw`. It has no rights of its own. */
+/* What a sandbox with a broker or phases has on its PATH as `corpoclaw`. It has no rights of its
+ * own. */
 #include "agent/cli/cli.h"
 #include "agent/cli/inside/commands.h"
 
 static const struct cli_command commands[] = {
 	{ "token", inside_token, "show this sandbox's token, or narrow it for a sub-agent" },
 	{ "mcp", inside_mcp, "be one of the policy's tool servers, on stdio" },
+	{ "phase", inside_phase, "show this sandbox's phase, or move on to the next" },
 	{ "ssh-agent", inside_ssh_agent, NULL },
 	{},
 };
