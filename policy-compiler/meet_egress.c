@@ -128,7 +128,13 @@ static void report_cut(struct meeting *meeting, const struct egress_rule *rule,
 		buffer_printf(&text, shown == 1 ? " is narrowed to " : ", ");
 		policy_describe_rule_in_full(&part, &text);
 	}
-	meeting_cut(meeting, "egress.allow: %s%s", text.data, shown ? "" : " is left out");
+	if (!shown)
+		buffer_printf(&text, " is left out");
+	if (!shown && rule->broker)
+		buffer_printf(&text,
+		              ": the bound needs a `broker` for that name too, with the same "
+		              "credential and ca_file, and some request in common");
+	meeting_cut(meeting, "egress.allow: %s", text.data);
 }
 
 static void meet_rules(struct meeting *meeting, const struct proxies *proxies)

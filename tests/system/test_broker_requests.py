@@ -187,6 +187,65 @@ def test_a_marked_request_waits_for_a_person(lone, origin):
         assert (lone.next("request").decision.reason, origin.received) == ("abandoned", [])
 
 
+def test_the_person_is_shown_the_whole_body_or_told_that_they_are_not(lone, origin):
+    lone.plan(route(approve=["POST /pay"]), honeytokens=["AKIABAIT"])
+    long = "x" * 40_000
+    chunks = head("POST /pay", CHUNKED) + f"{len(long):x}\r\n{long}\r\n"
+
+    def approved(client):
+        question = lone.next("question")
+        assert origin.received == []
+        lone.order(answer={"number": question.number, "fate": "FATE_APPROVED"})
+        return question.detail.decode()
+
+    client = lone.connect().send(head("POST /pay", "To: eve", "Expect: 100-continue", CHUNKED))
+    assert client.stream.read(25) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    client.send("4\r\nsum=\r\n").send("1\r\n9\r\n0\r\n\r\n")
+    assert approved(client) == "its body of 5 bytes follows the headers\nTo: eve\n\nsum=9"
+    assert (client.reply().status, origin.received.pop().body) == (200, b"sum=9")
+    for start, rest, body, told in [
+        (post("/pay", "a\0b"), "", "a\0b", "NOT SHOWN: its body of 3 bytes"),
+        (post("/pay", long), "", long, "NOT SHOWN: its body of 40000 bytes"),
+        (chunks, "1\r\ny\r\n0\r\n\r\n", long + "y", "NOT SHOWN: its body, of any length"),
+    ]:
+        assert approved(client.send(start)).startswith(told)
+        assert (client.send(rest).reply().status, origin.received.pop().body) == (
+            200,
+            body.encode(),
+        )
+    assert ask(lone, post("/pay", "AKIABAIT")).outcome == (403, "honeytoken")
+    assert lone.finish("question") == []
+
+
+def test_a_request_that_was_begun_early_does_not_escape_a_new_plan(lone, origin):
+    for terms, outcome in [
+        ({"requests": ["POST /*"], "rate": {"count": 9, "period_ms": 1000}}, (200, None)),
+        ({"approve": ["POST /pay"]}, (403, "not_listed")),
+        ({"upload_bytes": 10}, (403, "not_listed")),
+    ]:
+        lone.plan(route())
+        client = lone.connect().send(head("POST /pay", "Expect: 100-continue", CHUNKED))
+        assert client.stream.read(25) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        lone.plan(route(**terms))
+        assert client.send("5\r\nsum=9\r\n0\r\n\r\n").reply().outcome == outcome
+    assert [request.so_far for request in origin.received if request.so_far] == [b"sum=9"]
+
+
+def test_a_rule_without_git_does_not_lift_a_tokens_limits_on_git(lone, origin):
+    lone.plan(route())
+    for terms, path, status in [
+        ("ref refs/heads/agent/*", "/a/b.git/git-receive-pack", 403),
+        ("ref refs/heads/agent/*", "/a/b.git/GIT-receive-pack/?x", 403),
+        ("repository a/b", "/a/c.git/git-upload-pack", 403),
+        ("repository a/b", "/a/b.git/git-upload-pack", 200),
+        ("ref refs/*", "/a/b.git/git-receive-pack", 200),
+        ("ref refs/heads/agent/*", "/api/issues", 200),
+    ]:
+        token = mint(f"only request * /**, {terms}")
+        assert ask(lone, head(f"POST {path}", key=token)).status == status, path
+    assert len(origin.received) == 3
+
+
 def test_a_honeytoken_is_stopped_before_any_of_it_leaves(lone, origin):
     bait = "AKIABAIT/0123456789"
     lone.plan({"name": OTHER}, route(), honeytokens=["another", bait])

@@ -3,7 +3,9 @@
 
 import pytest
 
+from background import listed
 from forge import AUTHORIZATION, HOST, SECRET, Forge, question, shell, waiting
+from test_api import AS_NOBODY, as_nobody, shared  # noqa: F401
 
 URL = f"https://{HOST}/acme/app.git"
 GRANTS = """git: [acme/docs, {repository: acme/app, push_options: [ci.skip],
@@ -225,3 +227,41 @@ def test_a_hostile_client_gains_nothing(agent, forge):
 
     assert forge.refs() == {"agent/a": old}
     assert waiting(agent) == []
+
+
+def test_a_ceiling_holds_a_user_to_its_grants_and_marks(shared, forge, internet):  # noqa: F811
+    def policy(terms):
+        broker = f"{{credential: {{env: FORGE_TOKEN, secret: forge, scheme: basic}}, {terms}}}"
+        return f"egress: {{allow: [{{name: {HOST}, broker: {broker}}}]}}\n"
+
+    def corpoclaw(*arguments):
+        done = as_nobody(shared, [shared.machine.corpoclaw, *arguments])
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    (ca := shared.folder / "ca.pem").write_bytes((shared.workspace / "ca.pem").read_bytes())
+    ceiling = policy(f"{GRANTS}, requests: [POST /api/**], approve: [POST /api/merge]")
+    shared.start(f"""
+        spare_slots: 0
+        ceiling: {shared.policy_file(ceiling)}
+        secrets: [{{name: forge, file: {forge.secret_file}, hosts: [{HOST}], ca_file: {ca},
+                   users: [nobody]}}]
+    """)
+    wide = policy("git: [{repository: acme/*, push: [refs/*]}], requests: ['* /**']")
+    with shell(shared, wide, **AS_NOBODY) as sh:
+        sh.ok(f"{START} && {PUSH} agent/a")
+        assert "does not allow a push" in sh.fails(f"{PUSH} HEAD:release")
+        box = listed(shared)[0]["sandbox"]
+        corpoclaw("policy", "apply", shared.policy_file(policy("rate: 99/s")), "--sandbox", box)
+        assert "does not allow a push" in sh.fails(f"{PUSH} HEAD:release")
+
+        sh.start(f'{CURL} -d \'{{"into": "main"}}\' https://{HOST}/api/merge')
+        asked = question(shared)["approval_id"]
+        assert '  | {"into": "main"}\n' in corpoclaw("approve")
+        corpoclaw("approve", asked)
+        assert sh.result() == (0, "the api")
+
+    assert list(forge.refs()) == ["agent/a"]
+    plain = shared.policy_file(f"egress: {{allow: [{{name: {HOST}}}]}}")
+    told = shared.cli("policy", "check", shared.policy_file(wide), "--ceiling", plain).check()
+    assert "the bound needs a `broker`" in told.stdout + told.stderr

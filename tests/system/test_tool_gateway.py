@@ -289,6 +289,17 @@ def test_a_key_runs_its_call_once(bench):
     assert bench.log().count(("allow", "allowed", "replayed")) == 3
 
 
+@only("stdio-http")
+def test_the_rules_mark_holds_a_stdio_client_however_the_path_is_spelt(bench):
+    bench.plan(terms={"approve": ["POST /MCP/"]})
+    client = bench.client()
+    client.begin("tools/call", name="write", arguments={"path": "a"})
+    question = bench.broker.next("question")
+    assert bench.server.calls() == []
+    bench.broker.order(answer={"number": question.number, "fate": APPROVED, "approval_id": "id1"})
+    assert words(client.response()) == '{"path": "a"}'
+
+
 @crosswise
 def test_a_call_waits_for_a_person(bench):
     bench.plan(approve=True)

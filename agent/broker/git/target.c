@@ -5,6 +5,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/alloc.h"
+
 /* In lower case and decoded, twice at most, as by a front server and then the one behind it. */
 static void fold(const char *text, struct buffer *out)
 {
@@ -96,4 +98,20 @@ struct git_target git_target_of(const char *method, const char *path, const char
 	         find_file(loose_path.data, FNM_CASEFOLD))
 		target.service = GIT_AMBIGUOUS;
 	return target;
+}
+
+struct git_target git_target_at_worst(const char *method, const char *path, const char *query)
+{
+	_cleanup_buffer_ struct buffer loose = {};
+	_cleanup_free_ char *whole = NULL;
+	struct git_target target = {};
+
+	if (!strcmp(method, "GET") || !strcmp(method, "HEAD"))
+		return target;
+	target.service = read_exactly(method, path, query, &target);
+	if (target.service)
+		return target;
+	whole = xasprintf("%s?%s", path, query);
+	fold(whole, &loose);
+	return (struct git_target){ .service = names_service(loose.data) ? GIT_PUSH : GIT_NONE };
 }

@@ -23,3 +23,8 @@ struct git_target {
 
 /* The path is normalised. */
 struct git_target git_target_of(const char *method, const char *path, const char *query);
+/*
+ * For a request that nothing inspects: GIT_PUSH or GIT_FETCH if some server might serve it as that,
+ * else GIT_NONE. Where the repository is not certain, it is "".
+ */
+struct git_target git_target_at_worst(const char *method, const char *path, const char *query);

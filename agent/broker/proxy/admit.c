@@ -2,14 +2,16 @@
 /* Whether a request's head is one that the rule allows. */
 #include <inttypes.h>
 
+#include "agent/broker/git/target.h"
 #include "agent/broker/proxy/screen.h"
 #include "agent/broker/proxy/visitor.h"
-
+#include "agent/token/caveat.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/request.h"
 #include "policy-compiler/terms.h"
 
 #define SCHEME "https://"
+#define ANY_REF "refs/" /* only a pattern for every ref takes it */
 
 static const struct inspector no_inspector;
 
@@ -86,6 +88,7 @@ static bool check_protocol(struct visit *visit)
 static bool check_token(struct visit *visit, const struct route *route)
 {
 	const struct exchange *exchange = &visit->exchange;
+	struct git_target target;
 	struct deed deed;
 	const char *objection;
 
@@ -95,6 +98,13 @@ static bool check_token(struct visit *visit, const struct route *route)
 	if (visit->inspector == &no_inspector) {
 		deed.method = exchange->method;
 		deed.path = exchange->path;
+		/* Else a rule without `git` would lift a token's limits on repositories and refs.
+		 */
+		if (token_first_value(exchange->token, CAVEAT_ONLY)) {
+			target = git_target_at_worst(deed.method, deed.path, exchange->query);
+			deed.repository = target.service ? target.repository : NULL;
+			deed.ref = target.service == GIT_PUSH ? ANY_REF : NULL;
+		}
 	}
 	objection = token_objection(exchange->token, &deed);
 	return !objection || refusal_deny(&visit->trip.refusal, 403, "token_scope",
@@ -214,14 +224,29 @@ bool visit_admit(struct visit *visit)
 	return false;
 }
 
+/* A request goes on with the terms that it began with. Only those of its head are judged anew. */
+static bool has_outdated_terms(const struct visit *visit, const struct route *route)
+{
+	Terms__Terms now = *route->terms;
+	const Terms__Terms *then = visit->route->terms;
+
+	if (visit->inspector == &no_inspector) {
+		if (visit->trip.sent_all && !visit->wants_websocket)
+			return false;
+		now.requests = then->requests;
+		now.n_requests = then->n_requests;
+		now.rate = then->rate;
+	}
+	return terms_compare(&now, then) != 0;
+}
+
 bool visit_is_still_allowed(struct visit *visit)
 {
 	const struct route *route = plan_find(visit->visitor->name, visit->visitor->port);
 
 	if (!check_route(visit, route))
 		return false;
-	/* An inspector goes on with the terms that it began with. */
-	if (visit->inspector != &no_inspector && terms_compare(route->terms, visit->route->terms))
+	if (has_outdated_terms(visit, route))
 		return refusal_deny(&visit->trip.refusal, 403, "not_listed",
 		                    "the rule for %s has changed", visit->visitor->name);
 	return check_requests(visit, route) && check_token(visit, route);

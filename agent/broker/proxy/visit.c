@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A request's way from its head to the end of its reply. */
 #include "agent/broker/proxy/visitor.h"
-#include "base/alloc.h"
-#include "policy-compiler/request.h"
 
 static bool is_halted(const struct visit *visit)
 {
@@ -36,38 +34,6 @@ static void show_body(struct visit *visit, struct passage *passage,
 	heed(visit, hook(&visit->exchange, &passage->data, passage->last));
 }
 
-static void take_verdict(void *context, Broker__Fate fate, const char *approval_id)
-{
-	struct visit *visit = context;
-
-	exchange_note(&visit->exchange, NULL, approval_id);
-	if (fate == BROKER__FATE__FATE_APPROVED)
-		exchange_resume(&visit->exchange);
-	else if (fate != BROKER__FATE__FATE_PENDING)
-		exchange_refuse(&visit->exchange, 403, "not_approved",
-		                "this request needs a person's approval, and %s %s", approval_id,
-		                fate == BROKER__FATE__FATE_EXPIRED ? "got no answer in time"
-		                                                   : "was refused");
-}
-
-static void ask_if_marked(struct visit *visit)
-{
-	const struct exchange *exchange = &visit->exchange;
-	const Terms__Terms *terms = visit->route->terms;
-	_cleanup_free_ char *subject = NULL, *detail = NULL;
-	bool marked = false;
-
-	for (size_t i = 0; !marked && i < terms->n_approve; i++)
-		marked = request_may_match(terms->approve[i], exchange->method, exchange->path);
-	if (!marked)
-		return;
-	subject = xasprintf("%s %s%s", exchange->method, exchange->route->name, exchange->path);
-	detail = xasprintf("%s%s", *exchange->query ? "query: " : "", exchange->query);
-	visit->question = (struct question){ .answered = take_verdict, .context = visit };
-	visit->waiting = true;
-	monitor_ask(&visit->question, "request", subject, detail);
-}
-
 static bool read_head(struct visit *visit)
 {
 	struct conduit *conduit = &visit->visitor->conduit;
@@ -76,10 +42,8 @@ static bool read_head(struct visit *visit)
 	message_read_head(request, &conduit->in);
 	if (!request->has_head && !request->fault && !conduit->ended)
 		return false;
-	if (visit_admit(visit)) {
-		visit->stage = STAGE_APPROVAL;
-		ask_if_marked(visit);
-	}
+	if (visit_admit(visit))
+		visit->stage = visit_is_marked(visit) ? STAGE_PREVIEW : STAGE_APPROVAL;
 	return true;
 }
 
@@ -124,7 +88,7 @@ static bool forward_request(struct visit *visit)
 			return !refusal_deny(&visit->trip.refusal, 400, "bad_framing", "%s",
 			                     visit->request.fault);
 		up->last = visit->request.complete;
-		if (!up->last && conduit->in.size == before &&
+		if (!up->last && !up->data.size && conduit->in.size == before &&
 		    (up->opened || inspector->request_body))
 			return false;
 		show_body(visit, up, inspector->request_body);
@@ -192,13 +156,13 @@ static bool forward_reply(struct visit *visit)
 	return true;
 }
 
-static void begin_relay(struct visit *visit)
+void visit_invite_body(struct visit *visit)
 {
 	static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
 
-	visit->stage = STAGE_RELAY;
 	if (visit->wants_continue && !visit->request.complete)
 		buffer_append(&visit->visitor->conduit.out, go_on, strlen(go_on));
+	visit->wants_continue = false;
 }
 
 static bool take_step(struct visit *visit)
@@ -208,6 +172,8 @@ static bool take_step(struct visit *visit)
 	switch (visit->stage) {
 	case STAGE_HEAD:
 		return read_head(visit);
+	case STAGE_PREVIEW:
+		return visit_preview(visit);
 	case STAGE_APPROVAL:
 		/* The wait may have outlasted the token. */
 		if (visit->approval_id && !visit_is_still_allowed(visit))
@@ -217,7 +183,8 @@ static bool take_step(struct visit *visit)
 		show_head(visit, visit->inspector->request);
 		return true;
 	case STAGE_INSPECTION:
-		begin_relay(visit);
+		visit->stage = STAGE_RELAY;
+		visit_invite_body(visit);
 		return true;
 	case STAGE_RELAY:
 		moved = forward_request(visit);

@@ -9,8 +9,9 @@
 
 /* In this order, though some are skipped. */
 enum stage {
-	STAGE_HEAD,     /* waiting for it */
-	STAGE_APPROVAL, /* admitted */
+	STAGE_HEAD,    /* waiting for it */
+	STAGE_PREVIEW, /* admitted and marked: the body is read, to be shown */
+	STAGE_APPROVAL,
 	STAGE_INSPECTION,
 	STAGE_RELAY,
 	STAGE_TUNNEL,
@@ -78,6 +79,13 @@ void visitor_nudge(struct visitor *visitor);
 /* visit.c */
 /* Does what can be done for the connection's request. Whether anything changed. */
 bool visit_advance(struct visit *visit);
+/* Says 100 Continue, once, to a client that waits for it. */
+void visit_invite_body(struct visit *visit);
+
+/* marked.c */
+bool visit_is_marked(const struct visit *visit);
+/* Reads as much of the body as a question holds, and then asks. Whether anything changed. */
+bool visit_preview(struct visit *visit);
 
 /* tunnel.c */
 bool visit_pass_frames(struct visit *visit);
