@@ -21,7 +21,7 @@ static void gain_in_limit(struct remarks *out, const char *key, const char *what
                           uint64_t limit, struct amount (*amount)(uint64_t))
 {
 	if (base && !limit)
-		remarks_add(out, key, NULL, "%s beyond %s, with no limit", what, amount(base).text);
+		remarks_add(out, key, NULL, "%s beyond %s", what, amount(base).text);
 	else if (base && limit > base)
 		remarks_add(out, key, NULL, "%s beyond %s, up to %s", what, amount(base).text,
 		            amount(limit).text);
@@ -65,7 +65,7 @@ static void gains_in_settings(const struct comparison *both)
 	gain_if(both, confinement(own->trust) < confinement(base->trust), "trust",
 	        "be given a weaker kind of sandbox");
 	gain_if(both, base->requirements & ~own->requirements, "require",
-	        "run on a host that lacks a mechanism that the other policy requires");
+	        "run on a host with weaker mechanisms");
 	gain_if(both, own->privileged && !base->privileged, "kernel.privileged",
 	        "be the real root of its microVM");
 	gain_if(both, own->modules_action < base->modules_action, "kernel.on_violation",

@@ -3,6 +3,7 @@
 #include "policy-compiler/intersect.h"
 #include "policy-compiler/narrowed.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/review/gains.h"
 #include "schemas/address_text.h"
 #include "tests/unit/policy/sample.h"
 
@@ -291,4 +292,41 @@ Test(policy_intersect, a_policy_under_itself_loses_nothing)
 		cr_assert_eq(both->bounding->cut_count, 0, "%s\n%s", both->bounding->cuts[0], text);
 		cr_assert_str_eq(both->digest_text, both->bounding->asked->digest_text, "%s", text);
 	}
+}
+
+/* With no gain, no flow may pass that the base stops. Returns whether there was none. */
+static bool check_gains(uint64_t seed, const char *base_text, const char *text)
+{
+	_cleanup_policy_ struct policy *base = sample_compile(base_text),
+				       *own = sample_compile(text);
+	_cleanup_remarks_ struct remarks gains = {};
+
+	policy_list_gains(base, own, &gains);
+	for (int i = 0; i < FLOWS && !gains.count; i++) {
+		struct address address;
+		struct flow_query query = make_flow(&seed, true, &address);
+
+		if (passes(own, &query) && !passes(base, &query))
+			cr_assert_fail("%s port %u, from %s, to %s\n%s\n%s",
+			               address_format(&address).text, query.port,
+			               query.resolved_from, query.target, base_text, text);
+	}
+	return !gains.count;
+}
+
+Test(policy_gains, none_is_missed_when_a_rule_comes_or_goes)
+{
+	size_t harmless = 0;
+
+	for (uint64_t i = 1; i <= UINT64_C(3) * PAIRS; i++) {
+		uint64_t seed = i;
+		_cleanup_free_ char *text = make_text(&seed, (struct flavour){ .proxies = true });
+		_cleanup_buffer_ struct buffer more = {};
+
+		buffer_printf(&more, "%s", text);
+		add_rule(&seed, true, &more);
+		cr_assert(check_gains(seed, text, text), "%s", text);
+		harmless += check_gains(seed, text, more.data) + check_gains(seed, more.data, text);
+	}
+	cr_assert_gt(harmless, 2 * PAIRS);
 }
