@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy-compiler/node.h"
+#include "policy-compiler/state.h"
 #include "policy-compiler/values.h"
 
 #define POLICY_NAME_MAX 128
@@ -59,9 +60,10 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	const struct node *require = NULL, *egress = NULL, *files = NULL, *exec = NULL;
 	const struct node *kernel = NULL, *workspace = NULL, *limits = NULL, *env = NULL;
 	const struct node *ingress = NULL, *approvals = NULL, *permit = NULL, *detect = NULL;
-	const struct node *phases = NULL;
+	const struct node *phases = NULL, *state = NULL;
 	struct draft *draft = compiler->draft;
 	struct policy *policy = draft->policy;
+	const size_t first_own_rule = draft->egress_count;
 	struct node_list list;
 
 	/* First, because a later version's keys would all look misspelt. */
@@ -71,7 +73,8 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	            { "egress", &egress }, { "ingress", &ingress }, { "files", &files },
 	            { "exec", &exec }, { "kernel", &kernel }, { "workspace", &workspace },
 	            { "limits", &limits }, { "env", &env }, { "approvals", &approvals },
-	            { "permit", &permit }, { "detect", &detect }, { "phases", &phases });
+	            { "permit", &permit }, { "detect", &detect }, { "phases", &phases },
+	            { "state", &state });
 	if (!version)
 		draft_fail(draft, &root->place,
 		           "'version' is missing; start the file with 'version: 1'");
@@ -79,6 +82,7 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	for (size_t i = 0; i < list.count && !draft->failed; i++)
 		draft_extend(draft, list.items[i]);
 	draft_read_phases(draft, phases);
+	draft->first_own_rule = first_own_rule;
 	if (again)
 		return draft_read_egress(draft, egress);
 
@@ -103,6 +107,7 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	draft_read_env(draft, env);
 	draft_read_permit(draft, permit);
 	draft_read_detect(draft, detect);
+	draft_read_state(draft, state);
 	policy->path = root->place.file;
 }
 
@@ -340,6 +345,8 @@ static int read_all(struct compiler *compiler, const char *path, const char *con
 		read_addition(compiler, &compiler->loader->additions[i]);
 	if (!draft->failed)
 		draft_finish_phases(draft);
+	draft_let_rules_win(draft);
+	draft_finish_state(draft);
 	if (!draft->failed)
 		draft_finish(draft);
 	storage->files = arena_copy(draft->kept, (const void *)compiler->seen,

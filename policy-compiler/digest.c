@@ -17,6 +17,7 @@
 #include "policy-compiler/detect_rule.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/labelled.h"
+#include "policy-compiler/state.h"
 #include "policy-compiler/taint.h"
 #include "policy-compiler/terms.h"
 
@@ -88,8 +89,17 @@ static void put_paths(SHA256_CTX *hash, const char *tag, const struct path_rules
 	}
 }
 
+static void put_state(SHA256_CTX *hash, const struct policy_state *state)
+{
+	put_text(hash, "state", state->name);
+	put_paths(hash, "path", &state->paths);
+	put_number(hash, "size", state->bytes);
+	put_number(hash, "shared", state->shared);
+}
+
 static void put_permit(SHA256_CTX *hash, const struct policy_permit *permit)
 {
+	put_number(hash, "permit.state", permit->state_bytes);
 	for (size_t i = 0; i < permit->name_count; i++) {
 		put_text(hash, "permit.any_public_name", "");
 		put_rule(hash, &permit->names[i]);
@@ -210,6 +220,8 @@ void policy_set_digest(struct policy *policy)
 		put_text(&hash, "env", policy->environment[i].name);
 		put_text(&hash, "value", policy->environment[i].value);
 	}
+	for (size_t i = 0; i < policy->state.count; i++)
+		put_state(&hash, &policy->state.items[i]);
 	put_detect(&hash, &policy->detect);
 	put_permit(&hash, &policy->permit);
 	for (size_t i = 0; i < policy->phase_count; i++)

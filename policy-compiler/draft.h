@@ -23,6 +23,8 @@
 struct ignored_name {
 	const char *name;
 	struct policy_place place;
+	size_t first_own_rule, end_of_own_rules; /* of its file and what that extends, as read */
+	bool is_allowed, contradicts;
 };
 
 struct policy_storage {
@@ -58,6 +60,7 @@ struct draft {
 
 	struct egress_rule *egress;
 	size_t egress_count;
+	size_t first_own_rule; /* of the file being read, or of what that extends */
 	struct upload_budget *budgets;
 	size_t budget_count;
 	struct labelled *labelled;
@@ -113,6 +116,9 @@ void draft_permit_names(struct draft *draft, const struct egress_rule *rule);
 size_t draft_drop_superseded(struct draft *draft, struct egress_rule *rules, size_t count);
 /* Once the policy has its rules: refuses any that would lead around a broker. */
 void draft_refuse_detours(struct draft *draft);
+
+/* Once all files are read: stops ignoring the names that another file allows. */
+void draft_let_rules_win(struct draft *draft);
 
 /* Moves the lists into the policy in their canonical form, and refuses contradictions. */
 void draft_finish(struct draft *draft);

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/state.h"
 
 #define CUT_SIZE_MAX 1024
 
@@ -209,6 +210,7 @@ static void meet_policies(struct draft *draft, struct policy *asked, struct poli
 	meet_paths(&meeting);
 	meet_environment(&meeting);
 	meet_detect(&meeting);
+	meet_state(&meeting);
 	if (!draft->failed)
 		draft_finish(draft);
 }

@@ -94,6 +94,12 @@ struct policy_permit {               /* what a policy under this one may have be
 	size_t name_count;
 	struct permitted_listener *listeners;
 	size_t listener_count;
+	uint64_t state_bytes; /* any state of up to this size, for one workspace */
+};
+
+struct policy_states {              /* see state.h */
+	struct policy_state *items; /* sorted by name */
+	size_t count;
 };
 
 struct policy {
@@ -132,6 +138,7 @@ struct policy {
 	const struct policy_variable *environment; /* env.pass and env.set */
 	size_t environment_count;
 
+	struct policy_states state;
 	struct policy_detect detect;
 	struct policy_permit permit;
 	struct policy_phase *phases; /* see phases.h */

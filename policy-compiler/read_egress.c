@@ -159,7 +159,10 @@ void draft_read_egress(struct draft *draft, const struct node *node)
 		const char *name = read_name(draft, list.items[i], "egress.ignore");
 
 		*ARRAY_PUSH(draft->ignored, draft->ignored_count) =
-			(struct ignored_name){ name, list.items[i]->place };
+			(struct ignored_name){ .name = name,
+			                       .place = list.items[i]->place,
+			                       .first_own_rule = draft->first_own_rule,
+			                       .end_of_own_rules = draft->egress_count };
 	}
 	if (!on_violation)
 		return;

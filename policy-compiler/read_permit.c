@@ -85,11 +85,14 @@ static void read_listeners(struct draft *draft, const struct node *node)
 
 void draft_read_permit(struct draft *draft, const struct node *node)
 {
-	const struct node *names = NULL, *publish = NULL;
+	const struct node *names = NULL, *publish = NULL, *state = NULL;
 	struct node_list list;
 
-	NODE_FIELDS(draft, node, "'permit'", { "any_public_name", &names },
-	            { "publish", &publish });
+	NODE_FIELDS(draft, node, "'permit'", { "any_public_name", &names }, { "publish", &publish },
+	            { "state", &state });
+	if (state)
+		NODE_PARSE(draft, state, "permit.state", policy_parse_budget,
+		           &draft->policy->permit.state_bytes);
 	list = node_list(draft, names);
 	for (size_t i = 0; i < list.count && !draft->failed; i++)
 		read_names(draft, list.items[i]);

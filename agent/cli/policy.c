@@ -22,11 +22,11 @@ int policy_request_take_options(struct policy_request *request, const struct cli
 			              CEILINGS_MAX));
 		else if (option == 'C')
 			request->ceilings[request->ceiling_count++] = optarg;
-		else if (request->profile)
-			exit(cli_fail(EXIT_BAD_INPUT,
-			              "give one --profile; 'extends' takes several"));
+		else if (request->profile_count == PROFILES_MAX)
+			exit(cli_fail(EXIT_BAD_INPUT, "give at most %d of --profile",
+			              PROFILES_MAX));
 		else
-			request->profile = optarg;
+			request->profiles[request->profile_count++] = optarg;
 	}
 	return option;
 }
@@ -43,7 +43,7 @@ int policy_request_next(struct policy_request *request, const struct cli_parser 
 
 	if (option != -1)
 		return option;
-	if (argc - optind > 1 || (optind == argc && !request->profile))
+	if (argc - optind > 1 || (optind == argc && !request->profile_count))
 		exit(cli_fail(EXIT_BAD_INPUT, "policy %s takes one policy file; see --help",
 		              argv[0]));
 	if (optind < argc)
@@ -64,9 +64,8 @@ json_t *policy_json_text(const char *text)
 int policy_request_load(const struct policy_request *request, struct policy **out)
 {
 	struct policy_loader loader = policy_files_loader();
-	const char *profiles[] = { request->profile, NULL };
 	struct error err;
-	int r = policy_compile(&loader, request->path, profiles, out, &err);
+	int r = policy_compile(&loader, request->path, request->profiles, out, &err);
 
 	for (size_t i = 0; !r && i < request->ceiling_count; i++) {
 		const char *path = request->ceilings[i];

@@ -5,12 +5,14 @@
 #include "agent/cli/cli.h"
 #include "policy-compiler/policy.h"
 
+#define PROFILES_MAX 64
 #define CEILINGS_MAX 3
 
 /* The options that all of them take, and what they gather. */
 struct policy_request {
 	const char *path;
-	const char *profile;
+	const char *profiles[PROFILES_MAX + 1]; /* ends with NULL */
+	size_t profile_count;
 	const char *ceilings[CEILINGS_MAX];
 	size_t ceiling_count;
 	bool json;
@@ -18,8 +20,8 @@ struct policy_request {
 
 #define POLICY_OPTIONS \
 	{ "json", no_argument, NULL, 'j' }, { "profile", required_argument, NULL, 'P' }
-#define POLICY_USAGE                                                         \
-	"  --profile NAME   a profile, in place of FILE or extended by it\n" \
+#define POLICY_USAGE                                                                          \
+	"  --profile NAME   a profile, in place of FILE or extended by it; may be repeated\n" \
 	"  --json           print one JSON object\n"
 #define CEILING_OPTION { "ceiling", required_argument, NULL, 'C' }
 #define CEILING_USAGE "  --ceiling FILE   only what it has in common with FILE; may be repeated\n"

@@ -52,8 +52,7 @@ int command_policy_apply(int argc, char **argv)
 	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_(policy_freep) struct policy *policy = NULL;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
-	struct policy_request given = {};
-	static char *profiles[2];
+	static struct policy_request given;
 	struct error err;
 	int option, r;
 
@@ -70,10 +69,9 @@ int command_policy_apply(int argc, char **argv)
 		return cli_fail(EXIT_BAD_INPUT,
 		                "say which sandbox, with --sandbox ID; `corpoclaw ps` lists them");
 
-	profiles[0] = (char *)given.profile;
 	input.path = (char *)(given.path ?: "");
-	input.profiles = profiles;
-	input.n_profiles = !!given.profile;
+	input.profiles = (char **)given.profiles;
+	input.n_profiles = given.profile_count;
 	if (policy_input_gather(&input, &policy, &err) < 0)
 		return cli_fail_in_file(EXIT_BAD_INPUT, &err);
 	apply.policy = &input;

@@ -2,6 +2,7 @@
 /* `corpoclaw run`: from the command line to a request. */
 #include <sys/stat.h>
 
+#include "agent/cli/allow.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/policy_input.h"
@@ -19,6 +20,7 @@ static const struct cli_parser parser = {
 		"\n"
 		"  --policy FILE     the policy\n"
 		"  --profile NAME    a policy that comes with CorpoClaw; may be repeated\n"
+		"  --allow HOST      also allow TLS to HOST or HOST:PORT; may be repeated\n"
 		"  --runtime NAME    auto (the default), cloud-hypervisor, firecracker, qemu,\n"
 		"                    gvisor, runc, or a class of Kata's such as kata-clh\n"
 		"  --workspace DIR   the folder to work in; by default the current one\n"
@@ -38,6 +40,7 @@ static const struct cli_parser parser = {
 		(const struct option[]){
 			{ "policy", required_argument, NULL, 'p' },
 			{ "profile", required_argument, NULL, 'P' },
+			{ "allow", required_argument, NULL, 'H' },
 			{ "runtime", required_argument, NULL, 'r' },
 			{ "workspace", required_argument, NULL, 'w' },
 			{ "image", required_argument, NULL, 'i' },
@@ -69,7 +72,7 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 		['u'] = &request.user,      ['a'] = &request.account, ['x'] = &request.accel,
 		['m'] = &request.template_,
 	};
-	static struct strings profiles;
+	static struct strings profiles, hosts;
 	int option;
 
 	while ((option = cli_next_option(&parser, argc, argv)) != -1) {
@@ -82,6 +85,8 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 			return error_set(err, EINVAL, "--template is empty");
 		if (option == 'P')
 			strings_add(&profiles, optarg);
+		else if (option == 'H')
+			strings_add(&hosts, optarg);
 		else if (option == 'c')
 			request.template_use = CORPOCLAW__TEMPLATE_USE__TEMPLATE_COLD;
 		else if (option == 'E')
@@ -100,6 +105,8 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 		return error_set(err, EINVAL,
 		                 "give --policy FILE or --profile NAME; `--profile offline` allows "
 		                 "no network");
+	if (allow_add(&input, strings_list(&hosts), err) < 0)
+		return -EINVAL;
 	if (json && !explain)
 		return error_set(err, EINVAL, "--json goes with --explain");
 	if (!request.n_argv && !explain)

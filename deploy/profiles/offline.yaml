@@ -1,4 +1,6 @@
 # No network at all: any connection ends the sandbox.
+#
+# Login: none. State: none; the home starts empty each time.
 version: 1
 name: offline
 env:
