@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from brokered_story import use_the_broker
 from report_story import HOSTILE_TENANT, tell
 from rig import BUILD
 
@@ -323,3 +324,18 @@ def test_erased_names_are_gone_from_a_bundle_that_still_verifies(agent, make, ve
         caveats = [caveat["kind"] for caveat in answer["findings"]["caveats"]]
         assert (answer["completeness"], "erased" in caveats) == ("tenant", erased)
         assert any(b"diary-of-ada" in path.read_bytes() for path in bundle.iterdir()) != erased
+
+
+def test_the_brokers_records_are_told_and_proven(agent, internet, verify):
+    use_the_broker(agent, ["--tenant", "acme", "--user", "ada"])
+    folder = agent.machine.make_folder() / "bundle"
+    agent.cli("report", "--tenant", "acme", "--evidence", folder).check()
+
+    findings = verify(folder, key=agent.state_dir / "log.pub")["findings"]
+
+    counts = {topic: total["count"] for topic, total in findings["totals"].items()}
+    assert (counts["tool_calls"], counts["denied_requests"], counts["dead_letters"]) == (1, 3, 1)
+    assert (counts["detections"], counts["unknown_records"]) == (1, 0)
+    assert findings["verdict"]["headline"] == "Suspect behaviour was detected 1 time."
+    page = (folder / "report.html").read_text()
+    assert "issues.test &#60;i&#62;write" in page and "<i>" not in page

@@ -14,6 +14,7 @@ from sigma.validation import SigmaValidator
 from sigma.validators.core import validators
 
 from background import finish, listed, sandbox
+from brokered_story import use_the_broker
 from rig import SOURCE
 from rig.agent import KILLED, Agent
 from rig.egress_cases import CURL, FILES, allow, send
@@ -113,6 +114,7 @@ def day(machine, world):
         work_harmlessly(agent)
         harmless = slice(start, len(agent.events()))
         misbehave(agent)
+        use_the_broker(agent)
         administer(agent)
         ship_and_stop(agent, *sinks)
         erase_and_tear(agent)
@@ -223,18 +225,21 @@ def test_a_siems_checkpoint_vouches_for_the_log(day):
     assert agent.cli(*verify, env={"CORPOCLAW_STATE_DIR": str(cut.parent)}).status == 1
 
 
-def test_pagerduty_gets_the_kills_alone(day):
+def test_pagerduty_gets_kills_detections_and_questions_alone(day):
     kills = [event for event in day.events if event["type"] == "kill"]
-    alerts = [event["payload"] for event in day.pagerduty.stored]
+    *killings, detected, asked = day.pagerduty.stored
+    alerts = [event["payload"] for event in killings]
 
-    assert [event["dedup_key"] for event in day.pagerduty.stored] == [k["id"] for k in kills]
+    assert [event["dedup_key"] for event in killings] == [k["id"] for k in kills]
+    assert detected["dedup_key"] == of_type(day.ocsf, "detection")[0]["metadata"]["uid"]
+    assert "waits for approval" in asked["payload"]["summary"]
     assert [alert["severity"] for alert in alerts] == ["warning", *["critical"] * 3]
     assert "attacker.example.net" in alerts[2]["summary"]
     assert "<!channel>" in alerts[1]["summary"] and alerts[1]["summary"].isprintable()
 
 
 def test_slack_shows_a_workloads_words_as_text(day):
-    assert len(day.slack.stored) == len(day.pagerduty.stored)
+    assert len(day.slack.stored) == len(day.pagerduty.stored) + 1  # the question's end
     message = day.slack.stored[1]
     texts = [block["text"] for block in message["blocks"][1:]]
     [attempt] = (text["text"] for text in texts if text["text"].startswith("attempt: "))

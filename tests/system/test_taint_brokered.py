@@ -1,28 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
 """Labels and honeytokens where the broker stands between the sandbox and its destination."""
 
-import hashlib
 import json
 
 import pytest
 
+from brokered_story import ask_tool_server, shell_tool_server
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import GREETING
 
-TOOL = {"name": "read", "inputSchema": {"type": "object"}}
-SERVER = f"""
-while read -r line; do
-    id=${{line##*'"id":'}}; id=${{id%%[,\\}}]*}}
-    case $line in
-    *tools/list*) result='{json.dumps({"tools": [TOOL]})}';;
-    *tools/call*) result='{{"content":[{{"type":"text","text":"an issue"}}]}}';;
-    *initialized*) continue;;
-    *) result='{{}}';;
-    esac
-    echo '{{"jsonrpc":"2.0","id":'$id',"result":'"$result}}"
-done
-"""
 PRIVATE = "detect: {taint: {starts_with: private}}"
 OTHER = f"{CURL} -4 https://attacker.example.net/hello"
 
@@ -43,22 +30,10 @@ def test_a_brokered_host_brings_its_labels(agent, internet):
 
 
 def test_a_tool_server_brings_its_labels_with_a_call_and_not_before(agent, internet):
-    folder = agent.folder / "server"
-    agent.machine.write(folder / "server.sh", SERVER)
-    pin = hashlib.sha256(json.dumps(TOOL, sort_keys=True, separators=",:").encode()).hexdigest()
-    mcp = {
-        "stdio": {"command": ["sh", "server.sh"], "policy": "offline", "directory": str(folder)},
-        "tools": [{"name": "read", "pin": f"sha256:{pin}", "effect": "read"}],
-    }
-    terms = json.dumps({"mcp": mcp})
+    terms = json.dumps({"mcp": shell_tool_server(agent)})
     rule = f"name: issues.test, labels: untrusted, stays_open: true, broker: {terms}"
-    listing, call = (
-        f"echo '{json.dumps({'jsonrpc': '2.0', 'id': 1, **request})}' | corpoclaw mcp issues.test"
-        for request in (
-            {"method": "tools/list"},
-            {"method": "tools/call", "params": {"name": "read"}},
-        )
-    )
+    listing = ask_tool_server("issues.test", "tools/list")
+    call = ask_tool_server("issues.test", "tools/call", name="read")
     script = f"{listing} | grep -o inputSchema; {OTHER}; {call} | grep -o 'an issue'; ! {OTHER}"
 
     result = agent.run(allow(rule, "name: attacker.example.net") + PRIVATE, "sh", "-ec", script)
