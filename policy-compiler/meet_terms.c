@@ -63,6 +63,9 @@ static bool meet_requests(const Terms__Terms *a, const Terms__Terms *b, struct a
 	list = requests_either(arena, TERMS_REQUESTS(a, approve), TERMS_REQUESTS(b, approve));
 	both->approve = list.items;
 	both->n_approve = list.count;
+	list = requests_common(arena, TERMS_REQUESTS(a, anonymous), TERMS_REQUESTS(b, anonymous));
+	both->anonymous = list.items;
+	both->n_anonymous = list.count;
 	if (both->git && !both->git->n_repositories && !both->mcp && !both->n_requests)
 		return false;
 	return !takes_any_request(both) || (takes_any_request(a) && takes_any_request(b));

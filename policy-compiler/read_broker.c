@@ -149,18 +149,32 @@ static Terms__Credential *read_credential(struct draft *draft, const struct node
 	return out;
 }
 
+static void read_anonymous(struct draft *draft, const struct node *node, Terms__Terms *terms)
+{
+	struct requests list = node_requests(draft, node, "'anonymous'");
+
+	terms->anonymous = list.items;
+	terms->n_anonymous = list.count;
+	if (node && (!terms->credential || terms->svid || terms_have_inspector(terms)))
+		draft_fail(draft, &node->place,
+		           "'anonymous' needs a 'credential', and no 'git', 'mcp' or 'svid'");
+	for (size_t i = 0; node && i < list.count; i++)
+		if (strncmp(list.items[i], "GET ", 4) && strncmp(list.items[i], "HEAD ", 5))
+			draft_fail(draft, &node->place, "'anonymous' takes only GET and HEAD");
+}
+
 const Terms__Terms *draft_read_broker(struct draft *draft, const struct node *node)
 {
 	const struct node *credential = NULL, *requests = NULL, *approve = NULL, *ca_file = NULL;
 	const struct node *rate = NULL, *upload = NULL, *svid = NULL, *git = NULL, *mcp = NULL;
 	Terms__Terms *terms = TERMS_NEW(draft->kept, Terms__Terms, TERMS__TERMS);
-	const struct node *ssh = NULL;
+	const struct node *ssh = NULL, *anonymous = NULL;
 	struct requests list;
 
 	NODE_FIELDS(draft, node, "'broker'", { "credential", &credential },
 	            { "requests", &requests }, { "approve", &approve }, { "ca_file", &ca_file },
 	            { "rate", &rate }, { "upload", &upload }, { "svid", &svid }, { "git", &git },
-	            { "mcp", &mcp }, { "ssh", &ssh });
+	            { "mcp", &mcp }, { "ssh", &ssh }, { "anonymous", &anonymous });
 	if (ssh && node->count > 1)
 		draft_fail(draft, &ssh->place,
 		           "'ssh' stands alone in its 'broker'; give HTTPS a rule of its own");
@@ -182,5 +196,6 @@ const Terms__Terms *draft_read_broker(struct draft *draft, const struct node *no
 		NODE_PARSE(draft, upload, "'upload'", policy_parse_budget, &terms->upload_bytes);
 	terms->svid = node_bool(draft, svid, "'svid'", false);
 	draft_read_tools(draft, mcp, requests, terms);
+	read_anonymous(draft, anonymous, terms);
 	return terms;
 }

@@ -73,6 +73,10 @@ static void gains_in_requests(const struct site *site, const Terms__Terms *own,
 		if (!is_among(own->approve, own->n_approve, base->approve[i],
 		              request_pattern_covers))
 			GAIN(site, "request %s without approval", base->approve[i]);
+	for (size_t i = 0; i < own->n_anonymous; i++)
+		if (!is_among(base->anonymous, base->n_anonymous, own->anonymous[i],
+		              request_pattern_covers))
+			GAIN(site, "request %s without a token", own->anonymous[i]);
 	if (terms_compare(meet_rates(site->arena, own->rate, base->rate), own->rate))
 		GAIN(site, "make more than %u requests in %s", base->rate->count,
 		     amount_of_time(base->rate->period_ms).text);

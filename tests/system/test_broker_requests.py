@@ -105,6 +105,19 @@ def test_the_upstream_gets_the_matched_path_a_new_head_and_the_real_secret(lone,
     assert event.bytes_sent and event.bytes_received and event.token_id
 
 
+def test_an_anonymous_request_needs_no_token_and_gets_no_secret(lone, origin):
+    lone.plan(route(requests=["GET /hello", "GET /v1/a"], anonymous=["GET /hello", "GET /b"]))
+    client = lone.connect()
+
+    for key in None, TOKEN, None:
+        assert client.send(head("GET /hello", key=key)).reply().status == 200
+    assert ask(lone, head("GET /v1/a", key=None)).outcome == (401, "no_token")
+    assert ask(lone, head("GET /b", key=None)).outcome == UNLISTED
+    assert ask(lone, head("GET /hello", key="sk-theirs")).outcome == FOREIGN
+    assert ask(lone, head("GET /hello", "Authorization: theirs", key=None)).outcome == FOREIGN
+    assert [got.headers["x-api-key"] for got in origin.received] == [None, SECRET, None]
+
+
 def basic(pair):
     return "Basic " + base64.b64encode(pair.encode()).decode()
 

@@ -246,7 +246,8 @@ bool visit_is_still_allowed(struct visit *visit)
 
 	if (!check_route(visit, route))
 		return false;
-	if (has_outdated_terms(visit, route))
+	if (has_outdated_terms(visit, route) ||
+	    (visit->trip.anonymous && !visit_may_be_anonymous(visit, route->terms)))
 		return refusal_deny(&visit->trip.refusal, 403, "not_listed",
 		                    "the rule for %s has changed", visit->visitor->name);
 	return check_requests(visit, route) && check_token(visit, route);

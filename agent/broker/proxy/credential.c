@@ -4,6 +4,7 @@
 #include "agent/broker/proxy/visitor.h"
 #include "base/alloc.h"
 #include "evidence/base64.h"
+#include "policy-compiler/request.h"
 
 #define BLANKS " \t"
 
@@ -59,6 +60,16 @@ static bool open_token(struct visit *visit, const char *header, const char *valu
 	return true;
 }
 
+bool visit_may_be_anonymous(const struct visit *visit, const Terms__Terms *terms)
+{
+	const struct exchange *exchange = &visit->exchange;
+
+	for (size_t i = 0; i < terms->n_anonymous; i++)
+		if (request_matches(terms->anonymous[i], exchange->method, exchange->path))
+			return true;
+	return false;
+}
+
 bool visit_check_credentials(struct visit *visit)
 {
 	const Terms__Terms *terms = visit->route->terms;
@@ -67,6 +78,9 @@ bool visit_check_credentials(struct visit *visit)
 	const char *variable = terms->credential ? terms->credential->env : "";
 
 	if (!value && !terms->credential && !terms->git && !terms->mcp)
+		return true;
+	visit->trip.anonymous = !value && visit_may_be_anonymous(visit, terms);
+	if (visit->trip.anonymous)
 		return true;
 	if (!value) {
 		/* A stranger's key in another header is the graver thing to log. */

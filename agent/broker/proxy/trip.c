@@ -86,7 +86,7 @@ static bool write_credential(struct trip *trip, struct buffer *out)
 {
 	const struct route *route = trip->route;
 
-	if (!route->terms->credential)
+	if (!route->terms->credential || trip->anonymous)
 		return true;
 	write_text(out, route->terms->credential->header);
 	write_text(out, ": ");

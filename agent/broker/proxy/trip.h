@@ -24,12 +24,13 @@ struct trip_request {
 	bool decoded; /* the reply is wanted without a content coding, secrets or not */
 };
 
-/* Starts zeroed but for the first four. */
+/* Starts zeroed but for the first five. */
 struct trip {
 	struct route *route;
 	uint16_t port;
 	void (*wake)(void *context);
 	void *context;
+	bool anonymous; /* it goes without the credential */
 
 	struct refusal refusal;    /* after which nothing moves */
 	struct http_message reply; /* its headers are without the framing; `length` has that */

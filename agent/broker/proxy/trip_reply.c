@@ -45,7 +45,7 @@ static bool take_head(struct trip *trip)
 		return refuse_reply(trip, "it switches to a protocol that was not asked for");
 	if (reply->status == 206 && secrets_needles()->count)
 		return refuse_reply(trip, "it is a range, which could hold a part of a secret");
-	if (reply->status == 401 && route->terms->credential)
+	if (reply->status == 401 && route->terms->credential && !trip->anonymous)
 		secret_report_stale(route->message->secret);
 	if (!take_coding(trip))
 		return false;

@@ -97,6 +97,7 @@ bool visit_is_still_allowed(struct visit *visit);
 
 /* credential.c */
 bool visit_check_credentials(struct visit *visit);
+bool visit_may_be_anonymous(const struct visit *visit, const Terms__Terms *terms);
 
 /* answer.c */
 /* Of `length`, which may be LENGTH_UNKNOWN. */

@@ -30,6 +30,8 @@ Test(policy_terms, one_meaning_has_one_digest)
 		  "credential: {env: K, secret: s, header: K, scheme: plain}" },
 		{ "requests: GET /a/**", "requests: [GET /a/*, get /a/**, GET /%61/b/c]" },
 		{ "approve: GET /a/**" },
+		{ "credential: {env: K, secret: s}, anonymous: GET /a",
+		  "credential: {env: K, secret: s}, anonymous: [get /%61, GET /a]" },
 		{ "rate: 60/m", "rate: 60 / 60s", "rate: 60/minute" },
 		{ "rate: 1/s" },
 		{ "upload: 2KiB", "upload: 2048" },
@@ -58,6 +60,11 @@ Test(policy_terms, a_mistake_has_its_place_and_cause)
 		{ "credential: {env: K, secret: s, header: Host}", "2:77", "cannot carry" },
 		{ "credential: {env: K, secret: s, header: k, user: u}", "2:86", "scheme: basic" },
 		{ "credential: {env: K, secret: s, user: 'a:b'}", "2:75", "cannot hold ':'" },
+		{ "anonymous: GET /a", "2:48", "needs a 'credential'" },
+		{ "anonymous: GET /a, svid: true, credential: {env: K, secret: s}", "2:48",
+		  "'svid'" },
+		{ "anonymous: '* /a', credential: {env: K, secret: s}", "2:48",
+		  "only GET and HEAD" },
 		{ "requests: []", "2:47", "empty" },
 		{ "approve: GET /a*", "2:46", "whole segment" },
 		{ "requests: GET /a?b", "2:47", "'?'" },
@@ -74,6 +81,23 @@ Test(policy_terms, a_mistake_has_its_place_and_cause)
 
 		sample_expect_error(FILES("p.yaml", text), place, cases[i][2]);
 	}
+}
+
+Test(policy_terms, a_request_is_anonymous_only_where_both_say_so)
+{
+#define KEYED "credential: {env: K, secret: s}"
+	_cleanup_policy_ struct policy *wide = compile_terms(KEYED ", anonymous: GET /a/**");
+	_cleanup_policy_ struct policy *narrow =
+		compile_terms(KEYED ", anonymous: [GET /a/b, GET /c]");
+	_cleanup_policy_ struct policy *none = compile_terms(KEYED);
+	_cleanup_(arena_free) struct arena arena = {};
+	const Terms__Terms *both;
+
+	cr_assert(meet_terms(wide->egress->broker, narrow->egress->broker, &arena, &both));
+	cr_assert_eq(both->n_anonymous, 1);
+	cr_expect_str_eq(both->anonymous[0], "GET /a/b");
+	cr_assert(meet_terms(wide->egress->broker, none->egress->broker, &arena, &both));
+	cr_expect_eq(terms_compare(both, none->egress->broker), 0);
 }
 
 static void append_patterns(uint64_t *seed, const char *key, struct buffer *out)
