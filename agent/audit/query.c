@@ -8,6 +8,7 @@
 #include "agent/audit/log_reader.h"
 #include "agent/store/index.h"
 #include "base/alloc.h"
+#include "base/status_line.h"
 
 struct log_query {
 	const struct log_filter *filter;
@@ -140,6 +141,7 @@ int log_query_next(struct log_query *query, const struct log_record **record,
 	int r;
 
 	while ((r = next_candidate(query, record, err)) > 0) {
+		status_line_count("record", (*record)->fields.sequence);
 		if (record_keys_read(*record, &keys) && !record_keys_match(&keys, query->filter))
 			continue;
 		event_free_unpackedp(&query->event);

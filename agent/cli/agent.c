@@ -124,6 +124,9 @@ int command_agent(int argc, char **argv)
 		return config ? cli_fail(EXIT_BAD_INPUT,
 		                         "`reload` reads the file that the agent started with")
 		              : cli_reload_agent(json);
+	if (optind + 1 == argc)
+		return cli_refuse_word("command", argv[optind],
+		                       (const char *const[]){ "check", "reload", "stop", NULL });
 	return cli_fail(EXIT_BAD_INPUT,
 	                "`agent` takes no argument but `check`, `reload` or `stop`");
 }

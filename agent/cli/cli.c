@@ -3,12 +3,16 @@
 
 #include <stdarg.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "agent/cli/colour.h"
+#include "agent/cli/help.h"
 #include "base/alloc.h"
+#include "base/status_line.h"
 #include "base/text.h"
 
 #define DEFAULT_STATE_DIR "/var/lib/corpoclaw"
-#define WORDS_MAX 32
+#define OPTIONS_MAX 64
 
 enum {
 	OPTION_HELP = 256,
@@ -16,6 +20,7 @@ enum {
 };
 
 static const char *state_dir_option;
+static char current_command[64]; /* as far as it has been dispatched, such as "log verify" */
 
 const char *cli_state_dir(void)
 {
@@ -38,9 +43,14 @@ const char *cli_state_dir(void)
 int cli_fail(int status, const char *format, ...)
 {
 	va_list arguments;
+	char prefix[32];
 
+	status_line_end();
+	snprintf(prefix, sizeof(prefix), "%scorpoclaw:%s ",
+	         colour_on(STDERR_FILENO, status ? COLOUR_FATAL : COLOUR_WARNING),
+	         colour_off(STDERR_FILENO));
 	va_start(arguments, format);
-	text_complain("corpoclaw: ", format, arguments);
+	text_complain(prefix, format, arguments);
 	va_end(arguments);
 	return status;
 }
@@ -50,7 +60,9 @@ int cli_fail_in_file(int status, const struct error *err)
 	_cleanup_buffer_ struct buffer shown = {};
 
 	text_escape_message(&shown, err->message);
-	fprintf(stderr, "%s\n", shown.data);
+	status_line_end();
+	fprintf(stderr, "%s%s%s\n", colour_on(STDERR_FILENO, COLOUR_BAD), shown.data,
+	        colour_off(STDERR_FILENO));
 	return status;
 }
 
@@ -61,33 +73,21 @@ void cli_print_json(json_t *value)
 	json_decref(value);
 }
 
-static int refuse_word(int status, const char *kind, const char *dashes, const char *word,
-                       const char *const *known)
+/* Deals with all but --help. */
+static int next_option(const struct cli_parser *parser, int argc, char **argv)
 {
-	const char *nearest = text_nearest(word + strspn(word, "-"), known);
-
-	if (nearest)
-		return cli_fail(status, "unknown %s '%s'; did you mean '%s%s'?", kind, word, dashes,
-		                nearest);
-	return cli_fail(status, "unknown %s '%s'; see --help", kind, word);
-}
-
-int cli_next_option(const struct cli_parser *parser, int argc, char **argv)
-{
-	struct option options[WORDS_MAX + 1] = {
+	struct option options[OPTIONS_MAX + 1] = {
 		{ "help", no_argument, NULL, OPTION_HELP },
 		{ "state-dir", required_argument, NULL, OPTION_STATE_DIR },
 	};
-	const char *names[WORDS_MAX + 1] = { "help", "state-dir" };
 	int status = parser->bad_usage_status ?: EXIT_BAD_INPUT;
 	size_t count = 2;
 
-	for (const struct option *own = parser->options; own && own->name && count < WORDS_MAX;
-	     own++) {
-		names[count] = own->name;
+	for (const struct option *own = parser->options; own && own->name && count < OPTIONS_MAX;
+	     own++)
 		options[count++] = *own;
-	}
 	for (;;) {
+		int from = MAX(optind, 1);
 		int option = getopt_long(argc, argv, parser->stop_at_operand ? "+:h" : ":h",
 		                         options, NULL);
 
@@ -96,50 +96,87 @@ int cli_next_option(const struct cli_parser *parser, int argc, char **argv)
 			state_dir_option = optarg;
 			break;
 		case 'h':
-		case OPTION_HELP:
-			fputs(parser->usage, stdout);
-			exit(EXIT_SUCCESS);
+			return OPTION_HELP;
 		case ':':
 			exit(cli_fail(status, "%s needs a value", argv[optind - 1]));
 		case '?':
-			exit(refuse_word(status, "option", "--", argv[optind - 1], names));
+			/* Within a word such as -json, optind has not moved past it. */
+			while (from < argc - 1 && (argv[from][0] != '-' || !argv[from][1]))
+				from++;
+			exit(help_refuse_option(status, argv[from], options));
 		default:
 			return option;
 		}
 	}
 }
 
-static char *list_commands(const char *prefix, const struct cli_command *commands)
+/* So that a command acts on no option of a line that asks for help. They are still checked. */
+static bool asks_for_help(const struct cli_parser *parser, int argc, char **argv)
 {
-	struct buffer usage = {};
+	_cleanup_free_ char **copy = NULL;
+	int option, at = 1;
 
-	buffer_printf(&usage, "Usage: %s [--state-dir DIR] COMMAND [--help] ...\n\n", prefix);
-	for (; commands->name; commands++)
-		if (commands->summary)
-			buffer_printf(&usage, "  %-11s%s\n", commands->name, commands->summary);
-	return buffer_take(&usage);
+	while (at < argc && strcmp(argv[at], "--help") != 0)
+		at++;
+	if (at >= argc)
+		return false;
+	copy = xcalloc(argc + 1, sizeof(*copy));
+	memcpy((void *)copy, (void *)argv, argc * sizeof(*copy));
+	do
+		option = next_option(parser, argc, copy);
+	while (option != -1 && option != OPTION_HELP);
+	optind = 0;
+	return option == OPTION_HELP;
+}
+
+int cli_next_option(const struct cli_parser *parser, int argc, char **argv)
+{
+	int option = !optind && asks_for_help(parser, argc, argv) ? OPTION_HELP
+	                                                          : next_option(parser, argc, argv);
+
+	if (option != OPTION_HELP)
+		return option;
+	help_print(stdout, current_command, parser->usage);
+	exit(EXIT_SUCCESS);
+}
+
+static int enter(const struct cli_command *command, int argc, char **argv)
+{
+	size_t length = strlen(current_command);
+
+	snprintf(current_command + length, sizeof(current_command) - length, "%s%s",
+	         length ? " " : "", command->name);
+	optind = 0; /* makes getopt start afresh */
+	return command->run(argc, argv);
 }
 
 int cli_dispatch(const char *prefix, const struct cli_command *commands, int argc, char **argv)
 {
-	_cleanup_free_ char *usage = list_commands(prefix, commands);
-	const char *names[WORDS_MAX + 1] = {};
+	const struct cli_parser parser = { .stop_at_operand = 1 };
+	const struct cli_command *command = commands;
+	bool help = false;
 	int first;
 
-	cli_next_option(&(struct cli_parser){ .usage = usage, .stop_at_operand = 1 }, argc, argv);
-	first = optind;
-	if (first == argc) {
-		fputs(usage, stderr);
-		return EXIT_BAD_INPUT;
+	while (next_option(&parser, argc, argv) != -1)
+		help = true;
+	for (first = optind; first < argc && !strcmp(argv[first], "help"); first++)
+		help = true;
+	if (first == argc || (help && argv[first][0] == '-')) {
+		_cleanup_free_ char *usage = help_list_commands(prefix, commands);
+
+		help_print(help ? stdout : stderr, current_command, usage);
+		return help ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 	}
-	for (size_t i = 0; commands[i].name && i < WORDS_MAX; i++) {
-		if (!strcmp(commands[i].name, argv[first])) {
-			optind = 0; /* makes getopt start afresh */
-			return commands[i].run(argc - first, argv + first);
-		}
-		names[i] = commands[i].name;
+	while (command->name && (!command->run || strcmp(command->name, argv[first]) != 0))
+		command++;
+	if (!command->name || (help && !command->summary))
+		return help_refuse_command(current_command, argv[first], commands);
+	if (help) {
+		/* Right after the name, where no operand can hide it. */
+		argv[first - 1] = argv[first];
+		argv[first--] = "--help";
 	}
-	return refuse_word(EXIT_BAD_INPUT, "command", "", argv[first], names);
+	return enter(command, argc - first, argv + first);
 }
 
 int cli_main(const struct cli_command *commands, int argc, char **argv)

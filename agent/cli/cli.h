@@ -35,8 +35,11 @@ bool cli_only_json(const struct cli_parser *parser, int argc, char **argv);
 struct cli_command {
 	const char *name;
 	int (*run)(int argc, char **argv); /* argv[0] is the command's name */
-	const char *summary;
+	const char *summary;               /* NULL hides it */
 };
+
+/* In a table of commands: the title of those that follow. */
+#define CLI_HEADING(title) { "", NULL, title }
 
 /* Runs the command that argv[1] names, from a table that ends with a zeroed entry. */
 int cli_dispatch(const char *prefix, const struct cli_command *commands, int argc, char **argv);
@@ -51,6 +54,8 @@ const char *cli_sudo_account(uid_t owner);
 
 /* Prints "corpoclaw: message" on standard error, escaped, and returns `status`. */
 int cli_fail(int status, const char *format, ...) _printf_(2, 3);
+/* The same for a word that is not among those `known`, a list that ends with NULL. */
+int cli_refuse_word(const char *kind, const char *word, const char *const *known);
 /* For "FILE:LINE:COLUMN: ...": with nothing in front, so that an editor can jump there. */
 int cli_fail_in_file(int status, const struct error *err);
 /* Prints the value on one line, and releases it. */

@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 
 #include "agent/cli/cli.h"
+#include "agent/cli/colour.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/kata_audit.h"
 #include "base/file.h"
@@ -45,7 +46,9 @@ static void print_finding(const json_t *finding)
 
 	snprintf(name, sizeof(name), *doctor_text(finding, "tier") ? "%s (tier %s)" : "%s%s",
 	         doctor_text(finding, "name"), doctor_text(finding, "tier"));
-	printf("  %-4s %-26s %s\n", doctor_is_ok(finding) ? "yes" : "NO", name,
+	printf("  %s%-4s%s %-26s %s\n",
+	       colour_on(STDOUT_FILENO, doctor_is_ok(finding) ? COLOUR_GOOD : COLOUR_FATAL),
+	       doctor_is_ok(finding) ? "yes" : "NO", colour_off(STDOUT_FILENO), name,
 	       doctor_text(finding, "detail"));
 	if (!doctor_is_ok(finding))
 		printf("%34sfix: %s\n", "", doctor_text(finding, "fix"));
@@ -63,27 +66,27 @@ static void print_report(const json_t *report)
 	const char *trust;
 	size_t i;
 
-	puts("Host");
+	colour_print_heading("Host");
 	json_array_foreach(json_object_get(report, "host"), i, finding)
 		print_finding(finding);
-	puts("\nRuntimes, and what holds each rule on them");
+	colour_print_heading("\nRuntimes, and what holds each rule on them");
 	json_array_foreach(json_object_get(report, "runtimes"), i, finding)
 		print_finding(finding);
-	puts("\nCredential broker");
+	colour_print_heading("\nCredential broker");
 	json_array_foreach(json_object_get(report, "broker"), i, finding)
 		print_finding(finding);
 	if (json_array_size(json_object_get(report, "sinks")))
-		puts("\nSinks");
+		colour_print_heading("\nSinks");
 	json_array_foreach(json_object_get(report, "sinks"), i, finding)
 		print_finding(finding);
 	if (json_array_size(json_object_get(report, "cni")))
-		puts("\nPods");
+		colour_print_heading("\nPods");
 	json_array_foreach(json_object_get(report, "cni"), i, finding)
 		print_finding(finding);
 	if (json_array_size(json_object_get(report, "kata")))
-		puts("\nKata's configuration");
+		colour_print_heading("\nKata's configuration");
 	kata_audit_print(json_object_get(report, "kata"));
-	puts("\n--runtime auto picks (it never takes runc or emulation unasked)");
+	colour_print_heading("\n--runtime auto picks (it never takes runc or emulation unasked)");
 	json_object_foreach(json_object_get(report, "auto_by_trust"), trust, pick)
 		printf("  trust: %-24s %s\n", trust, json_string_value(pick) ?: "nothing");
 }

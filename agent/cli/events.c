@@ -5,11 +5,13 @@
 
 #include "agent/audit/event_line.h"
 #include "agent/audit/segment.h"
+#include "agent/cli/colour.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/log.h"
 #include "agent/cli/log_filter.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "evidence/decision.h"
 #include "evidence/event_json.h"
 
 #define RECHECK_MS 250
@@ -43,14 +45,12 @@ static int add_types(struct query *query, char *list)
 	_cleanup_free_ const char **known = event_type_names();
 
 	for (const char *type; (type = strsep(&list, ","));) {
-		_cleanup_buffer_ struct buffer choices = {};
 		const char **match = known;
 
-		for (; *match && strcasecmp(*match, type) != 0; match++)
-			buffer_printf(&choices, "%s%s", match == known ? "" : ", ", *match);
+		while (*match && strcasecmp(*match, type) != 0)
+			match++;
 		if (!*match)
-			return cli_fail(EXIT_BAD_INPUT, "unknown event type '%s'; the types are %s",
-			                type, choices.data);
+			return cli_refuse_word("event type", type, known);
 		*ARRAY_PUSH(query->types, query->type_count) = *match;
 	}
 	return 0;
@@ -106,6 +106,32 @@ static bool pod_is_wanted(const struct query *query, const Corpoclaw__Event *eve
 	       (!query->pod_namespace || !strcmp(query->pod_namespace, event->in_pod->namespace_));
 }
 
+/* The colour runs from the event's type through its verdict. All before those is our own text. */
+static void print_line(const char *line, const Corpoclaw__Event *event, const char *ending)
+{
+	const Corpoclaw__Decision *decision = event_decision(event);
+	enum colour colour = colour_of_verdict(decision->verdict);
+	const char *type = strstr(line, event_type_name(event)), *end;
+
+	if (event->type_case == CORPOCLAW__EVENT__TYPE_KILL)
+		colour = COLOUR_FATAL;
+	else if (!colour && (event->type_case == CORPOCLAW__EVENT__TYPE_DETECTION ||
+	                     event->type_case == CORPOCLAW__EVENT__TYPE_LOSS))
+		colour = COLOUR_WARNING;
+	if (!colour || !type) {
+		printf("%s%s\n", line, ending);
+		return;
+	}
+	end = type + strcspn(type, " ");
+	for (bool more = decision->verdict; more;) {
+		end += strspn(end, " ");
+		more = text_starts_with(end, "(guest) ");
+		end += strcspn(end, " ");
+	}
+	printf("%.*s%s%.*s%s%s%s\n", (int)(type - line), line, colour_on(STDOUT_FILENO, colour),
+	       (int)(end - type), type, colour_off(STDOUT_FILENO), end, ending);
+}
+
 static void show(const struct query *query, const struct log_record *record,
                  const Corpoclaw__Event *event)
 {
@@ -117,7 +143,7 @@ static void show(const struct query *query, const struct log_record *record,
 		cli_print_json(log_record_to_json(record, event));
 	} else {
 		event_to_line(&line, event);
-		printf("%s%s\n", line.data, log_record_lacks_personal(record) ? " (erased)" : "");
+		print_line(line.data, event, log_record_lacks_personal(record) ? " (erased)" : "");
 	}
 }
 

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `corpoclaw log prove` and `corpoclaw log export`. */
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "agent/cli/log.h"
 #include "agent/cli/log_filter.h"
 #include "agent/verify/export.h"
 #include "agent/verify/single.h"
+#include "base/status_line.h"
 
 #define CHECKPOINT_USAGE        \
 	"  --checkpoint FILE\n" \
@@ -75,8 +77,14 @@ static int export(const struct log_filter *filter, const struct held_checkpoint 
                   struct error *err)
 {
 	struct export_summary summary;
-	int r = export_write(cli_state_dir(), filter, checkpoint, stdout, &summary, err);
+	struct stat output;
+	int r;
 
+	/* Records that may come out on the same terminal would run into the line. */
+	if (fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode))
+		status_line_begin("exporting");
+	r = export_write(cli_state_dir(), filter, checkpoint, stdout, &summary, err);
+	status_line_end();
 	if (!r && summary.left_out)
 		cli_fail(0, "left out %" PRIu64 " event(s) that came after the checkpoint",
 		         summary.left_out);

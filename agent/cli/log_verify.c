@@ -5,6 +5,7 @@
 #include "agent/cli/log_kafka.h"
 #include "agent/store/index.h"
 #include "agent/verify/verify.h"
+#include "base/status_line.h"
 
 static const struct cli_parser parser = {
 	.usage = "Usage: corpoclaw log verify [--key FILE] [--checkpoint FILE]... [--index] "
@@ -149,8 +150,14 @@ static int verify(struct request *request, struct verification *result, struct e
 		result->problem = *err;
 		return 0;
 	}
+	status_line_begin("verifying the log");
 	r = r ?: verify_log(cli_state_dir(), &request->basis, result, err);
-	return !r && result->ok && request->index ? verify_index(result, err) : r;
+	if (!r && result->ok && request->index) {
+		status_line_begin("verifying the index");
+		r = verify_index(result, err);
+	}
+	status_line_end();
+	return r;
 }
 
 int command_log_verify(int argc, char **argv)

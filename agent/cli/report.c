@@ -10,6 +10,7 @@
 #include "agent/report/private_file.h"
 #include "agent/report/survey.h"
 #include "base/alloc.h"
+#include "base/status_line.h"
 #include "base/text.h"
 
 static const struct cli_parser parser = {
@@ -150,9 +151,12 @@ static int report_from_log(const struct request *request, const struct verificat
 	_cleanup_buffer_ struct buffer page = {};
 	json_auto_t *findings = NULL;
 	struct error err;
-	int r = survey_log(cli_state_dir(), &request->scope, verification, &request->basis,
-	                   &findings, &err);
+	int r;
 
+	status_line_begin("reading the log");
+	r = survey_log(cli_state_dir(), &request->scope, verification, &request->basis, &findings,
+	               &err);
+	status_line_end();
 	if (r < 0)
 		return cli_fail_reading_log(r, &err);
 	if (verification->ok && !fact_number_at(findings, "totals.records.count"))
@@ -176,8 +180,10 @@ static int report_as_bundle(const struct request *request, const struct verifica
 		                "the log failed verification, so no bundle was written; without "
 		                "--evidence you still get a page: %s",
 		                verification->problem.message);
+	status_line_begin("writing the bundle");
 	r = bundle_write(request->evidence, cli_state_dir(), &request->scope, verification,
 	                 &request->basis, &bundle, &err);
+	status_line_end();
 	if (r == -ENODATA)
 		return fail_on_nothing();
 	if (r < 0)
@@ -197,7 +203,9 @@ static int make_report(struct request *request)
 	if (geteuid() == 0)
 		cli_request_checkpoint(false, &err);
 	r = verify_basis_add_local(basis, cli_state_dir(), &err);
+	status_line_begin("verifying the log");
 	r = r ?: verify_log(cli_state_dir(), basis, &verification, &err);
+	status_line_end();
 	if (r)
 		return cli_fail_reading_log(r == -EINVAL ? -EBADMSG : r, &err);
 	if (!strcmp(verification.status, "absent") && !basis->held_count)
@@ -268,8 +276,11 @@ static int check_bundle(struct request *request)
 {
 	_cleanup_(bundle_check_free) struct bundle_check check = {};
 	struct error err;
-	int r = bundle_check(request->verify, &request->basis.trust, BUNDLE_EDITION, &check, &err);
+	int r;
 
+	status_line_begin("checking the bundle");
+	r = bundle_check(request->verify, &request->basis.trust, BUNDLE_EDITION, &check, &err);
+	status_line_end();
 	if (r < 0)
 		return fail_check(request, r, &err);
 	if (request->json)

@@ -39,9 +39,7 @@ static const struct cli_parser parser = {
 		 "  --clone-hook FILE   a program that each clone runs first; repeatable\n"
 		 "  --tenant T          only this tenant may use it; repeatable\n"
 		 "  --no-snapshot       do not boot it; each run then does\n"
-		 "  --allow-secret ID   accept one finding of the scan; repeatable\n"
-		 "\n"
-		 "Example: corpoclaw template build node --image node:22 --warm-up 'node -v'\n",
+		 "  --allow-secret ID   accept one finding of the scan; repeatable\n",
 	.options =
 		(const struct option[]){
 			{ "image", required_argument, NULL, 'i' },

@@ -27,10 +27,7 @@ static const struct cli_parser parser = {
 		 "\n"
 		 "  --stdio   run the command and ask it; start it with `corpoclaw run` to confine "
 		 "it\n"
-		 "  --json    print an array of {name, pin, definition}\n"
-		 "\n"
-		 "Example: corpoclaw tools pin --stdio -- corpoclaw run --profile offline -- "
-		 "./server\n",
+		 "  --json    print an array of {name, pin, definition}\n",
 	.options = (const struct option[]){ { "json", no_argument, NULL, 'j' },
 	                                    { "stdio", no_argument, NULL, 's' },
 	                                    {} },

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/macro.h"
+#include "base/status_line.h"
 
 #define BAR "####################"
 #define BAR_WIDTH ((int)sizeof(BAR) - 1)
@@ -38,7 +39,7 @@ struct progress progress_begin(unsigned int steps)
 	return (struct progress){
 		.meter.advance = advance,
 		.steps = steps,
-		.terminal = isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0,
+		.terminal = fd_takes_escapes(STDERR_FILENO),
 	};
 }
 

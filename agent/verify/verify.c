@@ -6,6 +6,7 @@
 #include "agent/audit/log_reader.h"
 #include "agent/verify/spans.h"
 #include "base/alloc.h"
+#include "base/status_line.h"
 
 #define TRIES_MAX 100
 
@@ -170,6 +171,7 @@ static int read_through(struct walk *walk)
 		            "%s/" LOG_FOLDER ": record 1: every segment is missing",
 		            reader->state_dir);
 	do {
+		status_line_count("record", reader->chain.head.sequence);
 		r = log_reader_next(reader, &record, &result->problem);
 		if (r >= 0 && (pass_held(walk) < 0 || (r && pass_record(walk, record) < 0)))
 			return -EBADMSG;

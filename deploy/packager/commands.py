@@ -11,6 +11,7 @@ from pathlib import Path
 NOBODY = 65534
 DEPTH_MAX = 4
 OPTION = re.compile(r"--([a-z][a-z0-9-]*)(?: ([A-Z][A-Z0-9_:=-]*\b|[a-z0-9-]+(?:\|[a-z0-9-]+)+))?")
+EXAMPLE = re.compile(r"^  # (.*)\n  \$ (.*)", re.MULTILINE)
 ROW = re.compile(rf"  ((?:{OPTION.pattern}(?:, )?)+)(?:\.\.\.)?\s*(?P<text>.*)")
 
 
@@ -31,8 +32,10 @@ class Command:
     summary: str
     usages: list[str] = field(default_factory=list)
     body: list[str] = field(default_factory=list)
+    examples: list[tuple[str, str]] = field(default_factory=list)  # a purpose and a line
     options: dict[str, Option] = field(default_factory=dict)
     children: list["Command"] = field(default_factory=list)
+    group: str = ""  # its heading in its parent's list
     has_page: bool = True  # false for a word that shares its parent's --help
 
     def walk(self) -> Iterator["Command"]:
@@ -68,10 +71,15 @@ def can_run_as_nobody(program: Path) -> bool:
 
 
 def add_help(command: Command, lines: list[str]) -> None:
+    if "Examples:" in lines:
+        start = lines.index("Examples:")
+        for example in EXAMPLE.findall("\n".join(lines[start:])):
+            command.examples += [] if example in command.examples else [example]
+        lines = lines[:start]
     end = [*lines, ""].index("")
     for line in lines[:end]:
         line = line.removeprefix("Usage:").strip()
-        if line.startswith(command.words[0]) or not command.usages:
+        if line.startswith("corpoclaw") or not command.usages:
             command.usages.append(line)
         else:
             command.usages[-1] += f" {line}"
@@ -99,8 +107,13 @@ def read(program: Path, words: tuple[str, ...], summary: str) -> Command:
     find_options(command)
 
     if command.usages and "COMMAND [--help]" in command.usages[0] and len(words) < DEPTH_MAX:
-        rows = re.findall(r"^  ([a-z][a-z-]*) +(.*)", "\n".join(command.body), re.MULTILINE)
-        command.children = [read(program, (*words, word), text) for word, text in rows]
+        group = ""
+        for line in command.body:
+            if row := re.fullmatch(r"  ([a-z][a-z-]*) +(.*)", line):
+                command.children.append(read(program, (*words, row[1]), row[2]))
+                command.children[-1].group = group
+            elif line.endswith(":"):
+                group = line[:-1]
         command.body = []
     else:
         found = re.findall(rf"^{name} ([a-z][a-z-]*)", "\n".join(command.usages), re.MULTILINE)

@@ -91,8 +91,16 @@ def command_page(command: Command, version: str) -> str:
     lines += OVERVIEW.splitlines() if is_top else []
     if children := [child for child in command.children if child.has_page]:
         lines.append(".SH COMMANDS")
+        group = ""
         for child in children:
+            lines += [f".SS {escape(child.group)}"] if child.group != group else []
+            group = child.group
             lines += [f".TP\n.BR {escape(name_of(child))} (1)", escape(child.summary)]
+    lines += [".SH EXAMPLES"] if command.examples else []
+    for purpose, line in command.examples:
+        pasteable = escape(line).replace("'", "\\(aq")
+        lines += [".TP", escape(purpose)]
+        lines.append(f"\\fB{pasteable}\\fR")
     lines += REFERENCE.splitlines() if is_top else []
     parent = [] if is_top else [("-".join(command.words[:-1]), 1)]
     lines += see_also(*parent, ("corpoclaw-policy", 5), ("corpoclaw-agent", 5))

@@ -1,8 +1,9 @@
 # It runs on any root, an image's too: it is static, and so never sanitized.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 file(GLOB base_sources ${PROJECT_SOURCE_DIR}/base/*.c)
-list(FILTER base_sources INCLUDE REGEX "/(alloc|buffer|error|fd|strings|text)\\.c$")
-foreach(name agent/cli/cli agent/cli/token_holder agent/cli/token_wall
+list(FILTER base_sources INCLUDE REGEX "/(alloc|buffer|error|fd|status_line|strings|text)\\.c$")
+foreach(name agent/cli/cli agent/cli/colour agent/cli/help
+             agent/cli/token_holder agent/cli/token_wall
              agent/token/caveat agent/token/grant
              agent/token/macaroon agent/token/macaroon_text agent/token/token
              policy-compiler/arena policy-compiler/quantity policy-compiler/requests

@@ -16,9 +16,7 @@ static const struct cli_parser parser = {
 	.usage = "Usage: corpoclaw mcp NAME\n"
 		 "\n"
 		 "Serves the policy's tool server NAME on standard input and output, for an MCP\n"
-		 "client that wants a command. It has the rights of $" TOKEN_VARIABLE ".\n"
-		 "\n"
-		 "Example: corpoclaw mcp tickets.mcp.internal\n",
+		 "client that wants a command. It has the rights of $" TOKEN_VARIABLE ".\n",
 	.options = (const struct option[]){ {} },
 };
 

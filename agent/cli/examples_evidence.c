@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Examples for those who read the log. */
+#include "agent/cli/examples.h"
+
+const struct cli_example evidence_examples[] = {
+	{ "events", "Watch events as they happen", "sudo corpoclaw events --follow" },
+	{ "events", "List today's kills", "sudo corpoclaw events --type kill --since 24h" },
+	{ "events", "Get one sandbox's lookups and connections as JSON",
+	  "sudo corpoclaw events --sandbox 3fa9c27b10de --type dns,connection --json" },
+	{ "report", "Write a page about one job",
+	  "sudo corpoclaw report --task fix-42 --output report.html" },
+	{ "report", "Make a bundle for an auditor",
+	  "sudo corpoclaw report --tenant acme --since 90d --evidence audit" },
+	{ "report", "Check such a bundle, anywhere",
+	  "corpoclaw report --verify audit --key node.pub" },
+	{ "log verify", "Check the whole log", "sudo corpoclaw log verify" },
+	{ "log verify", "Check it against a key and a checkpoint that were kept elsewhere",
+	  "sudo corpoclaw log verify --key node.pub --checkpoint monday.note" },
+	{ "log checkpoint", "Take a checkpoint, to keep off this host",
+	  "sudo corpoclaw log checkpoint >monday.note" },
+	{ "log export", "Export a job's records with their proof",
+	  "sudo corpoclaw log export --task fix-42 >records.jsonl" },
+	{ "log prove", "Prove that a record is in the log",
+	  "sudo corpoclaw log prove --record 1200 >proof.json" },
+	{ "log prove", "Prove that the log has only grown since a checkpoint",
+	  "sudo corpoclaw log prove --from monday.note >proof.json" },
+	{ "log key", "Save the public key", "sudo corpoclaw log key >node.pub" },
+	{ "log key", "Hand over to a new key", "sudo corpoclaw log key rotate" },
+	{ "log hold", "Keep everything from expiry and erasure",
+	  "sudo corpoclaw log hold case-17 --reason 'asked for by legal'" },
+	{ "log hold", "List the holds", "sudo corpoclaw log hold --list" },
+	{ "log release", "End that hold", "sudo corpoclaw log release case-17" },
+	{ "log erase", "Count the records that an erasure would touch",
+	  "sudo corpoclaw log erase --user alice --dry-run" },
+	{ "sinks", "See how far each sink has come", "sudo corpoclaw sinks" },
+	{},
+};
