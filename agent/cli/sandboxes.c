@@ -93,8 +93,7 @@ int command_kill(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw kill (ID | --task ID | --tenant T | --all) [--bar] "
 			 "[--json]\n"
-			 "       corpoclaw kill (--task ID | --tenant T | --all) --fleet NAME "
-			 "[OPTION]...\n"
+			 "       corpoclaw kill --fleet --help\n"
 			 "\n"
 			 "Cuts sandboxes off, ends them, and prints their ids once no process is "
 			 "left.\n"

@@ -21,9 +21,7 @@ static const struct cli_parser parser = {
 	.usage = "Usage: corpoclaw phase [next]\n"
 		 "\n"
 		 "Prints the phase that this sandbox is in. With `next` it first moves on for\n"
-		 "good, and the connections that the next phase does not allow are cut.\n"
-		 "\n"
-		 "Example: ollama pull llama3.2 && corpoclaw phase next\n",
+		 "good, and the connections that the next phase does not allow are cut.\n",
 	.options = (const struct option[]){ {} },
 };
 
