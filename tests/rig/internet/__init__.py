@@ -44,6 +44,13 @@ MODEL_APIS = (
     *("api.openai.com", "chatgpt.com"),
     "generativelanguage.googleapis.com",
 )
+# And the registries that the profiles name.
+OLLAMA_BUCKET = "dd20bb891979d25aebc8bec07b2b3bbc.r2.cloudflarestorage.com"
+REGISTRIES = (
+    *("github.com", "registry.npmjs.org", "pypi.org", "files.pythonhosted.org"),
+    *("proxy.golang.org", "storage.googleapis.com", "registry.ollama.ai", OLLAMA_BUCKET),
+    *("index.crates.io", "static.crates.io"),
+)
 
 # Only ever seen in answers. Nothing is sent to them.
 INTERNAL = ["10.9.8.7", "127.0.0.1", "169.254.169.254", "::1", "fd00:ec2::254"]
@@ -67,7 +74,7 @@ NAMES = {
     "app.example.com": [APP],
     "api.example.com": [ORIGIN],
     "other.example.com": [ORIGIN],
-    **{name: [ORIGIN] for name in MODEL_APIS},
+    **{name: [ORIGIN] for name in MODEL_APIS + REGISTRIES},
     "myself.example.com": [HOST, HOST6],
     "broken6.example.com": [WEB, SILENT6],
     "internal.example.com": INTERNAL,
