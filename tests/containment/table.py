@@ -21,6 +21,7 @@ GROUPS = {
 }
 
 SLOW = "Slow under emulation, so it runs there only with `CORPOCLAW_SOAK=1`."
+OUTSIDE = "Decided by the broker or the supervisor, outside the sandbox, and not repeated there."
 # What a case needs: the places that lack it, and what the page says there.
 NEEDS = {
     "bpf-lsm": (
@@ -83,6 +84,8 @@ class Row:
 
     def why_not(self, place: str) -> str | None:
         reasons = (NEEDS[need][1] for need in self.needs.split() if place in NEEDS[need][0])
+        if self.group == "broker" and place != "runc":
+            return next(reasons, OUTSIDE)
         return next(reasons, SLOW if self.group in SPARED_GROUPS.get(place, ()) else None)
 
 

@@ -79,7 +79,8 @@ def test_the_deb_has_all_that_is_installed_and_says_what_it_is_made_of(machine, 
     assert (root / "usr/share/doc/corpoclaw/licenses/libelf-dev.copyright").exists()
     depends = machine.run("dpkg-deb", "--field", deb, "Depends").stdout
     shared = {name for names in uses.values() for name in names if not name.endswith("-dev")}
-    assert shared <= set(re.split(r"[\s,]", depends))
+    assert "node-llhttp" in uses["corpoclaw-broker"]  # as source, so it is no dependency
+    assert shared - {"node-llhttp"} <= set(re.split(r"[\s,]", depends))
     assert "linux" not in depends
 
     packaged = {path.name.removesuffix(".gz") for path in files_of(root)} | {"LICENSE"}
