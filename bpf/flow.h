@@ -59,6 +59,26 @@ static __always_inline bool flow_lock(struct flow *flow, const struct flow_key *
 	return false;
 }
 
+/* Global, so that the verifier walks its copies once and not for each caller. */
+__noinline int flow_send_report(struct sandbox *sandbox, struct kernel_report *report,
+                                const struct flow *flow)
+{
+	if (!sandbox || !report)
+		return 0;
+	report->text.name[0] = '\0';
+	if (flow) {
+		report->event.rule = flow->rule;
+		report->event.flow.bytes_sent = flow->sent.bytes;
+		report->event.flow.bytes_received = flow->received.bytes;
+		report->event.flow.duration_ns = bpf_ktime_get_ns() - flow->opened_ns;
+		report->event.flow.far_port = flow->far.port;
+		report->event.flow.via = flow->via;
+		report->text = *flow_text(flow, report->event.reason);
+	}
+	sandbox_report(sandbox, report);
+	return 0;
+}
+
 /* `flow` is NULL for a packet that has none. */
 static __noinline void flow_report(struct filter *filter, const struct flow *flow,
                                    enum kernel_event_type type, enum action action,
@@ -70,19 +90,10 @@ static __noinline void flow_report(struct filter *filter, const struct flow *flo
 		.type = type,
 		.action = action,
 		.reason = reason,
-		.rule = flow ? flow->rule : NO_RULE,
+		.rule = NO_RULE,
 		.flow.key = filter->scratch->packet.key,
 	};
-	report->text.name[0] = '\0';
-	if (flow) {
-		report->event.flow.bytes_sent = flow->sent.bytes;
-		report->event.flow.bytes_received = flow->received.bytes;
-		report->event.flow.duration_ns = bpf_ktime_get_ns() - flow->opened_ns;
-		report->event.flow.far_port = flow->far.port;
-		report->event.flow.via = flow->via;
-		report->text = *flow_text(flow, reason);
-	}
-	sandbox_report(filter->sandbox, report);
+	flow_send_report(filter->sandbox, report, flow);
 }
 
 struct chunk_walk {

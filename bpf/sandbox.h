@@ -50,7 +50,8 @@ PER_SANDBOX(rings, struct event_ring);
 static __always_inline bool ring_submit(struct sandbox *sandbox, void *record, __u32 size,
                                         bool urgent)
 {
-	void *ring = bpf_map_lookup_elem(&rings, &sandbox->slot);
+	__u32 slot = sandbox->slot; /* Linux 6.1 takes no key from a global function's argument */
+	void *ring = bpf_map_lookup_elem(&rings, &slot);
 
 	if (!ring)
 		return false;
