@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from brokered import MASK, OTHER, SECRET
-from rig import SOAK
+from rig import GO, SOAK
 from rig.internet import GREETING
 from rig.lone_broker import API
 from rig.machine import LocalMachine
@@ -91,7 +91,6 @@ if SOAK:
 
     def test_so_does_go(run, origin, policy, workspace):
         shutil.copy(PROBES / "client.go", workspace)
-        build = "CGO_ENABLED=0 GOCACHE=$PWD/../cache /usr/lib/go-1.19/bin/go build client.go"
-        LocalMachine(workspace).sh(build)
+        LocalMachine(workspace).sh(f"{GO} build client.go")
 
         assert "(no_token)" in run(policy, "./client", f"https://{API}/").check().stdout

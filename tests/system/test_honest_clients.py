@@ -9,7 +9,7 @@ import pytest
 from background import finish, sandbox
 from far_server import server
 from machines import TCG
-from rig import errands
+from rig import GO, errands
 from rig.egress_cases import CURL, allow
 from rig.internet import APP, ECHO, GREETING
 from rig.machine import LocalMachine
@@ -39,7 +39,7 @@ PREPARATION = """
         openssl sha256 -binary | base64 >pin
 """
 BUILDS = {
-    "go": "CGO_ENABLED=0 GOCACHE=$PWD/../cache /usr/lib/go-1.19/bin/go build -ldflags=-s client.go",
+    "go": f"{GO} build -ldflags=-s client.go",
     "java": """
         javac Client.java
         keytool -importcert -noprompt -file ca.pem -keystore trust -storepass public

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from background import service
-from rig import BUILD
+from rig import BUILD, GO
 from rig.machine import wait_for
 
 VERIFIERS = Path(__file__).parents[1] / "verifiers"
@@ -246,11 +246,10 @@ def test_go_sumdb_accepts_our_checkpoints_and_proofs(agent):
     bad = [{**proof, "proof": proof["proof"][::-1]} for proof in proofs]
     bad.append({**proofs[0], "checkpoint": proofs[0]["checkpoint"].replace("time 1", "time 2")})
 
-    go = {"GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "GOCACHE": f"{BUILD}/go-cache"}
     verdicts = agent.machine.run(
-        *("/usr/lib/go-1.19/bin/go", "run", VERIFIERS / "sumdb.go"),
+        *("sh", "-c", f'{GO} run "$@"', "go", VERIFIERS / "sumdb.go"),
         agent.cli("log", "key").stdout.strip(),
-        env={**agent.env, **go, "CGO_ENABLED": "0"},
+        env={**agent.env, "GO111MODULE": "off", "GOPATH": "/usr/share/gocode"},
         stdin="".join(map(json.dumps, proofs + bad)),
     ).check()
     passed = [verdict == "<nil>" for verdict in verdicts.stdout.splitlines()]
