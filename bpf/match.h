@@ -57,7 +57,7 @@ static long match_block(__u32 block_bits, struct match *match)
 
 static __always_inline __u32 match_port(struct sandbox *sandbox, struct match *match)
 {
-	__u8 digest[POLICY_DIGEST_SIZE];
+	__u8 digest[POLICY_DIGEST_SIZE] __attribute__((aligned(8)));
 	__u32 slot = sandbox->slot;
 
 	__builtin_memcpy(digest, sandbox->policy, sizeof(digest));

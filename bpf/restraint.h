@@ -63,7 +63,7 @@ __noinline __u32 meters_of(struct sandbox *sandbox, const struct flow *flow, __u
 	struct target_key key = { .prefix_bits = TARGET_FIXED_BITS + ADDRESS_BITS,
 		                  .scope = scope,
 		                  .kind = TARGET_METERED };
-	__u8 digest[POLICY_DIGEST_SIZE];
+	__u8 digest[POLICY_DIGEST_SIZE] __attribute__((aligned(8)));
 	__u32 meters, slot;
 	void *targets;
 	bool unread;

@@ -48,7 +48,7 @@ enum scope {
 /* Key of the names hash; the value is the name's scope, a __u32. Lower case, zero-padded. */
 struct name_key {
 	char name[NAME_SIZE];
-};
+} __attribute__((aligned(4))); /* or BPF copies it byte by byte */
 
 /*
  * Key of the targets trie and of a sandbox's grants trie, which holds the addresses that its

@@ -450,7 +450,7 @@ struct sandbox {
 	__u16 dns_tcp_port;
 	struct address inside[2]; /* IPv4, IPv6. With one family, both hold its address. */
 	__u64 cgroup_id;
-	__u8 policy[POLICY_DIGEST_SIZE];
+	__u8 policy[POLICY_DIGEST_SIZE] __attribute__((aligned(8)));
 	__u8 next_policy[POLICY_DIGEST_SIZE]; /* keeps its maps from being evicted */
 	struct policy_settings settings;
 	__u32 policy_tag;    /* what goes in a rule's top bits */
