@@ -75,6 +75,17 @@ static bool in_use(const uint8_t *digest, const struct sandbox *sandboxes)
 	return false;
 }
 
+static size_t count_policies(int targets)
+{
+	uint8_t digest[POLICY_DIGEST_SIZE];
+	size_t count = 0;
+
+	while (count <= UNUSED_POLICIES_KEPT &&
+	       bpf_map_get_next_key(targets, count ? digest : NULL, digest) == 0)
+		count++;
+	return count;
+}
+
 void policy_maps_evict(const char *pins, const struct sandbox sandboxes[static SANDBOX_SLOTS])
 {
 	_cleanup_close_ int lock = lock_policies(pins), targets = pin_open(pins, TARGETS);
@@ -82,6 +93,9 @@ void policy_maps_evict(const char *pins, const struct sandbox sandboxes[static S
 	const uint8_t *previous = NULL;
 	size_t unused = 0;
 
+	/* in_use() pages in every slot, which takes milliseconds. */
+	if (count_policies(targets) <= UNUSED_POLICIES_KEPT)
+		return;
 	while (lock >= 0 && bpf_map_get_next_key(targets, previous, digest) == 0) {
 		previous = digest;
 		if (!in_use(digest, sandboxes) && ++unused > UNUSED_POLICIES_KEPT) {
