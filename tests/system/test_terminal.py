@@ -27,12 +27,12 @@ def as_user(agent, user, argv):
 class Session:
     """`corpoclaw run` on a terminal of 30 by 100, with the test as the user."""
 
-    def __init__(self, agent, *command, stderr=None, user=None):
+    def __init__(self, agent, *command, stderr=None, user=None, policy="", options=()):
         self.master, self.slave = os.openpty()
         self.modes = termios.tcgetattr(self.slave)
         self.unread = b""
         self.resize(30, 100)
-        argv = agent.run_argv("", *command)
+        argv = agent.run_argv(policy, *command, options=options)
         self.process = subprocess.Popen(
             ["setsid", "--ctty", *(as_user(agent, user, argv) if user else argv)],
             cwd=agent.workspace,
