@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/attach/exec_relay.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 
@@ -6,6 +7,9 @@ static const struct cli_command commands[] = {
 	CLI_HEADING("Run agents"),
 	{ "run", command_run, "run a command in a sandbox, under a policy" },
 	{ "ps", command_ps, "list running sandboxes" },
+	{ "attach", command_attach, "come back to a sandbox that runs detached" },
+	{ "exec", command_exec, "run a further command in a running sandbox" },
+	{ "wait", command_wait, "wait for a sandbox to end, and exit with its status" },
 	{ "approve", command_approve, "see and answer what sandboxes wait to have approved" },
 	{ "kill", command_kill, "end running sandboxes" },
 	{ "workspace", command_workspace, "review changes that were not written back" },
@@ -35,6 +39,7 @@ static const struct cli_command commands[] = {
 	{ "pod", command_pod, "see and lift what keeps killed pods from starting again" },
 	{ "node", command_node, "keep CorpoClaw on a Kubernetes node, from a pod" },
 	{ "supervise", command_supervise, NULL },
+	{ "relay-execs", command_relay_execs, NULL },
 	{ "feed", command_feed, NULL },
 	{},
 };

@@ -278,6 +278,13 @@ struct corpoclaw_plugin {
 	 * the cgroup is killed. It may block for seconds. A failure is shown, and changes nothing.
 	 */
 	int (*stop)(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message);
+
+	/*
+	 * Optional, for a plugin that runs the supplied init: returns a stream socket to it, on
+	 * which `corpoclaw exec` asks for further commands. Never blocks; -EAGAIN while only a
+	 * later wait() can tell. It succeeds once, and the caller closes the socket.
+	 */
+	int (*open_exec_line)(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message);
 };
 
 extern __attribute__((visibility("default"))) const struct corpoclaw_plugin corpoclaw_plugin;

@@ -3,6 +3,9 @@
 #pragma once
 
 int command_run(int argc, char **argv);
+int command_attach(int argc, char **argv);
+int command_wait(int argc, char **argv);
+int command_exec(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_kill(int argc, char **argv);
 int command_lift(int argc, char **argv);

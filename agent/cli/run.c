@@ -32,6 +32,9 @@ static const struct cli_parser parser = {
 		"  --template NAME   start a virtual machine from that template's snapshot\n"
 		"  --cold            boot the template afresh instead\n"
 		"  --accel kvm|tcg   tcg has qemu emulate the processor, which is no boundary\n"
+		"  --detach          print the sandbox's id and return; see `corpoclaw attach`\n"
+		"  --tty             with --detach: a terminal, though the caller has none\n"
+		"  --detach-keys K   what detaches at a terminal: ctrl-p,ctrl-q, others, or none\n"
 		"  --explain         say which runtime it would get, and why; runs nothing\n"
 		"  --json            with --explain: as JSON\n"
 		"\n"
@@ -51,6 +54,9 @@ static const struct cli_parser parser = {
 			{ "accel", required_argument, NULL, 'x' },
 			{ "template", required_argument, NULL, 'm' },
 			{ "cold", no_argument, NULL, 'c' },
+			{ "detach", no_argument, NULL, 'd' },
+			{ "tty", no_argument, NULL, 'y' },
+			{ "detach-keys", required_argument, NULL, 'k' },
 			{ "explain", no_argument, NULL, 'E' },
 			{ "json", no_argument, NULL, 'J' },
 			{},
@@ -62,7 +68,8 @@ static const struct cli_parser parser = {
 /* What the request points to lives until the process exits. */
 static Corpoclaw__RunRequest request = CORPOCLAW__RUN_REQUEST__INIT;
 static Corpoclaw__PolicyInput input = CORPOCLAW__POLICY_INPUT__INIT;
-static bool explain, json;
+static char *detach_keys;
+static bool detach, tty, explain, json;
 
 static int parse_arguments(int argc, char **argv, struct error *err)
 {
@@ -70,7 +77,7 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 		['p'] = &input.path,        ['r'] = &request.runtime, ['w'] = &request.workspace,
 		['i'] = &request.image,     ['t'] = &request.task,    ['T'] = &request.tenant,
 		['u'] = &request.user,      ['a'] = &request.account, ['x'] = &request.accel,
-		['m'] = &request.template_,
+		['m'] = &request.template_, ['k'] = &detach_keys,
 	};
 	static struct strings profiles, hosts;
 	int option;
@@ -89,6 +96,10 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 			strings_add(&hosts, optarg);
 		else if (option == 'c')
 			request.template_use = CORPOCLAW__TEMPLATE_USE__TEMPLATE_COLD;
+		else if (option == 'd')
+			detach = true;
+		else if (option == 'y')
+			tty = true;
 		else if (option == 'E')
 			explain = true;
 		else if (option == 'J')
@@ -106,6 +117,10 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 		                 "give --policy FILE or --profile NAME; `--profile offline` allows "
 		                 "no network");
 	if (allow_add(&input, strings_list(&hosts), err) < 0)
+		return -EINVAL;
+	if (tty && !detach)
+		return error_set(err, EINVAL, "--tty goes with --detach");
+	if (session_use_keys(detach_keys, err) < 0)
 		return -EINVAL;
 	if (json && !explain)
 		return error_set(err, EINVAL, "--json goes with --explain");
@@ -171,7 +186,10 @@ int command_run(int argc, char **argv)
 	if (geteuid() == 0)
 		request.dns = getenv("CORPOCLAW_DNS") ?: "";
 	r = add_workspace(&err);
-	if (!r)
+	request.detachable = true;
+	if (!r && detach && !explain)
+		r = session_start_detached(cli_state_dir(), &request, tty, &err);
+	else if (!r)
 		r = explain ? explain_run(cli_state_dir(), &request, json, &err)
 		            : session_run(cli_state_dir(), &request, &err);
 	return r < 0 ? cli_fail(EXIT_OWN_FAILURE, "%s", err.message) : r;

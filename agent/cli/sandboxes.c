@@ -46,13 +46,13 @@ static void print_row(const Corpoclaw__SandboxInfo *info)
 	if (info->in_pod)
 		buffer_printf(&raw, "pod %s/%s", info->in_pod->namespace_, info->in_pod->pod);
 	text_escape(&command, raw.data, raw.size);
-	printf("%-12s  %s%-8s%s %-10s %-10s %-12s %-14s %3" PRIu64 ":%02" PRIu64 ":%02" PRIu64
+	printf("%-12s  %s%-8s%s %-10s %-10s %-12s %-14s %-8s %3" PRIu64 ":%02" PRIu64 ":%02" PRIu64
 	       "  %s\n",
 	       info->sandbox,
 	       colour_on(STDOUT_FILENO, *info->runtime ? COLOUR_GOOD : COLOUR_WARNING),
 	       *info->runtime ? info->runtime : info->state, colour_off(STDOUT_FILENO),
-	       info->tenant, info->user, info->task, policy, age / 3600, age / 60 % 60, age % 60,
-	       command.data);
+	       info->tenant, info->user, info->task, policy, *info->client ? info->client : "-",
+	       age / 3600, age / 60 % 60, age % 60, command.data);
 }
 
 int command_ps(int argc, char **argv)
@@ -80,9 +80,9 @@ int command_ps(int argc, char **argv)
 		print_json(reply ? reply->sandboxes : NULL);
 		return EXIT_SUCCESS;
 	}
-	printf("%s%-12s  %-8s %-10s %-10s %-12s %-14s %9s  %s%s\n",
+	printf("%s%-12s  %-8s %-10s %-10s %-12s %-14s %-8s %9s  %s%s\n",
 	       colour_on(STDOUT_FILENO, COLOUR_HEADING), "SANDBOX", "RUNTIME", "TENANT", "USER",
-	       "TASK", "POLICY", "TIME", "COMMAND", colour_off(STDOUT_FILENO));
+	       "TASK", "POLICY", "CLIENT", "TIME", "COMMAND", colour_off(STDOUT_FILENO));
 	for (size_t i = 0; reply && i < reply->sandboxes->n_sandboxes; i++)
 		print_row(reply->sandboxes->sandboxes[i]);
 	return EXIT_SUCCESS;

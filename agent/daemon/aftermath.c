@@ -4,6 +4,7 @@
  * crashed, or lost power, may leave a running sandbox, whose work is then quarantined.
  */
 #include "agent/daemon/daemon.h"
+#include "agent/daemon/visits.h"
 #include "agent/enforce/enforcer.h"
 #include "agent/enforce/ledger.h"
 #include "agent/enforce/remains.h"
@@ -125,6 +126,7 @@ static int log_orphan(struct daemon *daemon, struct ward *ward, const struct rem
 	spool_writer_append(spool, &event);
 	r = spool_writer_flush(spool, err);
 	spool_writer_close(spool);
+	visits_note_orphan(daemon, ward);
 	return r ?: drain_all(daemon, ward, err);
 }
 

@@ -4,6 +4,7 @@
 
 #include "agent/confine/confine.h"
 #include "agent/daemon/daemon.h"
+#include "agent/daemon/visits.h"
 #include "agent/net/host.h"
 #include "agent/tenant/rights.h"
 #include "base/alloc.h"
@@ -315,6 +316,10 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 	case CORPOCLAW__REQUEST__TYPE_CREDENTIAL:
 	case CORPOCLAW__REQUEST__TYPE_IDENTITY:
 		return credentials_serve(daemon, client, request, err);
+	case CORPOCLAW__REQUEST__TYPE_ATTACH:
+	case CORPOCLAW__REQUEST__TYPE_WAIT:
+	case CORPOCLAW__REQUEST__TYPE_EXEC:
+		return visits_serve(daemon, client, request, err);
 	case CORPOCLAW__REQUEST__TYPE_CHECKPOINT:
 		return serve_checkpoint(daemon, client, request->checkpoint, err);
 	case CORPOCLAW__REQUEST__TYPE_HOLD:

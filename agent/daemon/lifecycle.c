@@ -10,6 +10,7 @@
 
 #include "agent/api/client.h"
 #include "agent/api/socket.h"
+#include "agent/attach/ended.h"
 #include "agent/audit/chain.h"
 #include "agent/daemon/config_changes.h"
 #include "agent/daemon/daemon.h"
@@ -38,6 +39,7 @@ static int open_state_dir(struct daemon *daemon, struct error *err)
 		                 "be able to write to it",
 		                 daemon->state_dir);
 
+	ended_prune(daemon->state_dir);
 	mkdirat(daemon->state_fd, SANDBOXES_FOLDER, 0700);
 	daemon->sandboxes_fd =
 		openat(daemon->state_fd, SANDBOXES_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

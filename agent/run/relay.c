@@ -52,7 +52,8 @@ void relay_step(struct relay *relay)
 	bool writing = relay->start < relay->end;
 	ssize_t moved = writing ? write(relay->to, relay->bytes + relay->start,
 	                                MIN(relay->end - relay->start, relay->write_max))
-	                        : read(relay->from, relay->bytes, sizeof(relay->bytes));
+	                        : read(relay->from, relay->bytes,
+	                               sizeof(relay->bytes) - (relay->outward ? 0 : RELAY_SPARE));
 
 	if (moved > 0 && writing) {
 		relay->start += moved;
@@ -64,22 +65,23 @@ void relay_step(struct relay *relay)
 	}
 }
 
+void relay_settle(struct relay *relay)
+{
+	int r = fd_write_all(relay->to, relay->bytes + relay->start, relay->end - relay->start);
+
+	relay->start = relay->end = 0;
+	if (r < 0)
+		relay_fail(relay, -r);
+}
+
 void relay_flush(struct relay *relay)
 {
 	int waiting = 0;
 
 	ioctl(relay->from, FIONREAD, &waiting);
-	while (relay->from >= 0) {
-		int r = fd_write_all(relay->to, relay->bytes + relay->start,
-		                     relay->end - relay->start);
-		ssize_t got;
+	for (relay_settle(relay); relay->from >= 0 && waiting > 0; relay_settle(relay)) {
+		ssize_t got = read(relay->from, relay->bytes, sizeof(relay->bytes));
 
-		if (r < 0) {
-			relay_fail(relay, -r);
-			return;
-		}
-		relay->start = relay->end = 0;
-		got = waiting > 0 ? read(relay->from, relay->bytes, sizeof(relay->bytes)) : 0;
 		if (got <= 0)
 			return;
 		relay->end = got;

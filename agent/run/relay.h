@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define RELAY_SPARE 16 /* of `bytes`, which a read of input leaves for keys that were held back */
+
 struct relay {
 	int from; /* negative once the stream has ended */
 	int to;
@@ -21,5 +23,7 @@ struct relay {
 void relay_init(struct relay *relay, int own, int pipe);
 struct pollfd relay_poll(const struct relay *relay);
 void relay_step(struct relay *relay);
+/* For an outward stream: writes out what it has read. */
+void relay_settle(struct relay *relay);
 /* For an outward stream: writes out what the pipe holds now. */
 void relay_flush(struct relay *relay);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/run/session.h"
-
+/* Following a command from its request to its status. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -8,20 +7,9 @@
 #include <sys/socket.h>
 
 #include "agent/api/client.h"
-#include "agent/run/relay.h"
+#include "agent/run/session_state.h"
 #include "agent/run/terminal.h"
 #include "base/fd.h"
-
-#define STREAMS 3
-
-struct session {
-	const char *state_dir;
-	struct channel channel;
-	bool terminal;
-	bool interrupted; /* from the keyboard */
-	int signal_fd;
-	struct relay relays[STREAMS];
-};
 
 /* Otherwise the agent's socket could land on a descriptor that is relayed. */
 static void open_missing_streams(void)
@@ -54,10 +42,26 @@ static void catch_signals(struct session *session)
 	signal(SIGTTIN, SIG_IGN);
 }
 
-static void on_signal(struct session *session)
+void session_send(struct session *session, Corpoclaw__Request request)
+{
+	request.version = API_VERSION;
+	channel_send(&session->channel, &request.base);
+}
+
+void session_send_size(struct session *session, unsigned int narrower_by)
 {
 	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	Corpoclaw__WindowSize size = terminal_size();
+
+	size.columns -= MIN(size.columns, narrower_by);
+	request.type_case = CORPOCLAW__REQUEST__TYPE_RESIZE;
+	request.resize = &size;
+	session_send(session, request);
+}
+
+static void on_signal(struct session *session)
+{
+	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	struct signalfd_siginfo info;
 
 	if (read(session->signal_fd, &info, sizeof(info)) != sizeof(info))
@@ -71,25 +75,30 @@ static void on_signal(struct session *session)
 	if (info.ssi_signo != SIGWINCH && info.ssi_signo != SIGCONT) {
 		request.type_case = CORPOCLAW__REQUEST__TYPE_SIGNAL;
 		request.signal = info.ssi_signo;
-	} else if (session->terminal) {
-		if (info.ssi_signo == SIGCONT)
-			terminal_make_raw();
-		request.type_case = CORPOCLAW__REQUEST__TYPE_RESIZE;
-		request.resize = &size;
-	} else {
-		return;
+		return session_send(session, request);
 	}
-	request.version = API_VERSION;
-	channel_send(&session->channel, &request.base);
+	if (info.ssi_signo == SIGCONT)
+		detaching_take_terminal(session);
+	if (session->terminal)
+		session_send_size(session, 0);
 }
 
-static void begin(struct session *session)
+static void begin(struct session *session, const Corpoclaw__RunStarted *started)
 {
 	catch_signals(session);
 	for (int fd = 0; fd < STREAMS; fd++)
 		relay_init(&session->relays[fd], fd, channel_take_fd(&session->channel, fd));
-	if (session->terminal)
-		terminal_make_raw();
+	detaching_begin(session, started);
+}
+
+static int leave_detached(const Corpoclaw__RunStarted *started, struct error *err)
+{
+	if (!started->detachable)
+		return error_set(err, EPROTO, "this agent is older than --detach; restart it");
+	if (dprintf(STDOUT_FILENO, "%s\n", started->sandbox) < 0)
+		return error_errno(err, errno, "sandbox %s runs, but its id cannot be written",
+		                   started->sandbox);
+	return EXIT_SUCCESS;
 }
 
 static void flush_output(struct session *session)
@@ -132,8 +141,13 @@ static int on_reply(struct session *session, const Corpoclaw__Reply *reply, stru
 {
 	switch (reply->type_case) {
 	case CORPOCLAW__REPLY__TYPE_STARTED:
-		begin(session);
+		if (session->request->type_case == CORPOCLAW__REQUEST__TYPE_RUN &&
+		    session->request->run->detach)
+			return leave_detached(reply->started, err);
+		begin(session, reply->started);
 		return -EAGAIN;
+	case CORPOCLAW__REPLY__TYPE_DETACHED:
+		return detaching_finish(session, reply->detached, err);
 	case CORPOCLAW__REPLY__TYPE_NOTICE:
 		flush_output(session);
 		if (reply->notice->final)
@@ -152,6 +166,7 @@ static int on_reply(struct session *session, const Corpoclaw__Reply *reply, stru
 static int serve(struct session *session, struct error *err)
 {
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
+	int timeout_ms = detaching_attend(session);
 	struct pollfd waits[STREAMS + 2] = {
 		[STREAMS] = { .fd = session->signal_fd, .events = POLLIN },
 		[STREAMS + 1] = { .fd = session->channel.fd,
@@ -160,15 +175,22 @@ static int serve(struct session *session, struct error *err)
 	int r;
 
 	for (int fd = 0; fd < STREAMS; fd++)
-		waits[fd] = relay_poll(&session->relays[fd]);
-	if (poll(waits, ARRAY_SIZE(waits), -1) < 0)
+		waits[fd] = session->detaching ? (struct pollfd){ .fd = -1 }
+		                               : relay_poll(&session->relays[fd]);
+	if (poll(waits, ARRAY_SIZE(waits), timeout_ms) < 0)
 		return errno == EINTR ? -EAGAIN
 		                      : error_errno(err, errno, "cannot wait for the sandbox");
-	for (int fd = 0; fd < STREAMS; fd++)
-		if (waits[fd].revents)
-			relay_step(&session->relays[fd]);
 	if (waits[STREAMS].revents)
 		on_signal(session);
+	/* The streams wait, since the supervisor may be saying that they are now another client's.
+	 */
+	if (!(waits[STREAMS + 1].revents & ~POLLOUT)) {
+		for (int fd = STDOUT_FILENO; fd < STREAMS; fd++)
+			if (waits[fd].revents)
+				relay_step(&session->relays[fd]);
+		if (waits[STDIN_FILENO].revents)
+			detaching_step_input(session);
+	}
 	if (!waits[STREAMS + 1].revents)
 		return -EAGAIN;
 
@@ -183,30 +205,24 @@ static int serve(struct session *session, struct error *err)
 	return on_reply(session, reply, err);
 }
 
-int session_run(const char *state_dir, Corpoclaw__RunRequest *run, struct error *err)
+int session_follow(struct session *session, const char *state_dir, Corpoclaw__Request *request,
+                   struct error *err)
 {
-	static struct session session = { .channel = CHANNEL_INIT, .signal_fd = -1 };
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
+	bool runs = request->type_case == CORPOCLAW__REQUEST__TYPE_RUN;
 	_cleanup_message_ Corpoclaw__Reply *first = NULL;
-	static Corpoclaw__WindowSize size;
 	int r;
 
 	open_missing_streams();
 	for (int fd = 0; fd < STREAMS; fd++)
-		relay_init(&session.relays[fd], fd, -1);
-	size = terminal_size();
-	session.state_dir = state_dir;
-	session.terminal = terminal_is_ours();
-	run->terminal = session.terminal ? &size : NULL;
-	run->merge_output = fd_is_same_file(STDOUT_FILENO, STDERR_FILENO);
-	request.type_case = CORPOCLAW__REQUEST__TYPE_RUN;
-	request.run = run;
-
-	r = client_call(state_dir, CLIENT_START, &request, &session.channel, &first, err)
-	            ?: on_reply(&session, first, err);
+		relay_init(&session->relays[fd], fd, -1);
+	session->state_dir = state_dir;
+	session->request = request;
+	r = client_call(state_dir, runs ? CLIENT_START : CLIENT_START_IF_LOG, request,
+	                &session->channel, &first, err)
+	            ?: on_reply(session, first, err);
 	while (r == -EAGAIN)
-		r = serve(&session, err);
-	flush_output(&session);
+		r = serve(session, err);
+	flush_output(session);
 	terminal_restore();
 	return r;
 }

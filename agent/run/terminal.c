@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 static struct termios saved;
-static bool raw;
+static bool changed, raw;
 
 bool terminal_is_ours(void)
 {
@@ -34,18 +34,30 @@ void terminal_make_raw(void)
 {
 	struct termios modes;
 
-	if (!raw && tcgetattr(STDIN_FILENO, &saved) < 0)
+	if (!changed && tcgetattr(STDIN_FILENO, &saved) < 0)
 		return;
 	modes = saved;
 	cfmakeraw(&modes);
-	raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &modes) == 0;
+	changed = raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &modes) == 0;
+}
+
+void terminal_wake_on(char key)
+{
+	struct termios modes;
+
+	if (!changed && tcgetattr(STDIN_FILENO, &saved) < 0)
+		return;
+	modes = saved;
+	modes.c_iflag &= ~IXON;
+	modes.c_cc[VEOL] = key;
+	changed = tcsetattr(STDIN_FILENO, TCSADRAIN, &modes) == 0;
 }
 
 void terminal_restore(void)
 {
-	if (raw)
+	if (changed)
 		tcsetattr(STDIN_FILENO, TCSADRAIN, &saved);
-	raw = false;
+	changed = raw = false;
 }
 
 void terminal_reset_modes(void)

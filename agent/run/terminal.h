@@ -10,6 +10,8 @@
 bool terminal_is_ours(void);
 Corpoclaw__WindowSize terminal_size(void);
 void terminal_make_raw(void);
+/* Leaves it in line mode, but makes that key end a line, and frees Ctrl-Q and Ctrl-S. */
+void terminal_wake_on(char key);
 void terminal_restore(void);
 /* Undoes what a full-screen program that was killed had no time to: hidden cursor, mouse mode... */
 void terminal_reset_modes(void);

@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 
 #include "agent/approval/approval.h"
+#include "agent/attach/attachment.h"
 #include "agent/broker/broker.h"
 #include "agent/enforce/flows.h"
 #include "agent/pod/pod.h"
@@ -259,6 +260,7 @@ static void answer_ended(struct supervisor *supervisor, struct buffer *report)
 	ended.report = report->data ?: "";
 	reply.type_case = CORPOCLAW__REPLY__TYPE_ENDED;
 	reply.ended = &ended;
+	attachment_end(supervisor, &reply);
 	supervisor_reply(supervisor, &reply);
 }
 

@@ -36,6 +36,8 @@ int supervisor_announce(struct supervisor *supervisor, struct error *err)
 
 	supervisor->info.supervisor_pid = getpid();
 	supervisor->info.state = "running";
+	if (!supervisor->info.in_pod && !*supervisor->info.client)
+		supervisor->info.client = "attached";
 	slot->record.info = &supervisor->info;
 	r = record_write(slot->dir, &slot->record);
 	if (r < 0)

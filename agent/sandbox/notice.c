@@ -2,6 +2,7 @@
 /* Telling the user while their command runs. */
 #include <stdarg.h>
 
+#include "agent/attach/attachment.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/text.h"
 
@@ -23,6 +24,7 @@ void supervisor_tell(struct supervisor *supervisor, const char *text, bool final
 	reply.type_case = CORPOCLAW__REPLY__TYPE_NOTICE;
 	reply.notice = &notice;
 	supervisor_reply(supervisor, &reply);
+	attachment_tell(&reply);
 }
 
 void supervisor_notice(struct supervisor *supervisor, const char *format, ...)

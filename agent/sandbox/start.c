@@ -2,6 +2,7 @@
 /* Handing a prepared sandbox to its plugin, and the command's streams to the client. */
 #include <fcntl.h>
 
+#include "agent/attach/attachment.h"
 #include "agent/sandbox/bounds.h"
 #include "agent/sandbox/environment.h"
 #include "base/alloc.h"
@@ -84,10 +85,8 @@ static int log_start(struct supervisor *supervisor, struct error *err)
 static int commit(void *context)
 {
 	Corpoclaw__RunStarted started = CORPOCLAW__RUN_STARTED__INIT;
-	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	struct supervisor *supervisor = context;
-	int streams[3], r;
-	size_t count = 0;
+	int r;
 
 	r = watching_start(supervisor, &supervisor->refusal)
 	            ?: supervisor_settle_mechanisms(supervisor, &supervisor->refusal)
@@ -99,11 +98,7 @@ static int commit(void *context)
 	started.runtime = supervisor->info.runtime;
 	started.mechanisms = supervisor->mechanisms;
 	started.n_mechanisms = supervisor->mechanism_count;
-	reply.type_case = CORPOCLAW__REPLY__TYPE_STARTED;
-	reply.started = &started;
-	for (; count < ARRAY_SIZE(streams) && supervisor->client_stdio[count] >= 0; count++)
-		streams[count] = TAKE_FD(supervisor->client_stdio[count]);
-	r = channel_send_fds(&supervisor->client, &reply.base, streams, count);
+	r = attachment_begin(supervisor, &started);
 	return r < 0 ? error_errno(&supervisor->refusal, r, "the client has gone") : 0;
 }
 

@@ -5,6 +5,8 @@
 #include <sys/signalfd.h>
 
 #include "agent/approval/approval.h"
+#include "agent/attach/attachment.h"
+#include "agent/attach/execs.h"
 #include "agent/broker/broker.h"
 #include "agent/enforce/flows.h"
 #include "agent/pod/pod.h"
@@ -30,6 +32,9 @@ enum source {
 	SOURCE_SIGNALS,
 	SOURCE_AGENT,
 	SOURCE_INGRESS,
+	SOURCE_OUTPUT,
+	SOURCE_ERRORS,
+	SOURCE_EXECS,
 	SOURCE_COUNT,
 };
 
@@ -105,6 +110,7 @@ static void on_runtime(struct supervisor *supervisor)
 		supervisor_note_exit(supervisor);
 	else if (r != -EAGAIN)
 		fail_on(supervisor, error_set(&supervisor->failure, r, "%s", message.text));
+	execs_start_waiting(supervisor);
 }
 
 static bool asks_to_end(unsigned int signal)
@@ -123,6 +129,8 @@ static void on_client(struct supervisor *supervisor)
 	if (r < 0) {
 		if (r != -EAGAIN)
 			supervisor_end(supervisor, ENDING_HANGUP);
+	} else if (attachment_hear(supervisor, request)) {
+		return;
 	} else if (request->type_case == CORPOCLAW__REQUEST__TYPE_SIGNAL &&
 	           supervisor->responses.asked_count && asks_to_end(request->signal)) {
 		supervisor_end(supervisor, ENDING_HANGUP); /* nothing in there can take it */
@@ -163,6 +171,8 @@ static void obey_agent(struct supervisor *supervisor)
 		approvals_answer(supervisor, order->ruling);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_CREDENTIAL) {
 		credentials_answer(supervisor, order->credential);
+	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_VISIT) {
+		attachment_visit(supervisor, order->visit);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_LEAVING) {
 		supervisor_stay(supervisor);
 	} else if (order && supervisor->pod) {
@@ -188,8 +198,10 @@ static void on_ingress(struct supervisor *supervisor)
 static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 {
 	static void (*const handlers[SOURCE_COUNT])(struct supervisor *) = {
-		on_sensor,  on_ring,   on_files,  on_watched, on_resolver, on_broker,
-		on_runtime, on_client, on_signal, on_agent,   on_ingress,
+		on_sensor,          on_ring,     on_files,   on_watched,
+		on_resolver,        on_broker,   on_runtime, on_client,
+		on_signal,          on_agent,    on_ingress, attachment_collect,
+		attachment_collect, execs_serve,
 	};
 	struct enforcer *enforcer = supervisor->slot.enforcer;
 	struct pollfd sources[SOURCE_COUNT] = {
@@ -202,6 +214,9 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 		[SOURCE_RUNTIME] = { -1, POLLIN, 0 },
 		[SOURCE_CLIENT] = { supervisor->client.fd, channel_events(&supervisor->client), 0 },
 		[SOURCE_INGRESS] = { supervisor->ingress.poll_fd, POLLIN, 0 },
+		[SOURCE_OUTPUT] = { attachment_output_fd(supervisor, STDOUT_FILENO), POLLIN, 0 },
+		[SOURCE_ERRORS] = { attachment_output_fd(supervisor, STDERR_FILENO), POLLIN, 0 },
+		[SOURCE_EXECS] = { execs_poll_fd(), POLLIN, 0 },
 		[SOURCE_SIGNALS] = { supervisor->signal_fd, POLLIN, 0 },
 		[SOURCE_AGENT] = { supervisor_agent_fd(supervisor),
 		                   channel_events(&supervisor->agent), 0 },
@@ -265,7 +280,10 @@ static void serve(struct supervisor *supervisor)
 		timeout = MIN(timeout, next_check);
 		if (supervisor_keep_record(supervisor))
 			timeout = MIN(timeout, RETRY_NS);
-		if (!supervisor->ending)
+		/* An order may have come while an event was awaited, and no descriptor says so. */
+		if (supervisor->deferred_order && !supervisor->ending)
+			on_agent(supervisor);
+		else if (!supervisor->ending)
 			wait_and_serve(supervisor, timeout);
 	}
 }

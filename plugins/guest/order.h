@@ -45,6 +45,7 @@ enum {
 	GUEST_WARMS_UP = 1 << 3,      /* what the command leaves running goes into the snapshot */
 	GUEST_REHEARSES = 1 << 4,     /* leave no trace of this launch: the real one follows */
 	GUEST_MERGES_OUTPUT = 1 << 5, /* standard error is standard output, so keep their order */
+	GUEST_TAKES_EXECS = 1 << 6,   /* the host knows STREAM_EXECS */
 };
 
 /* Beside enum init_message_type, in the same struct. */

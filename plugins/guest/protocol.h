@@ -36,6 +36,7 @@ enum guest_stream {
 	STREAM_STDERR,
 	STREAM_FILES,
 	STREAM_SENSOR,
+	STREAM_EXECS, /* an older guest takes it for a bad frame: see INIT_STARTED */
 	STREAM_COUNT,
 };
 

@@ -109,7 +109,7 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 	return 0;
 }
 
-_Static_assert(INIT_FD_STDIN == 3 && INIT_FD_END == 8, "the arguments name init's descriptors");
+_Static_assert(INIT_FD_STDIN == 3 && INIT_FD_END == 9, "the arguments name init's descriptors");
 
 static const char *const arguments[] = {
 	("--root=" STAGE_STATE),
@@ -132,6 +132,7 @@ static const char *const arguments[] = {
 	"--pass-fd=5:5",
 	"--pass-fd=6:6",
 	"--pass-fd=7:7",
+	"--pass-fd=8:8",
 	NULL,
 };
 
@@ -173,5 +174,6 @@ const struct corpoclaw_plugin corpoclaw_plugin = {
 	.signal = oci_signal,
 	.resize = oci_resize,
 	.destroy = oci_destroy,
+	.open_exec_line = oci_open_exec_line,
 	.sensor_format = CORPOCLAW_SENSOR_GVISOR,
 };

@@ -4,17 +4,24 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "base/text.h"
 #include "plugins/init/protocol.h"
 
-enum {
-	STATUS_OUR_FAULT = 125,
-	STATUS_CANNOT_RUN = 126,
-	STATUS_NOT_FOUND = 127,
-	STATUS_SIGNAL_BASE = 128,
-};
+int command_watch_children(void)
+{
+	sigset_t signals;
+	int fd;
+
+	sigfillset(&signals);
+	sigprocmask(SIG_SETMASK, &signals, NULL);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	return fd < 0 ? -errno : fd;
+}
 
 static int attach_stdio(const struct launch *launch, const char *terminal)
 {
@@ -94,17 +101,25 @@ void command_signal(pid_t command, int number)
 	kill(command, number);
 }
 
-int command_reap(pid_t command, bool resume)
+int command_reap(int children, pid_t command, bool resume, void (*other)(pid_t pid, int status))
 {
+	struct signalfd_siginfo event;
 	int status;
 
+	if (read(children, &event, sizeof(event)) <= 0)
+		return -EAGAIN;
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
-		if (pid == command && WIFSTOPPED(status) && WSTOPSIG(status) == SIGTSTP && resume)
-			command_signal(command, SIGCONT);
-		if (pid == command && WIFEXITED(status))
-			return WEXITSTATUS(status);
-		if (pid == command && WIFSIGNALED(status))
-			return STATUS_SIGNAL_BASE + WTERMSIG(status);
+		if (WIFSTOPPED(status)) {
+			if (pid == command && WSTOPSIG(status) == SIGTSTP && resume)
+				command_signal(command, SIGCONT);
+			continue;
+		}
+		status = WIFEXITED(status) ? WEXITSTATUS(status)
+		                           : STATUS_SIGNAL_BASE + WTERMSIG(status);
+		if (pid == command)
+			return status;
+		if (other)
+			other(pid, status);
 	}
 	return -EAGAIN;
 }

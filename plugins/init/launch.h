@@ -17,6 +17,7 @@ enum {
 	LAUNCH_LANDLOCK = 1 << 2,
 	LAUNCH_PARTIAL_TERMINAL = 1 << 3, /* gVisor's: init makes up for what it lacks */
 	LAUNCH_PRIVILEGED = 1 << 4,       /* in a guest: the command keeps root's capabilities */
+	LAUNCH_EXECS = 1 << 5,            /* init runs further commands */
 };
 
 /* Lists end with NULL. */

@@ -2,12 +2,12 @@
 /* Process 1 of a sandbox. When it leaves, the kernel ends everything else in there. */
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
 #include "plugins/init/command.h"
 #include "plugins/init/confine.h"
+#include "plugins/init/further.h"
 #include "plugins/init/protocol.h"
 #include "plugins/init/terminal.h"
 
@@ -57,20 +57,6 @@ static int read_launch(struct launch *launch)
 	return r < 0 ? r : launch_decode(encoded.data, encoded.size, launch);
 }
 
-/* Blocks every signal, so that none from the workload disturbs init. */
-static int watch_children(void)
-{
-	sigset_t signals;
-	int fd;
-
-	sigfillset(&signals);
-	sigprocmask(SIG_SETMASK, &signals, NULL);
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGCHLD);
-	fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-	return fd < 0 ? -errno : fd;
-}
-
 static void start(struct init *init)
 {
 	const struct launch *launch = &init->launch;
@@ -96,7 +82,8 @@ static void start(struct init *init)
 	/* The runtime's log is no place for the workload to write. */
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		close(fd);
-	tell(INIT_STARTED, 0, 0);
+	further_begin(launch);
+	tell(INIT_STARTED, !!(launch->flags & LAUNCH_EXECS), 0);
 	init->command = check(INIT_STEP_FORK, command_start(launch, terminal));
 
 	/* The far end of a pipe should notice when the command closes it. */
@@ -120,32 +107,38 @@ static int serve(struct init *init)
 	enum {
 		CONTROL,
 		CHILDREN,
-		TERMINAL
+		TERMINAL,
+		FURTHER = TERMINAL + TERMINAL_POLL_FDS,
 	};
+	int status = -EAGAIN;
 
-	for (;;) {
-		struct pollfd fds[TERMINAL + TERMINAL_POLL_FDS] = {
+	while (status < 0) {
+		struct pollfd fds[FURTHER + LANES_POLL_FDS] = {
 			[CONTROL] = { .fd = INIT_FD_CONTROL, .events = POLLIN },
 			[CHILDREN] = { .fd = init->child_events, .events = POLLIN },
+			[TERMINAL] = { .fd = -1 },
+			[TERMINAL + 1] = { .fd = -1 },
 		};
-		struct signalfd_siginfo event;
+		size_t count = FURTHER + further_prepare_poll(&fds[FURTHER]);
+		bool further_is_due = false;
 
 		if (init->has_terminal)
 			terminal_prepare_poll(&init->terminal, &fds[TERMINAL]);
-		if (poll(fds, init->has_terminal ? ARRAY_SIZE(fds) : TERMINAL, -1) < 0 &&
-		    errno != EINTR)
+		if (poll(fds, count, -1) < 0 && errno != EINTR)
 			return -errno;
 		if (fds[CONTROL].revents)
 			obey(init, receive());
 		if (init->has_terminal)
 			terminal_relay(&init->terminal, &fds[TERMINAL]);
-		if (fds[CHILDREN].revents && read(init->child_events, &event, sizeof(event)) > 0) {
-			int status = command_reap(init->command, init->has_terminal);
-
-			if (status >= 0)
-				return status;
-		}
+		for (size_t i = FURTHER; i < count; i++)
+			further_is_due |= fds[i].revents;
+		if (further_is_due)
+			further_serve();
+		if (fds[CHILDREN].revents)
+			status = command_reap(init->child_events, init->command, init->has_terminal,
+			                      further_reaped);
 	}
+	return status;
 }
 
 int main(void)
@@ -154,7 +147,7 @@ int main(void)
 	int status;
 
 	prctl(PR_SET_NAME, "corpoclaw-init", 0, 0, 0);
-	init.child_events = check(INIT_STEP_WAIT, watch_children());
+	init.child_events = check(INIT_STEP_WAIT, command_watch_children());
 	check(INIT_STEP_LAUNCH, read_launch(&init.launch));
 	start(&init);
 	status = check(INIT_STEP_WAIT, serve(&init));

@@ -16,6 +16,7 @@ enum {
 	INIT_FD_STDERR,
 	INIT_FD_CONTROL,
 	INIT_FD_LAUNCH, /* a struct launch, encoded; complete once INIT_GO arrives */
+	INIT_FD_EXECS,  /* with LAUNCH_EXECS, the line of lanes.h */
 	INIT_FD_END,
 };
 
@@ -25,9 +26,9 @@ enum init_message_type {
 	INIT_SIGNAL, /* value: its number */
 	INIT_RESIZE, /* value: rows; detail: columns */
 	/* From init. */
-	INIT_STARTED,
-	INIT_EXITED, /* value: the status as a shell gives it */
-	INIT_FAILED, /* value: an enum init_step; detail: errno */
+	INIT_STARTED, /* value: 1 if it serves INIT_FD_EXECS */
+	INIT_EXITED,  /* value: the status as a shell gives it */
+	INIT_FAILED,  /* value: an enum init_step; detail: errno */
 };
 
 enum init_step {

@@ -57,6 +57,7 @@ int control_judge(struct control *control, struct error *err)
 	if (message->type != INIT_STARTED || control->started)
 		return error_set(err, EPROTO, "the sandbox's init sent a bad message");
 	control->started = true;
+	control->takes_execs = message->value;
 	return -EAGAIN;
 }
 

@@ -11,6 +11,7 @@
 struct control {
 	int fd; /* a stream socket */
 	bool started;
+	bool takes_execs;
 	size_t received;
 	struct init_message incoming;
 };

@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/pidfd.h"
+#include "base/spawn.h"
 #include "plugins/oci/control.h"
 #include "plugins/oci/program.h"
 #include "plugins/oci/spawn.h"
@@ -21,6 +22,7 @@ struct corpoclaw_sandbox {
 	const struct oci_runtime *runtime;
 	struct control control;
 	int log;
+	int execs;  /* our end, until the supervisor takes it */
 	int pidfd;  /* the runtime's; unlike a pid it stays right if the caller reaps it first */
 	int result; /* the status or the error, and -EAGAIN until there is one */
 	struct error failure;
@@ -72,6 +74,7 @@ static int write_launch(const struct oci_runtime *runtime, const struct corpocla
 	int r;
 
 	launch.writable = writable;
+	launch.flags |= LAUNCH_EXECS;
 	r = runtime->confine(spec, &launch, err);
 	launch_encode(&launch, &encoded);
 	for (size_t i = 0; i < LAUNCH_FILTERS; i++)
@@ -92,21 +95,20 @@ static int launch_runtime(struct corpoclaw_sandbox *sandbox, const struct corpoc
 {
 	_cleanup_free_ char *program = program_find(sandbox->runtime->program);
 	_cleanup_free_ char *log_path = xasprintf("%s/runtime.log", spec->private_dir);
-	_cleanup_close_ int far_end = -1;
-	int pair[2], pid;
+	_cleanup_close_ int far_end = -1, far_execs = -1;
+	int pid;
 
 	if (!program)
 		return not_installed(sandbox->runtime, err);
 	sandbox->log = open(log_path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 	if (sandbox->log < 0)
 		return error_errno(err, errno, "cannot create %s", log_path);
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+	if (spawn_socket_pair(SOCK_STREAM, &sandbox->control.fd, &far_end) < 0 ||
+	    spawn_socket_pair(SOCK_STREAM, &sandbox->execs, &far_execs) < 0)
 		return error_errno(err, errno, "cannot make the control channel");
-	sandbox->control.fd = pair[0];
-	far_end = pair[1];
 
 	pid = spawn_runtime(sandbox->runtime, program, spec,
-	                    &(struct spawn_files){ sandbox->log, far_end, launch }, err);
+	                    &(struct spawn_files){ sandbox->log, far_end, launch, far_execs }, err);
 	if (pid < 0)
 		return pid;
 	sandbox->pidfd = pidfd_open(pid, 0);
@@ -142,7 +144,7 @@ int oci_start(const struct oci_runtime *runtime, const struct corpoclaw_spec *sp
 	int r;
 
 	sandbox->runtime = runtime;
-	sandbox->control.fd = sandbox->log = sandbox->pidfd = -1;
+	sandbox->control.fd = sandbox->log = sandbox->execs = sandbox->pidfd = -1;
 	sandbox->result = -EAGAIN;
 	r = start(sandbox, spec, &err);
 	if (r < 0)
@@ -194,8 +196,17 @@ int oci_resize(struct corpoclaw_sandbox *sandbox, uint16_t rows, uint16_t column
 	return control_send(&sandbox->control, INIT_RESIZE, rows, columns);
 }
 
+int oci_open_exec_line(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message)
+{
+	if (sandbox->execs >= 0)
+		return TAKE_FD(sandbox->execs);
+	snprintf(message->text, sizeof(message->text), "the sandbox's init takes no more commands");
+	return -EPIPE;
+}
+
 void oci_destroy(struct corpoclaw_sandbox *sandbox)
 {
+	closep(&sandbox->execs);
 	closep(&sandbox->control.fd);
 	pidfd_end(&sandbox->pidfd); /* after a failed start it may still be running */
 	closep(&sandbox->log);

@@ -33,4 +33,5 @@ int oci_poll_fd(struct corpoclaw_sandbox *sandbox);
 int oci_wait(struct corpoclaw_sandbox *sandbox, int *status, struct corpoclaw_message *message);
 int oci_signal(struct corpoclaw_sandbox *sandbox, int number);
 int oci_resize(struct corpoclaw_sandbox *sandbox, uint16_t rows, uint16_t columns);
+int oci_open_exec_line(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message);
 void oci_destroy(struct corpoclaw_sandbox *sandbox);

@@ -81,6 +81,7 @@ static int become_runtime(const struct oci_runtime *runtime, const char *program
 		[INIT_FD_STDERR] = spec->stdio[2] >= 0 ? spec->stdio[2] : spec->stdio[1],
 		[INIT_FD_CONTROL] = files->control,
 		[INIT_FD_LAUNCH] = files->launch,
+		[INIT_FD_EXECS] = files->execs,
 	};
 	int r;
 

@@ -8,6 +8,7 @@ struct spawn_files {
 	int log;     /* takes all that the runtime prints, and why it could not be run */
 	int control; /* init's end */
 	int launch;
+	int execs; /* init's end */
 };
 
 /* Writes the bundle and returns the runtime's pid. */

@@ -78,13 +78,13 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 	return 0;
 }
 
-_Static_assert(INIT_FD_END - INIT_FD_STDIN == 5, "--preserve-fds passes all of init's");
+_Static_assert(INIT_FD_END - INIT_FD_STDIN == 6, "--preserve-fds passes all of init's");
 
 static const struct oci_runtime runc = {
 	.program = "runc",
 	.install_hint = "apt-get install runc",
 	.arguments = (const char *const[]){ "--root=" STAGE_STATE, "run", "--bundle=" STAGE_BUNDLE,
-	                                    "--detach", "--preserve-fds=5", NULL },
+	                                    "--detach", "--preserve-fds=6", NULL },
 	.configure = configure,
 	.prepare = prepare,
 	.confine = confine,
@@ -116,4 +116,5 @@ const struct corpoclaw_plugin corpoclaw_plugin = {
 	.signal = oci_signal,
 	.resize = oci_resize,
 	.destroy = oci_destroy,
+	.open_exec_line = oci_open_exec_line,
 };

@@ -14,6 +14,11 @@ void order_wipe(struct buffer *buffer)
 	buffer_free(buffer);
 }
 
+bool command_takes_execs(const struct corpoclaw_spec *spec)
+{
+	return spec->machine && !spec->machine->save_to;
+}
+
 int command_put(const struct corpoclaw_spec *spec, struct buffer *order, struct error *err)
 {
 	/* The file server deals with owners and with setuid bits. */
@@ -33,6 +38,8 @@ int command_put(const struct corpoclaw_spec *spec, struct buffer *order, struct 
 	else
 		launch.filters[1] =
 			(struct sock_fprog){ allowlist_length, (struct sock_filter *)allowlist };
+	if (command_takes_execs(spec))
+		launch.flags |= LAUNCH_EXECS;
 	launch_encode(&launch, &encoded);
 	free(launch.filters[0].filter);
 	if (encoded.size > LAUNCH_SIZE_MAX)

@@ -103,6 +103,7 @@ int orders_describe_launch(const struct corpoclaw_sandbox *sandbox,
 	order_put_number(order, FIELD_FLAGS,
 	                 (spec->privileged ? GUEST_PRIVILEGED : 0) |
 	                         (rehearses ? GUEST_REHEARSES : 0) |
+	                         (!rehearses && command_takes_execs(spec) ? GUEST_TAKES_EXECS : 0) |
 	                         (merges ? GUEST_MERGES_OUTPUT : 0) |
 	                         (spec->machine->save_to ? GUEST_WARMS_UP : 0));
 	order_put_number(order, FIELD_TIME, clock_ns(CLOCK_REALTIME));

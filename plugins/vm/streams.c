@@ -79,6 +79,23 @@ int streams_attach_stdio(const struct corpoclaw_sandbox *sandbox, const int *std
 	       relay_attach(relay, STREAM_STDERR, stdio[stdio[2] < 0 ? 1 : 2], MUX_WRITES);
 }
 
+int vm_open_exec_line(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message)
+{
+	const char *why = "cannot reach the guest";
+	int r = -EOPNOTSUPP;
+
+	if (!sandbox->control.started)
+		return -EAGAIN;
+	if (sandbox->vm.machine->save_to)
+		why = "a template's warm-up runs no further command";
+	else if (!sandbox->control.takes_execs)
+		why = "this sandbox's template is older than `exec`; build it again";
+	else
+		r = open_stream(sandbox, STREAM_EXECS);
+	snprintf(message->text, sizeof(message->text), "%s", why);
+	return r;
+}
+
 int streams_serve_files(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec *spec,
                         struct error *err)
 {

@@ -18,6 +18,7 @@ READ_ONLY = {
     "policy import",
     *("token show", "token narrow", "token verify", "identity"),
     "tools",
+    "wait",
     *("policy check", "policy compile", "policy explain", "workspace list", "workspace diff"),
     *("log verify", "log prove", "log export", "log checkpoint", "pool status"),
     "bundle",  # it signs files; each node logs the bundle that it takes, see test_bundles.py
@@ -73,6 +74,9 @@ def test_every_action_is_logged_with_its_actor(shared):  # noqa: F811
         revoke = "token", "revoke", "--id", "0" * 20, "--sandbox", box
         walk(USER, "refused credential", *revoke)
         walk(ROOT, "refuse", *revoke)  # it has no broker; test_tokens.py has those that succeed
+        walk(USER, "refused exec", "exec", box, "--", "true")
+        walk(ROOT, "exec", "exec", box, "--", "true")
+        walk(ROOT, "refused attach", "attach", box)  # test_attach.py has those that succeed
         walk(USER, "kill", "kill", box)
         walk(ROOT, "kill", "kill", "--task", "none")
         walk(ROOT, "kill", "kill", box)

@@ -48,6 +48,16 @@ static int open_streams(int relay, uint64_t flags, struct inheritance *out)
 	return 0;
 }
 
+static int open_exec_line(int relay, uint64_t flags, struct inheritance *out)
+{
+	_cleanup_close_ int ours = -1;
+	int r = spawn_socket_pair(SOCK_STREAM, &ours, &out->fds[INIT_FD_EXECS - INIT_FD_STDIN]);
+
+	if (r < 0 || !(flags & GUEST_TAKES_EXECS))
+		return r;
+	return relay_attach(relay, STREAM_EXECS, ours, MUX_READS | MUX_WRITES);
+}
+
 int inheritance_make(struct inheritance *out, int relay, struct reader order, int *control)
 {
 	const struct init_message go = { INIT_PROTOCOL_VERSION, INIT_GO, 0, 0 };
@@ -57,6 +67,7 @@ int inheritance_make(struct inheritance *out, int relay, struct reader order, in
 	out->gid = order_number(order, FIELD_GID);
 	*launch = memory_file(order_find(order, FIELD_LAUNCH));
 	return MIN(*launch, 0) ?: open_streams(relay, order_number(order, FIELD_FLAGS), out) ?:
+	       open_exec_line(relay, order_number(order, FIELD_FLAGS), out) ?:
 	       spawn_socket_pair(SOCK_STREAM, control, &out->fds[INIT_FD_CONTROL - INIT_FD_STDIN]) ?:
 	       fd_write_all(*control, &go, sizeof(go));
 }

@@ -14,7 +14,7 @@ struct inheritance {
 	gid_t gid;
 };
 
-#define INHERITANCE_INIT { .fds = { -1, -1, -1, -1, -1 } }
+#define INHERITANCE_INIT { .fds = { -1, -1, -1, -1, -1, -1 } }
 
 /* From an ORDER_LAUNCH. `control` becomes our end of init's socket, with INIT_GO sent. */
 int inheritance_make(struct inheritance *out, int relay, struct reader order, int *control);
