@@ -31,7 +31,7 @@ struct compiler {
 	size_t bytes;
 };
 
-static void read_version(struct draft *draft, const struct node *root)
+void draft_read_version(struct draft *draft, const struct node *root)
 {
 	for (size_t i = 0; root->kind == NODE_MAPPING && i < root->count; i++) {
 		const struct node *value = root->pairs[i].value;
@@ -67,7 +67,7 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	struct node_list list;
 
 	/* First, because a later version's keys would all look misspelt. */
-	read_version(draft, root);
+	draft_read_version(draft, root);
 	NODE_FIELDS(draft, root, "the policy", { "version", &version }, { "name", &name },
 	            { "extends", &extends }, { "trust", &trust }, { "require", &require },
 	            { "egress", &egress }, { "ingress", &ingress }, { "files", &files },

@@ -30,6 +30,8 @@ struct node {
 
 /* The tree lives in the draft's scratch arena, and `file` must outlive it. NULL on failure. */
 const struct node *document_parse(struct draft *draft, const char *file, struct buffer *text);
-/* The same for a file of any number of documents. Those that are empty are left out. */
+/* Refuses a `version` other than 1. */
+void draft_read_version(struct draft *draft, const struct node *root);
+/* As document_parse(), for a file of any number of documents. Those that are empty are left out. */
 const struct node *const *document_parse_all(struct draft *draft, const char *file,
                                              struct buffer *text, size_t *count);

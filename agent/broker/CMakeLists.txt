@@ -9,7 +9,7 @@ target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
 target_compile_options(llhttp PRIVATE -w)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+list(FILTER sources EXCLUDE REGEX "/(main|git/target)\\.c$")
 add_library(broker STATIC ${sources})
 target_link_libraries(broker PUBLIC agent llhttp PkgConfig::broker_libraries)
 

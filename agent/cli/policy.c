@@ -181,6 +181,8 @@ int command_policy(int argc, char **argv)
 		{ "diff", command_policy_diff, "say what a change widens and narrows" },
 		{ "explain", command_policy_explain,
 		  "say what a policy does with a connection or a file" },
+		{ "learn", command_policy_learn, "write a policy from audited runs" },
+		{ "test", command_policy_test, "check expectations, or replay past runs" },
 		{ "compile", command_policy_compile, "write the images of the kernel's maps" },
 		{ "import", command_policy_import,
 		  "convert a policy of Kubernetes, Cilium or Tetragon" },

@@ -48,3 +48,5 @@ int command_policy_compile(int argc, char **argv);
 int command_policy_diff(int argc, char **argv);
 int command_policy_explain(int argc, char **argv);
 int command_policy_import(int argc, char **argv);
+int command_policy_learn(int argc, char **argv);
+int command_policy_test(int argc, char **argv);

@@ -309,3 +309,10 @@ int answer_file(const struct policy *policy, const struct question *question, st
 	judge_file(policy, question, &(struct file_query){ home, workspace, path, real_path }, out);
 	return 0;
 }
+
+void answer_free(struct answer *answer)
+{
+	buffer_free(&answer->rule);
+	buffer_free(&answer->budget);
+	buffer_free(&answer->suggestion);
+}

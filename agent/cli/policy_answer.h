@@ -34,3 +34,4 @@ int answer_flow(const struct policy *policy, const struct question *question, st
                 struct error *err);
 int answer_file(const struct policy *policy, const struct question *question, struct answer *out,
                 struct error *err);
+void answer_free(struct answer *answer);

@@ -129,13 +129,6 @@ static void print_answer(const struct answer *answer, bool json)
 		printf("but the ceiling %s does not allow that\n", ceiling);
 }
 
-static void answer_free(struct answer *answer)
-{
-	buffer_free(&answer->rule);
-	buffer_free(&answer->budget);
-	buffer_free(&answer->suggestion);
-}
-
 int command_policy_explain(int argc, char **argv)
 {
 	static const struct cli_parser parser = { .usage = usage, .options = options };

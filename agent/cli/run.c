@@ -6,6 +6,7 @@
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/policy_input.h"
+#include "agent/cli/run_audit.h"
 #include "agent/run/explain.h"
 #include "agent/run/session.h"
 #include "base/alloc.h"
@@ -21,6 +22,7 @@ static const struct cli_parser parser = {
 		"  --policy FILE     the policy\n"
 		"  --profile NAME    a policy that comes with CorpoClaw; may be repeated\n"
 		"  --allow HOST      also allow TLS to HOST or HOST:PORT; may be repeated\n"
+		"  --audit           let it reach any public host, to learn a policy from\n"
 		"  --runtime NAME    auto (the default), cloud-hypervisor, firecracker, qemu,\n"
 		"                    gvisor, runc, or a class of Kata's such as kata-clh\n"
 		"  --workspace DIR   the folder to work in; by default the current one\n"
@@ -44,6 +46,7 @@ static const struct cli_parser parser = {
 			{ "policy", required_argument, NULL, 'p' },
 			{ "profile", required_argument, NULL, 'P' },
 			{ "allow", required_argument, NULL, 'H' },
+			{ "audit", no_argument, NULL, 'L' },
 			{ "runtime", required_argument, NULL, 'r' },
 			{ "workspace", required_argument, NULL, 'w' },
 			{ "image", required_argument, NULL, 'i' },
@@ -69,7 +72,7 @@ static const struct cli_parser parser = {
 static Corpoclaw__RunRequest request = CORPOCLAW__RUN_REQUEST__INIT;
 static Corpoclaw__PolicyInput input = CORPOCLAW__POLICY_INPUT__INIT;
 static char *detach_keys;
-static bool detach, tty, explain, json;
+static bool audit, detach, tty, explain, json;
 
 static int parse_arguments(int argc, char **argv, struct error *err)
 {
@@ -100,6 +103,8 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 			detach = true;
 		else if (option == 'y')
 			tty = true;
+		else if (option == 'L')
+			audit = true;
 		else if (option == 'E')
 			explain = true;
 		else if (option == 'J')
@@ -112,10 +117,12 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 	for (int i = optind; i < argc; i++)
 		*ARRAY_PUSH(request.argv, request.n_argv) = message_bytes(argv[i]);
 
+	if (audit)
+		run_audit_prepare(&request, &input);
 	if (!*input.path && !input.n_profiles)
 		return error_set(err, EINVAL,
 		                 "give --policy FILE or --profile NAME; `--profile offline` allows "
-		                 "no network");
+		                 "no network, and --audit any");
 	if (allow_add(&input, strings_list(&hosts), err) < 0)
 		return -EINVAL;
 	if (tty && !detach)
@@ -192,5 +199,7 @@ int command_run(int argc, char **argv)
 	else if (!r)
 		r = explain ? explain_run(cli_state_dir(), &request, json, &err)
 		            : session_run(cli_state_dir(), &request, &err);
+	if (audit && !explain && r >= 0 && r != EXIT_OWN_FAILURE)
+		run_audit_say_next(&request);
 	return r < 0 ? cli_fail(EXIT_OWN_FAILURE, "%s", err.message) : r;
 }

@@ -81,7 +81,7 @@ void supervisor_log_with_shadow(struct supervisor *supervisor, Corpoclaw__Event 
 	if (supervisor->shadow &&
 	    shadow_judge(&(struct shadow_trial){ supervisor->policy, supervisor->shadow,
 	                                         &supervisor->lookups, supervisor->account->home,
-	                                         supervisor->request->workspace },
+	                                         supervisor->request->workspace, NULL },
 	                 event, &decision)) {
 		shadow.policy_digest = (char *)policy_whole(supervisor->shadow)->digest_text;
 		shadow.verdict = decision.message.verdict;

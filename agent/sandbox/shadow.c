@@ -29,6 +29,25 @@ static enum action judge_lookup(const struct policy *policy, const char *name, s
 	return policy->settings.egress_action == ACTION_AUDIT ? ACTION_AUDIT : ACTION_DENY;
 }
 
+bool shadow_flow_is_not_tls(const Corpoclaw__Connection *flow)
+{
+	const char *reason = flow->decision ? flow->decision->reason : "";
+
+	return !strcmp(reason, "not_tls") || !strcmp(reason, "no_server_name") ||
+	       !strcmp(reason, "bad_hello");
+}
+
+/* The sinkhole and a door stand for the address that a lookup would give, and the other way. */
+static bool resolves_alike(const struct policy *policy, const char *name,
+                           const struct address *address)
+{
+	if (address_classify(address) == ADDRESS_NEVER || policy_name_brokered(policy, name))
+		return false;
+	return policy_name_status(policy, name) == NAME_ALLOWED ||
+	       (policy->settings.egress_action == ACTION_AUDIT &&
+	        !policy_name_ignored_at(policy, name));
+}
+
 static enum action judge_flow(const struct shadow_trial *trial, const struct policy *policy,
                               const Corpoclaw__Connection *flow, struct buffer *rule)
 {
@@ -38,11 +57,11 @@ static enum action judge_flow(const struct shadow_trial *trial, const struct pol
 	char *port = strrchr(target, ':');
 	struct address address = {};
 	const char *const *name;
+	const char *asked;
 
 	address_parse(flow->address, &address);
-	name = lookups_names_of(trial->lookups, &address);
-	/* The sinkhole stands for the address that the lookup would have given. */
-	query.address = *name && address_classify(&address) == ADDRESS_NEVER ? NULL : &address;
+	name = trial->names ?: lookups_names_of(trial->lookups, &address);
+	asked = trial->names ? *name ?: "" : flow->name;
 	if (port) {
 		*port = '\0';
 		query.target = target;
@@ -52,10 +71,11 @@ static enum action judge_flow(const struct shadow_trial *trial, const struct pol
 		struct flow_verdict verdict;
 
 		query.resolved_from = *name;
+		query.address = !*name || resolves_alike(policy, *name, &address) ? &address : NULL;
 		/* A hello that was not read, or not sent yet, is taken to be the right one. */
 		query.server_name = query.udp ? NULL : query.target ?: *name;
-		if (*server)
-			query.server_name = server;
+		if (*server || shadow_flow_is_not_tls(flow))
+			query.server_name = *server ? server : NULL;
 		verdict = policy_evaluate_flow(policy, &query);
 		if (verdict.action < best.action)
 			best = verdict;
@@ -63,8 +83,8 @@ static enum action judge_flow(const struct shadow_trial *trial, const struct pol
 	} while (*name);
 	if (best.rule)
 		policy_describe_egress_rule(best.rule, rule);
-	else if (policy_name_ignored_at(policy, flow->name))
-		return judge_lookup(policy, flow->name, rule);
+	else if (policy_name_ignored_at(policy, query.target ?: asked))
+		return judge_lookup(policy, query.target ?: asked, rule);
 	else
 		decision_default_egress_rule(policy, rule);
 	return best.action;
@@ -97,6 +117,21 @@ static const struct path_rule *find_rule(const struct shadow_trial *trial,
 	return NULL;
 }
 
+enum action shadow_verdict_on_open(const struct shadow_trial *trial, const struct policy *policy,
+                                   const char *given, struct buffer *rule)
+{
+	_cleanup_free_ char *path = locate(trial, given);
+	const struct path_rule *hidden = find_rule(trial, &policy->denied_files, path);
+
+	if (!hidden) {
+		buffer_printf(rule, "no rule denies it");
+		return ACTION_ALLOW;
+	}
+	policy_describe_path_rule("files.deny", hidden, rule);
+	return policy_file_action(policy, hidden,
+	                          *trial->workspace && text_path_below(path, trial->workspace));
+}
+
 static enum action judge_program(const struct shadow_trial *trial, const struct policy *policy,
                                  ProtobufCBinaryData program, struct buffer *rule)
 {
@@ -113,12 +148,8 @@ static enum action judge_program(const struct shadow_trial *trial, const struct 
 		policy_describe_path_rule("exec.deny", denied, rule);
 		return policy->exec_action;
 	}
-	if (hidden) {
-		policy_describe_path_rule("files.deny", hidden, rule);
-		return policy_file_action(policy, hidden,
-		                          *trial->workspace &&
-		                                  text_path_below(path, trial->workspace));
-	}
+	if (hidden)
+		return shadow_verdict_on_open(trial, policy, path, rule);
 	if (policy->allowed_programs.count && !listed) {
 		buffer_printf(rule, "exec.allow: not listed");
 		return policy->exec_action;
@@ -127,9 +158,8 @@ static enum action judge_program(const struct shadow_trial *trial, const struct 
 	return ACTION_ALLOW;
 }
 
-/* ACTION_ALLOW, under any policy, for an event that is not judged. */
-static enum action judge(const struct shadow_trial *trial, const struct policy *policy,
-                         const Corpoclaw__Event *event, struct buffer *rule)
+enum action shadow_verdict(const struct shadow_trial *trial, const struct policy *policy,
+                           const Corpoclaw__Event *event, struct buffer *rule)
 {
 	const Corpoclaw__Connection *flow = event->connection;
 
@@ -157,9 +187,9 @@ bool shadow_judge(const struct shadow_trial *trial, const Corpoclaw__Event *even
                   struct decision *out)
 {
 	_cleanup_buffer_ struct buffer unused = {};
-	enum action action = judge(trial, trial->candidate, event, &out->rule);
+	enum action action = shadow_verdict(trial, trial->candidate, event, &out->rule);
 
-	if (action == judge(trial, trial->enforced, event, &unused))
+	if (action == shadow_verdict(trial, trial->enforced, event, &unused))
 		return false;
 	decision_set(out, action, "");
 	return true;

@@ -15,7 +15,7 @@ CONFIG = "version: 1\nspare_slots: 0\n"
 # Each command of the program is one of these, or is walked below.
 READ_ONLY = {
     *("ps", "events", "doctor", "report", "health", "metrics", "sinks", "tenant", "detect"),
-    "policy import",
+    *("policy import", "policy learn", "policy test"),
     *("token show", "token narrow", "token verify", "identity"),
     "tools",
     "wait",

@@ -28,7 +28,7 @@ static Corpoclaw__Verdict verdict_on(const char *enforced, const char *candidate
                                      const char *program)
 {
 	_cleanup_(policy_freep) struct policy *old = compile(enforced), *new = compile(candidate);
-	const struct shadow_trial trial = { old, new, &(struct lookups){}, "/home/a", "/w" };
+	const struct shadow_trial trial = { old, new, &(struct lookups){}, "/home/a", "/w", NULL };
 	_cleanup_(decision_free) struct decision decision = {};
 	Corpoclaw__Event event = CORPOCLAW__EVENT__INIT;
 	Corpoclaw__Exec exec = CORPOCLAW__EXEC__INIT;
