@@ -6,6 +6,7 @@
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/phases.h"
 #include "policy-compiler/review/shared_hosts.h"
+#include "policy-compiler/state.h"
 #include "policy-compiler/tools.h"
 #include "schemas/address_text.h"
 
@@ -79,6 +80,16 @@ static void find_changes(const struct policy *policy, struct remarks *out)
 	if (policy->privileged)
 		remarks_add(out, "kernel.privileged", &policy->privileged_place,
 		            "its microVM's kernel, and so what the sensor there reports");
+}
+
+static void find_state(const struct policy_state *state, struct exposure *out)
+{
+	const char *where = state->shared ? "any workspace" : "this workspace";
+
+	remarks_add(&out->reads, "state", &state->place, "what earlier runs in %s left as '%s'%s",
+	            where, state->name, state->logins.count ? ", which may be a real login" : "");
+	remarks_add(&out->changes, "state", &state->place, "what later runs in %s find as '%s'",
+	            where, state->name);
 }
 
 static void append_words(char *const *words, size_t count, const char *lead, struct buffer *out)
@@ -178,6 +189,8 @@ void policy_find_exposure(const struct policy *policy, struct exposure *out)
 {
 	find_reads(policy, &out->reads);
 	find_changes(policy, &out->changes);
+	for (size_t i = 0; i < policy->state.count; i++)
+		find_state(&policy->state.items[i], out);
 	for (size_t i = 0; i < policy->published_count; i++) {
 		const struct published_port *entry = &policy->published[i];
 

@@ -77,7 +77,7 @@ static void gains_in_requests(const struct site *site, const Terms__Terms *own,
 		if (!is_among(base->anonymous, base->n_anonymous, own->anonymous[i],
 		              request_pattern_covers))
 			GAIN(site, "request %s without a token", own->anonymous[i]);
-	if (terms_compare(meet_rates(site->arena, own->rate, base->rate), own->rate))
+	if (base->rate && terms_compare(meet_rates(site->arena, own->rate, base->rate), own->rate))
 		GAIN(site, "make more than %u requests in %s", base->rate->count,
 		     amount_of_time(base->rate->period_ms).text);
 	if (base->upload_bytes && (!own->upload_bytes || own->upload_bytes > base->upload_bytes))

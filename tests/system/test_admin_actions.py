@@ -19,7 +19,14 @@ READ_ONLY = {
     *("token show", "token narrow", "token verify", "identity"),
     "tools",
     "wait",
-    *("policy check", "policy compile", "policy explain", "workspace list", "workspace diff"),
+    *(
+        "policy check",
+        "policy diff",
+        "policy compile",
+        "policy explain",
+        "workspace list",
+        "workspace diff",
+    ),
     *("log verify", "log prove", "log export", "log checkpoint", "pool status"),
     "bundle",  # it signs files; each node logs the bundle that it takes, see test_bundles.py
     "cni",  # it edits the node's files; the agent logs what it finds there, see test_cni.py

@@ -135,6 +135,7 @@ def test_a_diff_as_json_under_a_ceiling_and_of_a_bad_file():
 def test_the_worst_that_a_policy_permits():
     text = V1 + allow("name: github.com, upload: 1MiB", f"{A}, broker: {{{KEY}}}")
     text += "files: {deny: [.env, ~/.ssh], read_only: ci, toolchains: ~/go}\nenv: {pass: TOKEN}"
+    text += "\nstate: [{name: tool, paths: ~/.tool, scope: user}]"
 
     found = answer("check", "-", stdin=text)
 
@@ -144,6 +145,7 @@ def test_the_worst_that_a_policy_permits():
     assert all(words in said["reads"] for words in ("except .env", "~/go", "variables TOKEN"))
     assert all(words in said["changes"] for words in ("not ci", "the credential for a.example"))
     assert "anyone can push to a repository of their own; 1MiB at most" in said["sends"]
+    assert "later runs in any workspace find as 'tool'" in said["changes"]
     assert "through the broker, with the secret 's'" in said["sends"]
     assert "sends nothing" in policy("check", "-", stdin=V1).stdout
 
