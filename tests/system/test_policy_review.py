@@ -80,6 +80,7 @@ STEPS = [
     ("detect: {taint: {private: [a, b]}}", "detect: {taint: {private: a}}", "label private, b"),
     ("detect: {honeytokens: {env: K}}", "", "no honeytoken in the variable K"),
     ("", "permit: {any_public_name: true}", "any public name"),
+    ("", "state: [{name: s, paths: ~/.s}]", "leave ~/.s to later runs"),
 ]
 
 
@@ -101,7 +102,7 @@ def test_one_way_widens_and_the_other_narrows(narrow, wide, words):
 def test_no_section_of_a_policy_goes_uncompared():
     compared = {line.split(":")[0] for step in STEPS for line in "\n".join(step[:2]).split("\n")}
 
-    assert set(SCHEMA["properties"]) - compared <= {"version", "name", "extends", "notes"}
+    assert set(SCHEMA["properties"]) - compared <= {"version", "name", "extends"}
 
 
 @pytest.mark.parametrize(
