@@ -2,11 +2,13 @@
 #include "agent/attach/exec_relay.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
+#include "agent/cli/top.h"
 
 static const struct cli_command commands[] = {
 	CLI_HEADING("Run agents"),
 	{ "run", command_run, "run a command in a sandbox, under a policy" },
 	{ "ps", command_ps, "list running sandboxes" },
+	{ "top", command_top, "watch sandboxes, their flows and their verdicts" },
 	{ "attach", command_attach, "come back to a sandbox that runs detached" },
 	{ "exec", command_exec, "run a further command in a running sandbox" },
 	{ "wait", command_wait, "wait for a sandbox to end, and exit with its status" },

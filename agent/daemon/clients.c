@@ -304,6 +304,9 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 	case CORPOCLAW__REQUEST__TYPE_LIST:
 		serve_list(daemon, client);
 		return 0;
+	case CORPOCLAW__REQUEST__TYPE_TOP:
+		overview_serve(daemon, client, request->top);
+		return 0;
 	case CORPOCLAW__REQUEST__TYPE_KILL:
 		return serve_kill(daemon, client, request->kill, err);
 	case CORPOCLAW__REQUEST__TYPE_APPLY:

@@ -17,6 +17,7 @@
 #include "agent/daemon/chains.h"
 #include "agent/daemon/config.h"
 #include "agent/daemon/monitoring.h"
+#include "agent/daemon/overview.h"
 #include "agent/daemon/peer.h"
 #include "agent/daemon/pools.h"
 #include "agent/daemon/shipping.h"
@@ -59,6 +60,7 @@ struct ward {
 	bool ended;
 	bool staying;
 	struct pooled pooled;
+	struct last_look look;
 };
 
 /* Times are on CLOCK_MONOTONIC. */
@@ -93,6 +95,7 @@ struct daemon {
 	struct storage storage;
 	struct actions actions;
 	struct monitoring monitoring;
+	struct overview overview;
 	struct pools pools;
 	struct chains chains;
 	struct member member;

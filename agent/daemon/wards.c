@@ -33,6 +33,7 @@ void ward_free(struct daemon *daemon, struct ward *ward)
 		spool_reader_close(ward->spool);
 	closep(&ward->dir);
 	message_free(ward->info);
+	message_free(ward->look.report);
 	free(ward->adopted_pins);
 	free(ward);
 }
@@ -142,6 +143,9 @@ static void ward_ready(struct daemon *daemon, struct watch *watch)
 		break;
 	case CORPOCLAW__REPORT__TYPE_STAYING:
 		ward->staying = true;
+		break;
+	case CORPOCLAW__REPORT__TYPE_ACTIVITY:
+		overview_hear(daemon, ward, report->activity);
 		break;
 	default:
 		pools_hear(daemon, ward, report);

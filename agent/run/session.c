@@ -10,6 +10,7 @@
 #include "agent/run/session_state.h"
 #include "agent/run/terminal.h"
 #include "base/fd.h"
+#include "base/status_line.h"
 
 /* Otherwise the agent's socket could land on a descriptor that is relayed. */
 static void open_missing_streams(void)
@@ -139,6 +140,11 @@ static int end(struct session *session, const Corpoclaw__RunEnded *ended, struct
 /* -EAGAIN while the run goes on. */
 static int on_reply(struct session *session, const Corpoclaw__Reply *reply, struct error *err)
 {
+	if (reply->type_case == CORPOCLAW__REPLY__TYPE_NOTICE && reply->notice->step) {
+		status_line_begin(reply->notice->text);
+		return -EAGAIN;
+	}
+	status_line_end();
 	switch (reply->type_case) {
 	case CORPOCLAW__REPLY__TYPE_STARTED:
 		if (session->request->type_case == CORPOCLAW__REQUEST__TYPE_RUN &&
@@ -152,7 +158,8 @@ static int on_reply(struct session *session, const Corpoclaw__Reply *reply, stru
 		flush_output(session);
 		if (reply->notice->final)
 			terminal_reset_modes();
-		terminal_say(reply->notice->text);
+		terminal_say_in(reply->notice->final ? COLOUR_FATAL : COLOUR_NONE,
+		                reply->notice->text);
 		return -EAGAIN;
 	case CORPOCLAW__REPLY__TYPE_ENDED:
 		return end(session, reply->ended, err);
@@ -166,7 +173,7 @@ static int on_reply(struct session *session, const Corpoclaw__Reply *reply, stru
 static int serve(struct session *session, struct error *err)
 {
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
-	int timeout_ms = detaching_attend(session);
+	int timeout_ms = detaching_attend(session), redraw_ms = status_line_tick();
 	struct pollfd waits[STREAMS + 2] = {
 		[STREAMS] = { .fd = session->signal_fd, .events = POLLIN },
 		[STREAMS + 1] = { .fd = session->channel.fd,
@@ -177,7 +184,7 @@ static int serve(struct session *session, struct error *err)
 	for (int fd = 0; fd < STREAMS; fd++)
 		waits[fd] = session->detaching ? (struct pollfd){ .fd = -1 }
 		                               : relay_poll(&session->relays[fd]);
-	if (poll(waits, ARRAY_SIZE(waits), timeout_ms) < 0)
+	if (poll(waits, ARRAY_SIZE(waits), redraw_ms < 0 ? timeout_ms : redraw_ms) < 0)
 		return errno == EINTR ? -EAGAIN
 		                      : error_errno(err, errno, "cannot wait for the sandbox");
 	if (waits[STREAMS].revents)
@@ -217,11 +224,14 @@ int session_follow(struct session *session, const char *state_dir, Corpoclaw__Re
 		relay_init(&session->relays[fd], fd, -1);
 	session->state_dir = state_dir;
 	session->request = request;
+	if (runs)
+		request->run->tell_steps = fd_takes_escapes(STDERR_FILENO);
 	r = client_call(state_dir, runs ? CLIENT_START : CLIENT_START_IF_LOG, request,
 	                &session->channel, &first, err)
 	            ?: on_reply(session, first, err);
 	while (r == -EAGAIN)
 		r = serve(session, err);
+	status_line_end();
 	flush_output(session);
 	terminal_restore();
 	return r;

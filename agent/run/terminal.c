@@ -72,7 +72,7 @@ void terminal_reset_modes(void)
 		fd_write_all(STDOUT_FILENO, reset, strlen(reset));
 }
 
-void terminal_say(const char *text)
+void terminal_say_in(enum colour colour, const char *text)
 {
 	const char *newline = raw && isatty(STDERR_FILENO) ? "\r\n" : "\n";
 	_cleanup_buffer_ struct buffer out = {};
@@ -81,9 +81,16 @@ void terminal_say(const char *text)
 		size_t length = strcspn(text, "\n");
 		bool continued = *text == ' ' || text_starts_with(text, "corpoclaw: ");
 
-		buffer_printf(&out, "%s%.*s%s", continued ? "" : "corpoclaw: ", (int)length, text,
-		              newline);
+		buffer_printf(&out, "%s%s%.*s%s%s", colour_on(STDERR_FILENO, colour),
+		              continued ? "" : "corpoclaw: ", (int)length, text,
+		              colour ? colour_off(STDERR_FILENO) : "", newline);
+		colour = COLOUR_NONE;
 		text += length + !!text[length];
 	}
 	fd_write_all(STDERR_FILENO, out.data, out.size);
+}
+
+void terminal_say(const char *text)
+{
+	terminal_say_in(COLOUR_NONE, text);
 }

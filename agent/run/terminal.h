@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "agent/cli/colour.h"
 #include "schemas/api.pb-c.h"
 
 /* Whether input and output are both a terminal that we are in the foreground of. */
@@ -17,3 +18,5 @@ void terminal_restore(void);
 void terminal_reset_modes(void);
 /* Prints "corpoclaw: text" on standard error, readable in raw mode too. */
 void terminal_say(const char *text);
+/* The same, with its first line in that colour. */
+void terminal_say_in(enum colour colour, const char *text);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "agent/sandbox/activity.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/clock.h"
 
@@ -72,6 +73,11 @@ Corpoclaw__Order *supervisor_hear_agent(struct supervisor *supervisor)
 	if (r < 0) {
 		if (r != -EAGAIN)
 			channel_close(agent);
+		return NULL;
+	}
+	/* Here, so that it cuts no wait for the log short. */
+	if (order->type_case == CORPOCLAW__ORDER__TYPE_LOOK) {
+		activity_report(supervisor);
 		return NULL;
 	}
 	if (order->type_case != CORPOCLAW__ORDER__TYPE_LOGGED)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Keeping the record true when refusals come too fast to be worth logging, or the disk is full. */
 #include "agent/pod/pod.h"
+#include "agent/sandbox/activity.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/clock.h"
 
@@ -39,6 +40,7 @@ void supervisor_log(struct supervisor *supervisor, Corpoclaw__Event *event)
 
 	count_event(supervisor);
 	append(supervisor, redacted ?: event, 1);
+	activity_see(supervisor, redacted ?: event);
 	detect_see(supervisor, redacted ?: event);
 }
 

@@ -48,6 +48,25 @@ int supervisor_announce(struct supervisor *supervisor, struct error *err)
 	return 0;
 }
 
+static void tell_step(struct supervisor *supervisor, const char *title)
+{
+	Corpoclaw__Notice notice = CORPOCLAW__NOTICE__INIT;
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+
+	notice.text = (char *)title;
+	notice.step = true;
+	reply.type_case = CORPOCLAW__REPLY__TYPE_NOTICE;
+	reply.notice = &notice;
+	if (supervisor->request->tell_steps)
+		supervisor_reply(supervisor, &reply);
+}
+
+static int tell_start(struct supervisor *supervisor, _unused_ struct error *err)
+{
+	tell_step(supervisor, "starting the sandbox");
+	return 0;
+}
+
 static int limit_processes(struct supervisor *supervisor, struct error *err)
 {
 	const struct policy_limits *wanted = &supervisor->policy->limits;
@@ -162,6 +181,7 @@ static int open_workspace(struct supervisor *supervisor, struct error *err)
 		.mount_dir = SLOT_WORKSPACE,
 		.layer = slot->layer,
 	};
+	tell_step(supervisor, "preparing the workspace");
 	return workspace_open(&supervisor->workspace_options, &supervisor->workspace, err);
 }
 
@@ -188,7 +208,10 @@ static int open_image(struct supervisor *supervisor, struct error *err)
 		.lib_dir = supervisor->slot.plan->lib_dir,
 	};
 
-	return *request.reference ? image_open(&request, &supervisor->image, err) : 0;
+	if (!*request.reference)
+		return 0;
+	tell_step(supervisor, "getting and unpacking the image");
+	return image_open(&request, &supervisor->image, err);
 }
 
 static int mark_files(struct supervisor *supervisor, struct error *err)
@@ -332,9 +355,11 @@ int supervisor_launch(struct supervisor *supervisor, struct error *err)
 		taint_arm,
 		open_network,
 		supervisor_start_broker,
+		tell_start,
 		supervisor_boot_machine,
 		open_image,
 		open_workspace,
+		tell_start,
 		supervisor_await_broker,
 		phases_furnish,
 		build_root,

@@ -12,7 +12,7 @@ NOBODY = 65534
 DEPTH_MAX = 4
 OPTION = re.compile(r"--([a-z][a-z0-9-]*)(?: ([A-Z][A-Z0-9_:=-]*\b|[a-z0-9-]+(?:\|[a-z0-9-]+)+))?")
 EXAMPLE = re.compile(r"^  # (.*)\n  \$ (.*)", re.MULTILINE)
-ROW = re.compile(rf"  ((?:{OPTION.pattern}(?:, )?)+)(?:\.\.\.)?\s*(?P<text>.*)")
+ROW = re.compile(rf"  ((?:-[a-z], )?(?:{OPTION.pattern}(?:, )?)+)(?:\.\.\.)?\s*(?P<text>.*)")
 
 
 @dataclass
