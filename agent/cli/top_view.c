@@ -122,8 +122,11 @@ static const Corpoclaw__Activity *activity_of(const Corpoclaw__SandboxActivity *
 static struct cell state_cell(const Corpoclaw__SandboxActivity *entry)
 {
 	const Corpoclaw__Activity *activity = activity_of(entry);
-	struct cell state = cell("%s", entry->activity ? "running" : "starting");
+	bool detached = !strcmp(entry->info->client, "detached");
+	struct cell state = cell("%s", detached ? "detached" : "running");
 
+	if (!entry->activity && !entry->silent)
+		return cell("starting");
 	if (entry->silent)
 		return cell("silent");
 	for (size_t i = 0; i < activity->n_states; i++)

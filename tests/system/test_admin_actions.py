@@ -17,7 +17,7 @@ READ_ONLY = {
     *("ps", "events", "doctor", "report", "health", "metrics", "sinks", "tenant", "detect"),
     *("policy import", "policy learn", "policy test"),
     *("token show", "token narrow", "token verify", "identity"),
-    "tools",
+    *("tools", "top"),
     "wait",
     *(
         "policy check",

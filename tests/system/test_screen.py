@@ -10,7 +10,7 @@ import signal
 import socket
 from contextlib import contextmanager, suppress
 
-from background import finish, go, listed, process, sandbox, service
+from background import finish, go, listed, notice, process, sandbox, service
 from rig.agent import KILLED
 from rig.egress_cases import allow
 from rig.internet import ECHO
@@ -124,6 +124,24 @@ def test_top_shows_a_user_only_their_own_and_waits_for_no_sandbox(shared):  # no
         assert re.search(rf"{killed['sandbox']} +\S+ kill ", text)
         assert "\x1b" not in text
         assert (of_nobody()["sandboxes"], of_nobody()["verdicts"]) == ([], [])
+
+
+def test_top_puts_those_that_are_held_back_first(agent, internet):
+    for name in ".env", ".npmrc", "id_rsa":
+        (agent.workspace / name).write_text("dummy\n")
+    policy, sweep = "detect: {credential_sweep: %s}", "cat .env .npmrc id_rsa >/dev/null"
+
+    with (
+        sandbox(agent),
+        sandbox(agent, policy % "freeze", then=f"{sweep}; read more") as frozen,
+        sandbox(agent, policy % "narrow", before=sweep) as narrowed,
+    ):
+        go(frozen)
+        assert "credential_sweep" in notice(frozen) and "credential_sweep" in notice(narrowed)
+        rows = agent.cli("top", "--once").check().stdout.splitlines()[3:6]
+
+    *held, last = (row.split()[-1] for row in rows)
+    assert (sorted(held), last) == (["frozen,approval", "narrowed"], "running")
 
 
 def test_colour_is_for_a_terminal_and_a_workload_cannot_add_to_it(agent, internet):
