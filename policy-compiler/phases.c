@@ -26,6 +26,15 @@ int policy_find_phase(const struct policy *whole, const char *name, struct error
 	                 names.data ?: "it lists none under 'phases'");
 }
 
+int policy_command_stage(const struct policy *whole)
+{
+	int index = 0;
+
+	while (whole->phase_count && whole->phases[index].run)
+		index++;
+	return index;
+}
+
 static bool same_words(const char *const *a, const char *const *b)
 {
 	if (!a || !b)

@@ -41,6 +41,8 @@ static inline const struct policy *policy_stage(const struct policy *whole, size
 const struct policy_phase *policy_own_phase(const struct policy *policy);
 /* Returns the index, or an error that lists the names. */
 int policy_find_phase(const struct policy *whole, const char *name, struct error *err);
+/* The one in which the run's own command starts. */
+int policy_command_stage(const struct policy *whole);
 /* Whether the two have the same phases, leaving aside their rules and their time. */
 bool policy_same_phases(const struct policy *a, const struct policy *b);
 /* Keeps the whole alive until policy_free() is given the result. */

@@ -2,6 +2,7 @@
 #include "agent/cli/policy.h"
 #include "agent/cli/policy_answer.h"
 #include "base/text.h"
+#include "policy-compiler/phases.h"
 
 static const char usage[] =
 	"Usage: corpoclaw policy explain FILE (--name HOST | --ip ADDR | --file PATH) "
@@ -15,6 +16,7 @@ static const char usage[] =
 	"  --proxy          the client asks the policy's proxy for HOST or ADDR, with CONNECT\n"
 	"  --inbound        with --port alone: a connection from the host to the sandbox\n"
 	"  --narrowed       after the sandbox's egress has been narrowed\n"
+	"  --phase NAME     in that phase; by default the one in which the command starts\n"
 	"  --file PATH      reading PATH; ~ is $HOME, and a relative path is in the workspace\n"
 	"  --write, --exec  writing it, or running it\n"
 	"  --workspace DIR  default: the current folder\n" CEILING_USAGE POLICY_USAGE;
@@ -29,6 +31,7 @@ static const struct option options[] = {
 	{ "proxy", no_argument, NULL, 'y' },
 	{ "inbound", no_argument, NULL, 'b' },
 	{ "narrowed", no_argument, NULL, 'N' },
+	{ "phase", required_argument, NULL, 'S' },
 	{ "file", required_argument, NULL, 'f' },
 	{ "workspace", required_argument, NULL, 'W' },
 	{ "write", no_argument, NULL, 'w' },
@@ -91,7 +94,7 @@ static const char *usage_fault(const struct question *question)
 	return NULL;
 }
 
-static void print_answer(const struct answer *answer, bool json)
+static void print_answer(const struct answer *answer, const struct policy_phase *phase, bool json)
 {
 	/* `audit` lets the flow pass, and scripts know three verdicts. */
 	static const char *const verdicts[] = {
@@ -107,17 +110,20 @@ static void print_answer(const struct answer *answer, bool json)
 
 	if (json) {
 		cli_print_json(json_pack(
-			"{s:s, s:o, s:o, s:o, s:b, s:o, s:o, s:b, s:o}", "verdict",
+			"{s:s, s:o, s:o, s:o, s:b, s:o, s:o, s:b, s:o, s:s*}", "verdict",
 			verdicts[answer->action], "rule", policy_json_text(answer->rule.data),
 			"file", policy_json_text(answer->place.file), "line",
 			answer->place.file ? json_integer(answer->place.line) : json_null(),
 			"audit", audit, "suggestion", policy_json_text(answer->suggestion.data),
 			"ceiling", policy_json_text(answer->ceiling), "brokered", answer->brokered,
-			"upload", policy_json_text(answer->budget.data)));
+			"upload", policy_json_text(answer->budget.data), "phase",
+			phase ? phase->name : NULL));
 		return;
 	}
 	printf("%s%s\nrule: %s\n", verdicts[answer->action],
 	       audit ? " (logged as a violation)" : "", rule);
+	if (phase)
+		printf("phase: %s\n", phase->name);
 	if (answer->brokered)
 		printf("through the broker, which judges each request; its host cannot be reached "
 		       "directly\n");
@@ -136,17 +142,24 @@ int command_policy_explain(int argc, char **argv)
 	_cleanup_(answer_free) struct answer answer = {};
 	struct policy_request request = {};
 	struct question question = {};
+	const char *phase = NULL;
 	struct error err;
-	int option;
+	int option, stage;
 
-	while ((option = policy_request_next(&request, &parser, argc, argv)) != -1)
-		take_option(&question, option);
+	while ((option = policy_request_next(&request, &parser, argc, argv)) != -1) {
+		if (option == 'S')
+			phase = optarg;
+		else
+			take_option(&question, option);
+	}
 	if (usage_fault(&question))
 		return cli_fail(EXIT_BAD_INPUT, "%s", usage_fault(&question));
 	if (policy_request_load(&request, &policy) < 0)
 		return EXIT_BAD_INPUT;
-	if ((question.file ? answer_file : answer_flow)(policy, &question, &answer, &err) < 0)
+	stage = phase ? policy_find_phase(policy, phase, &err) : policy_command_stage(policy);
+	if (stage < 0 || (question.file ? answer_file : answer_flow)(policy_stage(policy, stage),
+	                                                             &question, &answer, &err) < 0)
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
-	print_answer(&answer, request.json);
+	print_answer(&answer, policy_own_phase(policy_stage(policy, stage)), request.json);
 	return EXIT_SUCCESS;
 }

@@ -7,6 +7,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/policy_input.h"
 #include "agent/cli/run_audit.h"
+#include "agent/cli/run_setup.h"
 #include "agent/run/explain.h"
 #include "agent/run/session.h"
 #include "base/alloc.h"
@@ -23,6 +24,10 @@ static const struct cli_parser parser = {
 		"  --profile NAME    a policy that comes with CorpoClaw; may be repeated\n"
 		"  --allow HOST      also allow TLS to HOST or HOST:PORT; may be repeated\n"
 		"  --audit           let it reach any public host, to learn a policy from\n"
+		"  --ask             deny an unlisted name and ask, in place of a kill\n"
+		"  --setup SCRIPT    run that first, in the phase `setup`\n"
+		"  --setup-profile NAME\n"
+		"                    a profile whose hosts are open for that phase alone\n"
 		"  --runtime NAME    auto (the default), cloud-hypervisor, firecracker, qemu,\n"
 		"                    gvisor, runc, or a class of Kata's such as kata-clh\n"
 		"  --workspace DIR   the folder to work in; by default the current one\n"
@@ -47,6 +52,9 @@ static const struct cli_parser parser = {
 			{ "profile", required_argument, NULL, 'P' },
 			{ "allow", required_argument, NULL, 'H' },
 			{ "audit", no_argument, NULL, 'L' },
+			{ "ask", no_argument, NULL, 'K' },
+			{ "setup", required_argument, NULL, 'S' },
+			{ "setup-profile", required_argument, NULL, 'U' },
 			{ "runtime", required_argument, NULL, 'r' },
 			{ "workspace", required_argument, NULL, 'w' },
 			{ "image", required_argument, NULL, 'i' },
@@ -83,6 +91,7 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 		['m'] = &request.template_, ['k'] = &detach_keys,
 	};
 	static struct strings profiles, hosts;
+	struct run_setup setup = {};
 	int option;
 
 	while ((option = cli_next_option(&parser, argc, argv)) != -1) {
@@ -97,6 +106,13 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 			strings_add(&profiles, optarg);
 		else if (option == 'H')
 			strings_add(&hosts, optarg);
+		else if (option == 'K')
+			policy_input_add(&input,
+			                 json_pack("{s{ss}}", "egress", "on_violation", "ask"));
+		else if (option == 'S')
+			strings_add(&setup.scripts, xstrdup(optarg));
+		else if (option == 'U')
+			strings_add(&setup.profiles, xstrdup(optarg));
 		else if (option == 'c')
 			request.template_use = CORPOCLAW__TEMPLATE_USE__TEMPLATE_COLD;
 		else if (option == 'd')
@@ -112,6 +128,8 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 		else
 			*texts[option] = optarg;
 	}
+	if (run_setup_add(&setup, &input, err) < 0)
+		return -EINVAL;
 	input.profiles = (char **)strings_list(&profiles);
 	input.n_profiles = profiles.count;
 	for (int i = optind; i < argc; i++)
