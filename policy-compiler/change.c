@@ -33,6 +33,7 @@ static const struct {
 	FIELD("limits", limits),
 	FIELD("approvals.timeout", approval_ms),
 	FIELD("detect", detect),
+	FIELD("state", state),
 };
 
 /* A shallow copy with the parts that can change left out. */

@@ -22,6 +22,8 @@ int command_events(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_policy(int argc, char **argv);
+int command_profile(int argc, char **argv);
+int command_state(int argc, char **argv);
 int command_tools(int argc, char **argv);
 int command_tenant(int argc, char **argv);
 int command_token(int argc, char **argv);

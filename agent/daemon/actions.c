@@ -136,6 +136,7 @@ int actions_log_workspace(struct daemon *daemon, const struct peer *peer,
                           const Corpoclaw__WorkspaceRequest *request, struct error *err)
 {
 	_cleanup_free_ char *detail = shown(request->options);
+	char *action = request->drop ? "drop" : "restore";
 	int r = admission_check_label("quarantine's id", request->quarantine, LABEL_MAX, err);
 
 	if (r < 0)
@@ -143,7 +144,7 @@ int actions_log_workspace(struct daemon *daemon, const struct peer *peer,
 	if (!may_log(daemon, peer))
 		return 0;
 	return log_admin_action(daemon->log,
-	                        ADMIN_ACTION(.action = request->drop ? "drop" : "restore",
+	                        ADMIN_ACTION(.action = request->of_state ? "drop_state" : action,
 	                                     .actor = peer->actor, .subject = request->quarantine,
 	                                     .detail = detail),
 	                        err)

@@ -35,7 +35,7 @@ static int open_folder(int dir, const char *path)
 
 static int make_folder(int dir, const char *name, mode_t mode)
 {
-	return mkdirat(dir, name, mode) < 0 ? -errno : open_folder(dir, name);
+	return mkdirat(dir, name, mode) < 0 && errno != EEXIST ? -errno : open_folder(dir, name);
 }
 
 static int mount_new(const char *directory, const char *name, const char *type, const char *data)
@@ -146,14 +146,19 @@ static int show_scratch(struct builder *builder, const char *name, const char *p
 	return r < 0 ? error_errno(builder->err, r, "cannot give the sandbox its own %s", path) : 0;
 }
 
+bool rootfs_gives_home(const char *home)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(system_homes); i++)
+		if (!strcmp(home, system_homes[i]))
+			return false;
+	return !builder_is_runtime_path(home);
+}
+
 static int show_home(struct builder *builder)
 {
 	const char *home = builder->options->home;
 
-	for (size_t i = 0; i < ARRAY_SIZE(system_homes); i++)
-		if (!strcmp(home, system_homes[i]))
-			return 0;
-	return builder_is_runtime_path(home) ? 0 : show_scratch(builder, "home", home, 0700);
+	return rootfs_gives_home(home) ? show_scratch(builder, ROOTFS_HOME, home, 0700) : 0;
 }
 
 static int show_repository(struct builder *builder)

@@ -11,6 +11,7 @@
 
 #define ROOTFS_PATHS_MAX 4096 /* in each list below: a path costs a mount */
 
+#define ROOTFS_HOME "home" /* in options.scratch; the caller may fill it beforehand */
 #define ROOTFS_OWN_FOLDER "/.corpoclaw"
 #define ROOTFS_BUNDLE ROOTFS_OWN_FOLDER "/ca-bundle.pem"
 #define ROOTFS_USUAL_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
@@ -101,6 +102,8 @@ struct rootfs {
 };
 
 int rootfs_build(const struct rootfs_options *options, struct rootfs *out, struct error *err);
+/* False for a home, such as /bin, that a sandbox gets no folder of its own for. */
+bool rootfs_gives_home(const char *home);
 /* Fills an empty buffer with the host's bundle of roots, if it has one. */
 void rootfs_read_host_roots(struct buffer *out);
 /* Frees the description. The mounts go with the namespace. */

@@ -213,8 +213,8 @@ void report_describe_attempt(const struct supervisor *supervisor,
 	text_escape(out, raw.data, raw.size);
 }
 
-static void suggest_egress_rule(const struct supervisor *supervisor,
-                                const struct kernel_report *report, struct buffer *out)
+static struct flow_query query_of(const struct supervisor *supervisor,
+                                  const struct kernel_report *report)
 {
 	const struct flow_key *key = &report->event.flow.key;
 	enum reason reason = report->event.reason;
@@ -226,13 +226,42 @@ static void suggest_egress_rule(const struct supervisor *supervisor,
 		.udp = key->protocol == IPPROTO_UDP,
 	};
 
-	if (report->event.flow.via)
-		return far_end_suggest_rule(supervisor, report, out);
 	/* A listed name on another port: what it would have sent is not known yet. */
 	if (reason == REASON_UNLISTED && key->remote_port == 443 && !query.udp)
 		query.server_name = query.resolved_from;
-	if (reason <= REASON_QUIC)
+	return query;
+}
+
+static void suggest_egress_rule(const struct supervisor *supervisor,
+                                const struct kernel_report *report, struct buffer *out)
+{
+	const struct flow_query query = query_of(supervisor, report);
+
+	if (report->event.flow.via)
+		return far_end_suggest_rule(supervisor, report, out);
+	if (report->event.reason <= REASON_QUIC)
 		policy_advise_on_flow(supervisor->policy, &query, out);
+}
+
+void report_suggest_option(const struct supervisor *supervisor, const struct kernel_report *report,
+                           struct buffer *out)
+{
+	_cleanup_buffer_ struct buffer unused = {};
+	struct suggested_rule suggested;
+	struct flow_query query;
+
+	if (!report_is_flow(report) || report->event.flow.via || report->event.reason > REASON_QUIC)
+		return;
+	query = query_of(supervisor, report);
+	if (policy_advise_on_brokered(supervisor->policy, &query, &unused) ||
+	    !policy_rule_for_flow(&query, &suggested) || !suggested.rule.tls ||
+	    suggested.rule.has_cidr ||
+	    policy_bound_against_rule(supervisor->policy, &suggested.rule))
+		return;
+	buffer_printf(out, "  just once: corpoclaw run --allow %s", suggested.name);
+	if (query.port != 443)
+		buffer_printf(out, ":%u", query.port);
+	buffer_printf(out, " ...\n");
 }
 
 void report_suggest_change(const struct supervisor *supervisor, const struct kernel_report *report,

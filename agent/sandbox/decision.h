@@ -30,5 +30,8 @@ const char *report_reason_words(const struct kernel_report *report);
 /* Both append escaped text. There may be no suggestion. */
 void report_describe_attempt(const struct supervisor *supervisor,
                              const struct kernel_report *report, struct buffer *out);
+/* Appends a line with the `--allow` that would have passed the flow, if there is one. */
+void report_suggest_option(const struct supervisor *supervisor, const struct kernel_report *report,
+                           struct buffer *out);
 void report_suggest_change(const struct supervisor *supervisor, const struct kernel_report *report,
                            struct buffer *out);

@@ -8,6 +8,7 @@
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
 
+#include "agent/kept/carry.h"
 #include "base/text.h"
 #include "policy-compiler/terms.h"
 #include "schemas/address_text.h"
@@ -359,6 +360,7 @@ int supervisor_launch(struct supervisor *supervisor, struct error *err)
 		supervisor_boot_machine,
 		open_image,
 		open_workspace,
+		carry_state_in,
 		tell_start,
 		supervisor_await_broker,
 		phases_furnish,

@@ -114,6 +114,7 @@ struct supervisor {
 	bool follows_narrowing;     /* it has done its part in that */
 	struct broker_link *broker; /* or NULL; see agent/broker/broker.h */
 	struct extras extras;
+	struct carried *carried; /* for each of the policy's states; see agent/kept/carry.h */
 	struct sensor sensor;
 	struct guest_watch guest;
 	struct attempts attempts;

@@ -1,7 +1,7 @@
 # Ollama: pull models first, then `corpoclaw phase next` closes the network for good.
 #
 #   corpoclaw run --profile ollama -- sh -ec '
-#     ollama serve 2>/dev/null & until ollama list >/dev/null 2>&1; do sleep 1; done
+#     ollama serve >/tmp/log 2>&1 & until ollama list >/dev/null 2>&1; do sleep 1; done
 #     ollama pull smollm2; corpoclaw phase next; ollama run smollm2'
 #
 # Uploads: while it is open, the registry takes `ollama push` under any account's key.
