@@ -40,6 +40,13 @@ static void replay(struct session *session, const Corpoclaw__Backlog *backlog)
 	terminal_say(backlog->notices);
 }
 
+/* Many programs redraw only for a size that is new to them. */
+void detaching_redraw(struct session *session)
+{
+	session_send_size(session, 1);
+	session->resize_at = clock_ns(CLOCK_MONOTONIC) + REDRAW_NS;
+}
+
 void detaching_begin(struct session *session, const Corpoclaw__RunStarted *started)
 {
 	bool attaches = session->request->type_case == CORPOCLAW__REQUEST__TYPE_ATTACH;
@@ -55,11 +62,8 @@ void detaching_begin(struct session *session, const Corpoclaw__RunStarted *start
 	detaching_take_terminal(session);
 	if (started->backlog)
 		replay(session, started->backlog);
-	/* Many programs redraw only for a size that is new to them. */
-	if (attaches && session->terminal && started->detachable) {
-		session_send_size(session, 1);
-		session->resize_at = clock_ns(CLOCK_MONOTONIC) + REDRAW_NS;
-	}
+	if (attaches && session->terminal && started->detachable)
+		detaching_redraw(session);
 }
 
 static void set_input(struct relay *input, const struct buffer *keys)

@@ -137,6 +137,14 @@ static int end(struct session *session, const Corpoclaw__RunEnded *ended, struct
 	return ended->exit_status;
 }
 
+static void ask(struct session *session, const Corpoclaw__Prompt *prompt)
+{
+	if (!prompt || prompt->closed || !session->terminal || session->detaching)
+		return;
+	prompt_ask(session->state_dir, &session->channel, prompt, &session->held);
+	detaching_redraw(session);
+}
+
 /* -EAGAIN while the run goes on. */
 static int on_reply(struct session *session, const Corpoclaw__Reply *reply, struct error *err)
 {
@@ -160,6 +168,7 @@ static int on_reply(struct session *session, const Corpoclaw__Reply *reply, stru
 			terminal_reset_modes();
 		terminal_say_in(reply->notice->final ? COLOUR_FATAL : COLOUR_NONE,
 		                reply->notice->text);
+		ask(session, reply->notice->prompt);
 		return -EAGAIN;
 	case CORPOCLAW__REPLY__TYPE_ENDED:
 		return end(session, reply->ended, err);
@@ -181,6 +190,9 @@ static int serve(struct session *session, struct error *err)
 	};
 	int r;
 
+	reply = held_replies_take(&session->held);
+	if (reply)
+		return on_reply(session, reply, err);
 	for (int fd = 0; fd < STREAMS; fd++)
 		waits[fd] = session->detaching ? (struct pollfd){ .fd = -1 }
 		                               : relay_poll(&session->relays[fd]);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/run/detach_keys.h"
+#include "agent/run/prompt.h"
 #include "agent/run/relay.h"
 #include "agent/run/session.h"
 
@@ -18,6 +19,7 @@ struct session {
 	bool interrupted; /* from the keyboard */
 	int signal_fd;
 	struct relay relays[STREAMS];
+	struct held_replies held;
 
 	bool detachable;
 	bool open[STREAMS]; /* as the supervisor has it */
@@ -37,6 +39,7 @@ void session_send_size(struct session *session, unsigned int narrower_by);
 /* Sets the caller's terminal up, at the start and after a stop. */
 void detaching_take_terminal(const struct session *session);
 void detaching_begin(struct session *session, const Corpoclaw__RunStarted *started);
+void detaching_redraw(struct session *session);
 /* In place of relay_step() for the input. */
 void detaching_step_input(struct session *session);
 /* Does what is due. Returns the timeout for poll(). */
