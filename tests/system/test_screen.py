@@ -137,7 +137,7 @@ def test_top_puts_those_that_are_held_back_first(agent, internet):
         sandbox(agent, policy % "narrow", before=sweep) as narrowed,
     ):
         go(frozen)
-        assert "credential_sweep" in notice(frozen) and "credential_sweep" in notice(narrowed)
+        assert "waits for approval" in notice(frozen) and "credential_sweep" in notice(narrowed)
         rows = agent.cli("top", "--once").check().stdout.splitlines()[3:6]
 
     *held, last = (row.split()[-1] for row in rows)
