@@ -57,13 +57,11 @@ static void release(struct exec *exec)
 	exec->taken = false;
 }
 
-static void answer(struct exec *exec, int status, const char *reason, const char *report)
+static void tell_end(struct exec *exec, int status, const char *reason, const char *report)
 {
 	Corpoclaw__RunEnded ended = CORPOCLAW__RUN_ENDED__INIT;
 	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 
-	if (!exec->taken)
-		return;
 	ended.exit_status = status;
 	ended.reason = (char *)reason;
 	ended.report = (char *)report;
@@ -72,6 +70,13 @@ static void answer(struct exec *exec, int status, const char *reason, const char
 	reply.ended = &ended;
 	if (exec->client.fd >= 0)
 		channel_send(&exec->client, &reply.base);
+}
+
+static void answer(struct exec *exec, int status, const char *reason, const char *report)
+{
+	if (!exec->taken)
+		return;
+	tell_end(exec, status, reason, report);
 	release(exec);
 }
 
@@ -194,9 +199,9 @@ static void hear_client(struct exec *exec)
 	if (r < 0 && exec->waiting)
 		return release(exec);
 	if (r < 0) {
-		/* Half closed, it still hears the status. */
-		epoll_ctl(execs.poll_fd, EPOLL_CTL_DEL, exec->client.fd, NULL);
-		return closep(&exec->control);
+		/* Not left to init, which the workload may hold up. */
+		tell_end(exec, STATUS_KILLED, "hangup", "");
+		return drop_client(exec);
 	}
 	if (request->type_case == CORPOCLAW__REQUEST__TYPE_SIGNAL && request->signal < NSIG) {
 		message.type = INIT_SIGNAL;

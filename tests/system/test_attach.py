@@ -25,7 +25,8 @@ OWN_FAILURE = 125
 FACTS = """id; pwd; umask; env | sort; cat /proc/self/cgroup; cat /proc/self/uid_map
 for kind in ipc mnt net pid uts; do readlink /proc/self/ns/$kind; done
 grep -E '^(Cap|NoNewPrivs|Seccomp)' /proc/self/status; ls /proc/self/fd
-unshare -U true 2>&1; touch /etc/made 2>&1; echo end"""
+unshare -U true 2>&1; touch /etc/made 2>&1
+(exec 3</proc/1/fd/8) 2>/dev/null || echo init keeps its line"""
 
 
 class Terminal(Session):
@@ -186,6 +187,7 @@ def test_a_further_command_is_as_the_first_and_its_leak_kills(agent, runtime, in
     firsts = execute("until test -e work.txt; do sleep 0.1; done; cat /tmp/first").check().stdout
     assert execute(FACTS).stdout == firsts
     assert firsts.startswith("uid=")
+    assert firsts.endswith("init keeps its line\n")
     data = "".join(f"{number}\n" for number in range(60000))
     copied = execute("cat; echo oops >&2; exit 9", stdin=data)
     assert (copied.status, copied.stdout == data, copied.stderr) == (9, True, "oops\n")

@@ -141,6 +141,7 @@ def test_a_run_outlives_containerd_and_a_kill_does_not_need_it(agent, node):
         [info] = [info for info in listed(agent) if info["task"] == "doomed"]
         keeper = keeper_of(info)
         assert "init" in programs_of(info)
+        assert "corpoclaw attach" in agent.cli("exec", info["sandbox"], "--", "true").stderr
         node.stop()
         try:
             agent.cli("kill", info["sandbox"]).check()

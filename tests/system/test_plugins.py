@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from background import sandbox
+from background import listed, sandbox
 from rig import SOURCE
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
@@ -57,6 +57,8 @@ def test_the_example_isolates_and_the_filter_holds(agent, build, run, internet, 
     assert run("", "absent", options=PLAIN).status == 127
     assert "shares the host's kernel" in run("trust: agent", "true", options=PLAIN).stderr
     with sandbox(agent, options=PLAIN) as waiting:
+        refused = agent.cli("exec", listed(agent)[0]["sandbox"], "--", "true")
+        assert (refused.status, "runs no further command" in refused.stderr) == (125, True)
         waiting.send_signal(signal.SIGTERM)
         assert waiting.wait() == 128 + signal.SIGTERM
 

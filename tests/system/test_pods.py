@@ -67,6 +67,8 @@ def test_a_leak_kills_the_pod_and_it_does_not_start_again(agent, cri, internet, 
     [running] = listed(agent)
     assert (running["pod_id"], running["runtime"]) == (pod.id, handler)
     assert "pod agents/leaky" in agent.cli("ps").stdout
+    refused = agent.cli("exec", running["sandbox"], "--", "true")
+    assert (refused.status, "kubectl exec -n agents pod/leaky" in refused.stderr) == (125, True)
     spiffe_id = agent.cli("identity", "show", running["sandbox"]).check().stdout.split()[0]
     assert spiffe_id.endswith(f"/tenant/agents/task/{pod.uid}/sandbox/{running['sandbox']}")
 

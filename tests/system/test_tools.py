@@ -212,7 +212,10 @@ def test_a_stdio_server_has_a_sandbox_of_its_own(agent, runtime):
     look = f"cat {agent.folder}/server/own /proc/*/cmdline 2>/dev/null"
     look += " | grep -ac 'its ow[n]\\|server[.]sh'"
     with sandbox(agent, policy(brokers), then=f"{call('echo', 'other')}{look}; kill -9 $$") as run:
+        [served] = (info["sandbox"] for info in listed(agent) if "server.sh;" in info["argv"][2])
         assert len(listed(agent)) == 2
+        assert "a tool server's sandbox" in agent.cli("exec", served, "--", "env").stderr
+        assert "streams to itself" in agent.cli("attach", "--take-over", served).stderr
         _, output, errors = finish(run)
     assert texts(output.removesuffix("0\n")) == [
         "its own",
