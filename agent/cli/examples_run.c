@@ -10,6 +10,8 @@ const struct cli_example run_examples[] = {
 	{ "run", "Run the tests with no network", "corpoclaw run --profile offline -- make test" },
 	{ "run", "Run an agent under your own policy, as part of a named job",
 	  "corpoclaw run --policy policy.yaml --task fix-42 -- ./agent" },
+	{ "run", "See what trusted work needs, to learn a policy from",
+	  "corpoclaw run --audit --task first -- make" },
 	{ "run", "Use an image's programs in place of the host's",
 	  "corpoclaw run --profile offline --image node:22 -- node -v" },
 	{ "run", "See which runtime a policy would get, and why",

@@ -18,7 +18,8 @@ add_custom_command(
 add_custom_target(manuals ALL DEPENDS ${share}/man/man1/corpoclaw.1)
 install(DIRECTORY ${share}/man ${share}/bash-completion ${share}/zsh ${share}/fish
         DESTINATION share)
-install(FILES ${schemas} DESTINATION share/corpoclaw/schemas)
+install(FILES ${schemas} ${PROJECT_SOURCE_DIR}/schemas/policy-test.schema.json
+        DESTINATION share/corpoclaw/schemas)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE
         DESTINATION share/doc/corpoclaw)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/corpoclaw)
