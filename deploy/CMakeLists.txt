@@ -13,6 +13,6 @@ install(CODE "get_filename_component(PREFIX \"\${CMAKE_INSTALL_PREFIX}\" ABSOLUT
               list(APPEND CMAKE_INSTALL_MANIFEST_FILES
                    \"\${PREFIX}/lib/systemd/system/corpoclaw.service\")")
 
-install(DIRECTORY siem DESTINATION share/corpoclaw)
+install(DIRECTORY siem images DESTINATION share/corpoclaw)
 
 add_subdirectory(packager)

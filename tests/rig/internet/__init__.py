@@ -49,7 +49,6 @@ OLLAMA_BUCKET = "dd20bb891979d25aebc8bec07b2b3bbc.r2.cloudflarestorage.com"
 REGISTRIES = (
     *("github.com", "registry.npmjs.org", "pypi.org", "files.pythonhosted.org"),
     *("proxy.golang.org", "storage.googleapis.com", "registry.ollama.ai", OLLAMA_BUCKET),
-    *("index.crates.io", "static.crates.io"),
 )
 
 # Only ever seen in answers. Nothing is sent to them.
