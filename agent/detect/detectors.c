@@ -65,7 +65,7 @@ static bool see_mass_deletion(struct gauge *gauge, const struct sighting *sighti
 		gauge_keep_evidence(gauge, "%s", other);
 	}
 	return count(gauge, sighting, MAX(access->count, 1u),
-	             "files that were there at the start were deleted", why);
+	             "files that were there at the start were deleted or emptied", why);
 }
 
 static void note_packer(struct gauge *gauge, const struct sighting *sighting)

@@ -20,7 +20,15 @@ static int watch_folder(struct deletions *deletions, int fd)
 
 	if (deletions->folder_count++ >= DELETIONS_FOLDERS_MAX)
 		return -1;
-	return inotify_add_watch(deletions->fd, link, IN_DELETE | IN_MOVE | IN_ONLYDIR);
+	return inotify_add_watch(deletions->fd, link,
+	                         IN_DELETE | IN_MOVE | IN_CLOSE_WRITE | IN_ONLYDIR);
+}
+
+static int64_t original_at(const struct deletions *deletions, int watch, const char *name)
+{
+	_cleanup_free_ char *key = xasprintf("%d/%s", watch, name);
+
+	return string_map_get(&deletions->places, key, strlen(key));
 }
 
 /* Sets what is at a name, and returns what was. */
@@ -52,6 +60,9 @@ static int list_entry(void *context, const struct tree_entry *entry)
 	if (listing->watch < 0 || deletions->originals.count == DELETIONS_FILES_MAX)
 		return -E2BIG;
 	if (!S_ISDIR(entry->status.st_mode)) {
+		size_t known = deletions->originals.count;
+
+		*ARRAY_PUSH(deletions->had_content, known) = entry->status.st_size;
 		strings_add(&deletions->originals, xstrdup(entry->path));
 		exchange(deletions, listing->watch, entry->name,
 		         (int64_t)deletions->originals.count);
@@ -83,15 +94,17 @@ static void count(struct deletions *deletions, size_t index)
 		strings_add(&deletions->samples, TAKE_PTR(path));
 }
 
-/* After events were lost. A file that was renamed then passes for deleted. */
-static void count_missing(struct deletions *deletions)
+static void count_if_lost(struct deletions *deletions, size_t index, bool if_missing)
 {
+	const char *path = deletions->originals.items[index];
 	struct stat status;
 
-	for (size_t i = 0; i < deletions->originals.count; i++)
-		if (deletions->originals.items[i] &&
-		    tree_stat(deletions->root, deletions->originals.items[i], &status) < 0)
-			count(deletions, i);
+	if (!path)
+		return;
+	if (tree_stat(deletions->root, path, &status) < 0
+	            ? if_missing
+	            : deletions->had_content[index] && !status.st_size)
+		count(deletions, index);
 }
 
 static void take_event(struct deletions *deletions, const struct inotify_event *event)
@@ -99,7 +112,13 @@ static void take_event(struct deletions *deletions, const struct inotify_event *
 	int64_t original;
 
 	if (event->mask & IN_Q_OVERFLOW) {
-		count_missing(deletions);
+		/* A file that was renamed then passes for deleted. */
+		for (size_t i = 0; i < deletions->originals.count; i++)
+			count_if_lost(deletions, i, true);
+	} else if (event->mask & IN_CLOSE_WRITE) {
+		/* Not at the truncation, with which every rewrite begins. */
+		if ((original = original_at(deletions, event->wd, event->name)))
+			count_if_lost(deletions, original - 1, false);
 	} else if (event->mask & IN_MOVED_FROM) {
 		deletions->move_cookie = event->cookie;
 		deletions->moved = exchange(deletions, event->wd, event->name, 0);
@@ -140,4 +159,5 @@ void deletions_close(struct deletions *deletions)
 	strings_free(&deletions->originals);
 	strings_free(&deletions->samples);
 	string_map_free(&deletions->places);
+	free(TAKE_PTR(deletions->had_content));
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Counting, with inotify, the removals of files that a folder held at the start. */
+/* Counting, with inotify, the files that a folder held at the start and are removed or emptied. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,6 +15,7 @@ struct deletions {
 	int root;
 	struct strings originals; /* each file's path at the start; NULL once it is counted */
 	struct string_map places; /* "WATCH/NAME" to 1 + the original that is there now */
+	bool *had_content;        /* for each original */
 	size_t folder_count;
 	uint32_t move_cookie; /* of the latest rename, and what it took away */
 	int64_t moved;

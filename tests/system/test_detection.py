@@ -64,7 +64,7 @@ def test_a_kill_for_the_last_events_stops_the_write_back(run, runtime, events, p
 
     result = run(policy, "rm", "-r", "docs")
     assert result.status == KILLED
-    assert "there at the start were deleted; the threshold is 40" in result.stderr
+    assert "there at the start were deleted or emptied; the threshold is 40" in result.stderr
     assert len(list((project / "docs").iterdir())) == 50
     [kill] = events("kill")
     assert kill["reason"] == "detection" and kill["rule"].startswith("detect.mass_deletion")

@@ -21,6 +21,7 @@ static void set_up(void)
 	make("src/a");
 	make("src/b");
 	make("c");
+	cr_assert_eq(file_replace(AT_FDCWD, "full", "text", 4, 0600, false), 0);
 	cr_assert_eq(deletions_open(&deletions, open(".", O_PATH | O_CLOEXEC)), 0);
 }
 
@@ -50,6 +51,22 @@ Test(deletions, an_original_counts_once_under_any_name, .init = set_up, .fini = 
 	cr_assert_eq(unlink("c"), 0);
 	cr_assert_eq(counted(), 2);
 	cr_expect_str_eq(deletions.samples.items[0], "src/a");
+}
+
+Test(deletions, an_emptied_file_counts_and_a_rewritten_one_does_not, .init = set_up,
+     .fini = tear_down)
+{
+	int fd = open("full", O_WRONLY | O_TRUNC | O_CLOEXEC);
+
+	cr_expect_eq(counted(), 0);
+	cr_assert(write(fd, "new", 3) == 3 && !close(fd));
+	cr_assert_eq(close(open("c", O_WRONLY | O_TRUNC | O_CLOEXEC)), 0);
+	cr_expect_eq(counted(), 0);
+
+	cr_assert_eq(close(open("full", O_WRONLY | O_TRUNC | O_CLOEXEC)), 0);
+	cr_expect_eq(counted(), 1);
+	cr_assert_eq(unlink("full"), 0);
+	cr_expect_eq(counted(), 1);
 }
 
 Test(deletions, a_flood_of_renames_hides_none, .init = set_up, .fini = tear_down)
