@@ -11,7 +11,6 @@
 #include "base/fd.h"
 #include "policy-compiler/terms.h"
 
-#define STREAMS 3
 /* MCP ends a server by closing its input. One that leaves in time has its changes written back. */
 #define LEAVING_MS 2000
 #define ENDING_MS 10000
@@ -70,15 +69,17 @@ static int await_news(struct supervisor *supervisor, struct tool_server *server,
 static int hand_over(struct supervisor *supervisor, struct tool_server *server, struct error *err)
 {
 	Broker__Order order = BROKER__ORDER__INIT;
-	int streams[STREAMS], r;
+	int streams[TOOL_SERVER_STREAMS], r;
 
-	for (size_t i = 0; i < STREAMS; i++) {
-		streams[i] = channel_take_fd(&server->channel, i);
-		fd_set_nonblocking(streams[i]);
+	for (size_t i = 0; i < TOOL_SERVER_STREAMS; i++) {
+		server->streams[i] = channel_take_fd(&server->channel, i);
+		fd_set_nonblocking(server->streams[i]);
+		streams[i] = fcntl(server->streams[i], F_DUPFD_CLOEXEC, 0);
 	}
 	order.type_case = BROKER__ORDER__TYPE_TOOL_PIPES;
 	order.tool_pipes = (char *)server->rule->name;
-	r = channel_send_fds(&supervisor->broker->channel, &order.base, streams, STREAMS)
+	r = channel_send_fds(&supervisor->broker->channel, &order.base, streams,
+	                     TOOL_SERVER_STREAMS)
 	            ?: channel_flush(&supervisor->broker->channel, ENDING_MS);
 	return r < 0 ? error_errno(err, r, "the broker does not take its pipes") : 0;
 }
@@ -129,7 +130,7 @@ static int start_server(struct supervisor *supervisor, const struct egress_rule 
 	if (servers->count == TOOL_SERVERS_MAX)
 		return error_set(err, E2BIG, "a sandbox has at most %d", TOOL_SERVERS_MAX);
 	server = &servers->items[servers->count++];
-	*server = (struct tool_server){ rule, CHANNEL_INIT };
+	*server = (struct tool_server){ rule, CHANNEL_INIT, { -1, -1, -1 } };
 	r = ask_agent(supervisor, server, &reply, err);
 	if (r < 0)
 		return r;
@@ -180,17 +181,28 @@ static void stop_server(struct supervisor *supervisor, struct tool_server *serve
 		hear_notice(supervisor, server, reply->failure->message);
 }
 
+static void close_streams(struct tool_server *server)
+{
+	for (size_t i = 0; i < TOOL_SERVER_STREAMS; i++)
+		closep(&server->streams[i]);
+}
+
 void tool_servers_stop(struct supervisor *supervisor)
 {
 	struct tool_servers *servers = &supervisor->tool_servers;
 	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + LEAVING_MS * NS_PER_MS;
 
-	for (size_t i = 0; supervisor->ending != ENDING_EXIT && i < servers->count; i++)
-		shutdown(servers->items[i].channel.fd, SHUT_WR);
+	for (size_t i = 0; i < servers->count; i++) {
+		if (supervisor->ending == ENDING_EXIT)
+			close_streams(&servers->items[i]);
+		else
+			shutdown(servers->items[i].channel.fd, SHUT_WR);
+	}
 	for (size_t i = 0; i < servers->count; i++) {
 		if (servers->items[i].channel.fd >= 0)
 			stop_server(supervisor, &servers->items[i], until_ns);
 		channel_close(&servers->items[i].channel);
+		close_streams(&servers->items[i]);
 	}
 	servers->count = 0;
 }

@@ -10,6 +10,7 @@
 #include "schemas/api.pb-c.h"
 
 #define TOOL_SERVERS_MAX 8
+#define TOOL_SERVER_STREAMS 3
 
 struct supervisor;
 
@@ -18,6 +19,8 @@ struct tool_servers {
 	struct tool_server {
 		const struct egress_rule *rule; /* of the first policy */
 		struct channel channel;
+		/* Copies of the broker's, so that its end does not pass for the run's good end. */
+		int streams[TOOL_SERVER_STREAMS];
 	} items[TOOL_SERVERS_MAX];
 	size_t count;
 };
@@ -27,7 +30,7 @@ int tool_servers_start(struct supervisor *supervisor, struct error *err);
 /* Fails if the rule asks for a server other than one that runs. */
 int tool_servers_check_change(const struct supervisor *supervisor, const struct egress_rule *rule,
                               struct error *err);
-/* Once the broker has gone, and so has closed their input. */
+/* Once the broker has gone, and it is settled how the run has ended. */
 void tool_servers_stop(struct supervisor *supervisor);
 
 /*

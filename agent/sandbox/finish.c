@@ -88,7 +88,6 @@ static void end_processes(struct supervisor *supervisor)
 	if (supervisor_close_broker(supervisor, &supervisor->failure) < 0 &&
 	    supervisor->ending == ENDING_EXIT)
 		supervisor->ending = ENDING_ERROR;
-	tool_servers_stop(supervisor);
 	watching_finish(supervisor);
 
 	if (enforcer) {
@@ -100,6 +99,7 @@ static void end_processes(struct supervisor *supervisor)
 		if (enforcer_violation(enforcer))
 			supervisor->ending = ENDING_VIOLATION;
 	}
+	tool_servers_stop(supervisor);
 	ingress_close(&supervisor->ingress,
 	              supervisor->ending == ENDING_EXIT ? RELAY_PATIENCE_MS : 0);
 	report.type_case = CORPOCLAW__REPORT__TYPE_ENDED;
