@@ -108,10 +108,12 @@ static void read_rule(struct draft *draft, const struct node *node)
 		draft_fail(draft, &node->place, "a rule needs 'name', 'cidr' or both");
 	if (name)
 		rule.name = read_name(draft, name, "'name'");
-	if (!draft_takes_rule(draft, phases, rule.name))
-		return;
 	if (cidr)
 		read_cidr(draft, cidr, &rule);
+	/* Every phase has all the labels, since taint is armed once, at the start. */
+	draft_read_labels(draft, labels, &rule);
+	if (!draft_takes_rule(draft, phases, rule.name))
+		return;
 	draft_read_ports(draft, ports, name, &rule);
 	rule.udp = node_word(draft, protocol, "'protocol'", protocols, false);
 	rule.proxy = node_bool(draft, proxy, "'proxy'", false);
@@ -119,7 +121,6 @@ static void read_rule(struct draft *draft, const struct node *node)
 	rule.stays_open = node_bool(draft, stays_open, "'stays_open'", false);
 	if (upload)
 		draft_read_budget(draft, upload, &rule);
-	draft_read_labels(draft, labels, &rule);
 	if (rule.proxy)
 		check_proxy(draft, &rule, ports);
 

@@ -55,6 +55,14 @@ static void send_plain(struct call *call)
 	call_send(call, NULL);
 }
 
+/* No pin covers what these fetch. */
+static bool brings_labels(const Terms__ToolServer *server, const json_t *request)
+{
+	bool greets = rpc_is(request, "initialize") || rpc_is(request, "server/discover");
+
+	return vet_is_extra(request) || (greets && server->instructions);
+}
+
 static void check_request(struct call *call, const struct route *route)
 {
 	const char *objection;
@@ -86,7 +94,7 @@ static void check_request(struct call *call, const struct route *route)
 		                   "the rule's 'approve' covers this, so send it over HTTPS");
 	if (rpc_is(call->request, "notifications/cancelled"))
 		return cancel_other(call);
-	if (vet_is_extra(call->request))
+	if (brings_labels(route->terms->mcp, call->request))
 		return call_bring_labels(call, send_plain);
 	call_send(call, NULL);
 }
