@@ -73,7 +73,7 @@ static void make_strictest(struct upload_budget *budget, const struct upload_bud
 		budget->bytes = other->bytes;
 		budget->destination.place = other->destination.place;
 	}
-	budget->response = MAX(budget->response, other->response);
+	budget->response = response_join(budget->response, other->response);
 }
 
 /* Sorts the list, and leaves one entry for each destination, with the strictest terms. */
@@ -162,7 +162,8 @@ static void report_stricter(struct meeting *meeting, const struct upload_budget 
 		_cleanup_buffer_ struct buffer text = {};
 
 		if (compare_destinations(&asked->destination, &bound->destination) ||
-		    (asked->bytes <= bound->bytes && asked->response >= bound->response))
+		    (asked->bytes <= bound->bytes &&
+		     response_covers(asked->response, bound->response)))
 			continue;
 		budget_describe(asked, &text);
 		buffer_printf(&text, " is held to ");

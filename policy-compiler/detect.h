@@ -5,12 +5,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* From the mildest to the strictest, so the stricter of two is the greater. */
+/* Digests hold these numbers. Compare two with response_covers(). */
 enum response {
 	RESPONSE_ALERT,
 	RESPONSE_NARROW,
 	RESPONSE_FREEZE,
 	RESPONSE_KILL,
+	RESPONSE_NARROW_AND_FREEZE, /* of response_join(); no policy can spell it */
 };
 
 /* Those that read a sandbox's events. */
@@ -31,13 +32,17 @@ struct policy_detect {
 };
 
 const char *response_name(enum response response);
+/* Whether `own` does all that `other` does. A freeze is no narrowing: an approval undoes it. */
+bool response_covers(enum response own, enum response other);
+/* The mildest that covers both. */
+enum response response_join(enum response one, enum response other);
 bool detect_wants(const struct policy_detect *detect, enum detector detector);
 
 struct draft;
 struct meeting;
 struct node;
 
-/* The word in `node`, or `absent`. Of two for one rule, the caller keeps MAX(). */
+/* The word in `node`, or `absent`. Two for one rule are joined by the caller. */
 enum response node_response(struct draft *draft, const struct node *node, enum response absent);
 void draft_read_detect(struct draft *draft, const struct node *node);
 /* A bound's detectors are added, and the stricter response wins. */

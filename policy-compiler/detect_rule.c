@@ -67,7 +67,7 @@ bool detect_rule_covers(const struct detect_rule *a, const struct detect_rule *b
 	for (size_t i = 0; i < a->excepted_count; i++)
 		if (!detect_rule_excepts(b, a->excepted[i]))
 			return false;
-	return a->detector == b->detector && a->response >= b->response &&
+	return a->detector == b->detector && response_covers(a->response, b->response) &&
 	       a->threshold <= b->threshold && a->factor <= b->factor &&
 	       (!a->window_ms || (b->window_ms && a->window_ms >= b->window_ms)) &&
 	       !baseline_compare(a->baseline, b->baseline);

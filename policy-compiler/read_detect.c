@@ -14,7 +14,20 @@ static const struct word responses[] = {
 
 const char *response_name(enum response response)
 {
-	return responses[response].text;
+	return response == RESPONSE_NARROW_AND_FREEZE ? "narrow+freeze" : responses[response].text;
+}
+
+bool response_covers(enum response own, enum response other)
+{
+	return own == other || own == RESPONSE_KILL || other == RESPONSE_ALERT ||
+	       (own == RESPONSE_NARROW_AND_FREEZE && other != RESPONSE_KILL);
+}
+
+enum response response_join(enum response one, enum response other)
+{
+	if (response_covers(one, other))
+		return one;
+	return response_covers(other, one) ? other : RESPONSE_NARROW_AND_FREEZE;
 }
 
 enum response node_response(struct draft *draft, const struct node *node, enum response absent)

@@ -96,9 +96,9 @@ void draft_add_taint(struct draft *draft, const struct policy_taint *taint)
 	join(draft, &both.untrusted_files, &taint->untrusted_files, TAINT_PATHS_MAX,
 	     "detect.taint.untrusted");
 	both.starts_with |= taint->starts_with;
-	if (taint->response > both.response)
+	if (!response_covers(both.response, taint->response))
 		both.place = taint->place;
-	both.response = MAX(both.response, taint->response);
+	both.response = response_join(both.response, taint->response);
 	draft->policy->detect.taint = arena_copy(draft->kept, &both, sizeof(both));
 }
 
@@ -132,8 +132,8 @@ void draft_add_honeytokens(struct draft *draft, const struct policy_honeytokens 
 	join(draft, &both.files, &honeytokens->files, HONEYTOKENS_MAX, "detect.honeytokens.files");
 	join(draft, &both.variables, &honeytokens->variables, HONEYTOKENS_MAX,
 	     "detect.honeytokens.env");
-	both.response = MAX(both.response, honeytokens->response);
-	both.on_open = MAX(both.on_open, honeytokens->on_open);
+	both.response = response_join(both.response, honeytokens->response);
+	both.on_open = response_join(both.on_open, honeytokens->on_open);
 	draft->policy->detect.honeytokens = arena_copy(draft->kept, &both, sizeof(both));
 }
 

@@ -98,6 +98,7 @@ static void tell(struct supervisor *supervisor, enum response response,
 		[RESPONSE_ALERT] = "alert",
 		[RESPONSE_NARROW] = "egress is narrowed",
 		[RESPONSE_FREEZE] = "the sandbox is frozen",
+		[RESPONSE_NARROW_AND_FREEZE] = "egress is narrowed, and the sandbox is frozen",
 	};
 	_cleanup_buffer_ struct buffer seen = {};
 
@@ -111,15 +112,15 @@ void detect_respond(struct supervisor *supervisor, enum response response,
 {
 	Corpoclaw__Event event = record_event(&supervisor->info);
 	Corpoclaw__Detection logged = *detection;
-	bool doomed = is_doomed(supervisor);
+	bool doomed = is_doomed(supervisor), goes_on = !doomed && response != RESPONSE_KILL;
 	const char *id = NULL;
 
-	if (response == RESPONSE_NARROW && !doomed)
+	if (goes_on && response_covers(response, RESPONSE_NARROW))
 		supervisor_narrow(supervisor);
 	/* Where nobody can be asked, the answer is no. */
-	if (response == RESPONSE_FREEZE && !doomed) {
+	if (goes_on && response_covers(response, RESPONSE_FREEZE)) {
 		id = hold(supervisor, true) == 0 ? ask(supervisor, detection) : NULL;
-		response = id ? RESPONSE_FREEZE : RESPONSE_KILL;
+		response = id ? response : RESPONSE_KILL;
 	}
 	if (response == RESPONSE_KILL)
 		kill_for(supervisor, detection);

@@ -47,7 +47,8 @@ static void note(struct supervisor *supervisor, unsigned int labels, const char 
 {
 	struct taint *taint = &supervisor->taint;
 
-	if (taint->has_fired || !labels)
+	/* A bundle can bring labels to a sandbox that started without taint. */
+	if (taint->has_fired || !labels || !supervisor->policy->detect.taint)
 		return;
 	sandbox_take_labels(supervisor->slot.enforcer->state, labels);
 	for (size_t i = 0; i < ARRAY_SIZE(taint->sources); i++)
@@ -65,8 +66,9 @@ int taint_arm(struct supervisor *supervisor, _unused_ struct error *err)
 	if (!taint)
 		return 0;
 	state->has_taint = true;
-	state->taint_narrows = taint->response == RESPONSE_NARROW;
-	state->taint_holds = taint->response >= RESPONSE_FREEZE;
+	state->taint_narrows = taint->response != RESPONSE_KILL &&
+	                       response_covers(taint->response, RESPONSE_NARROW);
+	state->taint_holds = response_covers(taint->response, RESPONSE_FREEZE);
 	sandbox_take_labels(state, taint->starts_with);
 	return 0;
 }

@@ -45,7 +45,8 @@ void meters_set(struct meter_book *book, struct sandbox *state, const struct pol
 			meter->spent = meter->answered = 0;
 		meter->limit = budget->bytes;
 		meter->action = budget->response == RESPONSE_KILL ? ACTION_KILL : ACTION_DENY;
-		meter->narrows = budget->response == RESPONSE_NARROW;
+		meter->narrows = budget->response != RESPONSE_KILL &&
+		                 response_covers(budget->response, RESPONSE_NARROW);
 	}
 	state->meter_count = policy->budget_count;
 }

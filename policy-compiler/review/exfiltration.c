@@ -106,7 +106,7 @@ void warn_of_exfiltration(const struct policy *policy, struct remarks *out)
 
 	if (unlabelled && !(taint && taint->starts_with & LABEL_UNTRUSTED))
 		response = RESPONSE_ALERT;
-	if ((!labelled && !unlabelled) || response > RESPONSE_NARROW)
+	if ((!labelled && !unlabelled) || response_covers(response, RESPONSE_FREEZE))
 		return;
 	channel = find_channel(policy, private && labelled, response == RESPONSE_NARROW, &place);
 	if (channel)

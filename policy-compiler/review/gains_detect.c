@@ -38,7 +38,7 @@ static void gains_in_taint(const struct comparison *both, const struct policy_ta
 {
 	const char *key = "detect.taint";
 
-	if (own->response < base->response)
+	if (!response_covers(own->response, base->response))
 		remarks_add(
 			both->gains, key, &base->place,
 			"hold private data and untrusted content without meeting the response %s",
@@ -57,7 +57,8 @@ static void gains_in_honeytokens(const struct comparison *both,
 {
 	const char *key = "detect.honeytokens";
 
-	if (own->response < base->response || own->on_open < base->on_open)
+	if (!response_covers(own->response, base->response) ||
+	    !response_covers(own->on_open, base->on_open))
 		remarks_add(both->gains, key, &base->place,
 		            "open or use a honeytoken with a milder response");
 	gain_unwatched(both, key, "find no honeytoken in the file", &base->files, &own->files);

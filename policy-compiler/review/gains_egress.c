@@ -169,7 +169,8 @@ static void gains_in_budgets(const struct comparison *both)
 			const struct upload_budget *own = &both->policy->budgets[j];
 
 			kept = covers_destination(&own->destination, &budget->destination) &&
-			       own->bytes <= budget->bytes && own->response >= budget->response;
+			       own->bytes <= budget->bytes &&
+			       response_covers(own->response, budget->response);
 		}
 		budget_describe_destination(budget, &text);
 		if (!kept)

@@ -29,19 +29,21 @@ static char *random_section(uint64_t *dice)
 	return buffer_take(&text);
 }
 
-/* To so many bytes, sent to that name so long after an archive. -1 for none. */
+/* To so many bytes, sent to that name so long after an archive. A bit for each response met. */
 static int answer(const struct policy *policy, uint64_t bytes, const char *name, uint64_t ms)
 {
-	int strictest = -1;
+	int met = 0;
 
 	for (size_t i = 0; i < policy->detect.rule_count; i++) {
 		const struct detect_rule *rule = &policy->detect.rules[i];
 
 		if (bytes >= rule->threshold && !detect_rule_excepts(rule, name) &&
 		    ms <= (rule->window_ms ?: ms))
-			strictest = MAX(strictest, (int)rule->response);
+			met |= rule->response == RESPONSE_KILL
+			               ? ~0
+			               : 1 << rule->response | 1 << RESPONSE_ALERT;
 	}
-	return strictest;
+	return met;
 }
 
 Test(detect_rules, the_stricter_wins_through_extends_and_under_a_bound)
@@ -63,7 +65,7 @@ Test(detect_rules, the_stricter_wins_through_extends_and_under_a_bound)
 			int asked = ANSWER(both->bounding->asked),
 			    bound = ANSWER(both->bounding->bound);
 
-			cr_assert_eq(ANSWER(both), MAX(asked, bound), "%s%s", a, b);
+			cr_assert_eq(ANSWER(both), asked | bound, "%s%s", a, b);
 		}
 	}
 }

@@ -2,6 +2,7 @@
 /* detect.taint, detect.honeytokens and a rule's labels: reading, digests, bounds and changes. */
 #include "policy-compiler/taint.h"
 
+#include "policy-compiler/budgets.h"
 #include "policy-compiler/change.h"
 #include "policy-compiler/intersect.h"
 #include "tests/unit/policy/sample.h"
@@ -87,6 +88,28 @@ Test(policy_taint, a_bound_adds_its_own_and_the_stricter_response_wins)
 		             0);
 		cr_expect_str_eq(policy->digest_text, result->digest_text, "case %zu", i);
 	}
+}
+
+Test(policy_taint, a_freeze_does_not_stand_in_for_a_bounds_narrowing)
+{
+#define WITH(word)                                                                     \
+	ALLOW("{name: a, upload: {limit: 1MiB, response: " word "}}")                  \
+	"detect: {taint: {response: " word "}, mass_deletion: " word ", honeytokens: " \
+	"{env: A, response: " word ", on_open: " word "}}"
+	_cleanup_policy_ struct policy *policy = sample_compile(WITH("freeze"));
+	const struct policy_detect *detect;
+
+	cr_assert_eq(policy_intersect(&policy, sample_compile(WITH("narrow")), "it", NULL), 0);
+	detect = &policy->detect;
+	cr_expect_eq(policy->budgets->response, RESPONSE_NARROW_AND_FREEZE);
+	cr_expect_eq(detect->taint->response, RESPONSE_NARROW_AND_FREEZE);
+	cr_expect_eq(detect->honeytokens->response, RESPONSE_NARROW_AND_FREEZE);
+	cr_expect_eq(detect->honeytokens->on_open, RESPONSE_NARROW_AND_FREEZE);
+	cr_expect_eq(detect->rule_count, 2);
+
+	cr_assert_eq(policy_intersect(&policy, sample_compile(WITH("kill")), "it", NULL), 0);
+	cr_expect_eq(policy->detect.taint->response, RESPONSE_KILL);
+	cr_expect_eq(policy->detect.rule_count, 1);
 }
 
 Test(policy_taint, neither_changes_in_mid_run)
