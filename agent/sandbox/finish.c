@@ -7,6 +7,7 @@
 #include "agent/attach/attachment.h"
 #include "agent/broker/broker.h"
 #include "agent/enforce/flows.h"
+#include "agent/kept/carry.h"
 #include "agent/pod/pod.h"
 #include "agent/sandbox/decision.h"
 #include "base/clock.h"
@@ -199,6 +200,8 @@ static void log_kill(struct supervisor *supervisor, struct buffer *report)
 	else
 		buffer_printf(report, "sandbox %s was killed by %s\n", supervisor->info.sandbox,
 		              kill.actor);
+	if (cause)
+		report_suggest_option(supervisor, cause, report);
 
 	kill.decision = &story.decision.message;
 	kill.attempt = story.attempt.data ?: "";
@@ -295,6 +298,7 @@ static void finish_run(struct supervisor *supervisor)
 		*supervisor->failure.message = '\0';
 	if (supervisor->workspace)
 		finish_workspace(supervisor, &outcome);
+	carry_state_out(supervisor, &report);
 	if (supervisor->ending != ENDING_EXIT)
 		supervisor->exit_status =
 			supervisor->ending == ENDING_ERROR ? STATUS_OWN_FAILURE : STATUS_KILLED;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "agent/attach/attachment.h"
+#include "agent/cli/allow.h"
 #include "agent/sandbox/bounds.h"
 #include "agent/sandbox/environment.h"
 #include "base/alloc.h"
@@ -70,7 +71,11 @@ int supervisor_log_start(struct supervisor *supervisor, Corpoclaw__SandboxStart 
 static int log_start(struct supervisor *supervisor, struct error *err)
 {
 	Corpoclaw__SandboxStart start = CORPOCLAW__SANDBOX_START__INIT;
+	_cleanup_(strings_free) struct strings added = {};
 
+	allow_list(supervisor->request->policy, &added);
+	start.added = added.items;
+	start.n_added = added.count;
 	start.argv = supervisor->request->argv;
 	start.n_argv = supervisor->request->n_argv;
 	start.workspace = message_bytes(supervisor->workspace_options.path);
