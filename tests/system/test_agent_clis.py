@@ -94,12 +94,7 @@ def session(agent, tool, internet, machine, workspace):
 
 
 def on(*always, soak=()):
-    runtimes = [*always, *(soak if SOAK else ())]
-
-    def choose(test):
-        return pytest.mark.parametrize("runtime", runtimes)(test) if runtimes else None
-
-    return choose
+    return pytest.mark.parametrize("runtime", [*always, *(soak if SOAK else ())])
 
 
 def mend(tool, workspace):
@@ -189,14 +184,16 @@ def converse(session, questions):
         assert terminal.status() == 0, terminal.unread[-1000:]
 
 
-@on(soak=["runc", "gvisor"])
-def test_at_a_terminal_only_the_first_start_asks_questions(session, tool, origin, runtime):
-    tool.api(origin, [])
+if SOAK:
 
-    converse(session, tool.questions)
-    converse(session, [])
+    @on("runc", "gvisor")
+    def test_at_a_terminal_only_the_first_start_asks_questions(session, tool, origin, runtime):
+        tool.api(origin, [])
 
-    session.assert_nothing_was_refused()
+        converse(session, tool.questions)
+        converse(session, [])
+
+        session.assert_nothing_was_refused()
 
 
 @pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool.profile)
