@@ -13,6 +13,7 @@ static const struct cli_command commands[] = {
 	{ "exec", command_exec, "run a further command in a running sandbox" },
 	{ "wait", command_wait, "wait for a sandbox to end, and exit with its status" },
 	{ "approve", command_approve, "see and answer what sandboxes wait to have approved" },
+	{ "phase", command_phase, "move a running sandbox on to its next phase" },
 	{ "kill", command_kill, "end running sandboxes" },
 	{ "state", command_state, "list and drop the logins and settings that runs have kept" },
 	{ "workspace", command_workspace, "review changes that were not written back" },

@@ -11,6 +11,7 @@ int command_kill(int argc, char **argv);
 int command_lift(int argc, char **argv);
 int command_approve(int argc, char **argv);
 int command_bundle(int argc, char **argv);
+int command_phase(int argc, char **argv);
 int command_pod(int argc, char **argv);
 int command_pool(int argc, char **argv);
 int command_cni(int argc, char **argv);

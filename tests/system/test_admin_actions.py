@@ -77,6 +77,8 @@ def test_every_action_is_logged_with_its_actor(shared):  # noqa: F811
         walk(ROOT, "refused apply", "policy", "apply", policy, "--sandbox", "none")
         walk(USER, "refused apply", "policy", "apply", policy, "--sandbox", box)
         walk(USER, "refuse", "run", "--policy", policy, "--tenant", "other", "--", "true")
+        walk(USER, "refused phase", "phase", "next", box)
+        walk(ROOT, "refuse", "phase", "next", box)  # test_phases.py has those that succeed
         walk(USER, "refused approve", "approve", "none")  # test_approvals.py has the answers
         revoke = "token", "revoke", "--id", "0" * 20, "--sandbox", box
         walk(USER, "refused credential", *revoke)
