@@ -394,7 +394,9 @@ static int check_caller(const struct daemon *daemon, const struct peer *peer, st
 	if (peer->uid >= SANDBOX_FIRST_ID && peer->uid <= HELPER_LAST_ID)
 		return error_set(err, EPERM, "a sandbox may not call an agent");
 	if (daemon->config.group && !peer_in_group(peer, daemon->config.group))
-		return error_set(err, EPERM, "this agent serves only root and the group '%s'",
+		return error_set(err, EPERM,
+		                 "this agent serves only root and the group '%s'; use sudo, or "
+		                 "join it and log in again",
 		                 daemon->config.group);
 	LIST_FOREACH(other, &daemon->clients, link)
 		connections += other->peer.uid == peer->uid;

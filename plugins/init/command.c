@@ -45,6 +45,13 @@ static int attach_stdio(const struct launch *launch, const char *terminal)
 	return 0;
 }
 
+/* The usual cause: the tool is in the user's home, where their own shell finds it. */
+#define NOT_FOUND                                                                              \
+	"command not found\n"                                                                  \
+	"  A sandbox has the host's /usr and /opt, or its image, and a PATH of its own.\n"     \
+	"  For a program elsewhere, list its folder under files.toolchains and give its full " \
+	"path."
+
 static _Noreturn void execute(const struct launch *launch, const char *terminal)
 {
 	const char *name = launch->argv[0];
@@ -66,7 +73,7 @@ static _Noreturn void execute(const struct launch *launch, const char *terminal)
 	execvp(name, (char *const *)launch->argv);
 	r = errno;
 	dprintf(STDERR_FILENO, "corpoclaw: %s: %s\n", text_escaped(name),
-	        r == ENOENT && !strchr(name, '/') ? "command not found" : strerror(r));
+	        r == ENOENT && !strchr(name, '/') ? NOT_FOUND : strerror(r));
 	_exit(r == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 

@@ -58,7 +58,9 @@ def test_a_command_that_cannot_run_ends_as_in_a_shell(run, runtime, workspace):
     (workspace / "plain").write_text("echo ran\n")
 
     missing, plain = run("", "no\x1bsuch"), run("", "./plain")
-    assert (missing.status, missing.stderr) == (127, "corpoclaw: no\\x1bsuch: command not found\n")
+    complaint, _, advice = missing.stderr.partition("\n")
+    assert (missing.status, complaint) == (127, "corpoclaw: no\\x1bsuch: command not found")
+    assert "files.toolchains" in advice
     assert (plain.status, plain.stderr) == (126, "corpoclaw: ./plain: Permission denied\n")
     (workspace / "plain").chmod(0o755)
     assert run("", "./plain").check().stdout == "ran\n"
