@@ -24,7 +24,7 @@ static struct {
 
 bool fd_takes_escapes(int fd)
 {
-	return isatty(fd) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
+	return isatty(fd) && strcmp(getenv("TERM") ?: "dumb", "dumb") != 0;
 }
 
 void status_line_begin(const char *title)

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whether it is a terminal, and no dumb one. */
+/* Whether it is a terminal, and TERM is set to other than dumb. */
 bool fd_takes_escapes(int fd);
 
 /* Begins the work, or names its next step. The title must be safe on a terminal. */

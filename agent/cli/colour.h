@@ -14,7 +14,7 @@ enum colour {
 	COLOUR_FAINT,
 };
 
-/* Both are "" unless `fd` is a terminal, TERM is not dumb and NO_COLOR is empty. */
+/* Both are "" unless fd_takes_escapes(), and NO_COLOR is empty. */
 const char *colour_on(int fd, enum colour colour);
 const char *colour_off(int fd);
 

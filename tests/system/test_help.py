@@ -11,7 +11,7 @@ import pytest
 from rig import BUILD, SOURCE
 
 sys.path.insert(0, str(SOURCE / "deploy"))
-from packager import commands  # noqa: E402
+from packager import commands
 
 PROGRAM, INSIDE = BUILD / "bin/corpoclaw", BUILD / "lib/corpoclaw/corpoclaw-inside"
 ENV = {"CORPOCLAW_STATE_DIR": "/nonexistent"}
