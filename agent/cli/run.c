@@ -43,9 +43,7 @@ static const struct cli_parser parser = {
 		"  --tty             with --detach: a terminal, though the caller has none\n"
 		"  --detach-keys K   what detaches at a terminal: ctrl-p,ctrl-q, others, or none\n"
 		"  --explain         say which runtime it would get, and why; runs nothing\n"
-		"  --json            with --explain: as JSON\n"
-		"\n"
-		"Example: corpoclaw run --profile offline -- make test\n",
+		"  --json            with --explain: as JSON\n",
 	.options =
 		(const struct option[]){
 			{ "policy", required_argument, NULL, 'p' },

@@ -205,8 +205,9 @@ def test_an_image_from_its_build_on_a_terminal_to_its_removal(agent):
     layer = oci.tar(oci.entry("greeting", "hello"))
     image_digest = layout.tag(layout.manifest(layer, environment=["LANG=C"]))
     screen, terminal = pty.openpty()
+    env = {**agent.env, "TERM": "xterm"}
     argv = [agent.machine.corpoclaw, "template", "build", "t", "--image", layout.path]
-    with process(agent, [*argv, "--no-snapshot"], stderr=terminal) as built:
+    with process(agent, [*argv, "--no-snapshot"], stderr=terminal, env=env) as built:
         digest = built.stdout.readline().strip()
         assert built.wait() == 0
     shown = os.read(screen, 1 << 16).decode()
