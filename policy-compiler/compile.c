@@ -320,6 +320,11 @@ static void read_addition(struct compiler *compiler, const struct policy_additio
 	const struct node *root;
 
 	buffer_printf(&text, "%s", addition->text);
+	compiler->bytes += text.size;
+	if (compiler->bytes > POLICY_FILE_MAX)
+		return draft_fail(draft, &(struct policy_place){ addition->label, 1, 1 },
+		                  "too large; the limit for a policy is %u MiB",
+		                  POLICY_FILE_MAX >> 20);
 	root = document_parse(draft, arena_string(draft->kept, addition->label), &text);
 	draft->phases.in_addition = true;
 	if (root)

@@ -160,7 +160,7 @@ bool draft_takes_rule(struct draft *draft, const struct node *node, const char *
 		*ARRAY_PUSH(phases->mentions, phases->mention_count) = list.items[i];
 		listed |= wanted && !strcasecmp(mention, wanted);
 	}
-	if (!listed || (phases->only && strcmp(wanted, phases->only) != 0))
+	if (!listed || (phases->only && phases->scope && strcmp(phases->scope, phases->only) != 0))
 		return false;
 	if (name && (node || phases->scope || phases->in_addition))
 		*ARRAY_PUSH(phases->names, phases->name_count) = name;

@@ -39,9 +39,10 @@ struct asks {
 	size_t count;
 };
 
-#define FOR_EACH_ASK(ask, asks)                               \
-	for (struct ask *ask = (asks) ? (asks)->items : NULL; \
-	     (ask) && (ask) < (asks)->items + (asks)->count; (ask)++)
+static size_t count_of(const struct supervisor *supervisor)
+{
+	return supervisor->asks ? supervisor->asks->count : 0;
+}
 
 static bool checks_tls(const struct ask *ask)
 {
@@ -53,7 +54,7 @@ static char *rule_text(const struct supervisor *supervisor, const struct ask *as
 	const struct policy_phase *phase = policy_own_phase(supervisor->policy);
 	struct buffer text = {};
 
-	/* Unquoted, YAML would read this one as no value. */
+	/* YAML could read a lone word, such as null, as something else. */
 	buffer_printf(&text, strchr(ask->name, '.') ? "{name: %s" : "{name: '%s'", ask->name);
 	buffer_printf(&text, ", ports: [%u]%s%s", ask->port, ask->udp ? ", protocol: udp" : "",
 	              checks_tls(ask) ? "" : ", tls: false");
@@ -136,10 +137,14 @@ static void settled(struct supervisor *supervisor, uint64_t index, Broker__Fate 
 /* One that is open or refused stands for all of the name's ports. */
 static struct ask *find(const struct supervisor *supervisor, const struct ask *wanted)
 {
-	FOR_EACH_ASK(ask, supervisor->asks)
-	if (ask->phase == wanted->phase && !strcmp(ask->name, wanted->name) &&
-	    (ask->state != ASK_ADDED || (ask->port == wanted->port && ask->udp == wanted->udp)))
-		return ask;
+	for (size_t i = 0; i < count_of(supervisor); i++) {
+		struct ask *ask = &supervisor->asks->items[i];
+
+		if (ask->phase == wanted->phase && !strcmp(ask->name, wanted->name) &&
+		    (ask->state != ASK_ADDED ||
+		     (ask->port == wanted->port && ask->udp == wanted->udp)))
+			return ask;
+	}
 	return NULL;
 }
 
@@ -147,9 +152,12 @@ static bool was_closed_by_phase(const struct supervisor *supervisor, const char 
 {
 	const struct policy *whole = policy_whole(supervisor->policy);
 
-	FOR_EACH_ASK(ask, supervisor->asks)
-	if (!strcmp(ask->name, name))
-		return false;
+	for (size_t i = 0; i < count_of(supervisor); i++) {
+		struct ask *ask = &supervisor->asks->items[i];
+
+		if (!strcmp(ask->name, name))
+			return false;
+	}
 	return policy_name_status(supervisor->policy, name) != NAME_ALLOWED &&
 	       policy_name_status(whole, name) == NAME_ALLOWED;
 }
@@ -175,7 +183,7 @@ static const char *obstacle(const struct supervisor *supervisor, const struct as
 		return "only the policy can allow that name";
 	if (policy_bound_against_rule(supervisor->policy, &rule))
 		return "the operator's ceiling or the tenant's policy does not allow it";
-	if (supervisor->asks && supervisor->asks->count == ASKS_MAX)
+	if (count_of(supervisor) == ASKS_MAX)
 		return "the sandbox has had all its questions";
 	return NULL;
 }
@@ -249,11 +257,14 @@ void asks_hear_refusal(struct supervisor *supervisor, const struct kernel_report
 
 void asks_withdraw(struct supervisor *supervisor)
 {
-	FOR_EACH_ASK(ask, supervisor->asks)
-	if (ask->state == ASK_OPEN) {
-		ask->state = ASK_REFUSED;
-		approval_withdraw(supervisor, ask->id);
-		send_prompt(supervisor, ask);
+	for (size_t i = 0; i < count_of(supervisor); i++) {
+		struct ask *ask = &supervisor->asks->items[i];
+
+		if (ask->state == ASK_OPEN) {
+			ask->state = ASK_REFUSED;
+			approval_withdraw(supervisor, ask->id);
+			send_prompt(supervisor, ask);
+		}
 	}
 }
 
@@ -262,11 +273,16 @@ void asks_sum_up(struct supervisor *supervisor)
 	_cleanup_buffer_ struct buffer text = {};
 
 	asks_withdraw(supervisor);
-	FOR_EACH_ASK(ask, supervisor->asks)
-	if (ask->state == ASK_ADDED)
-		buffer_printf(&text, "%s\n    - %s",
-		              text.size ? "" : "to keep what was approved, add under egress.allow:",
-		              ask->rule);
+	for (size_t i = 0; i < count_of(supervisor); i++) {
+		struct ask *ask = &supervisor->asks->items[i];
+
+		if (ask->state == ASK_ADDED)
+			buffer_printf(
+				&text, "%s\n    - %s",
+				text.size ? ""
+					  : "to keep what was approved, add under egress.allow:",
+				ask->rule);
+	}
 	if (text.size)
 		supervisor_tell(supervisor, text.data, false);
 }

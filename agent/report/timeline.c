@@ -128,6 +128,9 @@ static json_t *describe(const Corpoclaw__Event *event)
 		return entry(*event->kill->attempt ? "Killed for trying to" : "Killed",
 		             fact_text(event->kill->attempt), by(event->kill->actor));
 	case CORPOCLAW__EVENT__TYPE_POLICY:
+		if (*event->policy->previous_phase)
+			return entry("Moved on to the phase", fact_text(event->policy->phase),
+			             by(event->policy->actor));
 		return entry("Policy changed to", fact_text(event->policy->policy_name),
 		             by(event->policy->actor));
 	case CORPOCLAW__EVENT__TYPE_LOSS:

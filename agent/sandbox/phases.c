@@ -92,6 +92,7 @@ static bool allows_more(const struct policy *later, const struct policy *earlier
 int phases_begin(struct supervisor *supervisor, struct error *err)
 {
 	const struct policy *whole = policy_whole(supervisor->policy);
+	int r;
 
 	for (size_t i = 1; i < whole->phase_count; i++)
 		if (allows_more(whole->phases[i].policy, whole->phases[i - 1].policy))
@@ -103,8 +104,9 @@ int phases_begin(struct supervisor *supervisor, struct error *err)
 			                  whole->phases[i - 1].name);
 	if (!whole->phase_count || !supervisor->broker)
 		return 0;
-	return supervisor_draft_plan(supervisor, supervisor->policy, err)
-	               ?: supervisor_send_plan(supervisor, err) ?: supervisor_await_plans(supervisor, err);
+	r = supervisor_draft_plan(supervisor, supervisor->policy, err);
+	r = r ?: supervisor_send_plan(supervisor, err);
+	return r ?: supervisor_await_plans(supervisor, err);
 }
 
 /* The index that follows the word, or -1. */
