@@ -79,10 +79,10 @@ static int tell_ending(struct daemon *daemon, struct client *client, Corpoclaw__
 	return 0;
 }
 
-static int check_ward(const struct ward *ward, const Corpoclaw__Visit *visit, struct error *err)
+static int check_ward(const struct ward *ward, const Corpoclaw__Visit *visit, const char *verb,
+                      struct error *err)
 {
 	const Corpoclaw__PodOrigin *pod = ward->info->in_pod;
-	const char *verb = visit->exec ? "exec" : visit->attach ? "attach" : "wait";
 
 	if (pod)
 		return error_set(err, EOPNOTSUPP,
@@ -136,7 +136,7 @@ int visits_serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 	visit.actor = client->peer.actor;
 	order.type_case = CORPOCLAW__ORDER__TYPE_VISIT;
 	order.visit = &visit;
-	return check_ward(ward, &visit, err)
+	return check_ward(ward, &visit, actions_word(request), err)
 	               ?: client_hand_to_ward(daemon, client, ward, &order, err);
 }
 

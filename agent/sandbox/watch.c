@@ -129,12 +129,10 @@ static void on_client(struct supervisor *supervisor)
 	if (r < 0) {
 		if (r != -EAGAIN)
 			supervisor_end(supervisor, ENDING_HANGUP);
-	} else if (attachment_hear(supervisor, request)) {
-		return;
 	} else if (request->type_case == CORPOCLAW__REQUEST__TYPE_SIGNAL &&
 	           supervisor->responses.asked_count && asks_to_end(request->signal)) {
 		supervisor_end(supervisor, ENDING_HANGUP); /* nothing in there can take it */
-	} else if (supervisor->responses.awaiting) {
+	} else if (attachment_hear(supervisor, request) || supervisor->responses.awaiting) {
 		return;
 	} else if (request->type_case == CORPOCLAW__REQUEST__TYPE_SIGNAL &&
 	           request->signal < NSIG) {

@@ -108,7 +108,9 @@ static int serve(struct init *init)
 		CONTROL,
 		CHILDREN,
 		TERMINAL,
-		FURTHER = TERMINAL + TERMINAL_POLL_FDS,
+	};
+	enum {
+		FURTHER = TERMINAL + TERMINAL_POLL_FDS
 	};
 	int status = -EAGAIN;
 
