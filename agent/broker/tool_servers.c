@@ -12,7 +12,7 @@
 #include "policy-compiler/terms.h"
 
 /* MCP ends a server by closing its input. One that leaves in time has its changes written back. */
-#define LEAVING_MS 2000
+#define LEAVING_MS 10000
 #define ENDING_MS 10000
 
 static const Terms__ToolProgram *program_of(const struct egress_rule *rule)

@@ -9,8 +9,8 @@ import pytest
 import yaml
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
-from background import finish, listed, process, sandbox
-from rig import SOURCE
+from background import finish, go, listed, process, sandbox
+from rig import SOAK, SOURCE
 from rig.internet import APP
 from rig.machine import wait_for
 from rig.origin import listen_there
@@ -205,25 +205,30 @@ def test_the_official_sdk_at_both_ends(agent, internet, world):
     "broker", "A stdio tool server is out of reach, and ends with the workload", needs="vm-soak"
 )
 def test_a_stdio_server_has_a_sandbox_of_its_own(agent, runtime):
+    """It never leaves by itself. After an exit it has 10 seconds, which only a soak waits for."""
     (agent.workspace / "mine").write_text("the workload's")
     deed = f"cat own; cat {agent.workspace}/mine 2>/dev/null; echo $CORPOCLAW_TOKEN"
     brokers = shell_server(agent, deed, command=["sh", "-c", "sh server.sh; sleep 1000"])
     (agent.folder / "server/own").write_text("its own")
     look = f"cat {agent.folder}/server/own /proc/*/cmdline 2>/dev/null"
     look += " | grep -ac 'its ow[n]\\|server[.]sh'"
-    with sandbox(agent, policy(brokers), then=f"{call('echo', 'other')}{look}; kill -9 $$") as run:
+    with sandbox(agent, policy(brokers), then=f"{call('echo', 'other')}{look}; read go") as run:
         [served] = (info["sandbox"] for info in listed(agent) if "server.sh;" in info["argv"][2])
         assert len(listed(agent)) == 2
         assert "a tool server's sandbox" in agent.cli("exec", served, "--", "env").stderr
         assert "streams to itself" in agent.cli("attach", "--take-over", served).stderr
-        _, output, errors = finish(run)
+        go(run)
+        output = "".join(run.stdout.readline() for _ in range(3))
+        if not SOAK:
+            [workload] = {info["sandbox"] for info in listed(agent)} - {served}
+            agent.cli("kill", workload).check()
+        errors = finish(run)[2]
     assert texts(output.removesuffix("0\n")) == [
         "its own",
         "CorpoClaw: refused: the policy does not list the tool 'other'",
     ], errors
     wait_for(lambda: not listed(agent), "both sandboxes to end")
-    [server, _] = (event["sandbox"] for event in agent.events("start"))
-    assert any(e.get("action") == "tool_server" and server in e["detail"] for e in agent.events())
+    assert any(e.get("action") == "tool_server" and served in e["detail"] for e in agent.events())
 
 
 def test_a_person_approves_or_lets_it_lapse(agent):
@@ -303,7 +308,7 @@ def test_a_users_server_has_that_users_rights_and_ceiling(shared):  # noqa: F811
     assert texts(run(brokers).stdout) == ["done"]
     made = agent.folder / "server/map"
     assert made.stat().st_uid == NOBODY.pw_uid and int(made.read_text().split()[1]) > 65535
-    server = agent.events("start")[-2]
+    server = [e for e in agent.events("start") if e["argv"] == ["sh", "server.sh"]][-1]
     assert server["user"] == "nobody" and "files.example.com" in json.dumps(server["cuts"])
 
 
