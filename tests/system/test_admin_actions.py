@@ -17,7 +17,8 @@ READ_ONLY = {
     *("ps", "events", "doctor", "report", "health", "metrics", "sinks", "tenant", "detect"),
     *("policy import", "policy learn", "policy test"),
     *("token show", "token narrow", "token verify", "identity"),
-    *("tools", "top"),
+    *("tools", "top", "profile"),
+    "state",  # test_state.py has its drop
     "wait",
     *(
         "policy check",
