@@ -28,6 +28,7 @@ class Tool:
     replace: Callable[[Path, str, str], list[Call]]
     interactive: str  # a shell command
     questions: Sequence[tuple[str, str]]  # at its first start: a word of each, and the answer
+    questions_again: Sequence[tuple[str, str]]  # at each start
     ready: str  # a word that it shows once it takes a prompt
 
 
@@ -69,6 +70,7 @@ CLAUDE = Tool(
         ("Trust", DOWN),
         ("", ENTER),
     ],
+    questions_again=[("Detected", UP), ("", ENTER)],  # each placeholder is a new key to it
     ready="cycle",
 )
 CODEX = Tool(
@@ -85,6 +87,7 @@ CODEX = Tool(
     interactive="printenv CODEX_API_KEY | codex login --with-api-key && "
     "codex --sandbox danger-full-access",
     questions=[("Trust", ENTER)],
+    questions_again=[],
     ready="Astra",
 )
 GEMINI = Tool(
@@ -100,5 +103,6 @@ GEMINI = Tool(
     replace=replace_by("read_file", "replace", instruction="Mend the sum."),
     interactive="gemini",
     questions=[("Trust", ENTER), ("authenticate", ENTER), ("keychain", ENTER)],
+    questions_again=[],
     ready="@path",
 )

@@ -187,11 +187,11 @@ def converse(session, questions):
 if SOAK:
 
     @on("runc", "gvisor")
-    def test_at_a_terminal_only_the_first_start_asks_questions(session, tool, origin, runtime):
+    def test_at_a_terminal_the_second_start_knows_the_answers(session, tool, origin, runtime):
         tool.api(origin, [])
 
         converse(session, tool.questions)
-        converse(session, [])
+        converse(session, tool.questions_again)
 
         session.assert_nothing_was_refused()
 
