@@ -75,9 +75,11 @@ int taint_arm(struct supervisor *supervisor, _unused_ struct error *err)
 
 void taint_begin(struct supervisor *supervisor)
 {
-	const struct policy_taint *taint = supervisor->policy->detect.taint;
+	/* A run that was refused may have no policy. */
+	const struct policy_taint *taint =
+		supervisor->ending ? NULL : supervisor->policy->detect.taint;
 
-	if (taint && !supervisor->ending)
+	if (taint)
 		note(supervisor, taint->starts_with, "it started with that, by starts_with");
 }
 
