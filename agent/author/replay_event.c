@@ -26,10 +26,7 @@ static enum replay_sight judge_flow(struct replay_scene *scene, const Corpoclaw_
 	enum action action =
 		shadow_verdict(&(struct shadow_trial){ .names = names }, policy, event, rule);
 
-	/* QUIC fails, and the client falls back to TCP. */
-	if (action == ACTION_DENY && !strcmp(flow->protocol, "udp") && *names &&
-	    policy_reads_hello(policy,
-	                       &(struct flow_query){ .resolved_from = *names, .port = flow->port }))
+	if (action == ACTION_DENY && flow_falls_back(policy, flow, *names))
 		return SIGHT_NONE;
 	*ruling = ruling_of_action(action);
 	address_parse(flow->address, &address);

@@ -43,6 +43,8 @@ static void see_lookup(struct study *study, struct studied_run *run, const Corpo
 		study_leave_out(study, "a lookup of what is no host name: %s", lookup->name);
 	else if (!study->base || policy_name_status(study->base, name) == NAME_UNLISTED)
 		study_count(study, study->lookups, name);
+	if (lookup->n_addresses && json_object_get(study->lookups, lookup->name))
+		study_count(study, study->answered, lookup->name);
 }
 
 static bool is_plain_ascii(const char *text)
@@ -221,7 +223,7 @@ static void close_run(void *context, void *state, bool stopped)
 
 #define TABLES(study)                                                                    \
 	{ &(study)->index,   &(study)->lookups,  &(study)->programs, &(study)->left_out, \
-	  &(study)->reached, &(study)->requests, &(study)->killed }
+	  &(study)->reached, &(study)->answered, &(study)->requests, &(study)->killed }
 
 struct run_reader study_reader(struct study *study)
 {

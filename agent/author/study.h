@@ -43,6 +43,7 @@ struct study {
 	json_t *index; /* need_key() to a place in `needs` */
 	/* Each of these has counts: */
 	json_t *lookups, *programs, *left_out;
+	json_t *answered; /* names that gave an address */
 	json_t *reached;  /* names that a connection was for */
 	json_t *requests; /* a name to its patterns */
 	json_t *killed;   /* a run's id to what it attempted */

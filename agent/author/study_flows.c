@@ -38,6 +38,14 @@ void need_absorb(struct need *need, const struct need *other)
 	}
 }
 
+static void mark_reached(struct study *study, const char *text)
+{
+	char name[NAME_SIZE];
+
+	if (text && policy_parse_name(text, name, NULL) == 0)
+		study_count(study, study->reached, name);
+}
+
 /* Its place, or -1 if there is no room. */
 static json_int_t add_need(struct study *study, const struct need *need)
 {
@@ -49,6 +57,7 @@ static json_int_t add_need(struct study *study, const struct need *need)
 		need_absorb(&study->needs[at], need);
 		return at;
 	}
+	mark_reached(study, need->name);
 	if (at == STUDY_ENTRIES_MAX) {
 		study->untracked++;
 		return -1;
@@ -100,14 +109,6 @@ static bool aim(struct need *need, const Corpoclaw__Connection *flow, struct flo
 	return true;
 }
 
-static void mark_reached(struct study *study, const char *text)
-{
-	char name[NAME_SIZE];
-
-	if (text && policy_parse_name(text, name, NULL) == 0)
-		study_count(study, study->reached, name);
-}
-
 /* Adds the need of the proxy, unless the base has it, and turns the query to the target. */
 static bool pass_proxy(struct study *study, const Corpoclaw__Connection *flow, char *target,
                        struct need proxy, struct flow_query *query)
@@ -133,10 +134,15 @@ static bool base_allows(const struct study *study, const Corpoclaw__Event *event
 	Corpoclaw__Connection flow = *event->connection;
 	_cleanup_buffer_ struct buffer rule = {};
 	Corpoclaw__Event opening = *event;
+	enum action action;
 
+	if (!study->base)
+		return false;
 	flow.state = "open";
 	opening.connection = &flow;
-	return study->base && shadow_verdict(&trial, study->base, &opening, &rule) == ACTION_ALLOW;
+	action = shadow_verdict(&trial, study->base, &opening, &rule);
+	return action == ACTION_ALLOW ||
+	       (action == ACTION_DENY && flow_falls_back(study->base, &flow, name));
 }
 
 static json_int_t learn_flow(struct study *study, struct studied_run *run,
@@ -159,6 +165,8 @@ static json_int_t learn_flow(struct study *study, struct studied_run *run,
 	/* A door and the sinkhole stand for the name's own addresses. */
 	if (address_classify(&address) != ADDRESS_NEVER || !query.resolved_from)
 		query.address = &address;
+	/* The cloud's metadata service is never granted on a workload's word. */
+	need.withheld |= address_classify(&address) == ADDRESS_GUARDED;
 	need.marks = (refused ? NEED_REFUSED : 0) | (guessed ? NEED_GUESSED_NAME : 0) |
 	             (address_is_door(&address) ? NEED_BROKERED : 0);
 	if (good && (!*target || pass_proxy(study, flow, target, need, &query)) &&

@@ -36,6 +36,42 @@ static struct need *find_wider(const struct study *study, const struct need *nee
 	return wider;
 }
 
+static bool is_granted(const struct need *need)
+{
+	return !need->merged && !need->withheld;
+}
+
+/* The bare address that covers a name's need, if another rule lets the name resolve there. */
+static struct need *find_bare(const struct study *study, const struct need *need)
+{
+	struct need like = *need, *bare;
+
+	*like.name = '\0';
+	like.tls = false;
+	bare = *need->name && *need->cidr ? find(study, &like) : NULL;
+	for (size_t i = 0; bare && i < study->need_count; i++) {
+		const struct need *other = &study->needs[i];
+
+		if (other != need && is_granted(other) && !strcmp(other->name, need->name) &&
+		    !strcmp(other->cidr, need->cidr))
+			return bare;
+	}
+	return NULL;
+}
+
+/* A name's rule with a range and no TLS check passes the bare address too. */
+static struct need *find_named(const struct study *study, const struct need *need)
+{
+	for (size_t i = 0; !*need->name && !need->proxy && i < study->need_count; i++) {
+		struct need *other = &study->needs[i];
+
+		if (other->port == need->port && *other->name && is_granted(other) && !other->tls &&
+		    !other->proxy && other->udp == need->udp && !strcmp(other->cidr, need->cidr))
+			return other;
+	}
+	return NULL;
+}
+
 /* Where a TLS rule covers the port, QUIC fails without a kill and the client falls back. */
 static struct need *find_fallback(const struct study *study, const struct need *need)
 {
@@ -68,9 +104,26 @@ static int compare_needs(const void *a, const void *b)
 	return strcmp(first, second);
 }
 
+static void merge(struct study *study,
+                  struct need *(*find_cover)(const struct study *, const struct need *))
+{
+	for (size_t i = 0; i < study->need_count; i++) {
+		struct need *need = &study->needs[i];
+		struct need *cover = need->merged ? NULL : find_cover(study, need);
+
+		if (!cover || cover->merged)
+			continue;
+		need->merged = true;
+		if (need->udp != cover->udp)
+			cover->marks |= NEED_QUIC;
+		else if (!need->withheld)
+			need_absorb(cover, need);
+	}
+}
+
 void study_settle(struct study *study)
 {
-	struct need *needs = study->needs, *other;
+	struct need *needs = study->needs;
 
 	for (size_t i = 0; study->base && i < study->need_count; i++) {
 		needs[i].merged = leads_around_broker(study->base, &needs[i]);
@@ -79,27 +132,13 @@ void study_settle(struct study *study)
 			                needs[i].port,
 			                *needs[i].name ? needs[i].name : needs[i].cidr);
 	}
-	for (size_t i = 0; i < study->need_count; i++) {
-		if (needs[i].merged || !(other = find_wider(study, &needs[i])) || other->merged)
-			continue;
-		needs[i].merged = true;
-		if (!needs[i].withheld)
-			need_absorb(other, &needs[i]);
-	}
-	for (size_t i = 0; i < study->need_count; i++) {
-		if (needs[i].merged || !(other = find_fallback(study, &needs[i])) || other->merged)
-			continue;
-		needs[i].merged = true;
-		other->marks |= NEED_QUIC;
-	}
+	merge(study, find_wider);
+	merge(study, find_bare);
+	merge(study, find_fallback);
+	merge(study, find_named);
 	json_object_clear(study->index);
 	if (needs)
 		qsort(needs, study->need_count, sizeof(*needs), compare_needs);
-}
-
-static bool is_granted(const struct need *need)
-{
-	return !need->merged && !need->withheld;
 }
 
 bool study_brokers(const struct study *study, const char *name)

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "policy-compiler/range.h"
 #include "schemas/address_text.h"
 
 #define NAMES_PER_ADDRESS_MAX 32
@@ -68,7 +69,9 @@ const char *trail_follow(struct trail *trail, const Corpoclaw__Connection *flow,
 	for (size_t i = 0; i < count; i++)
 		if (!strcmp(name_at(names, i), shown))
 			name = name_at(names, i);
-	*guessed = !name && count > 1;
+	/* The usual order is a lookup and its connection, and then the next lookup. */
+	for (size_t i = 0; !name && count > 1 && i < count; i++)
+		*guessed |= !json_object_get(trail->unused, name_at(names, i)) == (i == count - 1);
 	/* A client may look several names up at once, and then connect to each. */
 	for (size_t i = count; !name && !*server && i--;)
 		if (json_object_get(trail->unused, name_at(names, i)))
@@ -99,4 +102,13 @@ bool flow_is_up_to_rules(const Corpoclaw__Connection *flow)
 		if (!strcmp(flow->decision->reason, reasons[i]))
 			return true;
 	return false;
+}
+
+bool flow_falls_back(const struct policy *policy, const Corpoclaw__Connection *flow,
+                     const char *name)
+{
+	const struct flow_query query = { .resolved_from = name, .port = HTTPS_PORT };
+
+	return name && flow->port == HTTPS_PORT && !strcmp(flow->protocol, "udp") &&
+	       policy_reads_hello(policy, &query);
 }

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "policy-compiler/evaluate.h"
 #include "schemas/event.pb-c.h"
 
 #define TRAIL_ENTRIES_MAX 65536
@@ -25,5 +26,8 @@ void trail_free(struct trail *trail);
 
 /* Whether this is the record of a verdict on an outgoing flow that rules can change. */
 bool flow_is_up_to_rules(const Corpoclaw__Connection *flow);
+/* Whether it is QUIC to a name that the policy allows over TLS, so that the client can use TCP. */
+bool flow_falls_back(const struct policy *policy, const Corpoclaw__Connection *flow,
+                     const char *name);
 /* The caller frees it. */
 char *bytes_text(ProtobufCBinaryData bytes);

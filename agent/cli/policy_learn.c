@@ -15,7 +15,7 @@ static const struct cli_parser parser = {
 		"\n"
 		"Prints the smallest policy that would have allowed past runs, such as those of\n"
 		"`run --audit`, and flags its risky rules. Only root reads the log; anyone can "
-	        "learn\n"
+		"learn\n"
 		"from --events. Exits with 1 if no run matches.\n"
 		"\n" DETECT_USAGE "  --policy-name NAME  only the runs of policies with this name\n"
 		"  --profile NAME  extend it, and print only what it lacks; may be repeated\n"

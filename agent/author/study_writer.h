@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Writing YAML that is all printable ASCII, so that no text can leave its comment or value. */
+#pragma once
+
+#include <inttypes.h>
+
+#include "agent/author/study.h"
+
+#define COUNTED(count, noun) (uint64_t)(count), (noun), (count) == 1 ? "" : "s"
+#define AS_COUNTED "%" PRIu64 " %s%s"
+
+struct study_writer {
+	const struct study *study;
+	struct buffer *out;
+	size_t risks;
+};
+
+void writer_comment(struct study_writer *writer, int indent, const char *format, ...)
+	_printf_(3, 4);
+void writer_flag(struct study_writer *writer, const char *risk);
+void writer_quoted(struct buffer *out, const char *text);
+/* For a valid host name. */
+void writer_name(struct buffer *out, const char *name);
+/* Writes the needs from `first` on that differ only in ports, and returns where they end. */
+const struct need *writer_rule(struct study_writer *writer, const struct need *first,
+                               const struct need *end);
+/* The name's requests, one a line after the margin. */
+void writer_patterns(struct study_writer *writer, const char *name, const char *margin);
+
+/* Ends with NULL. The caller frees the list alone. */
+const char **table_sorted_keys(json_t *table);
+uint64_t table_count(const json_t *table, const char *key);
