@@ -77,6 +77,7 @@ Test(policy_state, a_bound_leaves_no_gain_over_either_side)
 Test(policy_ignored, a_rule_from_another_file_wins_unless_it_is_inherited)
 {
 	const char *quiet = V1 "egress: {ignore: [a, b, a]}\n", *open = ALLOW("name: a");
+	const char *closing = V1 "extends: open.yaml\negress: {ignore: a}\n";
 	const char *both = V1 "egress: {allow: {name: a}, ignore: b}\n";
 	const char *const tops[] = { V1 "extends: [quiet.yaml, open.yaml]\n",
 		                     V1 "extends: [open.yaml, quiet.yaml]\n",
@@ -88,7 +89,6 @@ Test(policy_ignored, a_rule_from_another_file_wins_unless_it_is_inherited)
 
 		cr_expect(same(policy, both), "%s", tops[i]);
 	}
-	sample_expect_error(
-		FILES("p.yaml", V1 "extends: open.yaml\negress: {ignore: a}\n", "open.yaml", open),
-		"open.yaml:2:", "ignored at p.yaml:3");
+	sample_expect_error(FILES("p.yaml", closing, "open.yaml", open),
+	                    "open.yaml:2:", "ignored at p.yaml:3");
 }
