@@ -17,6 +17,9 @@ static void write_head(struct study_writer *writer)
 	               event_time_format(study->last_ns, 0).text);
 	writer_comment(writer, 0,
 	               "It allows whatever they did, good or bad. Read each rule before use.");
+	if (!study->base)
+		writer_comment(writer, 0,
+		               "It denies no file. For that, add: extends: [sensitive-paths]");
 	if (study->covered)
 		writer_comment(writer, 0, "What it extends already allows " AS_COUNTED ".",
 		               COUNTED(study->covered, "connection"));
