@@ -92,20 +92,6 @@ static void find_state(const struct policy_state *state, struct exposure *out)
 	            where, state->name);
 }
 
-static void find_states(const struct policy *policy, struct exposure *out)
-{
-	for (size_t i = 0; i < policy->state.count; i++) {
-		const struct policy_state *state = &policy->state.items[i];
-
-		remarks_add(&out->reads, "state", &state->place,
-		            "what earlier runs in %s workspace kept as '%s'%s",
-		            state->shared ? "any" : "the", state->name,
-		            state->logins.count ? ", with a real login" : "");
-		remarks_add(&out->changes, "state", &state->place,
-		            "what later runs get as '%s', unless it is killed", state->name);
-	}
-}
-
 static void append_words(char *const *words, size_t count, const char *lead, struct buffer *out)
 {
 	_cleanup_(listing_end) struct listing listing = { out, lead, 0 };
@@ -203,7 +189,6 @@ void policy_find_exposure(const struct policy *policy, struct exposure *out)
 {
 	find_reads(policy, &out->reads);
 	find_changes(policy, &out->changes);
-	find_states(policy, out);
 	for (size_t i = 0; i < policy->state.count; i++)
 		find_state(&policy->state.items[i], out);
 	for (size_t i = 0; i < policy->published_count; i++) {

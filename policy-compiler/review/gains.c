@@ -192,7 +192,30 @@ static bool phases_match(const struct policy *a, const struct policy *b)
 	return a->phase_count == b->phase_count;
 }
 
-/* Phases that do not match by name and order may meet any of the other's. */
+/* With no counterpart, nothing shows that a phase's time still holds. */
+static void gains_in_other_phases(const struct policy *base, const struct policy *policy,
+                                  struct remarks *out)
+{
+	for (size_t i = 0; i < base->phase_count; i++)
+		if (base->phases[i].time_ms)
+			remarks_add(out, "phases", &base->phases[i].place,
+			            "keep the rights of the phase %s beyond %s",
+			            base->phases[i].name,
+			            amount_of_time(base->phases[i].time_ms).text);
+	for (size_t i = 0; i < policy->phase_count; i++) {
+		const struct policy_phase *own = &policy->phases[i];
+		int twin = policy_find_phase(base, own->name, NULL);
+
+		if (own->run && (twin < 0 || !same_command(base->phases[twin].run, own->run)))
+			remarks_add(out, "phases", &own->place,
+			            "run another command first, in the phase %s", own->name);
+	}
+}
+
+/*
+ * Phases that do not match by name and order may meet any of the other's. Each is taken alone,
+ * since all together would show a broker, budget or proxy that only one of them has.
+ */
 static void gains_in_phases(const struct policy *base, const struct policy *policy,
                             struct remarks *out)
 {
@@ -202,7 +225,10 @@ static void gains_in_phases(const struct policy *base, const struct policy *poli
 		for (size_t j = 0; j < policy_stage_count(base); j++) {
 			if (match && i != j)
 				continue;
-			out->phase = base->phase_count ? base->phases[j].name : NULL;
+			if (base->phase_count)
+				out->phase = base->phases[j].name;
+			else if (policy->phase_count)
+				out->phase = policy->phases[i].name;
 			gains_in_egress(&(struct comparison){ policy_stage(base, j),
 			                                      policy_stage(policy, i), out });
 			if (match && base->phase_count)
@@ -210,17 +236,15 @@ static void gains_in_phases(const struct policy *base, const struct policy *poli
 		}
 	}
 	out->phase = NULL;
+	if (!match)
+		gains_in_other_phases(base, policy, out);
 }
 
 void policy_list_gains(const struct policy *base, const struct policy *policy, struct remarks *out)
 {
 	const struct comparison both = { base, policy, out };
 
-	/* Against a policy without phases, the rules of all phases can be taken at once. */
-	if (base->phase_count)
-		gains_in_phases(base, policy, out);
-	else
-		gains_in_egress(&both);
+	gains_in_phases(base, policy, out);
 	gains_in_ingress(&both);
 	gains_in_files(&both);
 	gains_in_environment(&both);

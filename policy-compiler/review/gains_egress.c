@@ -154,7 +154,7 @@ static bool covers_destination(const struct egress_rule *wide, const struct egre
 static bool may_go_to(const struct policy *policy, const struct egress_rule *destination)
 {
 	return !destination->name || policy->settings.egress_action == ACTION_AUDIT ||
-	       policy_name_rules(policy, destination->name).count;
+	       policy->asks || policy_name_rules(policy, destination->name).count;
 }
 
 static void gains_in_budgets(const struct comparison *both)
@@ -221,6 +221,27 @@ static void gains_in_default(const struct comparison *both)
 			            base->storage->ignored[i].name);
 }
 
+static void gain_if_asked(const struct comparison *both, const char *name, const char *how)
+{
+	if (policy_name_status(both->policy, name) == NAME_UNLISTED)
+		remarks_add(both->gains, "egress.on_violation", NULL,
+		            "reach %s%s if a person approves", name, how);
+}
+
+/* Nobody is asked about an ignored name, and an approval adds a rule without any terms. */
+static void gains_in_questions(const struct comparison *both)
+{
+	const struct policy *base = both->base;
+
+	if (!base->asks || !both->policy->asks)
+		return;
+	for (size_t i = 0; i < base->storage->ignored_count; i++)
+		gain_if_asked(both, base->storage->ignored[i].name, "");
+	for (size_t i = 0; i < base->egress_count; i++)
+		if (base->egress[i].broker)
+			gain_if_asked(both, base->egress[i].name, ", without the broker,");
+}
+
 void gains_in_egress(const struct comparison *both)
 {
 	_cleanup_(arena_free) struct arena arena = {};
@@ -233,6 +254,7 @@ void gains_in_egress(const struct comparison *both)
 		compare_rule(coverage, &both->policy->egress[i], both->gains);
 	gains_at_proxies(both, &arena);
 	gains_in_default(both);
+	gains_in_questions(both);
 	gains_in_budgets(both);
 	gains_in_labels(both);
 }

@@ -18,21 +18,59 @@ static void gain_outside(const struct comparison *both, const char *key, const c
 	}
 }
 
+/* The rule whose mask hides the attempts on all that is below it. */
+static const struct path_rule *outermost(const struct path_rules *list, const char *path)
+{
+	const struct path_rule *rule = path_rules_covering(list, path);
+	_cleanup_free_ char *above = xstrdup(path);
+
+	for (char *slash; (slash = strrchr(above, '/'));) {
+		*slash = '\0';
+		rule = path_rules_covering(list, above) ?: rule;
+	}
+	return rule;
+}
+
+static void gain_if_milder(const struct comparison *both, const char *path)
+{
+	const struct path_rules *base = &both->base->denied_files,
+				*own = &both->policy->denied_files;
+	const struct path_rule *const pairs[][2] = {
+		{ path_rules_covering(base, path), path_rules_covering(own, path) },
+		{ outermost(base, path), outermost(own, path) },
+	};
+	_cleanup_free_ char *words = words_for_path(path);
+	bool inside = !strchr("/~", *path);
+
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		if (pairs[i][0] && pairs[i][1] &&
+		    policy_file_action(both->policy, pairs[i][1], inside) <
+		            policy_file_action(both->base, pairs[i][0], inside))
+			return remarks_add(both->gains, "files.on_violation", &pairs[i][1]->place,
+			                   "try to open %s without being killed", words);
+}
+
 static void gains_in_kills(const struct comparison *both)
 {
-	const struct path_rules *denied = &both->base->denied_files;
+	const struct policy *base = both->base, *own = both->policy;
 
-	for (size_t i = 0; i < denied->count; i++) {
-		const struct path_rule *rule = &denied->rules[i];
-		const struct path_rule *own =
-			path_rules_covering(&both->policy->denied_files, rule->path);
-		_cleanup_free_ char *words = words_for_path(rule->path);
-		bool inside = !strchr("/~", *rule->path);
+	for (size_t i = 0; i < base->denied_files.count; i++)
+		gain_if_milder(both, base->denied_files.rules[i].path);
+	for (size_t i = 0; i < own->denied_files.count; i++) {
+		const char *path = own->denied_files.rules[i].path;
+		const struct path_rule *over = path_rules_covering(&base->denied_files, path);
 
-		if (own && policy_file_action(both->policy, own, inside) <
-		                   policy_file_action(both->base, rule, inside))
-			remarks_add(both->gains, "files.on_violation", &own->place,
-			            "try to open %s without being killed", words);
+		if (over && strcmp(over->path, path) != 0)
+			gain_if_milder(both, path);
+	}
+	for (size_t i = 0; i < base->denied_programs.count; i++) {
+		const char *path = base->denied_programs.rules[i].path;
+		const struct path_rule *hiding = outermost(&own->denied_files, path);
+
+		if (hiding && !path_rules_covering(&own->denied_programs, path) &&
+		    policy_file_action(own, hiding, false) < base->exec_action)
+			remarks_add(both->gains, "files.on_violation", &hiding->place,
+			            "try to run %s without being killed", path);
 	}
 }
 

@@ -99,6 +99,39 @@ def test_one_way_widens_and_the_other_narrows(narrow, wide, words):
     assert words in forth.stdout and words in back.stdout
 
 
+TIMED = "phases: [{name: setup, time: 5m}, agent]\n"
+ASK, MARKED = ", on_violation: ask", f"{A}, broker: {{approve: POST /a}}"
+NET, PROXY = "cidr: 192.0.2.0/24, ports: 3128", "cidr: 192.0.2.1, ports: 3128, proxy: true"
+MILD = "on_violation: deny"
+
+
+def only_in_setup(rule):
+    return PHASES + allow(f"{rule}, phases: setup", f"{A}, phases: agent")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (allow(MARKED), only_in_setup(MARKED), "agent: reach a.example on TCP port 443, without"),
+        (allow(f"{A}, upload: 1MiB"), only_in_setup(f"{A}, upload: 1MiB"), "agent: send more"),
+        (allow(NET, PROXY), PHASES + allow(NET, f"{PROXY}, phases: setup"), "agent: ask the proxy"),
+        (TIMED, "phases: [install, agent]", "of the phase setup beyond 5m"),
+        ("", "phases: [{name: setup, run: make}, agent]", "another command first"),
+        (allow(MARKED, more=ASK), allow(more=ASK), "without the broker, if a person"),
+        (allow(f"{A}, upload: 1MiB", more=ASK), allow(more=ASK), "send more than 1MiB"),
+        (allow(more=f"{ASK}, ignore: t.example"), allow(more=ASK), "reach t.example if a person"),
+        ("files: {deny: /a}", f"files: {{deny: [/a, {{path: /a/b, {MILD}}}]}}", "open /a/b with"),
+        ("files: {deny: /a/b}", f"files: {{deny: [/a/b, {{path: /a, {MILD}}}]}}", "open /a/b with"),
+        ("exec: {deny: /bin/nc}", f"files: {{deny: /bin/nc, {MILD}}}", "run /bin/nc without"),
+    ],
+)
+def test_a_widening_that_looks_like_a_narrowing_or_a_move(old, new, words):
+    result = diff(old, new)
+
+    assert (result.returncode, words in result.stdout) == (1, True), result.stdout + result.stderr
+    assert diff(old, old).returncode == diff(new, new).returncode == 0
+
+
 def test_no_section_of_a_policy_goes_uncompared():
     compared = {line.split(":")[0] for step in STEPS for line in "\n".join(step[:2]).split("\n")}
 
@@ -147,6 +180,7 @@ def test_the_worst_that_a_policy_permits():
     assert all(words in said["changes"] for words in ("not ci", "the credential for a.example"))
     assert "anyone can push to a repository of their own; 1MiB at most" in said["sends"]
     assert "later runs in any workspace find as 'tool'" in said["changes"]
+    assert said["reads"].count("'tool'") == said["changes"].count("'tool'") == 1
     assert "through the broker, with the secret 's'" in said["sends"]
     assert "sends nothing" in policy("check", "-", stdin=V1).stdout
 
