@@ -27,6 +27,7 @@ struct ask {
 	char name[NAME_SIZE];
 	uint16_t port;
 	bool udp;
+	bool unlisted; /* the name itself, and not just this port */
 	size_t phase;
 	enum ask_state state;
 	uint64_t since_ns;
@@ -155,7 +156,8 @@ static bool was_closed_by_phase(const struct supervisor *supervisor, const char 
 	for (size_t i = 0; i < count_of(supervisor); i++) {
 		struct ask *ask = &supervisor->asks->items[i];
 
-		if (!strcmp(ask->name, name))
+		/* Then it is an approval, not the policy, that gave it to another phase. */
+		if (ask->unlisted && !strcmp(ask->name, name))
 			return false;
 	}
 	return policy_name_status(supervisor->policy, name) != NAME_ALLOWED &&
@@ -208,6 +210,7 @@ static const struct ask *offer(struct supervisor *supervisor, const char *name, 
 		return known;
 
 	supervisor->asks = supervisor->asks ?: xcalloc(1, sizeof(*supervisor->asks));
+	wanted.unlisted = policy_name_status(supervisor->policy, wanted.name) == NAME_UNLISTED;
 	wanted.rule = rule_text(supervisor, &wanted);
 	id = approval_ask(supervisor, &(struct approval_request){
 					      "destination", wanted.rule,

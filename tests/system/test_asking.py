@@ -91,6 +91,17 @@ def test_what_nobody_can_allow_is_denied_unasked(agent, internet):
     assert internet.seen().queries == []
 
 
+def test_a_question_about_a_port_does_not_reopen_a_name_after_its_phase(agent, internet):
+    agent.start("approvals: {group: daemon}")
+    text = "phases: [pull, serve]\n" + allow(f"name: {WANTED}, phases: pull", on_violation="ask")
+    with shell(agent, text) as box:
+        assert box(fetch(WANTED, 8443)) == "denied"
+        wait_for(lambda: questions(agent), "the question")
+        assert box(f"corpoclaw phase next; {fetch(WANTED)}") == "denied"
+        assert questions(agent) == []
+        assert "keeps it for another phase" in box.end()[1]
+
+
 def test_a_flood_of_names_is_bounded_and_its_owner_cannot_answer(shared, internet):  # noqa: F811
     shared.start("approvals: {group: daemon}")
     with shell(shared, ASK, **AS_NOBODY) as box:
