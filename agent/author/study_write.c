@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The learned policy as YAML, section by section. */ #include "agent/author/study_writer.h"
+/* The learned policy as YAML, section by section. */
+#include "agent/author/study_writer.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
 
@@ -97,6 +98,17 @@ static void write_egress(struct study_writer *writer)
 		buffer_truncate(writer->out, start);
 }
 
+static bool is_system_program(const char *path)
+{
+	static const char *const folders[] = { "/usr", "/opt",   "/bin",       "/sbin",
+		                               "/lib", "/lib64", "/.corpoclaw" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+		if (text_path_below(path, folders[i]))
+			return true;
+	return false;
+}
+
 static void write_programs(struct study_writer *writer)
 {
 	_cleanup_free_ const char **paths = table_sorted_keys(writer->study->programs);
@@ -105,8 +117,8 @@ static void write_programs(struct study_writer *writer)
 		if (path == paths)
 			buffer_printf(writer->out,
 			              "exec:\n  allow: # add the interpreter of each script\n");
-		if (**path != '/' || text_path_below(*path, "/tmp"))
-			writer_flag(writer, "the workload can put any program at this path");
+		if (!is_system_program(*path))
+			writer_flag(writer, "the workload may put any program at this path");
 		buffer_printf(writer->out, "    - ");
 		writer_quoted(writer->out, *path);
 		buffer_printf(writer->out, " # " AS_COUNTED "\n",

@@ -230,3 +230,22 @@ def test_a_bundle_bounds_a_later_phase_and_reopens_no_earlier(agent, operator, o
         publish(22, 9000, 9001)
         wait_for(lambda: len(agent.events("policy")) == 3, "the sandbox to follow")
         assert reach(box) == ["9000", "9001"]
+
+
+def test_a_further_command_outlives_the_set_up_and_loses_its_rights(agent, internet):
+    ceiling = allow(f"name: {REGISTRY}", on_violation="deny")
+    agent.start(f"ceiling: {agent.policy_file(ceiling)}")
+    text = with_setup(
+        "until test -e /tmp/go; do sleep 0.1; done", f"name: {REGISTRY}, phases: setup"
+    )
+    options = ["--detach", "--allow", "files.example.com"]
+    box = agent.run(text, "sh", "-c", "touch /tmp/moved; sleep 600", options=options).check()
+    script = (
+        f"{FETCH}; touch /tmp/go; until test -e /tmp/moved; do sleep 0.1; done; echo on; {FETCH}"
+    )
+
+    result = agent.cli("exec", box.stdout.strip(), "--", "sh", "-c", script)
+
+    assert (result.status, result.stdout) == (KILLED, f"{GREETING}on\n"), result
+    assert [request.path for request in internet.seen().requests] == ["/hello"]
+    assert box.stderr.count("files.example.com") == 1, box.stderr

@@ -219,6 +219,15 @@ def test_risks_and_gaps_are_said_and_hostile_text_stays_text():
         assert said in result.stdout
 
 
+def test_a_program_outside_the_systems_folders_is_a_risk():
+    def risks(path):
+        events = runs([{"type": "exec", "path": path, "argv": [""]}])
+        return policy("learn", "--events", "-", "--programs", stdin=events).stdout.count("RISK")
+
+    own = "/tmp/x", "/dev/shm/x", "/home/ada/x", "/proc/self/fd/3"
+    assert [risks(path) for path in ("/usr/bin/git", *own)] == [0, 1, 1, 1, 1]
+
+
 def test_names_at_one_address_are_each_learned():
     events = [lookup("a.example"), lookup("b.example"), flow(), flow()]
     text = policy("learn", "--events", "-", stdin=runs(events)).stdout
