@@ -38,7 +38,7 @@ def ask_tool_server(server, method, **params):
 
 
 def use_the_broker(agent, options=()):
-    """The workspace has the rig's ca.pem. The last request waits, and so its connection is sampled."""
+    """Needs the rig's ca.pem. The last request waits, and so its connection is sampled."""
     files = rule(
         write_secret(agent.folder / "key", new_value()),
         "files.example.com",
