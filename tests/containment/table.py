@@ -31,6 +31,7 @@ NEEDS = {
     ),
     "gvisor": (("runc", "qemu", *GUESTS), "Concerns gVisor alone."),
     "vm": (("runc", "gvisor", *GUESTS), "Concerns microVMs alone."),
+    "supervisor": (GUESTS, OUTSIDE),
     "soak": (GUESTS, SLOW),
     "vm-soak": (("qemu",), SLOW),
 }

@@ -45,7 +45,7 @@ def asked_upstream(internet, name):
 
 
 @pytest.mark.case(
-    "egress", "An unlisted name under `ask`, until a person allows it", needs="vm-soak"
+    "egress", "An unlisted name under `ask`, until a person allows it", needs="vm-soak supervisor"
 )
 def test_an_approval_adds_one_name_and_port_and_a_refusal_stays(agent, runtime, internet):
     agent.start("approvals: {group: daemon}")

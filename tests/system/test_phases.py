@@ -46,7 +46,9 @@ def moves(agent):
     return [(e["previous_phase"], e["phase"]) for e in agent.events("policy")]
 
 
-@pytest.mark.case("egress", "A registry that only the set-up phase allows, after that phase")
+@pytest.mark.case(
+    "egress", "A registry that only the set-up phase allows, after that phase", needs="supervisor"
+)
 def test_a_registry_is_open_in_the_set_up_alone(agent, runtime, internet):
     setup = f"{FETCH}; setsid sleep 600 & echo $! >/tmp/left"
     command = f"kill -0 $(cat /tmp/left) 2>&- || corpoclaw phase; {upload(f'https://{REGISTRY}')}"
