@@ -211,12 +211,12 @@ struct file_query {
 	const char *real_path;
 };
 
-/* The rule with the longest path that covers the file, or NULL. */
-static const struct path_rule *find_rule(const struct path_rules *rules,
-                                         const struct file_query *query)
+/* Of the rules that cover the file, the one with the shortest or the longest path; or NULL. */
+static const struct path_rule *find_covering(const struct path_rules *rules,
+                                             const struct file_query *query, bool outermost)
 {
 	const struct path_rule *best = NULL;
-	size_t best_rest = SIZE_MAX;
+	size_t best_rest = 0;
 
 	for (size_t i = 0; i < rules->count; i++) {
 		_cleanup_free_ char *path =
@@ -225,12 +225,19 @@ static const struct path_rule *find_rule(const struct path_rules *rules,
 		const char *rest = text_path_below(query->real_path, real)
 		                           ?: text_path_below(query->path, path);
 
-		if (rest && strlen(rest) < best_rest) {
+		if (rest &&
+		    (!best || (outermost ? strlen(rest) > best_rest : strlen(rest) < best_rest))) {
 			best = &rules->rules[i];
 			best_rest = strlen(rest);
 		}
 	}
 	return best;
+}
+
+static const struct path_rule *find_rule(const struct path_rules *rules,
+                                         const struct file_query *query)
+{
+	return find_covering(rules, query, false);
 }
 
 static void decide(struct answer *out, const char *key, const struct path_rule *rule,
@@ -265,7 +272,8 @@ static void judge_listing(const struct policy *policy, const struct file_query *
 static void judge_file(const struct policy *policy, const struct question *question,
                        const struct file_query *query, struct answer *out)
 {
-	const struct path_rule *denied = find_rule(&policy->denied_files, query);
+	/* A folder's mask hides the rules for what is in it. */
+	const struct path_rule *denied = find_covering(&policy->denied_files, query, true);
 	bool inside = text_path_below(query->real_path, query->workspace);
 
 	buffer_printf(&out->rule, "no rule matches");

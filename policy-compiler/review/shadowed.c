@@ -84,8 +84,7 @@ static void warn_under(const struct policy *policy, const char *key, const struc
 		                                       : path_rules_covering(others, rule->path);
 		_cleanup_buffer_ struct buffer other = {};
 
-		if (!over || !is_authors(policy, &rule->place, &over->place) ||
-		    (rule->has_action && rule->action != over->action))
+		if (!over || !is_authors(policy, &rule->place, &over->place))
 			continue;
 		policy_describe_path_rule(other_key, over, &other);
 		remarks_add(out, "shadowed", &rule->place, "%s: %s is shadowed by %s", key,

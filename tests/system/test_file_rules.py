@@ -157,3 +157,17 @@ def test_a_tilde_also_means_the_callers_own_home(run, runtime, workspace):
 
     assert run("", "cat", ".ssh/id", env=home).stdout == "hunter2\n"
     assert run("files: {deny: [~/.ssh]}", "cat", ".ssh/id", env=home).stdout == ""
+
+
+@pytest.mark.parametrize(("outer", "inner"), [("deny", "kill"), ("kill", "deny")])
+def test_explain_agrees_with_the_run_on_a_denial_inside_another(agent, outer, inner):
+    (agent.workspace / "keys").mkdir()
+    (agent.workspace / "keys/id").write_text("secret")
+    rules = f"{{path: keys, on_violation: {outer}}}, {{path: keys/id, on_violation: {inner}}}"
+    text = f"files: {{deny: [{rules}]}}"
+
+    result = agent.run(text, "cat", "keys/id")
+    explained = agent.cli("policy", "explain", agent.policy_file(text), "--file", "keys/id")
+
+    assert (result.status, result.stdout) == (KILLED if outer == "kill" else 1, "")
+    assert explained.stdout.split()[0] == outer

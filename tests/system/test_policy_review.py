@@ -195,8 +195,8 @@ TAINT = "detect: {taint: {private: data}}\n"
         (allow("cidr: 10.0.0.0/8", "cidr: 10.1.0.0/16"), allow("cidr: 10.1.0.0/16"), "is shadowed"),
         (allow(A, f"{A}, tls: false"), allow(A, f"{A}, tls: false, ports: 22"), "never checked"),
         (
-            "files: {deny: [a, a/b]}",
             "files: {deny: [a, {path: a/b, on_violation: kill}]}",
+            "files: {deny: [{path: a, on_violation: kill}]}",
             "a/b is shadowed by files.deny: a",
         ),
         (
