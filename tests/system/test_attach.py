@@ -265,6 +265,8 @@ def test_only_the_owner_and_root_may(shared):  # noqa: F811
 
         assert is_refused("exec", roots, "--", "touch", "made")
         assert is_refused("attach", roots)
+        moves = [as_nobody(agent, [program, "phase", "next", box]).stderr for box in (roots, own)]
+        assert ["has no phases" in said for said in moves] == [False, True], moves
         assert as_nobody(agent, [program, "exec", own, "--", "id", "-un"]).stdout == "nobody\n"
         assert agent.cli("exec", own, "--", "id", "-un").stdout == "nobody\n"
         assert as_nobody(agent, [program, "attach", own]).returncode == 0

@@ -90,6 +90,15 @@ def test_the_key_signs_its_own_logins_and_nothing_else(agent, runtime, servers, 
     assert not find_in_files(agent.state_dir, private)[private]
 
 
+def test_a_further_command_logs_in_behind_its_own_relay(agent, servers, logins):
+    with shell(agent, policy(rule(servers))) as box:
+        execute = "exec", box.info["sandbox"], "--"
+        agent.cli(*execute, "sh", "-c", log_in("bare"))
+        agent.cli(*execute, "corpoclaw", "ssh-agent", "--", "sh", "-c", log_in("relayed")).check()
+
+    assert logins() == ["relayed"]
+
+
 @pytest.mark.parametrize("kind", KINDS[1:])
 def test_other_kinds_of_key(agent, servers, logins, kind):
     agent.run(policy(rule(servers, kind)), "sh", "-ec", log_in(kind, kind)).check()
