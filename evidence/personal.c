@@ -17,7 +17,7 @@ static const char *const personal_names[] = { "user",      "actor",      "argv",
 	                                      "workspace", "image",      "rule",        "attempt",
 	                                      "detail",    "suggestion", "error",       "added",
 	                                      "removed",   "cuts",       "explanation", "evidence",
-	                                      "thread_id" };
+	                                      "thread_id", "request_id" };
 
 /* What to do with each field of one kind of message. */
 struct division {

@@ -43,6 +43,7 @@ static const char *const impersonal[] = {
 	"previous_digest",
 	"previous_phase",
 	"protocol",
+	"protocol_version",
 	"query_type",
 	"reason",
 	"response",
@@ -67,6 +68,7 @@ static const char *const impersonal[] = {
 	"token_id",
 	"tool",
 	"traceparent",
+	"transport",
 	"workspace_mode",
 };
 
