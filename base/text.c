@@ -33,13 +33,25 @@ static size_t printable_length(const uint8_t *bytes, size_t size)
 	return steers_display(point) ? 0 : length;
 }
 
+/* Most text is one such run. */
+static size_t plain_length(const uint8_t *bytes, size_t size)
+{
+	size_t length = 0;
+
+	while (length < size && bytes[length] >= ' ' && bytes[length] <= '~' &&
+	       bytes[length] != '\\')
+		length++;
+	return length;
+}
+
 static void escape(struct buffer *out, const uint8_t *bytes, size_t size, bool prose)
 {
 	buffer_extend(out, 0);
 	for (size_t at = 0; at < size;) {
 		size_t length =
-			prose && bytes[at] == '\n' ? 1 : printable_length(bytes + at, size - at);
+			prose && bytes[at] == '\n' ? 1 : plain_length(bytes + at, size - at);
 
+		length = length ?: printable_length(bytes + at, size - at);
 		if (!length) {
 			buffer_printf(out, "\\x%02x", bytes[at++]);
 			continue;

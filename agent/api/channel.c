@@ -179,6 +179,21 @@ static int receive_some(struct channel *channel, size_t wanted)
 	return 0;
 }
 
+static struct reader unread(const struct channel *channel)
+{
+	struct reader reader = reader_of(channel->in.data, channel->in.size);
+
+	reader_bytes(&reader, channel->in_at);
+	return reader;
+}
+
+bool channel_has_message(const struct channel *channel)
+{
+	struct reader reader = unread(channel);
+
+	return reader_bytes(&reader, reader_number(&reader, HEADER_SIZE));
+}
+
 int channel_receive(struct channel *channel, const ProtobufCMessageDescriptor *type, int timeout_ms,
                     void *out)
 {
@@ -186,21 +201,30 @@ int channel_receive(struct channel *channel, const ProtobufCMessageDescriptor *t
 	ProtobufCMessage *message;
 
 	for (;;) {
-		struct reader reader = reader_of(channel->in.data, channel->in.size);
-		size_t size = reader_number(&reader, HEADER_SIZE);
+		struct reader reader = unread(channel);
+		size_t size = reader_number(&reader, HEADER_SIZE), wanted = READ_MAX;
 		int r;
 
 		if (size > (channel->receive_max ?: CHANNEL_MESSAGE_MAX))
 			return -EMSGSIZE;
-		if (!reader.failed && reader.left == size) {
+		if (!reader.failed && reader.left >= size) {
 			message = protobuf_c_message_unpack(type, NULL, size, reader.next);
+			channel->in_at += HEADER_SIZE + size;
 			break;
 		}
-		r = receive_some(channel, MIN(HEADER_SIZE + size - channel->in.size, READ_MAX));
+		if (channel->in_at)
+			buffer_drop_front(&channel->in, channel->in_at);
+		channel->in_at = 0;
+		if (!channel->reads_ahead)
+			wanted = MIN(HEADER_SIZE + size - channel->in.size, READ_MAX);
+		r = receive_some(channel, wanted);
 		if (r < 0 && (r != -EAGAIN || !wait_for(channel->fd, POLLIN, timeout_ms, since)))
 			return r;
 	}
-	buffer_free(&channel->in);
+	if (channel->in_at == channel->in.size) {
+		buffer_free(&channel->in);
+		channel->in_at = 0;
+	}
 	*(ProtobufCMessage **)out = message;
 	return message ? 0 : -EBADMSG;
 }
@@ -216,5 +240,6 @@ void channel_close(struct channel *channel)
 	close_all(channel->received_fds, &channel->received_count);
 	close_all(channel->sending_fds, &channel->sending_count);
 	buffer_free(&channel->in);
+	channel->in_at = 0;
 	free_sent(channel);
 }

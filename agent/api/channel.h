@@ -18,7 +18,9 @@ struct channel {
 	size_t receive_max; /* 0 for CHANNEL_MESSAGE_MAX */
 	struct buffer in;   /* at most one message, so that the socket can be handed on */
 	struct buffer out;
-	bool wipes_sent; /* for secrets; it leaves no copy if each is flushed before the next */
+	bool reads_ahead; /* then `in` has many, and poll() does not tell of them */
+	size_t in_at;     /* where the next one starts */
+	bool wipes_sent;  /* for secrets; it leaves no copy if each is flushed before the next */
 	int received_fds[CHANNEL_FDS_MAX];
 	size_t received_count;
 	int sending_fds[CHANNEL_FDS_MAX];
@@ -43,6 +45,8 @@ short channel_events(const struct channel *channel);
  */
 int channel_receive(struct channel *channel, const ProtobufCMessageDescriptor *type, int timeout_ms,
                     void *out);
+/* Whether one that was read ahead is whole. */
+bool channel_has_message(const struct channel *channel);
 /* Descriptor number `index` of the last message, or -1. */
 int channel_take_fd(struct channel *channel, size_t index);
 void channel_close(struct channel *channel);

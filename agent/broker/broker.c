@@ -81,7 +81,10 @@ int supervisor_start_broker(struct supervisor *supervisor, struct error *err)
 	*supervisor->broker = (struct broker_link){
 		.pidfd = -1,
 		.poll_fd = -1,
-		.channel = { .fd = -1, .receive_max = BROKER_REPORT_MAX, .wipes_sent = true },
+		.channel = { .fd = -1,
+		             .receive_max = BROKER_REPORT_MAX,
+		             .wipes_sent = true,
+		             .reads_ahead = true },
 		.custody = { supervisor, supervisor_send_secret, .timer_fd = -1 },
 		.token_key = guarded_alloc(TOKEN_KEY_SIZE),
 	};

@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
-#define REPORTS_AT_ONCE 256
 #define READY_PATIENCE_MS 30000
 
 static char *text_of(ProtobufCBinaryData bytes)
@@ -164,7 +163,7 @@ static int take_report(struct supervisor *supervisor, const Broker__Report *repo
 	return 0;
 }
 
-int supervisor_hear_broker(struct supervisor *supervisor, int timeout_ms, struct error *err)
+static int hear_one(struct supervisor *supervisor, int timeout_ms, struct error *err)
 {
 	_cleanup_message_ Broker__Report *report = NULL;
 	int r = channel_receive(&supervisor->broker->channel, &broker__report__descriptor,
@@ -177,6 +176,16 @@ int supervisor_hear_broker(struct supervisor *supervisor, int timeout_ms, struct
 	if (r < 0 || !broker_report_tame(report))
 		return error_set(err, EPROTO, "the sandbox's broker has sent a malformed report");
 	return take_report(supervisor, report, err);
+}
+
+int supervisor_hear_broker(struct supervisor *supervisor, int timeout_ms, struct error *err)
+{
+	int r;
+
+	do
+		r = hear_one(supervisor, timeout_ms, err);
+	while (!r && channel_has_message(&supervisor->broker->channel));
+	return r;
 }
 
 int supervisor_await_plans(struct supervisor *supervisor, struct error *err)
@@ -202,10 +211,8 @@ int supervisor_broker_fd(const struct supervisor *supervisor)
 
 int supervisor_serve_broker(struct supervisor *supervisor, struct error *err)
 {
-	int r = 0;
+	int r = supervisor_hear_broker(supervisor, 0, err);
 
-	for (int taken = 0; !r && taken < REPORTS_AT_ONCE; taken++)
-		r = supervisor_hear_broker(supervisor, 0, err);
 	custody_serve(&supervisor->broker->custody);
 	return r == -EAGAIN ? 0 : r;
 }

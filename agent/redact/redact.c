@@ -93,6 +93,15 @@ static void walk_texts(struct walk *walk, const ProtobufCMessage *message,
 	}
 }
 
+static bool is_empty(const ProtobufCFieldDescriptor *field, const void *value)
+{
+	if (field->label == PROTOBUF_C_LABEL_REPEATED || field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
+		return false;
+	if (field->type == PROTOBUF_C_TYPE_STRING)
+		return !*(*(const char *const *)value ?: "");
+	return !((const ProtobufCBinaryData *)value)->len;
+}
+
 static void walk_message(struct walk *walk, const ProtobufCMessage *message)
 {
 	for (size_t i = 0; message && i < message->descriptor->n_fields; i++) {
@@ -112,7 +121,7 @@ static void walk_message(struct walk *walk, const ProtobufCMessage *message)
 				walk_message(walk, ((ProtobufCMessage **)values)[j]);
 		else if ((field->type == PROTOBUF_C_TYPE_STRING ||
 		          field->type == PROTOBUF_C_TYPE_BYTES) &&
-		         !is_exempt(message->descriptor, field))
+		         !is_empty(field, values) && !is_exempt(message->descriptor, field))
 			walk_texts(walk, message, field, values, count);
 	}
 }

@@ -8,7 +8,7 @@
 #include "agent/broker/proxy/loop.h"
 #include "base/alloc.h"
 
-#define BATCH_MS 5
+#define BATCH_MS 20
 #define BACKLOG_MAX (1u << 20)
 
 static struct channel channel = CHANNEL_INIT;

@@ -95,3 +95,26 @@ Test(channel, tells_a_pause_from_the_end)
 	channel_close(&near);
 	cr_assert_eq(receive(&notice), -EPIPE);
 }
+
+Test(channel, one_that_reads_ahead_gives_each_message_once_and_tells_of_the_next)
+{
+	size_t lengths[200], early = 0;
+	unsigned int seed = 8;
+
+	far.reads_ahead = true;
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++)
+		send_text(lengths[i] = rand_r(&seed) % (1u << rand_r(&seed) % 20), NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+		_cleanup_message_ Corpoclaw__Notice *notice = NULL;
+		bool promised = channel_has_message(&far);
+
+		while (receive(&notice) == -EAGAIN) {
+			cr_assert_not(promised);
+			channel_flush(&near, 0);
+		}
+		cr_assert_eq(strlen(notice->text), lengths[i]);
+		early += promised;
+	}
+	cr_assert_gt(early, ARRAY_SIZE(lengths) / 2);
+	cr_assert_not(channel_has_message(&far));
+}
