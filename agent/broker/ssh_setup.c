@@ -27,6 +27,7 @@ int supervisor_set_up_ssh(struct supervisor *supervisor, struct error *err)
 		return error_set(err, EPERM, "'broker.ssh' needs " INSIDE_PATH " in 'exec.allow'");
 	supervisor_add_file(supervisor, "known_hosts", hosts.data, hosts.size, 0444);
 	extras->files[extras->file_count - 1].also_at = SYSTEM_KNOWN_HOSTS;
+	supervisor_add_variable(supervisor, SSH_SOCKET_VARIABLE, SSH_SOCKET_PATH);
 	/* The command follows these, and the relay becomes it once the socket is there. */
 	strings_add(&supervisor->argv, xstrdup(INSIDE_PATH));
 	strings_add(&supervisor->argv, xstrdup("ssh-agent"));

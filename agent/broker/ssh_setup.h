@@ -4,6 +4,9 @@
 
 #include "base/error.h"
 
+#define SSH_SOCKET_VARIABLE "SSH_AUTH_SOCK"
+#define SSH_SOCKET_PATH "/tmp/.corpoclaw-ssh-agent"
+
 struct supervisor;
 
 /* Before the root is built. Does nothing unless a rule has `broker.ssh`. */

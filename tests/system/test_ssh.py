@@ -90,13 +90,12 @@ def test_the_key_signs_its_own_logins_and_nothing_else(agent, runtime, servers, 
     assert not find_in_files(agent.state_dir, private)[private]
 
 
-def test_a_further_command_logs_in_behind_its_own_relay(agent, servers, logins):
-    with shell(agent, policy(rule(servers))) as box:
-        execute = "exec", box.info["sandbox"], "--"
-        agent.cli(*execute, "sh", "-c", log_in("bare"))
-        agent.cli(*execute, "corpoclaw", "ssh-agent", "--", "sh", "-c", log_in("relayed")).check()
+def test_a_set_up_and_an_exec_log_in_too(agent, servers, logins):
+    with shell(agent, policy(rule(servers)), ["--setup", log_in("setup")]) as box:
+        agent.cli("exec", box.info["sandbox"], "--", "sh", "-c", log_in("exec")).check()
+        box(log_in("command"))
 
-    assert logins() == ["relayed"]
+    assert logins() == ["setup", "exec", "command"]
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])

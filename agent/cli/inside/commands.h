@@ -6,3 +6,6 @@ int inside_mcp(int argc, char **argv);
 int inside_phase(int argc, char **argv);
 int inside_ssh_agent(int argc, char **argv);
 int inside_token(int argc, char **argv);
+
+/* Serves the SSH agent's socket in the background. Returns 0 or -errno. */
+int inside_start_ssh_relay(void);

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "agent/broker/ssh_setup.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/inside/commands.h"
 #include "agent/cli/inside/leftovers.h"
@@ -91,6 +92,9 @@ static int run_to_end(const json_t *command)
 	if (!child) {
 		if (!isatty(STDIN_FILENO) && !freopen("/dev/null", "r", stdin))
 			_exit(EXIT_OWN_FAILURE);
+		if (!strcmp(getenv(SSH_SOCKET_VARIABLE) ?: "", SSH_SOCKET_PATH) &&
+		    inside_start_ssh_relay() < 0)
+			_exit(cli_fail(EXIT_OWN_FAILURE, "cannot make " SSH_SOCKET_PATH));
 		_exit(execute(words));
 	}
 	while ((ended = waitpid(-1, &status, __WALL)) != child)

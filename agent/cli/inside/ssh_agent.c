@@ -9,14 +9,13 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
+#include "agent/broker/ssh_setup.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/inside/commands.h"
 #include "agent/token/token.h"
 #include "base/fd.h"
 #include "schemas/address.h"
 
-#define SOCKET_VARIABLE "SSH_AUTH_SOCK"
-#define SOCKET_PREFIX "/tmp/.corpoclaw-ssh-"
 #define ENVIRONMENT_MAX (8u << 20)
 
 static bool send_message(int fd, const void *bytes, uint32_t size)
@@ -91,14 +90,14 @@ static _Noreturn void serve(int listener)
 	}
 }
 
-static int start_relay(void)
+int inside_start_ssh_relay(void)
 {
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	struct sockaddr_un address = { AF_UNIX, SSH_SOCKET_PATH };
 	_cleanup_close_ int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	pid_t command = getpid(), child;
 	int status = 0;
 
-	snprintf(address.sun_path, sizeof(address.sun_path), SOCKET_PREFIX "%08x", arc4random());
+	unlink(address.sun_path); /* an earlier phase's relay has been ended */
 	if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
 	    listen(listener, SOMAXCONN) < 0 || (child = fork()) < 0)
 		return -errno;
@@ -108,14 +107,15 @@ static int start_relay(void)
 	if (getpid() != command)
 		_exit(child < 0 ? errno : 0);
 	waitpid(child, &status, 0);
-	return -WEXITSTATUS(status) ?: setenv(SOCKET_VARIABLE, address.sun_path, true);
+	return -WEXITSTATUS(status);
 }
 
 int inside_ssh_agent(int argc, char **argv)
 {
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw ssh-agent [--] COMMAND...\n\n"
-			 "Runs the command with an " SOCKET_VARIABLE " that leads to the broker.\n",
+			 "Serves $" SSH_SOCKET_VARIABLE
+			 " from the broker, and becomes the command.\n",
 		.options = (const struct option[]){ {} },
 		.bad_usage_status = EXIT_OWN_FAILURE,
 		.stop_at_operand = true,
@@ -126,7 +126,7 @@ int inside_ssh_agent(int argc, char **argv)
 		continue;
 	if (optind == argc)
 		return cli_fail(EXIT_OWN_FAILURE, "ssh-agent needs a command");
-	r = start_relay();
+	r = inside_start_ssh_relay();
 	if (r < 0)
 		return cli_fail(EXIT_OWN_FAILURE, "cannot make the SSH agent's socket in /tmp: %s",
 		                strerror(-r));
