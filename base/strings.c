@@ -29,3 +29,13 @@ void strings_free(struct strings *strings)
 	free((void *)strings->items);
 	*strings = (struct strings){};
 }
+
+bool strings_equal(const char *const *a, const char *const *b)
+{
+	if (!a || !b)
+		return a == b;
+	for (; *a && *b; a++, b++)
+		if (strcmp(*a, *b) != 0)
+			return false;
+	return !*a && !*b;
+}

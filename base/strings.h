@@ -2,7 +2,9 @@
 /* A growing, NULL-terminated list of strings that it owns. A zeroed struct is empty. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 struct strings {
 	char **items;
@@ -14,3 +16,12 @@ void strings_add(struct strings *strings, char *text);
 /* Never NULL. */
 const char *const *strings_list(const struct strings *strings);
 void strings_free(struct strings *strings);
+
+/* For qsort() and bsearch() over any array of strings. */
+static inline int strings_compare(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Of two lists that end with NULL. No list at all equals only another such. */
+bool strings_equal(const char *const *a, const char *const *b);

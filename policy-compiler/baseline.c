@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/strings.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/values.h"
 
@@ -10,11 +11,6 @@ static int compare_volumes(const void *a, const void *b)
 {
 	return strcmp(((const struct baseline_volume *)a)->destination,
 	              ((const struct baseline_volume *)b)->destination);
-}
-
-static int compare_launches(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 const struct baseline_volume *baseline_volume(const struct baseline *baseline,
@@ -29,7 +25,7 @@ const struct baseline_volume *baseline_volume(const struct baseline *baseline,
 bool baseline_has_launch(const struct baseline *baseline, const char *launch)
 {
 	return bsearch((const void *)&launch, (const void *)baseline->launches,
-	               baseline->launch_count, sizeof(launch), compare_launches);
+	               baseline->launch_count, sizeof(launch), strings_compare);
 }
 
 int baseline_compare(const struct baseline *a, const struct baseline *b)
@@ -112,7 +108,7 @@ static void read_launches(struct draft *draft, const struct node *node, struct b
 			           "'%.80s' is not a launch; write one like 'make > cc'",
 			           launches[i]);
 	}
-	qsort((void *)launches, count, sizeof(*launches), compare_launches);
+	qsort((void *)launches, count, sizeof(*launches), strings_compare);
 	for (size_t i = 0; i < count; i++)
 		if (!i || strcmp(launches[i], launches[baseline->launch_count - 1]) != 0)
 			launches[baseline->launch_count++] = launches[i];

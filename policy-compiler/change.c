@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "policy-compiler/budgets.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/labelled.h"
@@ -105,11 +106,6 @@ void policy_keep_fixed(struct policy *new, const struct policy *old)
 	keep_fixed(whole, old);
 }
 
-static int compare_lines(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static struct strings list_settings(const struct policy *policy)
 {
 	struct strings lines = {};
@@ -149,7 +145,7 @@ static struct strings list_settings(const struct policy *policy)
 	if (policy->limits.time_ms)
 		strings_add(&lines,
 		            xasprintf("limits.time: %" PRIu64 "ms", policy->limits.time_ms));
-	qsort((void *)lines.items, lines.count, sizeof(char *), compare_lines);
+	qsort((void *)lines.items, lines.count, sizeof(char *), strings_compare);
 	return lines;
 }
 
@@ -161,6 +157,6 @@ void policy_list_own_settings(const struct policy *policy, const struct policy *
 
 	for (size_t i = 0; i < own.count; i++)
 		if (!bsearch((void *)&own.items[i], (void *)others.items, others.count,
-		             sizeof(char *), compare_lines))
+		             sizeof(char *), strings_compare))
 			strings_add(out, xstrdup(own.items[i]));
 }

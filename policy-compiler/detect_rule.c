@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/strings.h"
 #include "policy-compiler/baseline.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/values.h"
@@ -119,11 +120,6 @@ static void read_count(struct draft *draft, const struct node *node, uint64_t mo
 		           text, most);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static void read_excepted(struct draft *draft, const struct node *node, struct detect_rule *rule)
 {
 	struct node_list list = node_list(draft, node);
@@ -137,7 +133,7 @@ static void read_excepted(struct draft *draft, const struct node *node, struct d
 		if (NODE_PARSE(draft, list.items[i], "'except'", policy_parse_name, name) &&
 		    !detect_rule_excepts(rule, name))
 			rule->excepted[rule->excepted_count++] = arena_string(draft->kept, name);
-	qsort((void *)rule->excepted, rule->excepted_count, sizeof(char *), compare_names);
+	qsort((void *)rule->excepted, rule->excepted_count, sizeof(char *), strings_compare);
 }
 
 static void read_rule(struct draft *draft, enum detector detector, const struct node *node)

@@ -110,6 +110,14 @@ static int compare_with_variable(const void *name, const void *variable)
 	return strcmp(name, ((const struct policy_variable *)variable)->name);
 }
 
+const struct policy_variable *policy_find_variable(const struct policy *policy, const char *name)
+{
+	if (!policy->environment_count)
+		return NULL;
+	return bsearch(name, policy->environment, policy->environment_count,
+	               sizeof(*policy->environment), compare_with_variable);
+}
+
 /* The values are the caller's own, so a bound that passes none has no say in which. */
 static void meet_environment(struct meeting *meeting)
 {
@@ -121,9 +129,7 @@ static void meet_environment(struct meeting *meeting)
 		limited |= !bound->environment[i].value;
 	for (size_t i = 0; i < meeting->asked->environment_count; i++) {
 		struct policy_variable variable = meeting->asked->environment[i];
-		const struct policy_variable *listed =
-			bsearch(variable.name, bound->environment, bound->environment_count,
-		                sizeof(*listed), compare_with_variable);
+		const struct policy_variable *listed = policy_find_variable(bound, variable.name);
 
 		if (limited && !listed && !variable.value) {
 			meeting_cut(meeting, "env.pass: %s is left out", variable.name);
@@ -140,7 +146,7 @@ static void meet_environment(struct meeting *meeting)
 	}
 }
 
-static bool listens_on(const struct address *listener, const struct address *address)
+bool listener_covers(const struct address *listener, const struct address *address)
 {
 	bool ipv4 = address_is_ipv4(listener);
 	struct address any = ipv4 ? address_from_ipv4(0) : (struct address){};
@@ -166,11 +172,11 @@ static bool publish(struct meeting *meeting, const struct published_port *entry,
 		                    entry->host_port > range->ports.last)
 			continue;
 		part.address = twin ? twin->address : range->address;
-		if (whole && listens_on(&part.address, &entry->address)) {
+		if (whole && listener_covers(&part.address, &entry->address)) {
 			draft_publish(meeting->draft, entry);
 			return true;
 		}
-		if (!whole && listens_on(&entry->address, &part.address))
+		if (!whole && listener_covers(&entry->address, &part.address))
 			draft_publish(meeting->draft, &part);
 	}
 	return false;

@@ -43,19 +43,14 @@ Terms__Rate *meet_rates(struct arena *arena, Terms__Rate *a, Terms__Rate *b)
 	return both;
 }
 
-static bool takes_any_request(const Terms__Terms *terms)
-{
-	return !terms->n_requests && !terms_have_inspector(terms);
-}
-
 static bool meet_requests(const Terms__Terms *a, const Terms__Terms *b, struct arena *arena,
                           Terms__Terms *both)
 {
 	struct requests first = TERMS_REQUESTS(a, requests), second = TERMS_REQUESTS(b, requests);
 	struct requests list;
 
-	if (takes_any_request(a) || takes_any_request(b))
-		list = takes_any_request(a) ? second : first;
+	if (terms_take_any_request(a) || terms_take_any_request(b))
+		list = terms_take_any_request(a) ? second : first;
 	else
 		list = requests_common(arena, first, second);
 	both->requests = list.items;
@@ -68,7 +63,8 @@ static bool meet_requests(const Terms__Terms *a, const Terms__Terms *b, struct a
 	both->n_anonymous = list.count;
 	if (both->git && !both->git->n_repositories && !both->mcp && !both->n_requests)
 		return false;
-	return !takes_any_request(both) || (takes_any_request(a) && takes_any_request(b));
+	return !terms_take_any_request(both) ||
+	       (terms_take_any_request(a) && terms_take_any_request(b));
 }
 
 /* A credential is a right, and so is doing without the broker: both must have the same. */
@@ -87,7 +83,8 @@ bool meet_terms(const Terms__Terms *a, const Terms__Terms *b, struct arena *aren
 		both->upload_bytes = b->upload_bytes;
 	both->svid = a->svid && b->svid;
 	/* The parts come first, as what no `requests` means depends on them. */
-	both->git = meet_git(arena, a->git, takes_any_request(a), b->git, takes_any_request(b));
+	both->git = meet_git(arena, a->git, terms_take_any_request(a), b->git,
+	                     terms_take_any_request(b));
 	return meet_ssh(a->ssh, b->ssh, arena, &both->ssh) && meet_tools(a, b, arena, both) &&
 	       meet_requests(a, b, arena, both);
 }

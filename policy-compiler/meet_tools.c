@@ -4,13 +4,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/tools.h"
-
-static int compare_words(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
 
 static int compare_messages(const void *a, const void *b)
 {
@@ -31,12 +27,13 @@ static size_t settle(void **items, size_t count, comparison_fn_t compare)
 
 size_t words_settle(char **words, size_t count)
 {
-	return settle((void **)words, count, compare_words);
+	return settle((void **)words, count, strings_compare);
 }
 
 bool words_have(char *const *words, size_t count, const char *word)
 {
-	return count && bsearch((void *)&word, (void *)words, count, sizeof(*words), compare_words);
+	return count &&
+	       bsearch((void *)&word, (void *)words, count, sizeof(*words), strings_compare);
 }
 
 static int compare_with_tool(const void *name, const void *tool)
@@ -93,8 +90,8 @@ bool tools_are_among(const Terms__ToolServer *server, struct requests requests)
 		(both)->n_##field = settle((void **)(both)->field, count_, compare); \
 	})
 
-static size_t words_common(struct arena *arena, char **a, size_t a_count, char **b, size_t b_count,
-                           char ***out)
+size_t words_common(struct arena *arena, char **a, size_t a_count, char **b, size_t b_count,
+                    char ***out)
 {
 	size_t count = 0;
 
@@ -112,9 +109,9 @@ static Terms__Tool *meet_tool(const Terms__Tool *a, const Terms__Tool *b, struct
 
 	both->n_pins = words_common(arena, a->pins, a->n_pins, b->pins, b->n_pins, &both->pins);
 	both->effect = MAX(a->effect, b->effect);
-	EITHER(arena, both, a, b, schemas, compare_words);
+	EITHER(arena, both, a, b, schemas, strings_compare);
 	EITHER(arena, both, a, b, rates, compare_messages);
-	EITHER(arena, both, a, b, redact, compare_words);
+	EITHER(arena, both, a, b, redact, strings_compare);
 	both->approve |= b->approve;
 	both->max_result = MIN(a->max_result, b->max_result);
 	both->needs_key |= b->needs_key;
@@ -138,7 +135,7 @@ static Terms__ToolServer *meet_servers(const Terms__ToolServer *a, const Terms__
 	}
 	both->n_methods = words_common(arena, a->methods, a->n_methods, b->methods, b->n_methods,
 	                               &both->methods);
-	EITHER(arena, both, a, b, redact, compare_words);
+	EITHER(arena, both, a, b, redact, strings_compare);
 	both->instructions &= b->instructions;
 	return both;
 }

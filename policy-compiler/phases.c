@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/strings.h"
 #include "policy-compiler/draft.h"
 
 const struct policy_phase *policy_own_phase(const struct policy *policy)
@@ -35,16 +36,6 @@ int policy_command_stage(const struct policy *whole)
 	return index;
 }
 
-static bool same_words(const char *const *a, const char *const *b)
-{
-	if (!a || !b)
-		return a == b;
-	for (; *a && *b; a++, b++)
-		if (strcmp(*a, *b) != 0)
-			return false;
-	return !*a && !*b;
-}
-
 bool policy_same_phases(const struct policy *a, const struct policy *b)
 {
 	a = policy_whole(a);
@@ -54,7 +45,7 @@ bool policy_same_phases(const struct policy *a, const struct policy *b)
 	for (size_t i = 0; i < a->phase_count; i++)
 		if (strcmp(a->phases[i].name, b->phases[i].name) != 0 ||
 		    a->phases[i].ended_by_host != b->phases[i].ended_by_host ||
-		    !same_words(a->phases[i].run, b->phases[i].run))
+		    !strings_equal(a->phases[i].run, b->phases[i].run))
 			return false;
 	return true;
 }

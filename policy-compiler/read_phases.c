@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/values.h"
 
@@ -167,11 +168,6 @@ bool draft_takes_rule(struct draft *draft, const struct node *node, const char *
 	return true;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* A name can be allowed in some phases and ignored in the rest. */
 static void stop_ignoring(struct draft *draft)
 {
@@ -180,10 +176,10 @@ static void stop_ignoring(struct draft *draft)
 
 	if (!phases->name_count)
 		return;
-	qsort((void *)phases->names, phases->name_count, sizeof(char *), compare_names);
+	qsort((void *)phases->names, phases->name_count, sizeof(char *), strings_compare);
 	for (size_t i = 0; i < draft->ignored_count; i++)
 		if (!bsearch((const void *)&draft->ignored[i].name, (void *)phases->names,
-		             phases->name_count, sizeof(char *), compare_names))
+		             phases->name_count, sizeof(char *), strings_compare))
 			draft->ignored[kept++] = draft->ignored[i];
 	draft->ignored_count = kept;
 }

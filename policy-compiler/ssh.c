@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/reader.h"
 #include "policy-compiler/node.h"
+#include "policy-compiler/tools.h"
 
 #define HOST_KEY_MAX 4096
 #define BLANKS " \t"
@@ -81,11 +82,6 @@ static int parse_user(const char *text, struct buffer *out, struct error *err)
 	return 0;
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static char **read_set(struct draft *draft, const struct node *node, const char *what,
                        int (*parse)(const char *, struct buffer *, struct error *), size_t *count)
 {
@@ -102,10 +98,7 @@ static char **read_set(struct draft *draft, const struct node *node, const char 
 	}
 	if (draft->failed)
 		return NULL;
-	qsort((void *)items, list.count, sizeof(*items), compare_texts);
-	for (size_t i = 0; i < list.count; i++)
-		if (!*count || strcmp(items[i], items[*count - 1]) != 0)
-			items[(*count)++] = items[i];
+	*count = words_settle(items, list.count);
 	return items;
 }
 
@@ -144,22 +137,6 @@ Terms__Ssh *draft_read_ssh(struct draft *draft, const struct node *node)
 	return ssh;
 }
 
-/* Leaves in the first list what the second has too. */
-static bool keep_common(struct arena *arena, char ***items, size_t *count, char **others,
-                        size_t other_count)
-{
-	char **kept = (char **)arena_alloc(arena, *count * sizeof(*kept));
-	size_t kept_count = 0;
-
-	for (size_t i = 0; i < *count; i++)
-		if (bsearch((void *)&(*items)[i], (void *)others, other_count, sizeof(*others),
-		            compare_texts))
-			kept[kept_count++] = (*items)[i];
-	*items = kept;
-	*count = kept_count;
-	return kept_count;
-}
-
 bool meet_ssh(const Terms__Ssh *a, const Terms__Ssh *b, struct arena *arena, Terms__Ssh **out)
 {
 	if (!a || !b)
@@ -173,7 +150,9 @@ bool meet_ssh_logins(const Terms__Ssh *a, const Terms__Ssh *b, struct arena *are
 {
 	Terms__Ssh *both = *out = arena_copy(arena, a, sizeof(*a));
 
-	return keep_common(arena, &both->users, &both->n_users, b->users, b->n_users) &&
-	       keep_common(arena, &both->host_keys, &both->n_host_keys, b->host_keys,
-	                   b->n_host_keys);
+	both->n_users =
+		words_common(arena, a->users, a->n_users, b->users, b->n_users, &both->users);
+	both->n_host_keys = words_common(arena, a->host_keys, a->n_host_keys, b->host_keys,
+	                                 b->n_host_keys, &both->host_keys);
+	return both->n_users && both->n_host_keys;
 }

@@ -39,3 +39,8 @@ static inline bool terms_have_inspector(const Terms__Terms *terms)
 {
 	return terms->git || terms->mcp;
 }
+
+static inline bool terms_take_any_request(const Terms__Terms *terms)
+{
+	return !terms->n_requests && !terms_have_inspector(terms);
+}

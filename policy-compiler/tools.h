@@ -25,6 +25,9 @@ bool meet_tools(const Terms__Terms *a, const Terms__Terms *b, struct arena *aren
 /* Sorts, drops repeats, and returns how many are left. */
 size_t words_settle(char **words, size_t count);
 bool words_have(char *const *words, size_t count, const char *word);
+/* Those that both settled lists have. Returns their number. */
+size_t words_common(struct arena *arena, char **a, size_t a_count, char **b, size_t b_count,
+                    char ***out);
 /* NULL if the policy does not list it. */
 const Terms__Tool *tools_find(const Terms__ToolServer *server, const char *name);
 const char *tool_effect_name(Terms__Effect effect);

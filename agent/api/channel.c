@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/reader.h"
@@ -242,4 +243,9 @@ void channel_close(struct channel *channel)
 	buffer_free(&channel->in);
 	channel->in_at = 0;
 	free_sent(channel);
+}
+
+char *message_text(ProtobufCBinaryData bytes)
+{
+	return xstrndup((char *)bytes.data ?: "", bytes.len);
 }

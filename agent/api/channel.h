@@ -58,6 +58,9 @@ void message_pack(const ProtobufCMessage *message, struct buffer *out);
 /* A deep copy. */
 void *message_copy(const ProtobufCMessage *message);
 
+/* Up to the first NUL. The caller frees it. */
+char *message_text(ProtobufCBinaryData bytes);
+
 /* Borrows the string. */
 static inline ProtobufCBinaryData message_bytes(const char *text)
 {

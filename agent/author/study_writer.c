@@ -2,6 +2,7 @@
 #include "agent/author/study_writer.h"
 
 #include "base/alloc.h"
+#include "base/strings.h"
 
 #define COMMENT_MAX 400
 
@@ -40,11 +41,6 @@ void writer_name(struct buffer *out, const char *name)
 	buffer_printf(out, strchr(name, '.') ? "%s" : "\"%s\"", name); /* such as null */
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 const char **table_sorted_keys(json_t *table)
 {
 	const char **keys = (const char **)xcalloc(json_object_size(table) + 1, sizeof(*keys));
@@ -52,7 +48,7 @@ const char **table_sorted_keys(json_t *table)
 
 	for (void *at = json_object_iter(table); at; at = json_object_iter_next(table, at))
 		keys[count++] = json_object_iter_key(at);
-	qsort((void *)keys, count, sizeof(*keys), compare_texts);
+	qsort((void *)keys, count, sizeof(*keys), strings_compare);
 	return keys;
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What a supervisor does with its broker's reports. */
+#include "agent/api/channel.h"
 #include "agent/approval/approval.h"
 #include "agent/broker/broker.h"
 #include "agent/broker/report_check.h"
@@ -8,11 +9,6 @@
 #include "base/clock.h"
 
 #define READY_PATIENCE_MS 30000
-
-static char *text_of(ProtobufCBinaryData bytes)
-{
-	return xstrndup((char *)bytes.data ?: "", bytes.len);
-}
 
 static void answer(struct supervisor *supervisor, uint64_t number, Broker__Fate fate,
                    const char *approval_id)
@@ -59,8 +55,8 @@ static void withdraw(struct supervisor *supervisor, uint64_t number)
 
 static void ask(struct supervisor *supervisor, const Broker__Question *question)
 {
-	_cleanup_free_ char *subject = text_of(question->subject),
-			    *detail = text_of(question->detail);
+	_cleanup_free_ char *subject = message_text(question->subject),
+			    *detail = message_text(question->detail);
 	const struct approval_request request = { .kind = question->kind,
 		                                  .subject = subject,
 		                                  .detail = detail,
@@ -80,7 +76,8 @@ static void ask(struct supervisor *supervisor, const Broker__Question *question)
 
 static void take_labels(struct supervisor *supervisor, const Broker__Question *question)
 {
-	_cleanup_free_ char *server = text_of(question->subject), *what = text_of(question->detail);
+	_cleanup_free_ char *server = message_text(question->subject),
+			    *what = message_text(question->detail);
 
 	taint_note_call(supervisor, server, what);
 	answer(supervisor, question->number,
@@ -98,7 +95,7 @@ static int take_ready(struct supervisor *supervisor, const Broker__Ready *ready,
 		return error_set(err, EINVAL, "the broker cannot follow the policy: %.1000s",
 		                 ready->failure);
 	if (!supervisor->started && ready->authority.len)
-		supervisor_add_authority(supervisor, text_of(ready->authority));
+		supervisor_add_authority(supervisor, message_text(ready->authority));
 	return 0;
 }
 

@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/spawn.h"
+#include "base/strings.h"
 #include "evidence/event_time.h"
 #include "evidence/kafka_topic.h"
 #include "sinks/follow.h"
@@ -131,11 +132,6 @@ int roll_call_listen(struct roll_call *call, uint64_t deadline_ns, roll_call_hea
 	return 0;
 }
 
-static int by_text(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 json_t *roll_call_list(const struct roll_call *call)
 {
 	_cleanup_free_ const char **names = NULL;
@@ -146,7 +142,7 @@ json_t *roll_call_list(const struct roll_call *call)
 	json_object_foreach(call->nodes, name, node)
 		*ARRAY_PUSH(names, count) = name;
 	if (count)
-		qsort((void *)names, count, sizeof(*names), by_text);
+		qsort((void *)names, count, sizeof(*names), strings_compare);
 	for (size_t i = 0; i < count; i++)
 		json_array_append(list, json_object_get(call->nodes, names[i]));
 	return list;

@@ -9,6 +9,7 @@
 #include "agent/workspace/tree.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
 
@@ -35,17 +36,12 @@ static const char *field(const struct kept *kept, const char *key)
 	return json_string_value(json_object_get(kept->label, key)) ?: "";
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static int list_sorted(int dir, struct strings *names)
 {
 	int r = dir < 0 ? dir : tree_list(dir, names);
 
 	if (names->count)
-		qsort((void *)names->items, names->count, sizeof(char *), compare_names);
+		qsort((void *)names->items, names->count, sizeof(char *), strings_compare);
 	return r;
 }
 

@@ -7,6 +7,7 @@
 #include "agent/cni/json_text.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/strings.h"
 
 #define LIST ".conflist"
 /* Added to a lone plugin's name, which thus keeps its place in the order. */
@@ -17,11 +18,6 @@ static bool ends_with(const char *name, const char *ending)
 	size_t size = strlen(name), length = strlen(ending);
 
 	return size >= length && !strcmp(name + size - length, ending);
-}
-
-static int compare(const void *one, const void *other)
-{
-	return strcmp(*(char *const *)one, *(char *const *)other);
 }
 
 /* Their paths, in the runtime's order. A folder that is not there is empty. */
@@ -36,7 +32,7 @@ static int list_files(const char *dir, struct strings *out, struct error *err)
 		if (entry->d_type != DT_DIR)
 			strings_add(out, xasprintf("%s/%s", dir, entry->d_name));
 	if (out->count)
-		qsort((void *)out->items, out->count, sizeof(*out->items), compare);
+		qsort((void *)out->items, out->count, sizeof(*out->items), strings_compare);
 	return 0;
 }
 

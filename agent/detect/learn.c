@@ -2,6 +2,7 @@
 #include "agent/detect/learn.h"
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "policy-compiler/baseline.h"
 
 static const char *flaw_in(const struct lesson *lesson, const Corpoclaw__Event *event)
@@ -69,11 +70,6 @@ int learning_add(struct learning *learning, const struct lesson *lesson)
 	               : 0;
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* The list ends with NULL. The caller frees the list alone. */
 static const char **sorted_keys(json_t *object)
 {
@@ -82,7 +78,7 @@ static const char **sorted_keys(json_t *object)
 
 	for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
 		keys[count++] = json_object_iter_key(at);
-	qsort((void *)keys, count, sizeof(*keys), compare_keys);
+	qsort((void *)keys, count, sizeof(*keys), strings_compare);
 	return keys;
 }
 

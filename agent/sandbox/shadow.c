@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/sandbox/shadow.h"
 
+#include "agent/api/channel.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
-
-static char *text_of(ProtobufCBinaryData bytes)
-{
-	return xstrndup((char *)bytes.data ?: "", bytes.len);
-}
 
 static enum action judge_lookup(const struct policy *policy, const char *name, struct buffer *rule)
 {
@@ -51,7 +47,8 @@ static bool resolves_alike(const struct policy *policy, const char *name,
 static enum action judge_flow(const struct shadow_trial *trial, const struct policy *policy,
                               const Corpoclaw__Connection *flow, struct buffer *rule)
 {
-	_cleanup_free_ char *server = text_of(flow->server_name), *target = xstrdup(flow->target);
+	_cleanup_free_ char *server = message_text(flow->server_name),
+			    *target = xstrdup(flow->target);
 	struct flow_query query = { .port = flow->port, .udp = !strcmp(flow->protocol, "udp") };
 	struct flow_verdict best = { .action = ACTION_KILL };
 	char *port = strrchr(target, ':');
@@ -135,7 +132,7 @@ enum action shadow_verdict_on_open(const struct shadow_trial *trial, const struc
 static enum action judge_program(const struct shadow_trial *trial, const struct policy *policy,
                                  ProtobufCBinaryData program, struct buffer *rule)
 {
-	_cleanup_free_ char *given = text_of(program),
+	_cleanup_free_ char *given = message_text(program),
 			    *path = locate(trial, *given == '/' ? given : "/");
 	const struct path_rule *denied = find_rule(trial, &policy->denied_programs, path),
 			       *hidden = find_rule(trial, &policy->denied_files, path),

@@ -168,8 +168,7 @@ int supervisor_start_command(struct supervisor *supervisor, struct error *err)
 	int r;
 
 	for (size_t i = 0; i < request->n_argv; i++)
-		strings_add(&supervisor->argv,
-		            xstrndup((char *)request->argv[i].data ?: "", request->argv[i].len));
+		strings_add(&supervisor->argv, message_text(request->argv[i]));
 	environment_build(supervisor, &supervisor->environment);
 	honeytokens_set_variables(supervisor, &supervisor->environment);
 	if (!machine)

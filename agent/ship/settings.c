@@ -5,6 +5,7 @@
 #include "agent/ship/cursor.h"
 #include "agent/ship/entry.h"
 #include "base/alloc.h"
+#include "base/strings.h"
 
 static const struct {
 	const char *text;
@@ -186,11 +187,6 @@ static void read_proxy(struct entry *entry)
 	entry->route.remote |= route.remote;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void read_tenants(struct entry *entry)
 {
 	struct node_list list = node_list(entry->draft, entry->values[TENANTS]);
@@ -201,7 +197,7 @@ static void read_tenants(struct entry *entry)
 		entry_refuse(entry, TENANTS, "'tenants' names none; leave it out to ship all");
 	for (size_t i = 0; i < list.count; i++)
 		names[i] = (char *)node_text(entry->draft, list.items[i], "'tenants'");
-	qsort((void *)names, list.count, sizeof(*names), compare_names);
+	qsort((void *)names, list.count, sizeof(*names), strings_compare);
 	entry->settings.tenants = names;
 	entry->settings.n_tenants = list.count;
 }

@@ -6,6 +6,7 @@
 #include "agent/token/caveat.h"
 #include "agent/token/macaroon.h"
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "base/text.h"
 
 #define ID_KEY "corpoclaw token id"
@@ -69,15 +70,10 @@ int token_narrow(const struct token *token, const char *const *caveats, char **o
 	return 0;
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static bool is_listed(const char *id)
 {
 	return revoked.count && bsearch((const void *)&id, (const void *)revoked.items,
-	                                revoked.count, sizeof(*revoked.items), compare_ids);
+	                                revoked.count, sizeof(*revoked.items), strings_compare);
 }
 
 /*
@@ -148,7 +144,7 @@ void token_revoke(const char *id)
 	if (is_listed(id))
 		return;
 	strings_add(&revoked, xstrdup(id));
-	qsort((void *)revoked.items, revoked.count, sizeof(*revoked.items), compare_ids);
+	qsort((void *)revoked.items, revoked.count, sizeof(*revoked.items), strings_compare);
 }
 
 size_t token_count_revoked(void)

@@ -2,6 +2,7 @@
 #include "agent/workspace/collections.h"
 
 #include "base/alloc.h"
+#include "base/strings.h"
 
 char *strings_pop(struct strings *list)
 {
@@ -17,18 +18,13 @@ void strings_extend(struct strings *list, const char *const *more)
 		strings_add(list, xstrdup(*more));
 }
 
-static int compare(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void strings_sort_unique(struct strings *list)
 {
 	size_t kept = 1;
 
 	if (!list->count)
 		return;
-	qsort((void *)list->items, list->count, sizeof(char *), compare);
+	qsort((void *)list->items, list->count, sizeof(char *), strings_compare);
 	for (size_t i = 1; i < list->count; i++) {
 		if (strcmp(list->items[i], list->items[kept - 1]) != 0)
 			list->items[kept++] = list->items[i];

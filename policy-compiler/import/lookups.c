@@ -2,6 +2,7 @@
 /* Cilium opens a name's addresses only once a DNS rule has let the pod look the name up. */
 #include <ctype.h>
 
+#include "base/strings.h"
 #include "base/text.h"
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/import/job.h"
@@ -78,17 +79,12 @@ static bool matches(struct job *job, const char *pattern, const char *name)
 	return false;
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static size_t sort_texts(const char **texts, size_t count)
 {
 	size_t kept = 0;
 
 	if (texts)
-		qsort((void *)texts, count, sizeof(*texts), compare_texts);
+		qsort((void *)texts, count, sizeof(*texts), strings_compare);
 	for (size_t i = 0; texts && i < count; i++)
 		if (!kept || strcmp(texts[kept - 1], texts[i]) != 0)
 			texts[kept++] = texts[i];
@@ -100,7 +96,7 @@ static bool may_look_up(struct job *job, const char *name)
 	const struct lookups *lookups = &job->lookups;
 
 	if (lookups->names && bsearch((const void *)&name, (const void *)lookups->names,
-	                              lookups->name_count, sizeof(name), compare_texts))
+	                              lookups->name_count, sizeof(name), strings_compare))
 		return true;
 	for (size_t i = 0; i < lookups->pattern_count && !job->draft.failed; i++)
 		if (matches(job, lookups->patterns[i], name))

@@ -126,7 +126,7 @@ static void find_remote_effects(const struct egress_rule *rule, struct exposure 
 	if (terms->ssh)
 		remarks_add(&out->changes, "broker", &rule->place,
 		            "all that an SSH login to %s can", rule->name);
-	if (terms->credential && !terms->n_requests && !terms_have_inspector(terms))
+	if (terms->credential && terms_take_any_request(terms))
 		remarks_add(&out->changes, "broker", &rule->place,
 		            "all that the credential for %s can", rule->name);
 }

@@ -2,8 +2,10 @@
 #include "policy-compiler/review/gains.h"
 
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/evaluate.h"
+#include "policy-compiler/meeting.h"
 #include "policy-compiler/phases.h"
 #include "policy-compiler/port_set.h"
 #include "policy-compiler/values.h"
@@ -76,24 +78,11 @@ static void gains_in_settings(const struct comparison *both)
 	        "change the host's folder directly, with nothing to undo after a kill");
 }
 
-static int compare_with_variable(const void *name, const void *variable)
-{
-	return strcmp(name, ((const struct policy_variable *)variable)->name);
-}
-
-static const struct policy_variable *find_variable(const struct policy *policy, const char *name)
-{
-	if (!policy->environment_count)
-		return NULL;
-	return bsearch(name, policy->environment, policy->environment_count,
-	               sizeof(*policy->environment), compare_with_variable);
-}
-
 static void gains_in_environment(const struct comparison *both)
 {
 	for (size_t i = 0; i < both->policy->environment_count; i++) {
 		const struct policy_variable *own = &both->policy->environment[i];
-		const struct policy_variable *base = find_variable(both->base, own->name);
+		const struct policy_variable *base = policy_find_variable(both->base, own->name);
 
 		if (!own->value && (!base || base->value))
 			remarks_add(both->gains, "env.pass", NULL, "read the caller's $%s",
@@ -105,12 +94,9 @@ static bool publishes(const struct policy *policy, const struct published_port *
 {
 	for (size_t i = 0; i < policy->published_count; i++) {
 		const struct published_port *entry = &policy->published[i];
-		struct address any = address_is_ipv4(&wanted->address) ? address_from_ipv4(0)
-		                                                       : (struct address){};
 
 		if (entry->port == wanted->port && entry->host_port == wanted->host_port &&
-		    (address_equal(&entry->address, &wanted->address) ||
-		     address_equal(&entry->address, &any)))
+		    listener_covers(&entry->address, &wanted->address))
 			return true;
 	}
 	return false;
@@ -166,18 +152,10 @@ static void gains_in_permit(const struct comparison *both)
 		        "be published on further ports by a policy under this one");
 }
 
-static bool same_command(const char *const *a, const char *const *b)
-{
-	for (; a && b && *a && *b; a++, b++)
-		if (strcmp(*a, *b) != 0)
-			return false;
-	return (!a || !*a) && (!b || !*b);
-}
-
 static void gains_in_phase(const struct policy_phase *base, const struct policy_phase *own,
                            struct remarks *out)
 {
-	if (!same_command(base->run, own->run))
+	if (!strings_equal(base->run, own->run))
 		remarks_add(out, "phases", &own->place, "run another command with its rights");
 	if (base->ended_by_host && !own->ended_by_host)
 		remarks_add(out, "phases", &own->place, "move on by itself");
@@ -206,7 +184,7 @@ static void gains_in_other_phases(const struct policy *base, const struct policy
 		const struct policy_phase *own = &policy->phases[i];
 		int twin = policy_find_phase(base, own->name, NULL);
 
-		if (own->run && (twin < 0 || !same_command(base->phases[twin].run, own->run)))
+		if (own->run && (twin < 0 || !strings_equal(base->phases[twin].run, own->run)))
 			remarks_add(out, "phases", &own->place,
 			            "run another command first, in the phase %s", own->name);
 	}
@@ -267,7 +245,7 @@ static void list_own_trivia(const struct policy *policy, const struct policy *ot
 	}
 	for (size_t i = 0; i < policy->environment_count; i++) {
 		const struct policy_variable *own = &policy->environment[i];
-		const struct policy_variable *twin = find_variable(other, own->name);
+		const struct policy_variable *twin = policy_find_variable(other, own->name);
 
 		if (own->value && (!twin || !twin->value || strcmp(own->value, twin->value) != 0))
 			remarks_add(out, "env.set", NULL, "$%s is %s set to '%s'", own->name, when,

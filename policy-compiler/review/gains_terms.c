@@ -55,17 +55,12 @@ static bool is_among(char *const *patterns, size_t count, const char *pattern,
 	return false;
 }
 
-static bool takes_any(const Terms__Terms *terms)
-{
-	return !terms->n_requests && !terms_have_inspector(terms);
-}
-
 static void gains_in_requests(const struct site *site, const Terms__Terms *own,
                               const Terms__Terms *base)
 {
-	if (takes_any(own) && !takes_any(base))
+	if (terms_take_any_request(own) && !terms_take_any_request(base))
 		GAIN(site, "make any request");
-	for (size_t i = 0; !takes_any(base) && i < own->n_requests; i++)
+	for (size_t i = 0; !terms_take_any_request(base) && i < own->n_requests; i++)
 		if (!is_among(base->requests, base->n_requests, own->requests[i],
 		              request_pattern_covers))
 			GAIN(site, "request %s", own->requests[i]);
@@ -206,7 +201,7 @@ void gains_in_terms(const struct egress_rule *rule, const Terms__Terms *base, st
 	gains_in_requests(&site, own, base);
 	if (own->n_requests && ((base->git && !own->git) || (base->mcp && !own->mcp)))
 		GAIN(&site, "have 'requests' carry what git's or MCP's terms would check");
-	if (takes_any(base))
+	if (terms_take_any_request(base))
 		return;
 	if (own->git)
 		gains_in_git(&site, own->git, base->git);

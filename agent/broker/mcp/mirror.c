@@ -1,21 +1,19 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/broker/mcp/mirror.h"
 
-#include <openssl/evp.h>
-
 #include "base/alloc.h"
 #include "base/text.h"
+#include "evidence/base64.h"
 
 #define OPENING "=?base64?"
 #define TOKEN_BYTES "!#$%&'*+-.^_`|~0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 static char *in_base64(const char *text)
 {
-	size_t size = strlen(text);
-	_cleanup_free_ unsigned char *encoded = xcalloc(size / 3 + 2, 4);
+	_cleanup_buffer_ struct buffer encoded = {};
 
-	EVP_EncodeBlock(encoded, (const unsigned char *)text, (int)size);
-	return xasprintf(OPENING "%s?=", encoded);
+	base64_encode(&encoded, text, strlen(text));
+	return xasprintf(OPENING "%s?=", encoded.data);
 }
 
 static char *header_value(const char *text)

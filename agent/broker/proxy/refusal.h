@@ -13,8 +13,8 @@ struct refusal {
 	char text[400];
 };
 
-/* Each keeps a refusal that stands already, and returns false. */
-bool refusal_deny(struct refusal *refusal, unsigned int status, const char *reason,
-                  const char *format, ...) _printf_(4, 5);
-bool refusal_fail(struct refusal *refusal, unsigned int status, const char *reason,
-                  const char *format, ...) _printf_(4, 5);
+/* Keeps a refusal that stands already, and returns false. */
+bool refusal_set(struct refusal *refusal, bool denied, unsigned int status, const char *reason,
+                 const char *format, ...) _printf_(5, 6);
+#define refusal_deny(refusal, ...) refusal_set(refusal, true, __VA_ARGS__)
+#define refusal_fail(refusal, ...) refusal_set(refusal, false, __VA_ARGS__)

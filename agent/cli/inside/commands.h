@@ -9,3 +9,5 @@ int inside_token(int argc, char **argv);
 
 /* Serves the SSH agent's socket in the background. Returns 0 or -errno. */
 int inside_start_ssh_relay(void);
+/* Becomes the command, or says why not and returns a shell's status for that. */
+int inside_execute(char **words);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What a sandbox with a broker or phases has on its PATH as `corpoclaw`. It has no rights of its
  * own. */
+#include <string.h>
+
 #include "agent/cli/cli.h"
 #include "agent/cli/inside/commands.h"
 
@@ -11,6 +13,12 @@ static const struct cli_command commands[] = {
 	{ "ssh-agent", inside_ssh_agent, NULL },
 	{},
 };
+
+int inside_execute(char **words)
+{
+	execvp(*words, words);
+	return cli_fail(errno == ENOENT ? 127 : 126, "%s: %s", *words, strerror(errno));
+}
 
 int main(int argc, char **argv)
 {

@@ -71,12 +71,6 @@ static int enter(size_t index, int failure)
 	         : cli_fail(failure, "only the host can end the phase '%s'", name_of(index - 1));
 }
 
-static int execute(char **words)
-{
-	execvp(*words, words);
-	return cli_fail(errno == ENOENT ? 127 : 126, "%s: %s", *words, strerror(errno));
-}
-
 /* Piped input is for the run's own command. */
 static int run_to_end(const json_t *command)
 {
@@ -95,7 +89,7 @@ static int run_to_end(const json_t *command)
 		if (!strcmp(getenv(SSH_SOCKET_VARIABLE) ?: "", SSH_SOCKET_PATH) &&
 		    inside_start_ssh_relay() < 0)
 			_exit(cli_fail(EXIT_OWN_FAILURE, "cannot make " SSH_SOCKET_PATH));
-		_exit(execute(words));
+		_exit(inside_execute(words));
 	}
 	while ((ended = waitpid(-1, &status, __WALL)) != child)
 		if (ended < 0 && errno != EINTR)
@@ -128,7 +122,7 @@ static int drive(char **command)
 			return status;
 	}
 	prctl(PR_SET_CHILD_SUBREAPER, 0);
-	return execute(command);
+	return inside_execute(command);
 }
 
 int inside_phase(int argc, char **argv)

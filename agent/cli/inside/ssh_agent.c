@@ -130,6 +130,5 @@ int inside_ssh_agent(int argc, char **argv)
 	if (r < 0)
 		return cli_fail(EXIT_OWN_FAILURE, "cannot make the SSH agent's socket in /tmp: %s",
 		                strerror(-r));
-	execvp(argv[optind], argv + optind);
-	return cli_fail(errno == ENOENT ? 127 : 126, "%s: %s", argv[optind], strerror(errno));
+	return inside_execute(argv + optind);
 }
