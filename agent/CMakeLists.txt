@@ -3,8 +3,8 @@ pkg_check_modules(agent_libraries REQUIRED IMPORTED_TARGET
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
 add_library(agent STATIC ${sources} broker/git/target.c ../plugins/init/lanes.c ../plugins/init/launch.c)
-target_link_libraries(agent PUBLIC policy-compiler evidence cri schemas base bpf-skeletons
-                                   PkgConfig::agent_libraries ${CMAKE_DL_LIBS})
+target_link_libraries(agent PUBLIC policy-compiler attestation evidence cri schemas base
+                                   bpf-skeletons PkgConfig::agent_libraries ${CMAKE_DL_LIBS})
 
 file(GLOB report_assets CONFIGURE_DEPENDS report/*.html report/*.css report/*.json report/*.txt)
 set_source_files_properties(report/assets.c PROPERTIES OBJECT_DEPENDS "${report_assets}"
