@@ -93,13 +93,42 @@ struct corpoclaw_network {
  */
 #define CORPOCLAW_VMM_GROUP 0x72000000u
 
+enum {
+	CORPOCLAW_PROTECTION_NONE,
+	CORPOCLAW_PROTECTION_SNP, /* AMD SEV-SNP */
+	CORPOCLAW_PROTECTION_TDX, /* Intel TDX */
+};
+
+#define CORPOCLAW_HOST_DATA_SIZE 32
+#define CORPOCLAW_DISKS_MAX 8
+
+/* A raw image. A guest finds it by its serial: "disk0" for the first of a list, and so on. */
+struct corpoclaw_disk {
+	size_t size;
+	const char *path; /* the VMM's id or its group may open it */
+	bool writable;
+};
+
+/* What keeps a guest's memory and registers from the host, and what goes into its evidence. */
+struct corpoclaw_protection {
+	size_t size;
+	uint32_t kind;        /* CORPOCLAW_PROTECTION_* */
+	const char *firmware; /* one file, measured; NULL for the distribution's */
+	/* SNP's HOST_DATA, or the start of TDX's MRCONFIGID, whose rest is zero. */
+	uint8_t host_data[CORPOCLAW_HOST_DATA_SIZE];
+	/* Measured. They follow the plugin's own, after a space; NULL for none. */
+	const char *kernel_arguments;
+	const struct corpoclaw_disk *const *disks; /* after the machine's; NULL for none */
+	const char *quote_socket; /* TDX's quote generation service; NULL for the usual path */
+};
+
 /* A virtual machine. The paths are the host's, and a VMM is never told them. */
 struct corpoclaw_machine {
 	size_t size;
 	bool emulate; /* in software, without KVM */
 	uint32_t cpus;
 	uint64_t memory_bytes; /* a whole number of MiB */
-	const char *kernel;    /* an uncompressed ELF file */
+	const char *kernel;    /* an uncompressed ELF file; with `protection`, a bzImage */
 	const char *initramfs;
 	/* Raw images. Both are NULL if the guest's root is the spec's. */
 	const char *root_disk; /* shared, and never written */
@@ -109,6 +138,16 @@ struct corpoclaw_machine {
 	const char *save_to;      /* empty; where save() will be asked to write */
 	const struct corpoclaw_network *network;
 	bool waits; /* in a pool, so time that is spent before ready() costs no run anything */
+
+	/*
+	 * With either of these the machine boots cold under KVM or not at all: it is never saved,
+	 * restored or pooled. Only the devices go with `emulate` too.
+	 *
+	 * For CORPOCLAW_CAN_PASS_PCI: functions such as "0000:01:00.0", ending with NULL. The
+	 * caller has bound them to vfio-pci, and takes them back after destroy().
+	 */
+	const char *const *pci_devices;
+	const struct corpoclaw_protection *protection; /* for CORPOCLAW_CAN_PROTECT; or NULL */
 };
 
 /* Everything in it stays valid until destroy(). Lists of pointers end with NULL. */
@@ -198,6 +237,9 @@ struct corpoclaw_spec {
 
 	/* For a machine, hosted or not. */
 	const struct corpoclaw_denied_file *const *denied_files;
+
+	/* For CORPOCLAW_CAN_PROXY_NVIDIA: PCI addresses of GPUs that the host's driver keeps. */
+	const char *const *nvidia_gpus;
 };
 
 enum {
@@ -213,6 +255,10 @@ enum {
 	 * root, and opens a file only when the command does.
 	 */
 	CORPOCLAW_IS_HOSTED_MACHINE = 1 << 4,
+	/* A plugin without one of these would pass over the field, so the caller must refuse. */
+	CORPOCLAW_CAN_PASS_PCI = 1 << 5,
+	CORPOCLAW_CAN_PROTECT = 1 << 6,
+	CORPOCLAW_CAN_PROXY_NVIDIA = 1 << 7,
 };
 
 struct corpoclaw_sandbox; /* the plugin's own */
@@ -285,6 +331,14 @@ struct corpoclaw_plugin {
 	 * later wait() can tell. It succeeds once, and the caller closes the socket.
 	 */
 	int (*open_exec_line)(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message);
+
+	/*
+	 * With CORPOCLAW_CAN_PROTECT: names each thing that this host lacks for such a guest, with
+	 * its fix. Of `protection` it reads the kind, the firmware and the quote socket. `kernel`
+	 * is the guest's, or NULL. boot() refuses for the same reasons.
+	 */
+	void (*list_missing)(const struct corpoclaw_protection *protection, const char *kernel,
+	                     void (*add)(void *context, const char *reason), void *context);
 };
 
 extern __attribute__((visibility("default"))) const struct corpoclaw_plugin corpoclaw_plugin;
