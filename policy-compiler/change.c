@@ -30,6 +30,7 @@ static const struct {
 	FIELD("kernel.on_violation", modules_action),
 	FIELD("kernel.socket_families", settings.socket_families),
 	FIELD("kernel.privileged", privileged),
+	FIELD("gpu", gpu_count),
 	FIELD("workspace.mode", live_workspace),
 	FIELD("limits", limits),
 	FIELD("approvals.timeout", approval_ms),

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy-compiler/gpu.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/state.h"
 #include "policy-compiler/values.h"
@@ -60,7 +61,7 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	const struct node *require = NULL, *egress = NULL, *files = NULL, *exec = NULL;
 	const struct node *kernel = NULL, *workspace = NULL, *limits = NULL, *env = NULL;
 	const struct node *ingress = NULL, *approvals = NULL, *permit = NULL, *detect = NULL;
-	const struct node *phases = NULL, *state = NULL;
+	const struct node *gpu = NULL, *phases = NULL, *state = NULL;
 	struct draft *draft = compiler->draft;
 	struct policy *policy = draft->policy;
 	const size_t first_own_rule = draft->egress_count;
@@ -74,7 +75,7 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	            { "exec", &exec }, { "kernel", &kernel }, { "workspace", &workspace },
 	            { "limits", &limits }, { "env", &env }, { "approvals", &approvals },
 	            { "permit", &permit }, { "detect", &detect }, { "phases", &phases },
-	            { "state", &state });
+	            { "gpu", &gpu }, { "state", &state });
 	if (!version)
 		draft_fail(draft, &root->place,
 		           "'version' is missing; start the file with 'version: 1'");
@@ -101,6 +102,7 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	draft_read_files(draft, files);
 	draft_read_exec(draft, exec);
 	draft_read_kernel(draft, kernel);
+	draft_read_gpu(draft, gpu);
 	draft_read_workspace(draft, workspace);
 	draft_read_limits(draft, limits);
 	draft_read_approvals(draft, approvals);

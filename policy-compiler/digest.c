@@ -208,6 +208,7 @@ void policy_set_digest(struct policy *policy)
 	put_number(&hash, "kernel.on_violation", policy->modules_action);
 	put_number(&hash, "kernel.socket_families", policy->settings.socket_families);
 	put_number(&hash, "kernel.privileged", policy->privileged);
+	put_number(&hash, "gpu.count", policy->gpu_count);
 	put_number(&hash, "workspace.live", policy->live_workspace);
 
 	put_number(&hash, "limits.cpus", policy->limits.millicpus);

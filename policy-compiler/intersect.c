@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "base/alloc.h"
+#include "policy-compiler/gpu.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/state.h"
@@ -214,6 +215,7 @@ static void meet_policies(struct draft *draft, struct policy *asked, struct poli
 	meet_egress(&meeting);
 	meet_ingress(&meeting);
 	meet_paths(&meeting);
+	meet_gpu(&meeting);
 	meet_environment(&meeting);
 	meet_detect(&meeting);
 	meet_state(&meeting);

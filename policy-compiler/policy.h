@@ -131,6 +131,8 @@ struct policy {
 	enum action modules_action; /* ACTION_KILL or ACTION_DENY */
 	bool privileged;            /* the command is the real root of its guest */
 	struct policy_place privileged_place;
+	unsigned int gpu_count;
+	struct policy_place gpu_place;
 
 	bool live_workspace; /* workspace.mode: staged | live */
 	struct policy_limits limits;

@@ -9,12 +9,12 @@
 /* A baseline is part of the policy that names it. */
 static bool is_policy_key(const char *key, size_t length)
 {
-	static const char *const keys[] = { "version",  "name",     "extends", "trust",
-		                            "require",  "egress",   "files",   "exec",
-		                            "kernel",   "limits",   "env",     "workspace",
-		                            "ingress",  "permit",   "phases",  "approvals",
-		                            "detect",   "baseline", "runs",    "sent",
-		                            "launches", "state" };
+	static const char *const keys[] = { "version", "name",     "extends", "trust",
+		                            "require", "egress",   "files",   "exec",
+		                            "kernel",  "limits",   "env",     "workspace",
+		                            "ingress", "permit",   "phases",  "approvals",
+		                            "detect",  "baseline", "runs",    "sent",
+		                            "gpu",     "launches", "state" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (strlen(keys[i]) == length && !memcmp(keys[i], key, length))

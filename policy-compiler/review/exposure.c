@@ -80,6 +80,11 @@ static void find_changes(const struct policy *policy, struct remarks *out)
 	if (policy->privileged)
 		remarks_add(out, "kernel.privileged", &policy->privileged_place,
 		            "its microVM's kernel, and so what the sensor there reports");
+	if (policy->gpu_count)
+		remarks_add(out, "gpu", &policy->gpu_place,
+		            "%u of the host's GPUs: under VFIO the device itself, and under gVisor "
+		            "what the host's NVIDIA driver lets it",
+		            policy->gpu_count);
 }
 
 static void find_state(const struct policy_state *state, struct exposure *out)

@@ -70,6 +70,9 @@ static void gains_in_settings(const struct comparison *both)
 	        "run on a host with weaker mechanisms");
 	gain_if(both, own->privileged && !base->privileged, "kernel.privileged",
 	        "be the real root of its microVM");
+	if (own->gpu_count > base->gpu_count)
+		remarks_add(both->gains, "gpu", &own->gpu_place, "be lent %u of the host's GPUs",
+		            own->gpu_count);
 	gain_if(both, own->modules_action < base->modules_action, "kernel.on_violation",
 	        "try to load a kernel module without being killed");
 	gain_if(both, own->settings.socket_families & ~base->settings.socket_families,

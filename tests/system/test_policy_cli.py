@@ -196,6 +196,7 @@ GOOD = [
     "require: [bpf-lsm, landlock]",
     "workspace: {mode: live}",
     "kernel: {privileged: true}",
+    "gpu: {count: 2}",
     allow("name: API.Example.com., ports: ['443', 8000-8100, 65535]"),
     allow("name: a.example, ports: 123, protocol: udp, tls: false"),
     allow("name: xn--bcher-kva.example, cidr: 10.0.0.0/8"),

@@ -68,6 +68,7 @@ STEPS = [
     ("exec: {allow: /bin/sh}", "exec: {allow: /bin}", "run /bin"),
     ("exec: {allow: /bin}", "", "run any program"),
     ("", "kernel: {privileged: true}", "the real root"),
+    ("gpu: {count: 1}", "gpu: {count: 2}", "be lent 2 of the host's GPUs"),
     ("kernel: {socket_families: unix}", "", "families of sockets"),
     ("", "workspace: {mode: live}", "the host's folder directly"),
     ("limits: {memory: 1GiB}", "limits: {memory: 1536MiB}", "beyond 1GiB, up to 1536MiB"),

@@ -111,6 +111,8 @@ static const char *const spellings[][7] = {
 	{ V1 "kernel: {on_violation: deny}" },
 	{ V1 "kernel: {socket_families: []}" },
 	{ V1 "kernel: {privileged: true}", V1 "kernel: {privileged: TRUE}" },
+	{ V1 "gpu: {count: 1}", V1 "gpu:\n  count: \"1.0\"" },
+	{ V1 "gpu: {count: 2}" },
 	{ V1 "workspace: {mode: live}" },
 	{ V1 "trust: agent" },
 	{ V1 "require: landlock" },
