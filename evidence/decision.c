@@ -20,6 +20,8 @@ static const Corpoclaw__Decision *find(const Corpoclaw__Event *event)
 		return event->tool->decision;
 	case CORPOCLAW__EVENT__TYPE_CREDENTIAL:
 		return event->credential->decision;
+	case CORPOCLAW__EVENT__TYPE_ATTESTATION:
+		return event->attestation->decision;
 	default:
 		return NULL;
 	}

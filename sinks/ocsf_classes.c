@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "sinks/ocsf_broker.h"
+#include "sinks/ocsf_hardware.h"
 #include "sinks/ocsf_parts.h"
 
 static json_t *take_file(struct ocsf_draft *draft, const char *field)
@@ -311,6 +312,8 @@ const struct ocsf_class *ocsf_class_find(const char *type)
 		{ "approval", 3004, "Entity Management", ocsf_map_approval },
 		{ "credential", 3004, "Entity Management", ocsf_map_credential },
 		{ "detection", 2004, "Detection Finding", map_detection },
+		{ "attestation", 3004, "Entity Management", ocsf_map_attestation },
+		{ "device", 3004, "Entity Management", ocsf_map_device },
 		{ NULL, 0, "Base Event", NULL },
 	};
 	const struct ocsf_class *class = classes;

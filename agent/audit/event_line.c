@@ -263,6 +263,29 @@ static void put_detection(struct buffer *out, const Corpoclaw__Detection *detect
 	put(out, "approval=", detection->approval_id);
 }
 
+static void put_attestation(struct buffer *out, const Corpoclaw__Attestation *attestation)
+{
+	put_verdict(out, attestation->decision);
+	put(out, "", attestation->purpose);
+	put(out, "", attestation->resource);
+	put(out, "", attestation->platform);
+	put(out, "measurement=", attestation->measurement);
+	put(out, "", attestation->test_root ? "TEST-ROOT" : "");
+	put(out, "", attestation->debug ? "DEBUG" : "");
+	for (size_t i = 0; i < attestation->n_gpus; i++)
+		put(out, "gpu=", attestation->gpus[i]);
+	put_grounds(out, attestation->decision);
+}
+
+static void put_device_use(struct buffer *out, const Corpoclaw__DeviceUse *use)
+{
+	put(out, "", use->action);
+	put(out, "", use->address);
+	put(out, "", use->model);
+	put(out, "driver=", use->driver);
+	put(out, "detail=", use->detail);
+}
+
 static void put_details(struct buffer *out, const Corpoclaw__Event *event)
 {
 	switch (event->type_case) {
@@ -327,6 +350,12 @@ static void put_details(struct buffer *out, const Corpoclaw__Event *event)
 		break;
 	case CORPOCLAW__EVENT__TYPE_DETECTION:
 		put_detection(out, event->detection);
+		break;
+	case CORPOCLAW__EVENT__TYPE_ATTESTATION:
+		put_attestation(out, event->attestation);
+		break;
+	case CORPOCLAW__EVENT__TYPE_DEVICE:
+		put_device_use(out, event->device);
 		break;
 	default:
 		buffer_printf(out, " (see --json)");

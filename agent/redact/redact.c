@@ -34,6 +34,9 @@ static bool is_exempt(const ProtobufCMessageDescriptor *message,
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (*field->name == *names[i] && !strcmp(field->name, names[i]))
 			return true;
+	/* A verdict can be reached again only from the exact evidence. */
+	if (message == &corpoclaw__attestation__descriptor)
+		return strcmp(field->name, "resource") != 0;
 	return message == &corpoclaw__mechanism__descriptor || strstr(field->name, "_digest");
 }
 
