@@ -137,8 +137,8 @@ static int load_filter(const struct confinement *confinement)
 
 int confine_process(const struct confinement *confinement)
 {
-	int r = identity_become(
-		&(struct identity){ .uid = confinement->id, .gid = confinement->id });
+	const struct identity user = { .uid = confinement->id, .gid = confinement->id };
+	int r = confinement->keeps_user ? 0 : identity_become(&user);
 
 	if (r < 0)
 		return r;

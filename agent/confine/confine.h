@@ -15,6 +15,7 @@ struct confinement {
 	pid_t parent;     /* it dies with this one */
 	const int *calls; /* SCMP_SYS(); memory and the C library's own needs come on top */
 	size_t call_count;
+	bool keeps_user; /* for a caller that is not root, and so cannot become another */
 	bool makes_ip_sockets;
 	bool sends_on_connections; /* sendto() without an address, with which it could connect */
 };
