@@ -68,7 +68,7 @@ install(TARGETS kata-keeper DESTINATION lib/corpoclaw)
 
 file(GLOB sources CONFIGURE_DEPENDS qemu/talk/*.c)
 add_library(plugin-qemu-talk STATIC ${sources})
-target_link_libraries(plugin-qemu-talk PUBLIC plugin-vm)
+target_link_libraries(plugin-qemu-talk PUBLIC plugin-vm crypto)
 add_plugin(qemu plugin-qemu-talk)
 
 # libcurl takes milliseconds to load, so only the plugins that speak HTTP have it.

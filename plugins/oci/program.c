@@ -2,12 +2,16 @@
 #include "plugins/oci/program.h"
 
 #include <ctype.h>
+#include <fcntl.h>
+#include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/text.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define SUMMARY_MAX 1024
+#define ANSWER_MAX (64u << 10)
 
 char *program_find(const char *name)
 {
@@ -20,6 +24,31 @@ char *program_find(const char *name)
 			return realpath(path, NULL);
 	}
 	return NULL;
+}
+
+int program_ask(const char *const *argv, struct buffer *out)
+{
+	_cleanup_close_ int reading = -1, writing = -1;
+	int ends[2], status = 0, r;
+	pid_t pid;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -errno;
+	reading = ends[0];
+	writing = ends[1];
+	pid = fork();
+	if (pid == 0) {
+		if (dup2(writing, STDOUT_FILENO) >= 0)
+			execv(argv[0], (char *const *)argv);
+		_exit(EXIT_FAILURE);
+	}
+	if (pid < 0)
+		return -errno;
+	closep(&writing);
+	r = fd_read_all(reading, ANSWER_MAX, out);
+	closep(&reading);
+	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+	return r ?: (status || !out->size ? -EIO : 0);
 }
 
 void program_summarise_log(int log, struct buffer *out)

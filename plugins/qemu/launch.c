@@ -13,9 +13,12 @@
 #include "base/spawn.h"
 #include "plugins/oci/program.h"
 #include "plugins/qemu/talk/command_line.h"
+#include "plugins/qemu/talk/protection.h"
 
 #define BIOS "/bios-256k.bin"
 #define PVH_LOADER "/pvh.bin"
+#define BZIMAGE_LOADER "/linuxboot_dma.bin"
+#define PINNED_BESIDES_MEMORY (UINT64_C(64) << 20) /* VFIO pins the firmware too */
 
 char *qemu_snapshot_path(const struct corpoclaw_machine *machine, const char *name)
 {
@@ -68,47 +71,95 @@ static int make_snapshot_file(const struct vm *vm, const char *path, uint64_t si
 	return 0;
 }
 
+static int add_firmware(const char *program, const char *name, struct jail_files *files,
+                        struct error *err)
+{
+	_cleanup_free_ char *path = find_firmware(program, name);
+	_cleanup_free_ char *inside = xasprintf(QEMU_FIRMWARE "%s", name);
+
+	if (!path)
+		return error_set(err, ENOENT,
+		                 "%s lacks the firmware %s; install seabios and qemu-system-data",
+		                 program, name + 1);
+	jail_files_add(files, path, inside, JAIL_READ);
+	return 0;
+}
+
+static int add_snapshot(const struct vm *vm, struct jail_files *files, struct error *err)
+{
+	const struct corpoclaw_machine *machine = vm->machine;
+	_cleanup_free_ char *memory = qemu_snapshot_path(machine, QEMU_MEMORY);
+	_cleanup_free_ char *devices = qemu_snapshot_path(machine, QEMU_DEVICES);
+	const bool cold = !machine->restore_from;
+
+	jail_files_add(files, memory, QEMU_MEMORY, cold ? JAIL_WRITE : JAIL_PRIVATE_MAPPING);
+	jail_files_add(files, devices, QEMU_DEVICES, cold ? JAIL_WRITE : JAIL_READ);
+	if (!machine->save_to)
+		return 0;
+	return make_snapshot_file(vm, memory, machine->memory_bytes, err)
+	               ?: make_snapshot_file(vm, devices, 0, err);
+}
+
+static void add_further_disks(const struct corpoclaw_disk *const *disks, struct jail_files *files)
+{
+	for (size_t i = 0; disks && disks[i]; i++) {
+		_cleanup_free_ char *name = xasprintf(QEMU_FURTHER_DISK, i);
+
+		jail_files_add(files, disks[i]->path, name,
+		               disks[i]->writable ? JAIL_WRITE : JAIL_READ);
+	}
+}
+
+static int list_files(const struct vm *vm, const char *program, struct jail_files *files,
+                      struct error *err)
+{
+	const struct corpoclaw_machine *machine = vm->machine;
+	int r = add_firmware(program, BIOS, files, err);
+
+	if (!r && !machine->restore_from) {
+		r = add_firmware(program, machine->protection ? BZIMAGE_LOADER : PVH_LOADER, files,
+		                 err);
+		jail_files_add(files, machine->kernel, QEMU_KERNEL, JAIL_READ);
+		jail_files_add(files, machine->initramfs, QEMU_INITRAMFS, JAIL_READ);
+	}
+	jail_files_add(files, machine->root_disk, QEMU_ROOT_DISK, JAIL_READ);
+	jail_files_add(files, machine->own_disk, QEMU_OWN_DISK, JAIL_WRITE);
+	jail_files_add(files, "/dev/urandom", "/dev/urandom", JAIL_DEVICE);
+	if (machine->protection) {
+		protection_add_files(machine->protection, files);
+		add_further_disks(machine->protection->disks, files);
+	} else if (!machine->emulate) {
+		jail_files_add(files, "/dev/kvm", "/dev/kvm", JAIL_DEVICE);
+	}
+	return r ?: add_snapshot(vm, files, err);
+}
+
 static int start_in_jail(struct vm *vm, const char *program, const int *fds, struct error *err)
 {
 	const struct corpoclaw_machine *machine = vm->machine;
-	_cleanup_free_ char *bios = find_firmware(program, BIOS);
-	_cleanup_free_ char *loader = find_firmware(program, PVH_LOADER);
-	_cleanup_free_ char *memory = qemu_snapshot_path(machine, QEMU_MEMORY);
-	_cleanup_free_ char *devices = qemu_snapshot_path(machine, QEMU_DEVICES);
+	_cleanup_(jail_files_free) struct jail_files files = {};
 	_cleanup_(strings_free) struct strings argv = {};
-	const bool cold = !machine->restore_from;
-	const struct jail_file files[] = {
-		{ bios, QEMU_FIRMWARE BIOS, JAIL_READ },
-		{ cold ? loader : NULL, QEMU_FIRMWARE PVH_LOADER, JAIL_READ },
-		{ cold ? machine->kernel : NULL, QEMU_KERNEL, JAIL_READ },
-		{ cold ? machine->initramfs : NULL, QEMU_INITRAMFS, JAIL_READ },
-		{ machine->root_disk, QEMU_ROOT_DISK, JAIL_READ },
-		{ machine->own_disk, QEMU_OWN_DISK, JAIL_WRITE },
-		{ memory, QEMU_MEMORY, cold ? JAIL_WRITE : JAIL_PRIVATE_MAPPING },
-		{ devices, QEMU_DEVICES, cold ? JAIL_WRITE : JAIL_READ },
-		{ machine->emulate ? NULL : "/dev/kvm", "/dev/kvm", JAIL_DEVICE },
-		{ "/dev/urandom", "/dev/urandom", JAIL_DEVICE },
-	};
-	int r = 0;
+	struct passthrough devices;
+	int r = passthrough_read("/sys", machine->pci_devices, &devices, err)
+	                ?: list_files(vm, program, &files, err);
 
-	if (!bios || !loader)
-		return error_set(err, ENOENT,
-		                 "%s lacks the firmware %s; install seabios and qemu-system-data",
-		                 program, bios ? &PVH_LOADER[1] : &BIOS[1]);
-	if (machine->save_to)
-		r = make_snapshot_file(vm, memory, machine->memory_bytes, err)
-		            ?: make_snapshot_file(vm, devices, 0, err);
 	if (r < 0)
 		return r;
-	qemu_command_line(machine, &argv);
-	return jail_start(&vm->jail, vm->spec,
-	                  &(struct jail_plan){ .program = program,
-	                                       .argv = strings_list(&argv),
-	                                       .files = files,
-	                                       .file_count = ARRAY_SIZE(files),
-	                                       .fds = fds,
-	                                       .fd_count = QEMU_FD_END - QEMU_FD_QMP },
-	                  err);
+	passthrough_add_files(&devices, &files);
+	qemu_command_line(machine, &devices, &argv);
+	return jail_start(
+		&vm->jail, vm->spec,
+		&(struct jail_plan){
+			.program = program,
+			.argv = strings_list(&argv),
+			.files = files.items,
+			.file_count = files.count,
+			.fds = fds,
+			.fd_count = QEMU_FD_END - QEMU_FD_QMP,
+			.locked_bytes =
+				devices.count ? machine->memory_bytes + PINNED_BESIDES_MEMORY : 0,
+		},
+		err);
 }
 
 int qemu_launch(struct vm *vm, struct error *err)

@@ -8,7 +8,8 @@
 #include "base/clock.h"
 #include "plugins/qemu/launch.h"
 #include "plugins/qemu/talk/command_line.h"
-#include "plugins/qemu/talk/qmp.h"
+#include "plugins/qemu/talk/prerequisites.h"
+#include "plugins/qemu/talk/protection.h"
 
 #define PATIENCE_NS (120 * NS_PER_SECOND)
 #define VERSION_OLDEST 702
@@ -70,14 +71,28 @@ static int move_devices(const struct vm *vm, struct qmp *qmp, struct error *err)
 
 static int boot(struct vm *vm, struct error *err)
 {
-	int r = qemu_launch(vm, err);
-	_cleanup_(qmp_free) struct qmp qmp = qmp_of(vm);
+	const struct corpoclaw_machine *machine = vm->machine;
+	_cleanup_(qmp_free) struct qmp qmp = {};
+	int r = qemu_check_machine(machine, err);
 
+	if (r < 0)
+		return r;
+	r = qemu_launch(vm, err);
+	qmp = qmp_of(vm);
 	r = r ?: greet(&qmp, err);
 	r = r ?: jail_seal(&vm->jail, err);
-	if (!r && vm->machine->restore_from)
+	if (!r && machine->restore_from)
 		r = move_devices(vm, &qmp, err);
+	if (!r && machine->protection)
+		r = protection_confirm(machine->protection, &qmp, err);
 	return jail_explain(&vm->jail, r ?: qmp_run(&qmp, COMMAND("cont"), -1, err), err);
+}
+
+static void list_missing(const struct corpoclaw_protection *protection, const char *kernel,
+                         void (*add)(void *context, const char *reason), void *context)
+{
+	prerequisites_list_here(&(struct prerequisites){
+		.protection = protection, .kernel = kernel, .add = add, .context = context });
 }
 
 static int flush(const char *path, struct error *err)
@@ -107,7 +122,12 @@ static const struct vmm qemu = {
 VM_PLUGIN_CALLS(qemu)
 
 const struct corpoclaw_plugin corpoclaw_plugin = {
-	VM_PLUGIN_FIELDS,     .name = "qemu",
-	.tier = "3",          .flags = CORPOCLAW_IS_MACHINE | CORPOCLAW_CAN_EMULATE,
-	.pids_overhead = 128, .memory_overhead = 384 << 20,
+	VM_PLUGIN_FIELDS,
+	.name = "qemu",
+	.tier = "3",
+	.flags = CORPOCLAW_IS_MACHINE | CORPOCLAW_CAN_EMULATE | CORPOCLAW_CAN_PASS_PCI |
+	         CORPOCLAW_CAN_PROTECT,
+	.pids_overhead = 128,
+	.memory_overhead = 384 << 20,
+	.list_missing = list_missing,
 };

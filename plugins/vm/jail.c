@@ -15,6 +15,27 @@
 
 #define PATIENCE_SECONDS 120
 
+void jail_files_add(struct jail_files *files, const char *source, const char *name,
+                    enum jail_access access)
+{
+	struct jail_file file = { .access = access };
+	char *copy;
+
+	if (!source)
+		return;
+	file.source = copy = xstrdup(source);
+	strings_add(&files->texts, copy);
+	file.name = copy = xstrdup(name);
+	strings_add(&files->texts, copy);
+	*ARRAY_PUSH(files->items, files->count) = file;
+}
+
+void jail_files_free(struct jail_files *files)
+{
+	free(files->items);
+	strings_free(&files->texts);
+}
+
 static int open_log(void)
 {
 	_cleanup_close_ int log = memfd_create("vmm-log", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -55,7 +76,7 @@ static int prepare_lsm(struct jail *jail, const struct jail_plan *plan, struct e
 		int fd;
 
 		/* A device's node is not the host's. The warden alone opens it after the seal. */
-		if (!file->source || file->access == JAIL_DEVICE)
+		if (!file->source || file->access == JAIL_DEVICE || file->access == JAIL_LINK)
 			continue;
 		fd = open(file->source, O_PATH | O_CLOEXEC);
 		if (fd < 0)

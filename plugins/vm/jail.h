@@ -9,6 +9,7 @@
 #include <limits.h>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "plugins/plugin.h"
 
 enum jail_access {
@@ -18,13 +19,26 @@ enum jail_access {
 	/* A shared file that is mapped privately. Even an open for writing gives a read-only
 	 * descriptor. */
 	JAIL_PRIVATE_MAPPING,
+	JAIL_LINK, /* a symlink to `source`, to be read and never opened */
 };
 
 struct jail_file {
 	const char *source; /* on the host; an entry without one is passed over */
-	const char *name;   /* absolute, inside; always a constant of ours */
+	const char *name;   /* absolute, inside; only constants and numbers of ours */
 	enum jail_access access;
 };
+
+/* A list that is not known in advance. It owns its texts, and is empty when zeroed. */
+struct jail_files {
+	struct jail_file *items;
+	size_t count;
+	struct strings texts;
+};
+
+/* Does nothing without a `source`. */
+void jail_files_add(struct jail_files *files, const char *source, const char *name,
+                    enum jail_access access);
+void jail_files_free(struct jail_files *files);
 
 struct jail_plan {
 	const char *program; /* on the host, absolute; it and its libraries are shown to it */
@@ -40,6 +54,7 @@ struct jail_plan {
 	 * folder.
 	 */
 	const char *jailer_root;
+	uint64_t locked_bytes; /* what it may pin; 0 leaves the limit as it is */
 };
 
 struct jail {

@@ -130,6 +130,13 @@ static int separate(const struct corpoclaw_spec *spec, struct error *err)
 	return 0;
 }
 
+static int allow_pinning(uint64_t bytes, struct error *err)
+{
+	if (bytes && setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ bytes, bytes }) < 0)
+		return error_errno(err, errno, "cannot let the VMM pin its guest's memory");
+	return 0;
+}
+
 static int open_below(const char *folder, const char *name, struct error *err)
 {
 	_cleanup_free_ char *path = xasprintf("%s/%s", folder, name);
@@ -150,7 +157,8 @@ static int build_jail(const struct jail_launch *launch, int fds[static WARDEN_FD
 
 	if (r < 0)
 		return r;
-	r = separate(spec, err) ?: jail_root_enter(root, launch->plan, spec->host_id + 1, err);
+	r = separate(spec, err) ?: allow_pinning(launch->plan->locked_bytes, err);
+	r = r ?: jail_root_enter(root, launch->plan, spec->host_id + 1, err);
 	r = r ?: start_vmm(launch, cgroup, fds, err);
 	return r ?: TAKE_FD(warden);
 }

@@ -58,6 +58,15 @@ static int copy_device(const char *root, const struct jail_file *file, uid_t own
 	return chown(target, owner, CORPOCLAW_VMM_GROUP) < 0 ? -errno : 0;
 }
 
+static int make_link(const char *root, const struct jail_file *file)
+{
+	_cleanup_free_ char *path = xasprintf("%s%s", root, file->name);
+	_cleanup_free_ char *folder = xstrndup(path, strrchr(path, '/') - path);
+
+	return file_make_dirs(AT_FDCWD, folder, 0755)
+	               ?: (symlink(file->source, path) < 0 ? -errno : 0);
+}
+
 static int show_files(const char *root, const struct jail_plan *plan, uid_t owner,
                       struct error *err)
 {
@@ -69,6 +78,8 @@ static int show_files(const char *root, const struct jail_plan *plan, uid_t owne
 			continue;
 		if (file->access == JAIL_DEVICE)
 			r = plan->jailer_root ? 0 : copy_device(root, file, owner);
+		else if (file->access == JAIL_LINK)
+			r = make_link(root, file);
 		else
 			r = show(root, file->source, file->name,
 			         DATA | (file->access == JAIL_WRITE ? 0 : MOUNT_ATTR_RDONLY));

@@ -50,6 +50,12 @@ foreach(runtime firecracker cloud-hypervisor)
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/held)
 endforeach()
 
+# The linker takes this file's functions, and leaves the library's protection.c out.
+add_library(unprotected-qemu MODULE no_protection.c $<TARGET_OBJECTS:plugin-qemu>)
+target_link_libraries(unprotected-qemu PRIVATE plugin-qemu-talk)
+set_target_properties(unprotected-qemu PROPERTIES PREFIX "" OUTPUT_NAME qemu
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/unprotected)
+
 # Its test builds it under each name. It is only here for the linter.
 add_library(fake-vmm OBJECT fake_vmm.c)
 

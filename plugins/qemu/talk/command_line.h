@@ -1,21 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * QEMU's arguments. They are constants and numbers: of the machine's paths, only whether each is
- * set is looked at. A snapshot holds these devices, so a change to them outdates every template.
+ * QEMU's arguments. They are constants and numbers, but for a protected guest's kernel arguments:
+ * of the machine's paths, only whether each is set is looked at. A snapshot holds these devices, so
+ * a change to them outdates every template.
  */
 #pragma once
 
-#include "base/strings.h"
-#include "plugins/plugin.h"
+#include "base/alloc.h"
+#include "plugins/qemu/talk/passthrough.h"
 
 #define QEMU_PROGRAM "qemu-system-x86_64"
 
 /* Names in the jail. */
 #define QEMU_FIRMWARE "/firmware"
+#define QEMU_UEFI "/uefi"
 #define QEMU_KERNEL "/kernel"
 #define QEMU_INITRAMFS "/initramfs"
 #define QEMU_ROOT_DISK "/root-disk"
 #define QEMU_OWN_DISK "/own-disk"
+#define QEMU_FURTHER_DISK "/disk%zu"
 #define QEMU_MEMORY "/memory"
 #define QEMU_DEVICES "/devices"
 
@@ -26,4 +29,11 @@ enum {
 	QEMU_FD_END,
 };
 
-void qemu_command_line(const struct corpoclaw_machine *machine, struct strings *out);
+#define QEMU_OPTION(out, name, ...) \
+	(strings_add(out, xstrdup(name)), strings_add(out, xasprintf(__VA_ARGS__)))
+
+/* Refuses what does not go together. The rest take only a machine that has passed. */
+int qemu_check_machine(const struct corpoclaw_machine *machine, struct error *err);
+void qemu_command_line(const struct corpoclaw_machine *machine, const struct passthrough *devices,
+                       struct strings *out);
+void qemu_add_emulator(struct strings *out);

@@ -55,8 +55,8 @@ static const char *text_at(const json_t *message, const char *outer, const char 
 	return json_string_value(inner ? json_object_get(value, inner) : value) ?: "";
 }
 
-/* 1 for a command that has succeeded, 0 for an event. */
-static int take_message(struct qmp *qmp, struct error *err)
+/* 1 for a command that has succeeded, 0 for an event. `answer` may be NULL. */
+static int take_message(struct qmp *qmp, json_t **answer, struct error *err)
 {
 	json_auto_t *message = NULL;
 	_cleanup_free_ char *reason = NULL;
@@ -69,8 +69,13 @@ static int take_message(struct qmp *qmp, struct error *err)
 		reason = text_escaped(text_at(message, "error", "desc"));
 		return error_set(err, EREMOTEIO, "QEMU refused: %s", reason);
 	}
-	if (strcmp(text_at(message, "event", NULL), "MIGRATION") != 0)
-		return json_object_get(message, "return") != NULL;
+	if (strcmp(text_at(message, "event", NULL), "MIGRATION") != 0) {
+		json_t *value = json_object_get(message, "return");
+
+		if (answer)
+			*answer = json_incref(value);
+		return value != NULL;
+	}
 	if (!strcmp(status, "failed") || !strcmp(status, "cancelled"))
 		return error_set(err, EREMOTEIO, "QEMU could not move the devices' state");
 	qmp->migrated |= !strcmp(status, "completed");
@@ -96,7 +101,7 @@ int qmp_run(struct qmp *qmp, const char *commands, int fd, struct error *err)
 	/* If it fails, QEMU is gone, and reading says so. */
 	packet_send(qmp->fd, commands, strlen(commands), fd, 0);
 	for (const char *end = strchr(commands, '\n'); end;) {
-		int r = take_message(qmp, err);
+		int r = take_message(qmp, NULL, err);
 
 		if (r < 0)
 			return r;
@@ -106,11 +111,21 @@ int qmp_run(struct qmp *qmp, const char *commands, int fd, struct error *err)
 	return 0;
 }
 
+int qmp_ask(struct qmp *qmp, const char *command, json_t **answer, struct error *err)
+{
+	int r = 0;
+
+	packet_send(qmp->fd, command, strlen(command), -1, 0);
+	while (!r)
+		r = take_message(qmp, answer, err);
+	return MIN(r, 0);
+}
+
 int qmp_await_migration(struct qmp *qmp, struct error *err)
 {
 	int r = 0;
 
 	while (r >= 0 && !qmp->migrated)
-		r = take_message(qmp, err);
+		r = take_message(qmp, NULL, err);
 	return MIN(r, 0);
 }

@@ -26,5 +26,7 @@ void qmp_free(struct qmp *qmp);
 int qmp_read_greeting(struct qmp *qmp, struct error *err);
 /* Sends commands of ours, one to a line, and waits until each has succeeded. `fd` may be -1. */
 int qmp_run(struct qmp *qmp, const char *commands, int fd, struct error *err);
+/* Sends one command, and gives what it returns. The caller frees that. */
+int qmp_ask(struct qmp *qmp, const char *command, json_t **answer, struct error *err);
 /* Needs the capability `events`. */
 int qmp_await_migration(struct qmp *qmp, struct error *err);

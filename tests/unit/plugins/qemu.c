@@ -41,7 +41,7 @@ static char *command_line(unsigned int kind, const char *text)
 	_cleanup_(strings_free) struct strings argv = {};
 	struct buffer line = {};
 
-	qemu_command_line(&machine, &argv);
+	qemu_command_line(&machine, &(struct passthrough){}, &argv);
 	for (size_t i = 0; i < argv.count; i++)
 		buffer_printf(&line, "%s ", argv.items[i]);
 	return buffer_take(&line);
