@@ -36,6 +36,7 @@ static const struct {
 	FIELD("approvals.timeout", approval_ms),
 	FIELD("detect", detect),
 	FIELD("state", state),
+	FIELD("models", models),
 };
 
 /* A shallow copy with the parts that can change left out. */

@@ -17,6 +17,7 @@
 #include "policy-compiler/detect_rule.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/labelled.h"
+#include "policy-compiler/models.h"
 #include "policy-compiler/state.h"
 #include "policy-compiler/taint.h"
 #include "policy-compiler/terms.h"
@@ -223,6 +224,10 @@ void policy_set_digest(struct policy *policy)
 	}
 	for (size_t i = 0; i < policy->state.count; i++)
 		put_state(&hash, &policy->state.items[i]);
+	for (size_t i = 0; i < policy->models.count; i++) {
+		put_text(&hash, "models", policy->models.items[i].name);
+		put_text(&hash, "digest", policy->models.items[i].digest.text);
+	}
 	put_detect(&hash, &policy->detect);
 	put_permit(&hash, &policy->permit);
 	for (size_t i = 0; i < policy->phase_count; i++)

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "policy-compiler/gpu.h"
 #include "policy-compiler/meeting.h"
+#include "policy-compiler/models.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/state.h"
 
@@ -219,6 +220,7 @@ static void meet_policies(struct draft *draft, struct policy *asked, struct poli
 	meet_environment(&meeting);
 	meet_detect(&meeting);
 	meet_state(&meeting);
+	meet_models(&meeting);
 	if (!draft->failed)
 		draft_finish(draft);
 }

@@ -102,6 +102,11 @@ struct policy_states {              /* see state.h */
 	size_t count;
 };
 
+struct policy_models {              /* see models.h */
+	struct policy_model *items; /* sorted by name */
+	size_t count;
+};
+
 struct policy {
 	const char *name; /* "" when it has none */
 	const char *path; /* of its outermost file */
@@ -141,6 +146,7 @@ struct policy {
 	size_t environment_count;
 
 	struct policy_states state;
+	struct policy_models models;
 	struct policy_detect detect;
 	struct policy_permit permit;
 	struct policy_phase *phases; /* see phases.h */

@@ -24,6 +24,7 @@ int command_log(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_profile(int argc, char **argv);
+int command_model(int argc, char **argv);
 int command_state(int argc, char **argv);
 int command_tools(int argc, char **argv);
 int command_tenant(int argc, char **argv);

@@ -174,3 +174,18 @@ int actions_log_template(struct daemon *daemon, const struct peer *peer,
 		err);
 	return r ?: log_flush(daemon->log, err);
 }
+
+int actions_log_model(struct daemon *daemon, const struct peer *peer,
+                      const Corpoclaw__ModelRequest *request, struct error *err)
+{
+	_cleanup_free_ char *word = shown(request->action), *name = shown(request->name);
+	_cleanup_free_ char *action = xasprintf("%s_model", word), *detail = shown(request->detail);
+
+	if (peer->uid != 0)
+		return error_set(err, EPERM, "only root may manage models");
+	return log_admin_action(daemon->log,
+	                        ADMIN_ACTION(.action = action, .actor = peer->actor,
+	                                     .subject = name, .detail = detail),
+	                        err)
+	               ?: log_flush(daemon->log, err);
+}

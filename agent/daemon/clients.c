@@ -262,10 +262,14 @@ static int serve_note(struct daemon *daemon, struct client *client,
 {
 	Corpoclaw__Noted noted = CORPOCLAW__NOTED__INIT;
 	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
-	int r = request->type_case == CORPOCLAW__REQUEST__TYPE_TEMPLATE
-	                ? actions_log_template(daemon, &client->peer, request->template_, err)
-	                : actions_log_workspace(daemon, &client->peer, request->workspace, err);
+	int r;
 
+	if (request->type_case == CORPOCLAW__REQUEST__TYPE_TEMPLATE)
+		r = actions_log_template(daemon, &client->peer, request->template_, err);
+	else if (request->type_case == CORPOCLAW__REQUEST__TYPE_MODEL)
+		r = actions_log_model(daemon, &client->peer, request->model, err);
+	else
+		r = actions_log_workspace(daemon, &client->peer, request->workspace, err);
 	reply.type_case = CORPOCLAW__REPLY__TYPE_NOTED;
 	reply.noted = &noted;
 	if (!r)
@@ -332,6 +336,7 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 		return erasure_serve(daemon, client, request->erase, err);
 	case CORPOCLAW__REQUEST__TYPE_WORKSPACE:
 	case CORPOCLAW__REQUEST__TYPE_TEMPLATE:
+	case CORPOCLAW__REQUEST__TYPE_MODEL:
 		return serve_note(daemon, client, request, err);
 	case CORPOCLAW__REQUEST__TYPE_METRICS:
 	case CORPOCLAW__REQUEST__TYPE_HEALTH:

@@ -127,6 +127,7 @@ static void add_keys_for_runs(struct supervisor *supervisor)
 	            (policy->privileged || !supervisor_sees_calls(supervisor)),
 	    "kernel.privileged", "none", POD_SPEC);
 	add(supervisor, policy->state.count, "state", "none", POD_SPEC);
+	add(supervisor, policy->models.count, "models", "none", POD_SPEC);
 	add(supervisor, true, "env", "none", POD_SPEC);
 	add(supervisor, true, "workspace", "none", "a pod writes to its volumes directly");
 }

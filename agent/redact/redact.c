@@ -28,7 +28,7 @@ static bool is_exempt(const ProtobufCMessageDescriptor *message,
 		"operation", "protocol", "address",        "addresses",      "query_type",
 		"runtime",   "note",     "workspace_mode", "boot",           "approval_id",
 		"kind",      "call_id",  "token_id",       "effect",         "outcome",
-		"detector",  "response", "spiffe_id",      "arguments_hash",
+		"detector",  "response", "spiffe_id",      "arguments_hash", "models",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)

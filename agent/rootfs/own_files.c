@@ -113,11 +113,22 @@ static int trust_authority(struct builder *builder, int folder)
 	return r ?: trust_in_java(builder, folder);
 }
 
+static int mount_host_file(int folder, const struct rootfs_file *file)
+{
+	_cleanup_close_ int source = open(file->host_path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	_cleanup_close_ int place =
+		source < 0 ? -1 : openat(folder, file->name, O_PATH | O_CLOEXEC);
+
+	return place < 0 ? -errno : view_bind(source, place, VIEW_READ_ONLY | MOUNT_ATTR_NOEXEC);
+}
+
 static int put_own_file(struct builder *builder, int folder, const struct rootfs_file *file)
 {
 	_cleanup_close_ int fd = -1;
 	int r = put_file(folder, file->name, &file->contents, file->mode);
 
+	if (!r && file->host_path)
+		return mount_host_file(folder, file);
 	if (r < 0 || !file->also_at)
 		return r;
 	fd = openat(folder, file->name, O_PATH | O_CLOEXEC);

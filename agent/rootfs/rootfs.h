@@ -21,6 +21,7 @@ struct rootfs_file {
 	struct buffer contents;
 	mode_t mode;
 	const char *also_at; /* or NULL */
+	char *host_path;     /* a file to mount in place of the contents, or NULL */
 };
 
 /* Paths are absolute, as the sandbox sees them. Lists end with NULL. */

@@ -54,6 +54,12 @@ void supervisor_add_file(struct supervisor *supervisor, const char *name, const 
 	buffer_append(&file->contents, data, size);
 }
 
+void supervisor_add_host_file(struct supervisor *supervisor, const char *name, char *host_path)
+{
+	supervisor_add_file(supervisor, name, "", 0, 0444);
+	supervisor->extras.files[supervisor->extras.file_count - 1].host_path = host_path;
+}
+
 int supervisor_add_inside_program(struct supervisor *supervisor, struct error *err)
 {
 	_cleanup_free_ char *path = xasprintf("%s/" INSIDE_PROGRAM, supervisor->slot.plan->lib_dir);

@@ -13,6 +13,7 @@ struct extras {
 	struct strings variables; /* "NAME=value" */
 	struct rootfs_file *files;
 	size_t file_count;
+	struct strings models; /* "NAME@DIGEST" of those among the files */
 	bool has_program;
 	char *authority; /* PEM, to be trusted beside the system's roots; or NULL */
 };
@@ -23,6 +24,8 @@ bool supervisor_has_added_variable(const struct supervisor *supervisor, const ch
 /* These two count until the root is built. The file is ROOTFS_OWN_FOLDER/name, and read-only. */
 void supervisor_add_file(struct supervisor *supervisor, const char *name, const void *data,
                          size_t size, mode_t mode);
+/* The same for a file of the host's, which is not copied. Takes `host_path`. */
+void supervisor_add_host_file(struct supervisor *supervisor, const char *name, char *host_path);
 /* The `corpoclaw` of agent/cli/inside, at INSIDE_PATH and on the PATH. */
 int supervisor_add_inside_program(struct supervisor *supervisor, struct error *err);
 bool supervisor_may_run_inside_program(const struct supervisor *supervisor);

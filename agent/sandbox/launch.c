@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "agent/broker/broker.h"
+#include "agent/model/show.h"
 #include "agent/sandbox/bounds.h"
 #include "agent/sandbox/environment.h"
 #include "agent/sandbox/supervisor.h"
@@ -350,6 +351,7 @@ int supervisor_launch(struct supervisor *supervisor, struct error *err)
 		honeytokens_make,
 		find_workspace,
 		supervisor_plan_machine,
+		models_show,
 		set_limits,
 		supervisor_announce,
 		publish_ports,

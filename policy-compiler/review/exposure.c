@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "policy-compiler/budgets.h"
 #include "policy-compiler/evaluate.h"
+#include "policy-compiler/models.h"
 #include "policy-compiler/phases.h"
 #include "policy-compiler/review/shared_hosts.h"
 #include "policy-compiler/state.h"
@@ -196,6 +197,9 @@ void policy_find_exposure(const struct policy *policy, struct exposure *out)
 	find_changes(policy, &out->changes);
 	for (size_t i = 0; i < policy->state.count; i++)
 		find_state(&policy->state.items[i], out);
+	for (size_t i = 0; i < policy->models.count; i++)
+		remarks_add(&out->reads, "models", &policy->models.items[i].place, "the model %s",
+		            policy->models.items[i].name);
 	for (size_t i = 0; i < policy->published_count; i++) {
 		const struct published_port *entry = &policy->published[i];
 

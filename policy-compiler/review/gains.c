@@ -232,6 +232,7 @@ void policy_list_gains(const struct policy *base, const struct policy *policy, s
 	gains_in_settings(&both);
 	gains_in_limits(&both);
 	gains_in_state(&both);
+	gains_in_models(&both);
 	gains_in_detect(&both);
 	gains_in_permit(&both);
 }

@@ -104,6 +104,7 @@ def test_every_action_is_logged_with_its_actor(shared):  # noqa: F811
         walk(ROOT, "build_template", "template", "build", "t", "--no-snapshot")
         walk(USER, "refused template", "template", "remove", "t")
         walk(ROOT, "remove_template", "template", "remove", "t")
+        walk(USER, "refused model", "model", "pull", "none")  # test_models.py has the others
         for word, *arguments in (
             ("pod_lift", "pod", "lift", "none"),
             ("hold", "log", "hold", "h"),

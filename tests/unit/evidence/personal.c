@@ -72,6 +72,7 @@ static const char *const impersonal[] = {
 	"subject",
 	"target",
 	"task",
+	"models",
 	"template",
 	"template_digest",
 	"tenant",

@@ -1,0 +1,5 @@
+add_executable(model-fetch main.c)
+target_link_libraries(model-fetch PRIVATE sinks)
+set_target_properties(model-fetch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR})
+add_dependencies(corpoclaw model-fetch)
+install(TARGETS model-fetch DESTINATION lib/corpoclaw)
