@@ -60,6 +60,22 @@ static void print_finding(const json_t *finding)
 	}
 }
 
+static void print_confidential(const json_t *findings)
+{
+	const json_t *finding, *reason;
+	size_t i, j;
+
+	colour_print_heading("\nConfidential guests (only for policies that ask for one)");
+	json_array_foreach(findings, i, finding) {
+		printf("  %-4s %-26s %s\n", doctor_is_ok(finding) ? "yes" : "no",
+		       doctor_text(finding, "name"),
+		       doctor_is_ok(finding) ? "nothing is missing; no guest was tried"
+		                             : "missing:");
+		json_array_foreach(json_object_get(finding, "missing"), j, reason)
+			printf("         %s\n", json_string_value(reason));
+	}
+}
+
 static void print_report(const json_t *report)
 {
 	const json_t *finding, *pick;
@@ -72,6 +88,7 @@ static void print_report(const json_t *report)
 	colour_print_heading("\nRuntimes, and what holds each rule on them");
 	json_array_foreach(json_object_get(report, "runtimes"), i, finding)
 		print_finding(finding);
+	print_confidential(json_object_get(report, "confidential"));
 	colour_print_heading("\nCredential broker");
 	json_array_foreach(json_object_get(report, "broker"), i, finding)
 		print_finding(finding);
@@ -170,6 +187,7 @@ int command_doctor(int argc, char **argv)
 	report = examine(&options, sinks);
 	add_section(report, "broker", json_incref(broker));
 	add_section(report, "cni", doctor_check_cni(config, options.state_dir));
+	json_object_set_new(report, "confidential", doctor_check_confidential());
 	json_object_set_new(report, "kata", kata_audit_for_report(&kata));
 	file_remove_tree(AT_FDCWD, scratch);
 	if (json)

@@ -46,6 +46,7 @@ enum {
 	GUEST_REHEARSES = 1 << 4,     /* leave no trace of this launch: the real one follows */
 	GUEST_MERGES_OUTPUT = 1 << 5, /* standard error is standard output, so keep their order */
 	GUEST_TAKES_EXECS = 1 << 6,   /* the host knows STREAM_EXECS */
+	GUEST_HAS_DEVICES = 1 << 7,   /* with ORDER_WAKE */
 };
 
 /* Beside enum init_message_type, in the same struct. */
@@ -68,7 +69,8 @@ enum guest_message_type {
 	X(GUEST_STEP_LIMITS, "set the limits")              \
 	X(GUEST_STEP_RULES, "hand the rules to its sensor") \
 	X(GUEST_STEP_COMMAND, "start the sandbox's init")   \
-	X(GUEST_STEP_PARK, "get ready for the snapshot")
+	X(GUEST_STEP_PARK, "get ready for the snapshot")    \
+	X(GUEST_STEP_DEVICES, "load its devices' drivers")
 
 enum guest_step {
 #define X(constant, words) constant,

@@ -27,6 +27,8 @@
 /* In the root disk: programs that each clone runs, in the order of their names, before its command.
  */
 #define GUEST_CLONE_HOOKS "/etc/corpoclaw/clone.d"
+/* Likewise for a guest with a PCI device: they load its driver. */
+#define GUEST_DEVICE_HOOKS "/etc/corpoclaw/devices.d"
 
 /* The byte streams on the channel. */
 enum guest_stream {

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "plugins/gvisor/nvproxy.h"
 #include "plugins/gvisor/trace.h"
 #include "plugins/init/protocol.h"
 #include "plugins/oci/config.h"
@@ -14,6 +15,10 @@
 
 #define NETNS_PATH "/run/netns"
 #define NET_SYSCTLS "/proc/sys/net/core"
+
+/* A plugin has one sandbox in its life. */
+static struct nvproxy nvproxy;
+static struct strings gpu_environment, gpu_arguments;
 
 /* Init replaces /dev/tty as the sentry's root, and gives that up before it starts the command. */
 static void lend_root(json_t *config)
@@ -34,6 +39,7 @@ static int configure(const struct corpoclaw_spec *spec, json_t *config, struct e
 	config_add_namespace(config, "network", NETNS_PATH);
 	if (spec->terminal)
 		lend_root(config);
+	nvproxy_configure(&nvproxy, config);
 	for (const struct corpoclaw_mount *const *mount = spec->mounts; mount && *mount; mount++) {
 		const char *target = (*mount)->target;
 		_cleanup_free_ char *source = xasprintf(STAGE_ROOT "%s", target);
@@ -73,8 +79,18 @@ static int prepare(const struct corpoclaw_spec *spec, struct error *err)
 	if (place < 0 || mount("/proc/self/ns/net", NETNS_PATH, NULL, MS_BIND, NULL) < 0)
 		return error_errno(err, errno, "cannot name the sandbox's network");
 	/* The gofer wants its mount point for init in the root, which is read-only. */
-	return stage_bind(STAGE_DEV, STAGE_ROOT "/dev", MOUNT_ATTR_RDONLY, err)
+	return nvproxy_prepare(&nvproxy, err) ?: stage_bind(STAGE_DEV, STAGE_ROOT "/dev", MOUNT_ATTR_RDONLY, err)
 	               ?: correct_host_network_test(err) ?: trace_write_config(spec, err);
+}
+
+static void admit_gpus(const struct corpoclaw_spec *spec, struct launch *launch)
+{
+	_cleanup_free_ char *driver = xasprintf("nvidia %s", nvproxy.version);
+
+	nvproxy_extend_environment(launch->environment, &gpu_environment);
+	launch->environment = strings_list(&gpu_environment);
+	spec->report_mechanism(spec->context, "gpu.driver", driver,
+	                       "the workload's ioctls reach the host's driver, which is trusted");
 }
 
 static int confine(const struct corpoclaw_spec *spec, struct launch *launch, struct error *err)
@@ -97,6 +113,8 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 	if (r < 0)
 		return error_errno(err, r, "cannot compile the seccomp filter");
 	launch->flags |= LAUNCH_PARTIAL_TERMINAL;
+	if (nvproxy.nodes.count)
+		admit_gpus(spec, launch);
 	spec->report_mechanism(spec->context, "kernel.socket_families", "gvisor-seccomp", NULL);
 	spec->report_mechanism(spec->context, "kernel.modules", "gvisor",
 	                       spec->kill_on_module_call && !senses_modules
@@ -136,7 +154,7 @@ static const char *const arguments[] = {
 	NULL,
 };
 
-static const struct oci_runtime runsc = {
+static struct oci_runtime runsc = {
 	.program = "runsc",
 	.install_hint = "apt-get install runsc (on Debian 12, from bookworm-backports)",
 	.arguments = arguments,
@@ -150,9 +168,28 @@ static int probe(struct corpoclaw_message *message)
 	return oci_probe(&runsc, message);
 }
 
+/* runsc is told the version that was checked, and so does not ask the driver again. */
+static void add_gpu_arguments(void)
+{
+	strings_add(&gpu_arguments, xstrdup("--nvproxy"));
+	strings_add(&gpu_arguments, xasprintf("--nvproxy-driver-version=%s", nvproxy.version));
+	for (const char *const *argument = arguments; *argument; argument++)
+		strings_add(&gpu_arguments, xstrdup(*argument));
+	runsc.arguments = strings_list(&gpu_arguments);
+}
+
 static int start(const struct corpoclaw_spec *spec, struct corpoclaw_sandbox **out,
                  struct corpoclaw_message *message)
 {
+	struct error err;
+	int r = nvproxy_plan(CORPOCLAW_FIELD(spec, nvidia_gpus), &nvproxy, &err);
+
+	if (r < 0) {
+		snprintf(message->text, sizeof(message->text), "%s", err.message);
+		return r;
+	}
+	if (nvproxy.nodes.count)
+		add_gpu_arguments();
 	return oci_start(&runsc, spec, out, message);
 }
 
@@ -161,6 +198,7 @@ const struct corpoclaw_plugin corpoclaw_plugin = {
 	.size = sizeof(corpoclaw_plugin),
 	.name = "gvisor",
 	.tier = "1-alt",
+	.flags = CORPOCLAW_CAN_PROXY_NVIDIA,
 	/*
 	 * The sentry holds the exact limit. Each process in it costs the host several threads, and
 	 * it crashes when refused one, so the cgroup's limit is only a backstop.

@@ -52,9 +52,11 @@ int orders_wake(const struct corpoclaw_sandbox *sandbox, struct error *err)
 
 	if (getrandom(buffer_extend(&seed, SEED_SIZE), SEED_SIZE, 0) != SEED_SIZE)
 		return error_errno(err, errno, "cannot get random bytes");
-	order_put_number(&order, FIELD_FLAGS,
-	                 (machine->root_disk ? GUEST_HAS_DISKS : 0) |
-	                         (machine->restore_from ? GUEST_IS_CLONE : 0));
+	order_put_number(
+		&order, FIELD_FLAGS,
+		(machine->root_disk ? GUEST_HAS_DISKS : 0) |
+			(machine->pci_devices && *machine->pci_devices ? GUEST_HAS_DEVICES : 0) |
+			(machine->restore_from ? GUEST_IS_CLONE : 0));
 	order_put_number(&order, FIELD_TIME, clock_ns(CLOCK_REALTIME));
 	order_put_text(&order, FIELD_HOSTNAME, sandbox->vm.spec->id);
 	order_put(&order, FIELD_NETWORK, machine->network, machine->network->size);

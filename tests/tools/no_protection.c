@@ -20,10 +20,8 @@ static bool has_real_firmware(const struct corpoclaw_protection *protection)
 	       status.st_size >= REAL_FIRMWARE_MIN;
 }
 
-int protection_check(const struct corpoclaw_machine *machine, struct error *err)
+int protection_check(const struct corpoclaw_machine *machine _unused_, struct error *err _unused_)
 {
-	(void)machine;
-	(void)err;
 	return 0;
 }
 
@@ -40,11 +38,8 @@ void protection_add_files(const struct corpoclaw_protection *protection, struct 
 		jail_files_add(files, protection->firmware, QEMU_UEFI, JAIL_READ);
 }
 
-int protection_confirm(const struct corpoclaw_protection *protection, struct qmp *qmp,
-                       struct error *err)
+int protection_confirm(const struct corpoclaw_protection *protection _unused_,
+                       struct qmp *qmp _unused_, struct error *err _unused_)
 {
-	(void)protection;
-	(void)qmp;
-	(void)err;
 	return 0;
 }

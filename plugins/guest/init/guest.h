@@ -58,6 +58,10 @@ int guest_set_clock(struct reader order);
 
 /* hooks.c: stops at the first that fails or is late, and names it on the console. */
 int hooks_run(void);
+int hooks_run_in(const char *folder, unsigned int patience_s);
+
+/* devices.c: runs the root's device hooks, and stages the nodes and the sysfs that they bring. */
+int devices_prepare(void);
 
 /* network.c */
 int network_up(const struct corpoclaw_network *network);

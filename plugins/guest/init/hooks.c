@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The programs of a root disk that renew what its daemons hold. */
+/* The programs of a root disk that renew what its daemons hold, or load its drivers. */
 #include <glob.h>
 #include <poll.h>
 #include <string.h>
@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <termios.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/pidfd.h"
 #include "plugins/guest/init/guest.h"
@@ -73,15 +74,21 @@ static int run(const char *path, uint64_t deadline)
 	return -ECANCELED;
 }
 
-int hooks_run(void)
+int hooks_run_in(const char *folder, unsigned int patience_s)
 {
-	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_S * NS_PER_SECOND;
+	_cleanup_free_ char *pattern = xasprintf(GUEST_ROOT "%s/*", folder);
+	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + patience_s * NS_PER_SECOND;
 	glob_t hooks = {};
 	int r = 0;
 
-	glob(GUEST_ROOT GUEST_CLONE_HOOKS "/*", 0, NULL, &hooks);
+	glob(pattern, 0, NULL, &hooks);
 	for (size_t i = 0; !r && i < hooks.gl_pathc; i++)
 		r = run(hooks.gl_pathv[i] + strlen(GUEST_ROOT), deadline);
 	globfree(&hooks);
 	return r;
+}
+
+int hooks_run(void)
+{
+	return hooks_run_in(GUEST_CLONE_HOOKS, PATIENCE_S);
 }

@@ -89,6 +89,7 @@ int guest_wake(struct guest *guest, struct reader order)
 	       channel_check(guest, GUEST_STEP_IDENTITY, renew_identity(guest, order)) ?:
 	       channel_check(guest, GUEST_STEP_HOOKS,
 	                     flags & GUEST_IS_CLONE ? workload_freeze(false) ?: hooks_run() : 0) ?:
+	       channel_check(guest, GUEST_STEP_DEVICES, flags & GUEST_HAS_DEVICES ? devices_prepare() : 0) ?:
 	       channel_check(guest, GUEST_STEP_NETWORK,
 	                     bring_network_up(order_find(order, FIELD_NETWORK)));
 }
