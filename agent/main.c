@@ -38,6 +38,7 @@ static const struct cli_command commands[] = {
 	{ "template", command_template, "build and check templates for virtual machines" },
 	{ "model", command_model, "keep the weights that policies pin" },
 	{ "pool", command_pool, "keep virtual machines ready for runs" },
+	{ "gpu", command_gpu, "show the GPUs, and whether they can be lent" },
 	CLI_HEADING("Keep a fleet or a cluster"),
 	{ "bundle", command_bundle, "sign policies for a fleet, and roll them out" },
 	{ "lift", command_lift, "admit work again that `kill --bar` has barred" },

@@ -128,6 +128,26 @@ static int check_request(const struct tree_facts *facts, const char *name, uint3
 	return 0;
 }
 
+static int check_gpu(const struct tree_facts *facts, const char *name, uint32_t flags,
+                     struct error *err)
+{
+	if (!facts->gpu)
+		return 0;
+	if (!(flags & (CORPOCLAW_CAN_PASS_PCI | CORPOCLAW_CAN_PROXY_NVIDIA)))
+		return error_set(err, EOPNOTSUPP,
+		                 "the policy asks for a GPU, and %s %s; use --runtime qemu on bare "
+		                 "metal, or else --runtime gvisor",
+		                 name,
+		                 strcmp(name, "firecracker") ? "cannot be given one by CorpoClaw"
+		                                             : "passes no device through");
+	if (facts->snapshot_runtime && !facts->cold)
+		return error_set(
+			err, EOPNOTSUPP,
+			"the policy asks for a GPU, and a machine from a snapshot or a pool "
+			"cannot take one; add --cold");
+	return 0;
+}
+
 static enum candidate_state examine(const struct tree_facts *facts, const char *name, bool fixed,
                                     uint32_t *flags, struct error *detail)
 {
@@ -140,7 +160,8 @@ static enum candidate_state examine(const struct tree_facts *facts, const char *
 		return CANDIDATE_UNAVAILABLE;
 	}
 	r = facts->probe(facts->context, name, flags, detail);
-	if (*flags != FLAGS_UNKNOWN && (check_policy(facts, name, *flags, detail) < 0 ||
+	if (*flags != FLAGS_UNKNOWN && (check_gpu(facts, name, *flags, detail) < 0 ||
+	                                check_policy(facts, name, *flags, detail) < 0 ||
 	                                check_request(facts, name, *flags, detail) < 0))
 		return CANDIDATE_UNFIT;
 	if (!r && (*flags & CORPOCLAW_IS_MACHINE) && !wants_tcg(facts) && facts->without_kvm)

@@ -16,6 +16,7 @@ int command_pod(int argc, char **argv);
 int command_pool(int argc, char **argv);
 int command_cni(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_gpu(int argc, char **argv);
 int command_agent(int argc, char **argv);
 int command_node(int argc, char **argv);
 int command_detect(int argc, char **argv);

@@ -106,6 +106,7 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 	_cleanup_(peer_free) struct peer named = {};
 	_cleanup_(rights_free) struct rights rights = {};
 	Corpoclaw__SecretSource *secrets[SECRETS_MAX];
+	_cleanup_(gpu_offers_free) Corpoclaw__GpuOffers gpus = CORPOCLAW__GPU_OFFERS__INIT;
 	Corpoclaw__TokenTerms tokens = CORPOCLAW__TOKEN_TERMS__INIT;
 	_cleanup_(strings_free) struct strings caveats = {};
 	const char *tenant = request->tenant;
@@ -157,6 +158,8 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 	assign.n_bounds = rights.bound_count;
 	assign.secrets = secrets;
 	assign.n_secrets = secret_sources_of(&daemon->config.secrets, tenant, info.user, secrets);
+	gpu_offers_make(&daemon->config.gpus, tenant, &gpus);
+	assign.gpus = &gpus;
 	assign.tokens = &tokens;
 	assign.has_approvers = daemon->config.approvers != NULL;
 	assign.identity = daemon->config.identity;

@@ -356,6 +356,8 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 	case CORPOCLAW__REQUEST__TYPE_POD_TOMBSTONES:
 	case CORPOCLAW__REQUEST__TYPE_POD_LIFT:
 		return pods_serve(daemon, client, request, err);
+	case CORPOCLAW__REQUEST__TYPE_GPU_CLEAR:
+		return gpu_sweep_serve_clear(daemon, client, request->gpu_clear->address, err);
 	case CORPOCLAW__REQUEST__TYPE_STOP:
 		return serve_stop(daemon, client, request->stop, err);
 	default:

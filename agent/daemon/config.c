@@ -127,7 +127,7 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	const struct node *patience = NULL, *fleet = NULL, *pool = NULL, *vm = NULL,
 			  *approvals = NULL;
 	const struct node *ceiling = NULL, *tenants = NULL, *pods = NULL, *secrets = NULL;
-	const struct node *identity = NULL, *tokens = NULL;
+	const struct node *gpus = NULL, *identity = NULL, *tokens = NULL;
 
 	NODE_FIELDS(draft, root, "the agent's configuration", { "version", &version },
 	            { "sensor_patience", &patience }, { "dns", &dns }, { "group", &group },
@@ -139,7 +139,7 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	            { "metrics", &metrics }, { "approvals", &approvals }, { "fleet", &fleet },
 	            { "pool", &pool }, { "vm", &vm }, { "ceiling", &ceiling },
 	            { "tenants", &tenants }, { "pods", &pods }, { "identity", &identity },
-	            { "tokens", &tokens }, { "secrets", &secrets });
+	            { "gpus", &gpus }, { "tokens", &tokens }, { "secrets", &secrets });
 	out->on_disk_full = node_word(draft, disk_full, "'on_disk_full'", disk_full_words,
 	                              CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE);
 	if (version)
@@ -168,6 +168,7 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 		NODE_PARSE(draft, listen, "'listen'", metrics_parse_address, &out->metrics_address);
 	read_pool(draft, pool, out);
 	read_vm(draft, vm, out);
+	gpu_settings_read(draft, gpus, &out->gpus);
 	out->identity = identity_settings_read(draft, identity);
 	token_config_read(draft, tokens, &out->tokens);
 	read_approvals(draft, approvals, out);
@@ -255,6 +256,7 @@ void config_free(struct config *config)
 	fleet_config_free(&config->fleet);
 	sink_list_free(&config->sinks);
 	secret_sources_free(&config->secrets);
+	gpu_settings_free(&config->gpus);
 	pods_config_free(&config->pods);
 	message_free(TAKE_PTR(config->identity));
 	token_config_free(&config->tokens);

@@ -9,6 +9,7 @@
 #include "agent/daemon/config_log.h"
 #include "agent/daemon/config_retention.h"
 #include "agent/fleet/settings.h"
+#include "agent/gpu/settings.h"
 #include "agent/secret/settings.h"
 #include "agent/ship/settings.h"
 #include "agent/tenant/pods_config.h"
@@ -35,6 +36,7 @@ struct config {
 	struct tenancy tenancy;
 	struct pods_config pods;
 	struct secret_sources secrets;
+	struct gpu_settings gpus;
 	struct token_config tokens;
 	Corpoclaw__IdentitySettings *identity;
 	uint64_t drain_ms;

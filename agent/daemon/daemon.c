@@ -168,7 +168,8 @@ static bool is_idle(const struct daemon *daemon)
 	TAILQ_FOREACH(ward, &daemon->wards, link)
 		if (ward->info)
 			return false;
-	return LIST_EMPTY(&daemon->clients) && TAILQ_EMPTY(&daemon->pools.list);
+	return LIST_EMPTY(&daemon->clients) && TAILQ_EMPTY(&daemon->pools.list) &&
+	       !daemon->gpu_sweep.running;
 }
 
 static bool may_go(const struct daemon *daemon)
@@ -204,6 +205,7 @@ static int run_timers(struct daemon *daemon)
 		&daemon->chains.due_at,
 		&daemon->member.due_at,
 		&daemon->patrol.due_at,
+		&daemon->gpu_sweep.due_at,
 	};
 
 	if (daemon->backlog)
@@ -218,6 +220,7 @@ static int run_timers(struct daemon *daemon)
 	pools_tick(daemon, now);
 	chains_tick(daemon, now);
 	patrol_tick(daemon, now);
+	gpu_sweep_tick(daemon, now);
 	if (is_due(daemon->commit_at, now))
 		commit(daemon, now);
 	if (!daemon->commit_at && log_needs_commit(daemon->log))
@@ -246,6 +249,7 @@ int daemon_run(struct daemon *daemon, struct error *err)
 
 	watch_fd(daemon, &calls, daemon->listen_fd, EPOLLIN);
 	watch_fd(daemon, &signals, daemon->signal_fd, EPOLLIN);
+	gpu_sweep_start(daemon);
 	if (!daemon->on_demand)
 		wards_refill(daemon);
 

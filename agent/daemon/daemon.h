@@ -16,6 +16,7 @@
 #include "agent/daemon/actions.h"
 #include "agent/daemon/chains.h"
 #include "agent/daemon/config.h"
+#include "agent/daemon/gpu_sweep.h"
 #include "agent/daemon/monitoring.h"
 #include "agent/daemon/overview.h"
 #include "agent/daemon/peer.h"
@@ -100,6 +101,7 @@ struct daemon {
 	struct chains chains;
 	struct member member;
 	struct patrol patrol;
+	struct gpu_sweep gpu_sweep;
 	struct net_host *network;
 	struct cgroup cgroup;
 	char *pins_root;

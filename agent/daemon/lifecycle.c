@@ -239,6 +239,7 @@ void daemon_close(struct daemon *daemon)
 	closep(&daemon->listen_fd);
 	member_close(daemon);
 	patrol_close(daemon);
+	gpu_sweep_close(daemon);
 	storage_close(daemon);
 	actions_log_skipped(daemon);
 	monitoring_close(daemon);

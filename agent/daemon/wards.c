@@ -72,6 +72,7 @@ static void ward_bury(struct daemon *daemon, struct ward *ward)
 	if (ward->info && ward->info->in_pod)
 		patrol_follow_up(daemon, ward->id);
 	pools_lose(daemon, ward);
+	gpu_sweep_start(daemon);
 	ward_free(daemon, ward);
 	clients_settle_kills(daemon);
 }

@@ -35,6 +35,9 @@ json_t *doctor_check_cni(const char *configuration, const char *state_dir);
 /* An array of {name, ok, missing}, for SEV-SNP and TDX. It only reads, and starts no guest. */
 json_t *doctor_check_confidential(void);
 
+/* An array of {name, ok, detail, fix}, empty on a host without GPUs. */
+json_t *doctor_check_gpus(const char *configuration, const char *state_dir);
+
 /* `fix` is left out when all is well. */
 json_t *doctor_finding(const char *name, int ok, const char *detail, const char *fix);
 

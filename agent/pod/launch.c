@@ -134,6 +134,7 @@ int pod_launch(struct supervisor *supervisor, struct error *err)
 		pod_screen,
 		refuse_broker,
 		refuse_phases,
+		gpus_check,
 		check_tombstones,
 		pod_identify_runtime,
 		pod_plan_files,

@@ -3,6 +3,7 @@
 #include "agent/choice/boots.h"
 #include "agent/choice/tree.h"
 #include "agent/choice/trial.h"
+#include "agent/gpu/obstacles.h"
 #include "agent/sandbox/runtime.h"
 #include "agent/sandbox/supervisor.h"
 #include "agent/template/template.h"
@@ -135,6 +136,8 @@ int supervisor_choose_runtime(struct supervisor *supervisor, struct error *err)
 	struct error without_kvm;
 	struct tree_facts facts = {
 		.policy = supervisor->policy,
+		.gpu = supervisor->policy->gpu_count,
+		.bare_metal = supervisor->policy->gpu_count && host_is_bare_metal(),
 		.runtime = request->runtime,
 		.accel = request->accel,
 		.template = request->template_,

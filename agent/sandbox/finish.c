@@ -103,6 +103,7 @@ static void end_processes(struct supervisor *supervisor)
 	tool_servers_stop(supervisor);
 	ingress_close(&supervisor->ingress,
 	              supervisor->ending == ENDING_EXIT ? RELAY_PATIENCE_MS : 0);
+	gpus_wind_down(supervisor);
 	report.type_case = CORPOCLAW__REPORT__TYPE_ENDED;
 	report.ended = true;
 	supervisor_report(supervisor, &report);
@@ -299,6 +300,7 @@ static void finish_run(struct supervisor *supervisor)
 	if (supervisor->workspace)
 		finish_workspace(supervisor, &outcome);
 	carry_state_out(supervisor, &report);
+	gpus_give_back(supervisor);
 	if (supervisor->ending != ENDING_EXIT)
 		supervisor->exit_status =
 			supervisor->ending == ENDING_ERROR ? STATUS_OWN_FAILURE : STATUS_KILLED;
@@ -322,6 +324,7 @@ static void refuse_run(struct supervisor *supervisor)
 		workspace_close(TAKE_PTR(supervisor->workspace));
 		buffer_free(&outcome.report);
 	}
+	gpus_give_back(supervisor);
 	supervisor_refuse(supervisor, &supervisor->client, supervisor->assignment->assign->actor,
 	                  &supervisor->failure);
 }

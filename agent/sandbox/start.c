@@ -159,6 +159,8 @@ static void describe_run(struct supervisor *supervisor, struct corpoclaw_spec *s
 	spec->runtime = supervisor->plugin->name;
 	spec->cri = supervisor->slot.plan->cri;
 	spec->millicpus = policy->limits.millicpus;
+	if (policy->gpu_count && !supervisor_is_machine(supervisor))
+		spec->nvidia_gpus = strings_list(&supervisor->gpus.addresses);
 }
 
 int supervisor_start_command(struct supervisor *supervisor, struct error *err)

@@ -24,6 +24,7 @@
 #include "agent/sandbox/attempts.h"
 #include "agent/sandbox/extras.h"
 #include "agent/sandbox/file_rules.h"
+#include "agent/sandbox/gpus.h"
 #include "agent/sandbox/lookups.h"
 #include "agent/sandbox/machine.h"
 #include "agent/sandbox/phases.h"
@@ -93,6 +94,7 @@ struct supervisor {
 	struct corpoclaw_sandbox *sandbox;
 	struct corpoclaw_spec spec;
 	struct machine machine;
+	struct borrowed_gpus gpus;
 	struct pod *pod; /* or NULL; see agent/pod/pod.h */
 	struct image image;
 	struct workspace_options workspace_options;

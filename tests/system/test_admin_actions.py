@@ -32,7 +32,7 @@ READ_ONLY = {
     "bundle",  # it signs files; each node logs the bundle that it takes, see test_bundles.py
     "cni",  # it edits the node's files; the agent logs what it finds there, see test_cni.py
     "node",  # it runs the other commands, which log for themselves
-    *("template list", "template show", "template verify", "pod tombstones"),
+    *("template list", "template show", "template verify", "pod tombstones", "gpu list"),
 }
 
 
@@ -45,7 +45,7 @@ def commands(agent, *prefix):
         for name in (
             commands(agent, word)
             if not prefix
-            and word in ("log", "pod", "policy", "pool", "template", "token", "workspace")
+            and word in ("gpu", "log", "pod", "policy", "pool", "template", "token", "workspace")
             else [" ".join([*prefix, word])]
         )
     }
@@ -100,6 +100,7 @@ def test_every_action_is_logged_with_its_actor(shared):  # noqa: F811
         for actor in USER, ROOT:  # test_pool.py has those that succeed
             walk(actor, "refused pool_set", "pool", "set", "none", "--size", "1")
             walk(actor, "refused pool_remove", "pool", "remove", "none")
+            walk(actor, "refused gpu_clear", "gpu", "clear", "ff:1f.7")  # see test_gpu.py
         walk(USER, "refused template", "template", "build", "t", "--no-snapshot")
         walk(ROOT, "build_template", "template", "build", "t", "--no-snapshot")
         walk(USER, "refused template", "template", "remove", "t")

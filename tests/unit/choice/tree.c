@@ -29,8 +29,8 @@ static const struct {
 	uint32_t flags;
 } runtimes[] = {
 	[RUNC] = { "runc", CORPOCLAW_SHARES_HOST_KERNEL },
-	[GVISOR] = { "gvisor", 0 },
-	[QEMU] = { "qemu", CORPOCLAW_IS_MACHINE | CORPOCLAW_CAN_EMULATE },
+	[GVISOR] = { "gvisor", CORPOCLAW_CAN_PROXY_NVIDIA },
+	[QEMU] = { "qemu", CORPOCLAW_IS_MACHINE | CORPOCLAW_CAN_EMULATE | CORPOCLAW_CAN_PASS_PCI },
 	[FIRECRACKER] = { "firecracker", CORPOCLAW_IS_MACHINE },
 	[CLOUD_HYPERVISOR] = { "cloud-hypervisor", CORPOCLAW_IS_MACHINE },
 };
@@ -158,6 +158,9 @@ static bool is_permitted(const struct world *world, int runtime)
 	     runtime != number_of(facts->snapshot_runtime)))
 		return false;
 	if (runtime < QEMU && (policy->privileged || *facts->template || facts->cold))
+		return false;
+	if (facts->gpu &&
+	    ((runtime != QEMU && runtime != GVISOR) || (facts->snapshot_runtime && !facts->cold)))
 		return false;
 	if (runtime == RUNC)
 		return named && policy->trust < TRUST_AGENT;

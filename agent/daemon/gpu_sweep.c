@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "agent/daemon/daemon.h"
+#include "agent/gpu/handover.h"
+#include "base/clock.h"
+#include "base/fd.h"
+
+#define RETRY_NS (2 * NS_PER_SECOND)
+#define PATIENCE_MS 30000
+
+/* A sandbox's folder goes only after its last process has. */
+static bool is_orphaned(const struct daemon *daemon, const char *address, struct loan *loan)
+{
+	return loan_read(daemon->state_dir, address, loan, NULL) == 0 && !*loan->withheld &&
+	       !sysfs_has("%s/" SANDBOXES_FOLDER "/%s", daemon->state_dir, loan->sandbox.text);
+}
+
+static bool any_is_orphaned(const struct daemon *daemon)
+{
+	_cleanup_(strings_free) struct strings addresses = {};
+	struct loan loan;
+
+	loans_list(daemon->state_dir, &addresses);
+	for (size_t i = 0; i < addresses.count; i++)
+		if (is_orphaned(daemon, addresses.items[i], &loan))
+			return true;
+	return false;
+}
+
+static void send_use(void *events, const struct loan *loan, Corpoclaw__DeviceUse *use)
+{
+	Corpoclaw__Event event = CORPOCLAW__EVENT__INIT;
+
+	event.time_ns = clock_ns(CLOCK_REALTIME);
+	event.sandbox = (char *)loan->sandbox.text;
+	event.tenant = (char *)loan->tenant;
+	event.type_case = CORPOCLAW__EVENT__TYPE_DEVICE;
+	event.device = use;
+	channel_send(events, &event.base);
+	channel_flush(events, PATIENCE_MS);
+}
+
+static _Noreturn void be_child(const struct daemon *daemon, pid_t parent, int fd)
+{
+	struct channel events = { .fd = fd };
+	const struct handover handover = { daemon->state_dir, &events, send_use };
+	struct strings addresses = {};
+	struct error err;
+	struct loan loan;
+
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
+	    fd_close_others(&fd, 1) < 0)
+		_exit(EXIT_FAILURE);
+	prctl(PR_SET_NAME, "corpoclaw-gpu");
+	loans_list(daemon->state_dir, &addresses);
+	for (size_t i = 0; i < addresses.count; i++) {
+		_cleanup_(claim_release) int claim = -1;
+
+		if (!is_orphaned(daemon, addresses.items[i], &loan))
+			continue;
+		claim = claim_take(addresses.items[i], CLAIM_RETURNING, NULL);
+		if (claim >= 0 && is_orphaned(daemon, addresses.items[i], &loan))
+			handover_return(&handover, &loan, &err);
+	}
+	_exit(EXIT_SUCCESS);
+}
+
+/* Logs the child's next event. Fails at its end. */
+static int hear_child(struct daemon *daemon, int timeout_ms)
+{
+	_cleanup_message_ Corpoclaw__Event *event = NULL;
+	struct error err;
+	int r = channel_receive(&daemon->gpu_sweep.events, &corpoclaw__event__descriptor,
+	                        timeout_ms, (void *)&event);
+
+	if (r >= 0 &&
+	    (log_append(daemon->log, event, &err) < 0 || log_flush(daemon->log, &err) < 0))
+		daemon_complain("%s", err.message);
+	return MIN(r, 0);
+}
+
+static void finish(struct daemon *daemon)
+{
+	struct gpu_sweep *sweep = &daemon->gpu_sweep;
+
+	daemon_unwatch(daemon, &sweep->events);
+	channel_close(&sweep->events);
+	closep(&sweep->pidfd);
+	sweep->running = false;
+	sweep->due_at = clock_ns(CLOCK_MONOTONIC) + (sweep->again ? 0 : RETRY_NS);
+}
+
+static void on_event(struct daemon *daemon, _unused_ struct watch *watch)
+{
+	int r = hear_child(daemon, 0);
+
+	if (r < 0 && r != -EAGAIN)
+		finish(daemon);
+}
+
+void gpu_sweep_start(struct daemon *daemon)
+{
+	struct gpu_sweep *sweep = &daemon->gpu_sweep;
+	pid_t parent, child;
+	int ends[2];
+
+	sweep->again = sweep->running;
+	sweep->due_at = 0;
+	if (sweep->running || !any_is_orphaned(daemon))
+		return;
+	sweep->due_at = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return;
+	parent = getpid();
+	child = fork();
+	if (child == 0)
+		be_child(daemon, parent, ends[1]);
+	close(ends[1]);
+	/* Without a child the stream ends at once, and it is tried again. */
+	*sweep = (struct gpu_sweep){ .watch.ready = on_event,
+		                     .running = true,
+		                     .pidfd = (int)syscall(SYS_pidfd_open, child, 0),
+		                     .events.fd = ends[0] };
+	daemon_watch(daemon, &sweep->watch, &sweep->events);
+}
+
+void gpu_sweep_tick(struct daemon *daemon, uint64_t now)
+{
+	if (daemon->gpu_sweep.due_at && daemon->gpu_sweep.due_at <= now)
+		gpu_sweep_start(daemon);
+}
+
+void gpu_sweep_close(struct daemon *daemon)
+{
+	if (!daemon->gpu_sweep.running)
+		return;
+	while (hear_child(daemon, daemon->impatient ? 0 : PATIENCE_MS) == 0)
+		;
+	syscall(SYS_pidfd_send_signal, daemon->gpu_sweep.pidfd, SIGKILL, NULL, 0);
+	finish(daemon);
+}
+
+static int clear(struct daemon *daemon, const char *address, const char *actor, struct error *err)
+{
+	struct loan loan;
+	int r = loan_read(daemon->state_dir, address, &loan, err);
+	bool damaged = r == -EBADMSG;
+
+	if (r == -ENOENT || (!r && !*loan.withheld) || claim_look(address) == CLAIM_RUNNING)
+		return error_set(err, ENOENT, "the GPU %s is not withheld", address);
+	if (r < 0 && !damaged)
+		return r;
+	daemon_log_action(daemon, ADMIN_ACTION(.action = "gpu_clear", .actor = (char *)actor,
+	                                       .subject = (char *)address,
+	                                       .detail = damaged ? err->message : loan.withheld));
+	/* Nothing says which driver it had. The next loan resets it all the same. */
+	if (damaged)
+		return loan_remove(daemon->state_dir, address, err);
+	*loan.withheld = '\0';
+	return loan_write(daemon->state_dir, &loan, err);
+}
+
+int gpu_sweep_serve_clear(struct daemon *daemon, struct client *client, const char *given,
+                          struct error *err)
+{
+	Corpoclaw__Noted noted = CORPOCLAW__NOTED__INIT;
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+	struct pci_address address;
+	int r;
+
+	if (client->peer.uid != 0)
+		return error_set(err, EPERM, "only root may clear a GPU");
+	r = pci_parse_address(given, &address, err)
+	            ?: clear(daemon, address.text, client->peer.actor, err);
+	if (r < 0)
+		return r;
+	reply.type_case = CORPOCLAW__REPLY__TYPE_NOTED;
+	reply.noted = &noted;
+	client_answer(daemon, client, &reply);
+	gpu_sweep_start(daemon);
+	return 0;
+}
