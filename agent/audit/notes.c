@@ -54,3 +54,13 @@ int log_checkpoint(struct log *log, const char *note, uint64_t time_ns, struct e
 	event.checkpoint = &checkpoint;
 	return log_append(log, &event, err);
 }
+
+int log_attestation(struct log *log, const Corpoclaw__Attestation *attestation, const char *tenant,
+                    struct error *err)
+{
+	Corpoclaw__Event event = event_now(CORPOCLAW__EVENT__TYPE_ATTESTATION);
+
+	event.tenant = (char *)tenant;
+	event.attestation = (Corpoclaw__Attestation *)attestation;
+	return log_append(log, &event, err);
+}

@@ -9,6 +9,9 @@ int log_note(struct log *log, const char *action, const char *detail, const char
 
 int log_checkpoint(struct log *log, const char *note, uint64_t time_ns, struct error *err);
 
+int log_attestation(struct log *log, const Corpoclaw__Attestation *attestation, const char *tenant,
+                    struct error *err);
+
 /* Written as ADMIN_ACTION(.action = "hold", .actor = actor). Text that is left out is empty. */
 #define ADMIN_ACTION(...)                                                              \
 	(&(Corpoclaw__AdminAction){                                                    \

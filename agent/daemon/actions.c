@@ -189,3 +189,20 @@ int actions_log_model(struct daemon *daemon, const struct peer *peer,
 	                        err)
 	               ?: log_flush(daemon->log, err);
 }
+
+int actions_log_key_broker(struct daemon *daemon, const struct peer *peer,
+                           const Corpoclaw__KeyBrokerRequest *request, struct error *err)
+{
+	int r;
+
+	if (peer->uid != 0)
+		return error_set(err, EPERM, "only root may serve keys");
+	if (request->attestation)
+		r = log_attestation(daemon->log, request->attestation, request->tenant, err);
+	else
+		r = log_admin_action(daemon->log,
+		                     ADMIN_ACTION(.action = "serve_keys", .actor = peer->actor,
+		                                  .detail = request->started),
+		                     err);
+	return r ?: daemon_checkpoint(daemon, err);
+}

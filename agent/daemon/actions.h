@@ -33,4 +33,6 @@ int actions_log_template(struct daemon *daemon, const struct peer *peer,
                          const Corpoclaw__TemplateRequest *request, struct error *err);
 int actions_log_model(struct daemon *daemon, const struct peer *peer,
                       const Corpoclaw__ModelRequest *request, struct error *err);
+int actions_log_key_broker(struct daemon *daemon, const struct peer *peer,
+                           const Corpoclaw__KeyBrokerRequest *request, struct error *err);
 void actions_log_skipped(struct daemon *daemon);

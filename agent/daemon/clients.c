@@ -268,6 +268,8 @@ static int serve_note(struct daemon *daemon, struct client *client,
 		r = actions_log_template(daemon, &client->peer, request->template_, err);
 	else if (request->type_case == CORPOCLAW__REQUEST__TYPE_MODEL)
 		r = actions_log_model(daemon, &client->peer, request->model, err);
+	else if (request->type_case == CORPOCLAW__REQUEST__TYPE_KEYS)
+		r = actions_log_key_broker(daemon, &client->peer, request->keys, err);
 	else
 		r = actions_log_workspace(daemon, &client->peer, request->workspace, err);
 	reply.type_case = CORPOCLAW__REPLY__TYPE_NOTED;
@@ -337,6 +339,7 @@ static int serve(struct daemon *daemon, struct client *client, const Corpoclaw__
 	case CORPOCLAW__REQUEST__TYPE_WORKSPACE:
 	case CORPOCLAW__REQUEST__TYPE_TEMPLATE:
 	case CORPOCLAW__REQUEST__TYPE_MODEL:
+	case CORPOCLAW__REQUEST__TYPE_KEYS:
 		return serve_note(daemon, client, request, err);
 	case CORPOCLAW__REQUEST__TYPE_METRICS:
 	case CORPOCLAW__REQUEST__TYPE_HEALTH:
