@@ -73,6 +73,7 @@ static int hold(const struct showing *showing, const struct policy_model *model,
 static int show_one(struct showing *showing, const struct policy_model *model, struct error *err)
 {
 	_cleanup_model_ struct model_record record = MODEL_RECORD_INIT;
+	struct shown_models *shown = &showing->supervisor->extras.models;
 	int r = hold(showing, model, &record, err);
 
 	if (r < 0)
@@ -87,9 +88,8 @@ static int show_one(struct showing *showing, const struct policy_model *model, s
 	if (showing->file_count > ROOTFS_PATHS_MAX)
 		return error_set(err, E2BIG, "a sandbox's models can have %d files at most",
 		                 ROOTFS_PATHS_MAX);
-	strings_add(&showing->supervisor->extras.models,
-	            xasprintf("%s@%s", model->name, model->digest.text));
-	(void)TAKE_FD(record.hold);
+	strings_add(&shown->pins, xasprintf("%s@%s", model->name, model->digest.text));
+	*ARRAY_PUSH(shown->holds, shown->hold_count) = TAKE_FD(record.hold);
 	return 0;
 }
 
@@ -117,4 +117,10 @@ int models_show(struct supervisor *supervisor, struct error *err)
 	supervisor_add_variable(supervisor, "OLLAMA_NOPRUNE", "1");
 	supervisor_add_mechanism(supervisor, "models", "read-only-mount", NULL);
 	return 0;
+}
+
+void models_release(struct shown_models *models)
+{
+	for (size_t i = 0; i < models->hold_count; i++)
+		closep(&models->holds[i]);
 }

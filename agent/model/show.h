@@ -3,8 +3,17 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/strings.h"
 
 struct supervisor;
 
-/* Checks them, holds them for as long as this process lives, and adds them to its own files. */
+struct shown_models {
+	struct strings pins; /* "NAME@DIGEST" */
+	int *holds;          /* of their records */
+	size_t hold_count;
+};
+
+/* Checks them, holds them, and adds them to the sandbox's own files. */
 int models_show(struct supervisor *supervisor, struct error *err);
+/* Lets the store delete those that have been removed. */
+void models_release(struct shown_models *models);

@@ -2,6 +2,7 @@
 /* What a supervisor puts into its sandbox of its own accord: variables, and small files. */
 #pragma once
 
+#include "agent/model/show.h"
 #include "agent/rootfs/rootfs.h"
 #include "base/strings.h"
 
@@ -13,7 +14,7 @@ struct extras {
 	struct strings variables; /* "NAME=value" */
 	struct rootfs_file *files;
 	size_t file_count;
-	struct strings models; /* "NAME@DIGEST" of those among the files */
+	struct shown_models models; /* among the files */
 	bool has_program;
 	char *authority; /* PEM, to be trusted beside the system's roots; or NULL */
 };

@@ -332,6 +332,7 @@ static void refuse_run(struct supervisor *supervisor)
 void supervisor_finish(struct supervisor *supervisor)
 {
 	end_processes(supervisor);
+	models_release(&supervisor->extras.models);
 	asks_sum_up(supervisor);
 	approvals_abandon(supervisor);
 	if (supervisor->started)

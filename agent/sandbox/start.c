@@ -76,8 +76,8 @@ static int log_start(struct supervisor *supervisor, struct error *err)
 	allow_list(supervisor->request->policy, &added);
 	start.added = added.items;
 	start.n_added = added.count;
-	start.models = supervisor->extras.models.items;
-	start.n_models = supervisor->extras.models.count;
+	start.models = supervisor->extras.models.pins.items;
+	start.n_models = supervisor->extras.models.pins.count;
 	start.argv = supervisor->request->argv;
 	start.n_argv = supervisor->request->n_argv;
 	start.workspace = message_bytes(supervisor->workspace_options.path);

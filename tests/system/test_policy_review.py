@@ -63,6 +63,7 @@ STEPS = [
     ("files: {deny: ~/.ssh}", "files: {deny: ~/.ssh/id}", "open ~/.ssh"),
     ("files: {deny: /a}", "files: {deny: /a, on_violation: deny}", "open /a without being killed"),
     ("files: {read_only: src}", "", "change src in the workspace"),
+    ("", f"models: m@sha256:{'0' * 64}", "read the model m:latest@sha256:000"),
     ("", "files: {toolchains: ~/.cargo}", "read the host's ~/.cargo"),
     ("exec: {deny: /bin/nc}", "", "run /bin/nc"),
     ("exec: {allow: /bin/sh}", "exec: {allow: /bin}", "run /bin"),

@@ -54,8 +54,10 @@ def test_an_add_on_opens_its_names_beside_any_tool(agent):
         for add_on, host in ADD_ONS.items():
             assert verdict(host, tool) != "allow"
             assert verdict(host, tool, add_on) == verdict(host, add_on, tool) == "allow"
-    assert verdict("attacker.example.net", *PROFILES) == "kill"
-    assert [verdict(host, *PROFILES) for host in ("upload.pypi.org", "crates.io")] == [
+    assert verdict("attacker.example.net", "ollama-serve") == "deny"  # a client can name any host
+    killing = [name for name in PROFILES if name != "ollama-serve"]
+    assert verdict("attacker.example.net", *killing) == "kill"
+    assert [verdict(host, *killing) for host in ("upload.pypi.org", "crates.io")] == [
         "kill",
         "deny",
     ]
