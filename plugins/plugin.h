@@ -339,6 +339,12 @@ struct corpoclaw_plugin {
 	 */
 	void (*list_missing)(const struct corpoclaw_protection *protection, const char *kernel,
 	                     void (*add)(void *context, const char *reason), void *context);
+	/*
+	 * With CORPOCLAW_CAN_PROTECT, once, after launch(): returns a stream socket on which the
+	 * guest's init takes a nonce and gives its evidence. The caller closes it. For such a
+	 * machine, launch() reads nothing of the spec's command, files, streams or sensor.
+	 */
+	int (*open_challenge_line)(struct corpoclaw_sandbox *sandbox);
 };
 
 extern __attribute__((visibility("default"))) const struct corpoclaw_plugin corpoclaw_plugin;

@@ -39,6 +39,12 @@ const struct cli_example platform_examples[] = {
 	  "corpoclaw bundle status --fleet prod --config agent.yaml" },
 	{ "template build", "Make a snapshot of an image, with Node warm in it",
 	  "sudo corpoclaw template build node --image node:22 --warm-up 'node -v'" },
+	{ "template seal", "Encrypt a model server and its weights for a host that you distrust",
+	  "sudo corpoclaw template seal llm --platform snp --broker https://keys.example.com "
+	  "--broker-ca ca.pem --folder root --weights models --key default/llm/disks "
+	  "--key-file disks.key -- serve" },
+	{ "template import", "Take that guest in, on the host",
+	  "sudo corpoclaw template import llm ./llm" },
 	{ "template list", "List the templates", "corpoclaw template list" },
 	{ "template show", "See what one was made from", "corpoclaw template show node" },
 	{ "template verify", "Check one after the host has changed",

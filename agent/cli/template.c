@@ -63,7 +63,9 @@ static json_t *to_json(const char *name, const struct stored *stored)
 static void print_row(const char *name, const struct stored *stored)
 {
 	const struct manifest *manifest = &stored->manifest;
-	_cleanup_free_ char *source = text_escaped(manifest->source ?: "-");
+	_cleanup_free_ char *source = text_escaped(manifest->source
+	                                                   ?: manifest->platform ? "confidential"
+	                                                                         : "-");
 	char digest[SHORT_DIGEST + 1], created[SHORT_TIME + 2], snapshot[64];
 
 	snprintf(digest, sizeof(digest), "%s", stored->digest);
@@ -226,6 +228,8 @@ int command_template(int argc, char **argv)
 {
 	static const struct cli_command commands[] = {
 		{ "build", command_template_build, "make one from an image or a folder" },
+		{ "seal", command_template_seal, "make a confidential guest, to carry to a host" },
+		{ "import", command_template_import, "make one from such a guest" },
 		{ "list", template_list, "list them" },
 		{ "show", template_show, "print one's manifest" },
 		{ "verify", template_verify, "check one's files, and that it fits this host" },

@@ -68,13 +68,18 @@ static struct build_plan plan = { .policy = &input };
 static struct strings profiles;
 static const char *given[UINT8_MAX]; /* by an option's letter */
 
-static const char *option_name(int letter)
+const char *template_option(const struct cli_parser *command, int letter)
 {
-	const struct option *option = parser.options;
+	const struct option *option = command->options;
 
 	while (option->val != letter)
 		option++;
 	return option->name;
+}
+
+static const char *option_name(int letter)
+{
+	return template_option(&parser, letter);
 }
 
 static int parse_arguments(int argc, char **argv, struct error *err)
@@ -129,48 +134,61 @@ static int check_combination(struct error *err)
 	return given['n'] ? refuse_any("WpPwr", "has no effect with --no-snapshot", err) : 0;
 }
 
-static int read_size(int letter, uint64_t least, uint64_t *bytes, struct error *err)
+static int read_size(const char *option, const char *text, uint64_t least, uint64_t *bytes,
+                     struct error *err)
 {
-	int r = given[letter] ? policy_parse_size(given[letter], bytes, err) : 0;
+	int r = text ? policy_parse_size(text, bytes, err) : 0;
 
 	if (r < 0)
-		return error_wrap(err, r, "--%s", option_name(letter));
+		return error_wrap(err, r, "--%s", option);
 	if (*bytes < least || *bytes > TEMPLATE_BYTES_MAX)
-		return error_set(err, EINVAL, "--%s is from %juMiB to 8TiB", option_name(letter),
+		return error_set(err, EINVAL, "--%s is from %juMiB to 8TiB", option,
 		                 (uintmax_t)(least / MIB));
 	*bytes += -*bytes & (MIB - 1);
 	return 0;
 }
 
-static int read_machine(struct error *err)
+int template_read_machine(const char *cpus_given, const char *memory_given, uint32_t *cpus,
+                          uint64_t *memory_bytes, struct error *err)
 {
 	char *end = "";
-	long cpus = given['c'] ? strtol(given['c'], &end, 10) : TEMPLATE_DEFAULT_CPUS;
+	long count = cpus_given ? strtol(cpus_given, &end, 10) : TEMPLATE_DEFAULT_CPUS;
 
-	if (*end || cpus < 1 || cpus > TEMPLATE_CPUS_MAX)
+	if (*end || count < 1 || count > TEMPLATE_CPUS_MAX)
 		return error_set(err, EINVAL, "--cpus is a number from 1 to %d", TEMPLATE_CPUS_MAX);
-	plan.cpus = cpus;
+	*cpus = count;
+	*memory_bytes = TEMPLATE_DEFAULT_MEMORY;
+	return read_size("memory", memory_given, TEMPLATE_MEMORY_MIN, memory_bytes, err);
+}
+
+static int read_machine(struct error *err)
+{
 	plan.runtime = given['n'] ? NULL : given['r'] ?: "qemu";
 	plan.emulated = given['x'] && !strcmp(given['x'], "tcg");
-	plan.memory_bytes = TEMPLATE_DEFAULT_MEMORY;
 	plan.disk_bytes = TEMPLATE_DEFAULT_DISK;
-	return read_size('m', TEMPLATE_MEMORY_MIN, &plan.memory_bytes, err)
-	               ?: read_size('d', DISK_BYTES_MIN, &plan.disk_bytes, err);
+	return template_read_machine(given['c'], given['m'], &plan.cpus, &plan.memory_bytes, err)
+	               ?: read_size("disk", given['d'], DISK_BYTES_MIN, &plan.disk_bytes, err);
+}
+
+int template_resolve(const char *option, const char *text, mode_t type, const char **path,
+                     struct error *err)
+{
+	struct stat status;
+
+	if (!text)
+		return 0;
+	*path = realpath(text, NULL);
+	if (!*path || stat(*path, &status) < 0)
+		return error_errno(err, errno, "--%s %s", option, text);
+	if ((status.st_mode & S_IFMT) != type)
+		return error_set(err, EINVAL, "--%s %s is not a %s", option, text,
+		                 type == S_IFDIR ? "folder" : "file");
+	return 0;
 }
 
 static int read_path(int letter, mode_t type, const char **path, struct error *err)
 {
-	struct stat status;
-
-	if (!given[letter])
-		return 0;
-	*path = realpath(given[letter], NULL);
-	if (!*path || stat(*path, &status) < 0)
-		return error_errno(err, errno, "--%s %s", option_name(letter), given[letter]);
-	if ((status.st_mode & S_IFMT) != type)
-		return error_set(err, EINVAL, "--%s %s is not a %s", option_name(letter),
-		                 given[letter], type == S_IFDIR ? "folder" : "file");
-	return 0;
+	return template_resolve(option_name(letter), given[letter], type, path, err);
 }
 
 static bool is_same_file(const char *a, const char *b)

@@ -24,6 +24,8 @@ struct build_plan {
 	uint64_t disk_bytes;
 	struct strings warm_ups, hooks, tenants, allowed_secrets;
 	Corpoclaw__PolicyInput *policy;
+	const struct sealed_guest *sealed; /* for `template import`: copied from sealed_dir */
+	int sealed_dir;
 };
 
 /*

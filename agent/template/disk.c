@@ -19,6 +19,7 @@
 #define HOOK_NAME_MAX 128
 #define HOOK_BYTES_MAX (4u << 20)
 #define SPARE_BYTES (UINT64_C(128) << 20)
+#define TIGHT_SPARE_BYTES (UINT64_C(3) << 20)
 #define SPARE_INODES 1024
 #define WATCH_MS 100
 #define SCRATCH "scratch"
@@ -108,7 +109,9 @@ int disk_make_root(const char *folder, const struct disk_source *source, struct 
                    struct error *err)
 {
 	/* What is left over is a hole, and costs nothing. */
-	uint64_t bytes = source->bytes + source->bytes / 4 + source->inodes * BLOCK + SPARE_BYTES;
+	uint64_t spare = source->tight ? source->bytes / 256 + TIGHT_SPARE_BYTES
+	                               : source->bytes / 4 + SPARE_BYTES;
+	uint64_t bytes = source->bytes + source->inodes * BLOCK + spare;
 	_cleanup_free_ char *inodes = xasprintf("-N%" PRIu64, source->inodes + SPARE_INODES);
 	_cleanup_free_ char *path = path_join(folder, FILE_ROOT_DISK);
 	_cleanup_close_ int image = create_image(path, bytes >> 20 << 20, err);

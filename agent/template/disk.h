@@ -13,6 +13,7 @@ struct disk_source {
 	int tree;
 	uint64_t bytes;
 	uint64_t inodes;
+	bool tight; /* for a disk that is never added to, and has no holes once it is encrypted */
 };
 
 /* The caller closes out->tree. */

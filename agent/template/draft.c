@@ -4,6 +4,7 @@
 
 #include "agent/image/image.h"
 #include "agent/paths/paths.h"
+#include "agent/sealed/folder.h"
 #include "agent/template/contents.h"
 #include "agent/template/disk.h"
 #include "agent/template/host.h"
@@ -108,6 +109,17 @@ static int add_kernel(struct draft *draft, struct error *err)
 
 	progress_step(&draft->progress, "Unpacking the kernel", 0);
 	return r ?: kit_make(found ?: draft->plan->kernel, paths_lib_dir(), draft->dir, err);
+}
+
+static int add_sealed(struct draft *draft, struct error *err)
+{
+	const struct sealed_guest *guest = draft->plan->sealed;
+
+	json_object_set_new(draft->json, "confidential",
+	                    json_pack("{ss ss}", "platform", guest->platform, "command_line",
+	                              guest->command_line));
+	progress_step(&draft->progress, "Copying the guest", 0);
+	return sealed_copy_files(draft->plan->sealed_dir, draft->dir, err);
 }
 
 static int open_image(struct draft *draft, struct error *err)
@@ -243,10 +255,15 @@ int draft_fill(const struct build_plan *plan, const char *folder, int dir, struc
 		bool wanted;
 		unsigned int shown; /* as this many steps */
 	} stages[] = {
-		{ describe, true, 0 },      { describe_snapshot, plan->runtime, 0 },
-		{ add_kernel, true, 1 },    { open_image, plan->image, 1 },
-		{ add_disks, has_disk, 1 }, { write_manifest, true, 0 },
-		{ scan_root, has_disk, 1 }, { add_snapshot, plan->runtime, 3 },
+		{ describe, true, 0 },
+		{ describe_snapshot, plan->runtime, 0 },
+		{ add_kernel, !plan->sealed, 1 },
+		{ add_sealed, plan->sealed, 1 },
+		{ open_image, plan->image, 1 },
+		{ add_disks, has_disk, 1 },
+		{ write_manifest, true, 0 },
+		{ scan_root, has_disk, 1 },
+		{ add_snapshot, plan->runtime, 3 },
 		{ add_checksums, true, 1 },
 	};
 	_cleanup_(draft_free) struct draft draft = { .plan = plan, .folder = folder, .dir = dir };

@@ -59,7 +59,9 @@ int kit_find_kernel(const char *lib_dir, char **path, struct error *err)
 	return kit_choose_kernel(lib_dir, config.vm_kernel ?: "", path, err);
 }
 
-int kit_make(const char *kernel, const char *lib_dir, int dir, struct error *err)
+/* `kind` may be NULL. */
+static int pack(const char *kernel, const char *lib_dir, const char *kind, int dir,
+                struct error *err)
 {
 	_cleanup_free_ char *packer = path_join(lib_dir, KIT_PACKER);
 	_cleanup_buffer_ struct buffer output = {};
@@ -67,13 +69,23 @@ int kit_make(const char *kernel, const char *lib_dir, int dir, struct error *err
 	int r = image_child_fork(&child, dir, (int[]){ -1, -1 }, err);
 
 	if (r == 0) {
-		execle(packer, packer, kernel, lib_dir, NULL, (char *[]){ NULL });
+		execve(packer,
+		       (char *const *)(const char *[]){ packer, kernel, lib_dir, kind, NULL },
+		       (char *[]){ NULL });
 		image_child_fail("start " KIT_PACKER);
 	}
-	if (r < 0)
-		return r;
-	return image_child_finish(&child, KIT_PACKER, &output, err)
+	return r < 0 ? r : image_child_finish(&child, KIT_PACKER, &output, err);
+}
+
+int kit_make(const char *kernel, const char *lib_dir, int dir, struct error *err)
+{
+	return pack(kernel, lib_dir, NULL, dir, err)
 	               ?: file_seal(dir, FILE_KERNEL, err) ?: file_seal(dir, FILE_INITRAMFS, err);
+}
+
+int kit_make_sealed(const char *kernel, const char *lib_dir, int dir, struct error *err)
+{
+	return pack(kernel, lib_dir, KIT_SEALED, dir, err);
 }
 
 /* One that is missing counts as such, and the packer is the one to say so. */

@@ -27,4 +27,6 @@
 
 /* In lib/corpoclaw. */
 #define KIT_PACKER "pack-kernel"
+#define KIT_SEALED "sealed" /* its third argument, for a confidential guest */
+#define KIT_SEALED_INIT "sealed-init"
 #define KIT_PROGRAMS "guest-init", "init", "guest-sensor"

@@ -41,7 +41,7 @@ static bool is_between(json_int_t value, uint64_t least, uint64_t most)
 
 static int read_fields(struct manifest *out, struct error *err)
 {
-	json_t *disk = NULL, *snapshot = NULL;
+	json_t *disk = NULL, *snapshot = NULL, *sealed = json_object_get(out->json, "confidential");
 	json_int_t cpus, memory, own_bytes = 0;
 	json_error_t error;
 	const char *accel;
@@ -54,6 +54,8 @@ static int read_fields(struct manifest *out, struct error *err)
 	    (disk &&
 	     json_unpack_ex(disk, &error, 0, "{ss sI so}", "source", &out->source, "own_disk_bytes",
 	                    &own_bytes, "environment", &out->environment) < 0) ||
+	    (sealed && json_unpack_ex(sealed, &error, 0, "{ss ss}", "platform", &out->platform,
+	                              "command_line", &out->command_line) < 0) ||
 	    (snapshot && json_unpack_ex(snapshot, &error, 0, "{ss ss s?s s?s}", "runtime",
 	                                &out->runtime, "vmm", &out->vmm, "cpu_model",
 	                                &out->cpu_model, "cpu_features", &out->cpu_features) < 0))

@@ -36,6 +36,9 @@ struct manifest {
 	const char *cpu_model; /* these two are NULL if it is emulated */
 	const char *cpu_features;
 
+	const char *platform; /* these two are NULL unless the guest is confidential */
+	const char *command_line;
+
 	json_t *files; /* by path: {"size", "sha256"} */
 };
 

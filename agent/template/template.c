@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/template/template.h"
 
+#include "agent/sealed/folder.h"
 #include "agent/template/kit.h"
 #include "agent/template/layout.h"
 #include "agent/template/stored.h"
@@ -29,6 +30,22 @@ static char *copy(const char *text)
 	return text ? xstrdup(text) : NULL;
 }
 
+static void describe_sealed(struct template *out, const struct manifest *manifest,
+                            const char *folder)
+{
+	out->sealed.platform = manifest->platform;
+	out->sealed.command_line = manifest->command_line;
+	if (json_object_get(manifest->files, FILE_FIRMWARE))
+		out->sealed.firmware = path_join(folder, FILE_FIRMWARE);
+	for (size_t i = 0; i < SEALED_DISKS; i++) {
+		const json_t *file = json_object_get(manifest->files, sealed_disk_files[i]);
+
+		if (file)
+			strings_add(&out->sealed.disks, path_join(folder, sealed_disk_files[i]));
+		out->sealed.disk_bytes += json_integer_value(json_object_get(file, "size"));
+	}
+}
+
 static int finish(struct template *out, const char *name, int r)
 {
 	struct template_private *private = out->private;
@@ -50,6 +67,8 @@ static int finish(struct template *out, const char *name, int r)
 	out->cpus = manifest->cpus;
 	out->memory_bytes = manifest->memory_bytes;
 	out->snapshot = manifest->runtime ? path_join(folder, FOLDER_SNAPSHOT) : NULL;
+	if (manifest->platform)
+		describe_sealed(out, manifest, folder);
 	if (!manifest->source)
 		return 0;
 	out->root_disk = path_join(folder, FILE_ROOT_DISK);
@@ -156,9 +175,11 @@ static bool has_lost_its_name(const struct template *template)
 void template_close(struct template *template)
 {
 	struct template_private *private = template->private;
-	char *const texts[] = { template->name,     template->digest,    template->runtime,
-		                template->kernel,   template->initramfs, template->root_disk,
-		                template->snapshot, template->image };
+	char *const texts[] = {
+		template->name,     template->digest,    template->runtime,
+		template->kernel,   template->initramfs, template->root_disk,
+		template->snapshot, template->image,     template->sealed.firmware
+	};
 
 	if (!private)
 		return;
@@ -167,6 +188,7 @@ void template_close(struct template *template)
 		store_sweep(private->state_dir);
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		free(texts[i]);
+	strings_free(&template->sealed.disks);
 	strings_free(&private->environment);
 	free(private->state_dir);
 	free(private);

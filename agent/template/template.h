@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 #define TEMPLATES_FOLDER "templates"
 #define TEMPLATE_DEFAULT_MEMORY (UINT64_C(1) << 30)
@@ -28,6 +29,14 @@ struct template
 	char *snapshot; /* a folder, or NULL; in a draft, the empty one to save to */
 	char *image;    /* with a root disk, what it was made of, and then its environment */
 	char **environment;
+
+	struct { /* all NULL unless the guest is confidential */
+		const char *platform;
+		const char *command_line;
+		char *firmware; /* or NULL */
+		struct strings disks;
+		uint64_t disk_bytes; /* of all */
+	} sealed;
 
 	struct template_private *private;
 };

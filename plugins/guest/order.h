@@ -53,23 +53,30 @@ enum {
 enum guest_message_type {
 	GUEST_READY = 0x100, /* value: GUEST_PROTOCOL_VERSION */
 	GUEST_PARKED,
-	GUEST_FAILED, /* value: an enum guest_step; detail: errno */
+	GUEST_FAILED, /* value: an enum guest_step; detail: errno, or 0 if it will not tell */
 };
 
 /* X(constant, what the guest could not do) */
-#define GUEST_STEPS(X)                                      \
-	X(GUEST_STEP_ORDER, "read its order")               \
-	X(GUEST_STEP_SENSOR, "start its sensor")            \
-	X(GUEST_STEP_DISKS, "mount its disks")              \
-	X(GUEST_STEP_RESEED, "reseed its random numbers")   \
-	X(GUEST_STEP_IDENTITY, "set its clock and name")    \
-	X(GUEST_STEP_HOOKS, "run its clone hooks")          \
-	X(GUEST_STEP_NETWORK, "set up its network")         \
-	X(GUEST_STEP_FILES, "mount the sandbox's files")    \
-	X(GUEST_STEP_LIMITS, "set the limits")              \
-	X(GUEST_STEP_RULES, "hand the rules to its sensor") \
-	X(GUEST_STEP_COMMAND, "start the sandbox's init")   \
-	X(GUEST_STEP_PARK, "get ready for the snapshot")    \
+#define GUEST_STEPS(X)                                                                \
+	X(GUEST_STEP_ORDER, "read its order")                                         \
+	X(GUEST_STEP_SENSOR, "start its sensor")                                      \
+	X(GUEST_STEP_DISKS, "mount its disks")                                        \
+	X(GUEST_STEP_RESEED, "reseed its random numbers")                             \
+	X(GUEST_STEP_IDENTITY, "set its clock and name")                              \
+	X(GUEST_STEP_HOOKS, "run its clone hooks")                                    \
+	X(GUEST_STEP_NETWORK, "set up its network")                                   \
+	X(GUEST_STEP_FILES, "mount the sandbox's files")                              \
+	X(GUEST_STEP_LIMITS, "set the limits")                                        \
+	X(GUEST_STEP_RULES, "hand the rules to its sensor")                           \
+	X(GUEST_STEP_COMMAND, "start the sandbox's init")                             \
+	X(GUEST_STEP_PARK, "get ready for the snapshot")                              \
+	X(GUEST_STEP_SEALED_ROOT, "verify its public disk")                           \
+	X(GUEST_STEP_SEALED_PAYLOAD, "verify its encrypted disks")                    \
+	X(GUEST_STEP_SEALED_PREPARE, "run its --prepare program")                     \
+	X(GUEST_STEP_SEALED_EVIDENCE, "get evidence of its processor, or of its GPU") \
+	X(GUEST_STEP_SEALED_KEYS, "get its keys from the key broker")                 \
+	X(GUEST_STEP_SEALED_DECRYPT, "open its disks with the key broker's key")      \
+	X(GUEST_STEP_SEALED_COMMAND, "start its command")                             \
 	X(GUEST_STEP_DEVICES, "load its devices' drivers")
 
 enum guest_step {

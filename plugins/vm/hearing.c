@@ -47,8 +47,8 @@ static int judge_message(struct corpoclaw_sandbox *sandbox)
 	struct error what;
 
 	if (message->type == GUEST_FAILED && message->value < GUEST_STEP_COUNT) {
-		error_format(&what, 0, "the guest cannot %s: %s", step_words[message->value],
-		             strerror(message->detail));
+		error_format(&what, message->detail, "the guest cannot %s",
+		             step_words[message->value]);
 		return fail_with_console(sandbox, what.message);
 	}
 	if (sandbox->phase >= PHASE_REHEARSING)

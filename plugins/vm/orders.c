@@ -50,6 +50,9 @@ int orders_wake(const struct corpoclaw_sandbox *sandbox, struct error *err)
 	const struct corpoclaw_machine *machine = sandbox->vm.machine;
 	_cleanup_(order_wipe) struct buffer order = {}, seed = {};
 
+	order_put(&order, FIELD_NETWORK, machine->network, machine->network->size);
+	if (CORPOCLAW_FIELD(machine, protection))
+		return deliver(sandbox, ORDER_WAKE, &order, err);
 	if (getrandom(buffer_extend(&seed, SEED_SIZE), SEED_SIZE, 0) != SEED_SIZE)
 		return error_errno(err, errno, "cannot get random bytes");
 	order_put_number(
@@ -59,7 +62,6 @@ int orders_wake(const struct corpoclaw_sandbox *sandbox, struct error *err)
 			(machine->restore_from ? GUEST_IS_CLONE : 0));
 	order_put_number(&order, FIELD_TIME, clock_ns(CLOCK_REALTIME));
 	order_put_text(&order, FIELD_HOSTNAME, sandbox->vm.spec->id);
-	order_put(&order, FIELD_NETWORK, machine->network, machine->network->size);
 	order_put(&order, FIELD_SEED, seed.data, seed.size);
 	return deliver(sandbox, ORDER_WAKE, &order, err);
 }

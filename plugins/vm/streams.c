@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include "plugins/guest/relay.h"
+#include "plugins/guest/sealed.h"
 #include "plugins/vm/files/server.h"
 #include "plugins/vm/sandbox.h"
 
@@ -94,6 +95,11 @@ int vm_open_exec_line(struct corpoclaw_sandbox *sandbox, struct corpoclaw_messag
 		r = open_stream(sandbox, STREAM_EXECS);
 	snprintf(message->text, sizeof(message->text), "%s", why);
 	return r;
+}
+
+int vm_open_challenge_line(struct corpoclaw_sandbox *sandbox)
+{
+	return open_stream(sandbox, STREAM_CHALLENGE);
 }
 
 int streams_serve_files(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec *spec,

@@ -88,9 +88,12 @@ static int launch(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec
 {
 	const struct jail *jail = &sandbox->vm.jail;
 	_cleanup_buffer_ struct buffer order = {};
-	int r = streams_serve_files(sandbox, spec, err)
-	                ?: orders_describe_launch(sandbox, spec, &order, err);
+	/* Such a guest has its own command, and takes no file and no stream. */
+	bool sealed = CORPOCLAW_FIELD(sandbox->vm.machine, protection);
+	int r = sealed ? 0 : streams_serve_files(sandbox, spec, err);
 
+	if (!r && !sealed)
+		r = orders_describe_launch(sandbox, spec, &order, err);
 	if (r < 0)
 		return r;
 	spec->report_mechanism(spec->context, "vmm", jail->mechanism, jail->limitation);
@@ -104,6 +107,8 @@ static int launch(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec
 	if (r < 0)
 		return error_errno(err, r, "the start was called off");
 	sandbox->phase = PHASE_LAUNCHED;
+	if (sealed)
+		return orders_launch(sandbox, &order, err);
 	r = streams_watch(sandbox, sandbox->file_server) ?: streams_attach_sensor(sandbox, spec) ?:
 	    streams_attach_stdio(sandbox, spec->stdio);
 	return r < 0 ? error_errno(err, r, "cannot give the guest its streams")

@@ -76,7 +76,8 @@ struct vmm {
 	.sensor_format = CORPOCLAW_SENSOR_GUEST, .probe = probe_vmm, .identify = identify_vmm, \
 	.boot = boot_vmm, .ready = vm_ready, .launch = vm_launch, .poll_fd = vm_poll_fd,       \
 	.wait = vm_wait, .signal = vm_signal, .resize = vm_resize, .save = vm_save,            \
-	.destroy = vm_destroy, .open_exec_line = vm_open_exec_line
+	.destroy = vm_destroy, .open_exec_line = vm_open_exec_line,                            \
+	.open_challenge_line = vm_open_challenge_line
 
 /* For boot(), which has no report_mechanism(). Said at the launch, so the texts are constants. */
 void vm_note_mechanism(struct vm *vm, const char *rule, const char *mechanism,
@@ -96,4 +97,5 @@ int vm_signal(struct corpoclaw_sandbox *sandbox, int number);
 int vm_resize(struct corpoclaw_sandbox *sandbox, uint16_t rows, uint16_t columns);
 int vm_save(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message);
 int vm_open_exec_line(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message);
+int vm_open_challenge_line(struct corpoclaw_sandbox *sandbox);
 void vm_destroy(struct corpoclaw_sandbox *sandbox);

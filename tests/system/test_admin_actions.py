@@ -32,6 +32,7 @@ READ_ONLY = {
     "bundle",  # it signs files; each node logs the bundle that it takes, see test_bundles.py
     "cni",  # it edits the node's files; the agent logs what it finds there, see test_cni.py
     "node",  # it runs the other commands, which log for themselves
+    "template seal",  # it writes a folder of the caller's, on another machine
     *("template list", "template show", "template verify", "pod tombstones", "gpu list"),
 }
 
@@ -103,6 +104,7 @@ def test_every_action_is_logged_with_its_actor(shared):  # noqa: F811
             walk(actor, "refused gpu_clear", "gpu", "clear", "ff:1f.7")  # see test_gpu.py
         walk(USER, "refused template", "template", "build", "t", "--no-snapshot")
         walk(ROOT, "build_template", "template", "build", "t", "--no-snapshot")
+        walk(USER, "refused template", "template", "import", "t", "none")
         walk(USER, "refused template", "template", "remove", "t")
         walk(ROOT, "remove_template", "template", "remove", "t")
         walk(USER, "refused model", "model", "pull", "none")  # test_models.py has the others

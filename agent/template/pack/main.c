@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * pack-kernel KERNEL LIB_DIR: writes a guest's kernel and initramfs into the current folder. It is
- * a program of its own so that no start of a sandbox pays for loading libarchive.
+ * pack-kernel KERNEL LIB_DIR [sealed]: writes a guest's kernel and initramfs into the current
+ * folder. It is a program of its own so that no start of a sandbox pays for loading libarchive.
  */
 #include <archive.h>
 #include <archive_entry.h>
@@ -80,7 +80,7 @@ static int add_module(struct archive *archive, const char *folder, const char *p
 	return add(archive, inside, S_IFREG | 0644, &plain, err);
 }
 
-static int add_modules(struct archive *archive, const char *folder, struct error *err)
+static int add_modules(struct archive *archive, const char *folder, bool sealed, struct error *err)
 {
 	_cleanup_buffer_ struct buffer dependencies = {}, built_in = {};
 	_cleanup_(strings_free) struct strings order = {};
@@ -89,7 +89,8 @@ static int add_modules(struct archive *archive, const char *folder, struct error
 
 	if (r < 0)
 		return r;
-	r = modules_choose(&(struct module_index){ dependencies.data, built_in.data }, &order, err);
+	r = (sealed ? modules_choose_sealed : modules_choose)(
+		&(struct module_index){ dependencies.data, built_in.data }, &order, err);
 	if (r < 0)
 		return error_wrap(err, r, "%s", folder);
 	for (size_t i = 0; !r && i < order.count; i++)
@@ -97,7 +98,7 @@ static int add_modules(struct archive *archive, const char *folder, struct error
 	return r;
 }
 
-static int write_initramfs(const char *modules, const char *lib_dir, struct error *err)
+static int write_initramfs(const char *modules, const char *lib_dir, bool sealed, struct error *err)
 {
 	static const char *const folders[] = { "/dev", "/proc", "/sys", GUEST_MODULES };
 	static const char *const programs[] = { KIT_PROGRAMS };
@@ -111,8 +112,10 @@ static int write_initramfs(const char *modules, const char *lib_dir, struct erro
 	for (size_t i = 0; !r && i < ARRAY_SIZE(folders); i++)
 		r = add(archive, folders[i], S_IFDIR | 0755, NULL, err);
 	r = r ?: add(archive, "/dev/console", S_IFCHR | 0600, NULL, err);
-	r = r ?: add_modules(archive, modules, err);
-	for (size_t i = 0; !r && i < ARRAY_SIZE(programs); i++)
+	r = r ?: add_modules(archive, modules, sealed, err);
+	if (!r && sealed)
+		r = add_program(archive, lib_dir, KIT_SEALED_INIT, GUEST_INIT, err);
+	for (size_t i = 0; !r && !sealed && i < ARRAY_SIZE(programs); i++)
 		r = add_program(archive, lib_dir, programs[i], places[i], err);
 	if (!r && archive_write_close(archive) != ARCHIVE_OK)
 		return archive_failed(archive, err);
@@ -139,14 +142,20 @@ static char *find_modules(const char *kernel, const char *release)
 	return NULL;
 }
 
-static int pack(const char *kernel, const char *lib_dir, struct error *err)
+static int pack(const char *kernel, const char *lib_dir, bool sealed, struct error *err)
 {
 	_cleanup_free_ char *release = NULL, *modules = NULL;
-	_cleanup_buffer_ struct buffer image = {};
+	_cleanup_buffer_ struct buffer image = {}, packed = {};
 	int r = file_read(AT_FDCWD, kernel, PACK_FILE_MAX, &image);
 
 	if (r < 0)
 		return error_errno(err, r, "cannot read the kernel %s", kernel);
+	/* Firmware loads a confidential guest's kernel, and measures it as it is shipped. */
+	if (sealed && (!image.size || elf_has_magic(image.data, image.size)))
+		return error_set(err, EINVAL,
+		                 "a confidential guest needs a bzImage, and %s is none", kernel);
+	if (sealed)
+		buffer_append(&packed, image.data, image.size);
 	r = kernel_make_elf(&image, err);
 	if (r < 0)
 		return error_wrap(err, r, "cannot use the kernel %s", kernel);
@@ -159,17 +168,19 @@ static int pack(const char *kernel, const char *lib_dir, struct error *err)
 		                 "the kernel %s has no modules; put them in ../lib/modules/%s, "
 		                 "seen from its folder",
 		                 kernel, release);
-	r = file_replace(AT_FDCWD, FILE_KERNEL, image.data, image.size, 0400, false);
+	r = file_replace(AT_FDCWD, FILE_KERNEL, sealed ? packed.data : image.data,
+	                 sealed ? packed.size : image.size, sealed ? 0644 : 0400, false);
 	if (r < 0)
 		return error_errno(err, r, "cannot write the kernel");
-	return write_initramfs(modules, lib_dir, err);
+	return write_initramfs(modules, lib_dir, sealed, err);
 }
 
 int main(int argc, char **argv)
 {
-	struct error err = { "usage: pack-kernel KERNEL LIB_DIR" };
+	struct error err = { "usage: pack-kernel KERNEL LIB_DIR [" KIT_SEALED "]" };
+	bool sealed = argc == 4 && !strcmp(argv[3], KIT_SEALED);
 
-	if (argc == 3 && pack(argv[1], argv[2], &err) == 0)
+	if ((argc == 3 || sealed) && pack(argv[1], argv[2], sealed, &err) == 0)
 		return EXIT_SUCCESS;
 	fprintf(stderr, "%s\n", err.message);
 	return EXIT_FAILURE;

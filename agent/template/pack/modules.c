@@ -6,10 +6,12 @@
 
 #define BLANKS " \t\r"
 
-static const struct {
+struct wish {
 	const char *name;
 	bool optional;
-} wanted[] = {
+};
+
+static const struct wish wanted[] = {
 	{ "virtio_pci", false },
 	{ "virtio_mmio", false },
 	{ "virtio_blk", false },
@@ -25,6 +27,22 @@ static const struct {
 	{ "af_packet", false },
 	{ "tcp_diag", true }, /* these two end a warm-up's connections */
 	{ "udp_diag", true },
+	{},
+};
+
+/* Each driver is code that a hostile host can talk to. There is no modprobe to fetch a cipher. */
+static const struct wish wanted_sealed[] = {
+	{ "virtio_pci", false },   { "virtio_blk", false },
+	{ "virtio_net", false },   { "virtio_console", false },
+	{ "overlay", false },      { "crc32c_generic", true },
+	{ "ext4", false },         { "unix", true },
+	{ "ipv6", false },         { "sha256_ssse3", true },
+	{ "aesni_intel", true },   { "ecb", true },
+	{ "xts", false },          { "ctr", true },
+	{ "ghash_generic", true }, { "gcm", true },
+	{ "dm_verity", false },    { "dm_crypt", false },
+	{ "configfs", false },     { "sev_guest", true },
+	{ "tdx_guest", true },     {},
 };
 
 char *module_name(const char *path)
@@ -88,13 +106,25 @@ int modules_add(const struct module_index *index, const char *name, struct strin
 	return r;
 }
 
-int modules_choose(const struct module_index *index, struct strings *order, struct error *err)
+static int choose(const struct module_index *index, const struct wish *wish, struct strings *order,
+                  struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
-		int r = modules_add(index, wanted[i].name, order, err);
+	for (; wish->name; wish++) {
+		int r = modules_add(index, wish->name, order, err);
 
-		if (r < 0 && !(r == -ENOENT && wanted[i].optional))
+		if (r < 0 && !(r == -ENOENT && wish->optional))
 			return r;
 	}
 	return 0;
+}
+
+int modules_choose(const struct module_index *index, struct strings *order, struct error *err)
+{
+	return choose(index, wanted, order, err);
+}
+
+int modules_choose_sealed(const struct module_index *index, struct strings *order,
+                          struct error *err)
+{
+	return choose(index, wanted_sealed, order, err);
 }

@@ -22,5 +22,7 @@ int modules_add(const struct module_index *index, const char *name, struct strin
                 struct error *err);
 /* The same for all that a guest needs. */
 int modules_choose(const struct module_index *index, struct strings *order, struct error *err);
+int modules_choose_sealed(const struct module_index *index, struct strings *order,
+                          struct error *err);
 /* "virtio_blk" for ".../virtio-blk.ko.xz". The caller frees it. */
 char *module_name(const char *path);
