@@ -76,3 +76,18 @@ add_executable(ask_cluster ask_cluster.c)
 target_link_libraries(ask_cluster PRIVATE agent)
 set_target_properties(ask_cluster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(ask_cluster corpoclaw-kube)
+
+add_library(fake-pci MODULE fake_pci.c)
+target_compile_options(fake-pci PRIVATE -fno-sanitize=all)
+set_target_properties(fake-pci PROPERTIES PREFIX "" LINK_OPTIONS ""
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+function(add_borrower name flag)
+  add_library(borrower-${name} MODULE borrower.c)
+  target_compile_definitions(borrower-${name} PRIVATE BORROWER_NAME="${name}" BORROWER_FLAG=${flag}
+                             RUNC_PLUGIN="$<TARGET_FILE:plugin-runc>")
+  set_target_properties(borrower-${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/borrowers)
+endfunction()
+add_borrower(vfio CORPOCLAW_CAN_PASS_PCI)
+add_borrower(nvproxy CORPOCLAW_CAN_PROXY_NVIDIA)

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A plugin that is runc's but says that it takes GPUs, so that a sandbox can run on a fake one. */
+#include <dlfcn.h>
+
+#include "plugins/plugin.h"
+
+__attribute__((visibility("default"))) struct corpoclaw_plugin borrower __asm__("corpoclaw_plugin");
+
+__attribute__((constructor)) static void copy_runc(void)
+{
+	void *runc = dlopen(RUNC_PLUGIN, RTLD_NOW | RTLD_LOCAL);
+	const struct corpoclaw_plugin *real = runc ? dlsym(runc, "corpoclaw_plugin") : NULL;
+
+	if (!real)
+		return;
+	borrower = *real;
+	borrower.name = BORROWER_NAME;
+	borrower.flags |= BORROWER_FLAG;
+}
