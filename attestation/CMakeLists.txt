@@ -1,4 +1,4 @@
-pkg_check_modules(attestation_libraries REQUIRED IMPORTED_TARGET libcrypto jansson)
+pkg_check_modules(attestation_libraries REQUIRED IMPORTED_TARGET libcrypto jansson libcbor)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(attestation STATIC ${sources})

@@ -40,7 +40,7 @@ static bool add_der(struct hearing *hearing, const uint8_t *der, size_t size)
 	return collateral_add_certificate(hearing, der, size);
 }
 
-static bool add_pem(struct hearing *hearing, const uint8_t *text, size_t size)
+bool collateral_add_pem(struct hearing *hearing, const uint8_t *text, size_t size)
 {
 	_cleanup_(BIO_freep) BIO *bio = BIO_new_mem_buf(text, (int)size);
 	char *name, *header;
@@ -100,7 +100,7 @@ static bool add_table(struct hearing *hearing, const uint8_t *table)
 			return REFUSE(hearing, "malformed", "the limit is %d entries in a table",
 			              ATTESTATION_COLLATERAL_MAX);
 		if (is_der(bytes, size) ? !add_der(hearing, bytes, size)
-		                        : is_pem(bytes, size) && !add_pem(hearing, bytes, size))
+		                        : is_pem(bytes, size) && !collateral_add_pem(hearing, bytes, size))
 			return false;
 	}
 	return true;
@@ -112,11 +112,10 @@ bool collateral_read(struct hearing *hearing, const uint8_t *bytes, size_t size)
 		return add_table(hearing, bytes);
 	if (is_der(bytes, size))
 		return add_der(hearing, bytes, size);
-	if (attestation_json_starts(bytes, size) &&
-	    hearing->statement_count < ARRAY_SIZE(hearing->statements)) {
+	if (attestation_json_starts(bytes, size)) {
 		_cleanup_json_ json_t *json = attestation_json_read(bytes, size);
 
-		hearing->statements[hearing->statement_count++] = reader_of(bytes, size);
+		json_array_append(hearing->statements, json);
 		if (json_object_get(json, "tcbInfo") || json_object_get(json, "enclaveIdentity") ||
 		    json_object_get(json, "keys"))
 			return true;
@@ -124,7 +123,7 @@ bool collateral_read(struct hearing *hearing, const uint8_t *bytes, size_t size)
 		              "JSON among the collateral is not a TCB info, a QE identity or a key set");
 	}
 	if (is_pem(bytes, size))
-		return add_pem(hearing, bytes, size);
+		return collateral_add_pem(hearing, bytes, size);
 	return REFUSE(hearing, "malformed",
 	              "a piece of collateral is not PEM, DER, JSON or an SNP certificate table");
 }

@@ -36,8 +36,7 @@ struct hearing {
 
 	STACK_OF(X509) *certificates; /* none of them trusted */
 	STACK_OF(X509_CRL) *crls;
-	struct reader statements[ATTESTATION_COLLATERAL_MAX]; /* the collateral that is JSON */
-	size_t statement_count;
+	json_t *statements; /* an array of the collateral that is JSON */
 
 	bool genuine; /* chain and signature have held */
 	struct finding *findings;
@@ -65,9 +64,14 @@ void hearing_lacks(struct hearing *hearing, const char *what, const char *so);
 
 /* These add to the hearing's certificates, CRLs and statements. */
 bool collateral_read(struct hearing *hearing, const uint8_t *bytes, size_t size);
+bool collateral_add_pem(struct hearing *hearing, const uint8_t *text, size_t size);
 bool collateral_add_certificate(struct hearing *hearing, const uint8_t *der, size_t size);
 
 bool snp_examine(struct hearing *hearing, const uint8_t *report, size_t size);
+bool tdx_examine(struct hearing *hearing, const uint8_t *quote, size_t size);
+bool nitro_examine(struct hearing *hearing, const uint8_t *document, size_t size);
+/* Once the processor's evidence is known to be genuine. */
+bool gpu_examine(struct hearing *hearing, const uint8_t *token, size_t size);
 
 static inline uint64_t little_endian(const uint8_t *bytes, size_t width)
 {

@@ -16,7 +16,7 @@ static bool admit(struct hearing *hearing)
 	const Attest__Case *question = hearing->question;
 	const Attest__Evidence *evidence = question->evidence;
 	Attest__Platform expected = hearing->reference->platform;
-	size_t largest;
+	size_t collateral = 0;
 
 	if (question->version != ATTESTATION_CASE_VERSION)
 		return REFUSE(hearing, "malformed", "the case has version %u, and only %d is known",
@@ -28,12 +28,13 @@ static bool admit(struct hearing *hearing)
 	if (evidence->n_collateral > ATTESTATION_COLLATERAL_MAX)
 		return REFUSE(hearing, "malformed", "the limit is %d pieces of collateral",
 		              ATTESTATION_COLLATERAL_MAX);
-	largest = MAX(evidence->report.len, evidence->gpu_token.len);
 	for (size_t i = 0; i < evidence->n_collateral; i++)
-		largest = MAX(largest, evidence->collateral[i].len);
-	if (largest > ATTESTATION_PART_MAX)
-		return REFUSE(hearing, "malformed", "the limit is %u KiB for each part of the evidence",
-		              ATTESTATION_PART_MAX >> 10);
+		collateral += evidence->collateral[i].len;
+	if (MAX(evidence->report.len, evidence->gpu_token.len) > ATTESTATION_PART_MAX ||
+	    collateral > ATTESTATION_COLLATERAL_SIZE_MAX)
+		return REFUSE(hearing, "malformed",
+		              "the limit is %u KiB for a report or a token, and %u MiB of collateral",
+		              ATTESTATION_PART_MAX >> 10, ATTESTATION_COLLATERAL_SIZE_MAX >> 20);
 	if (expected && expected != evidence->platform)
 		return REFUSE(hearing, "platform", "the reference is for %s, and the evidence is of %s",
 		              attestation_platform_name(expected),
@@ -51,6 +52,10 @@ static bool examine(struct hearing *hearing)
 	switch (evidence->platform) {
 	case ATTEST__PLATFORM__PLATFORM_SNP:
 		return snp_examine(hearing, evidence->report.data, evidence->report.len);
+	case ATTEST__PLATFORM__PLATFORM_TDX:
+		return tdx_examine(hearing, evidence->report.data, evidence->report.len);
+	case ATTEST__PLATFORM__PLATFORM_NITRO:
+		return nitro_examine(hearing, evidence->report.data, evidence->report.len);
 	default:
 		return REFUSE(hearing, "platform", "the evidence is of no known platform");
 	}
@@ -145,6 +150,8 @@ static void check_measurements(struct hearing *hearing)
 /* Every check runs, so that a refusal too shows all that the evidence says. */
 static void weigh(struct hearing *hearing)
 {
+	const ProtobufCBinaryData *token = &hearing->question->evidence->gpu_token;
+
 	hearing_claim_hex(hearing, "nonce", hearing->data, hearing->data_size);
 	check_nonce(hearing);
 	hearing->verdict->debug = hearing->exposure != NULL;
@@ -152,8 +159,10 @@ static void weigh(struct hearing *hearing)
 		hearing_refuse(hearing, "debug", "%s, so the host can read its memory", hearing->exposure);
 	check_tcb(hearing);
 	check_measurements(hearing);
-	if (hearing->reference->gpu || hearing->question->evidence->gpu_token.len)
-		hearing_refuse(hearing, "gpu", "a GPU's token cannot be checked");
+	if (hearing->reference->gpu)
+		gpu_examine(hearing, token->data, token->len);
+	else if (token->len)
+		hearing_unchecked(hearing, "Without terms for a GPU, its token was not looked at.");
 }
 
 /* What is not genuine has said nothing. */
@@ -178,6 +187,7 @@ Attest__Verdict *attestation_judge(const Attest__Case *question)
 		.verdict = verdict,
 		.certificates = sk_X509_new_null(),
 		.crls = sk_X509_CRL_new_null(),
+		.statements = json_array(),
 	};
 	bool examined;
 
@@ -191,6 +201,7 @@ Attest__Verdict *attestation_judge(const Attest__Case *question)
 
 	sk_X509_pop_free(hearing.certificates, X509_free);
 	sk_X509_CRL_pop_free(hearing.crls, X509_CRL_free);
+	json_decref(hearing.statements);
 	free(hearing.findings);
 	free(hearing.missing);
 	ERR_clear_error();
