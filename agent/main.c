@@ -27,6 +27,7 @@ static const struct cli_command commands[] = {
 	{ "events", command_events, "show what the log has recorded" },
 	{ "report", command_report, "write a page or an evidence bundle from the log" },
 	{ "log", command_log, "verify the log, and prove what is in it" },
+	{ "attest", command_attest, "check a confidential machine's evidence" },
 	{ "sinks", command_sinks, "show how far the log has been shipped" },
 	CLI_HEADING("Keep a host"),
 	{ "doctor", command_doctor, "find out what this host can enforce" },

@@ -4,9 +4,9 @@
 #include <cbor.h>
 #include <string.h>
 
-#define ON(name, type, item_kind)                                                    \
-	static void name(void *item, type value)                                     \
-	{                                                                            \
+#define ON(name, type, item_kind)                                                            \
+	static void name(void *item, type value)                                             \
+	{                                                                                    \
 		*(struct item *)item = (struct item){ .kind = (item_kind), .value = value }; \
 	}
 

@@ -132,7 +132,8 @@ static bool apply_crls(struct hearing *hearing, X509 *certificate, X509 *issuer,
 	return true;
 }
 
-static bool explain(struct hearing *hearing, enum chain_use use, X509_STORE_CTX *context, X509 *leaf)
+static bool explain(struct hearing *hearing, enum chain_use use, X509_STORE_CTX *context,
+                    X509 *leaf)
 {
 	X509 *culprit = X509_STORE_CTX_get_current_cert(context) ?: leaf;
 	const char *check = use == CHAIN_NVIDIA ? "gpu" : "chain";
@@ -145,7 +146,8 @@ static bool explain(struct hearing *hearing, enum chain_use use, X509_STORE_CTX 
 	case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
 		return REFUSE(hearing, check, "'%s', issued by '%s', does not lead to %s",
 		              SUBJECT(culprit),
-		              certificate_common_name(X509_get_issuer_name(culprit)).text, wanted[use]);
+		              certificate_common_name(X509_get_issuer_name(culprit)).text,
+		              wanted[use]);
 	default:
 		return REFUSE(hearing, check, "'%s': %s", SUBJECT(culprit),
 		              X509_verify_cert_error_string(code));

@@ -12,7 +12,7 @@ enum chain_use {
 };
 
 struct chain {
-	STACK_OF(X509) *certificates; /* from the leaf to the root */
+	STACK_OF(X509) * certificates; /* from the leaf to the root */
 	bool test_root;
 };
 

@@ -99,8 +99,9 @@ static bool add_table(struct hearing *hearing, const uint8_t *table)
 		if (i == ATTESTATION_COLLATERAL_MAX)
 			return REFUSE(hearing, "malformed", "the limit is %d entries in a table",
 			              ATTESTATION_COLLATERAL_MAX);
-		if (is_der(bytes, size) ? !add_der(hearing, bytes, size)
-		                        : is_pem(bytes, size) && !collateral_add_pem(hearing, bytes, size))
+		if (is_der(bytes, size)
+		            ? !add_der(hearing, bytes, size)
+		            : is_pem(bytes, size) && !collateral_add_pem(hearing, bytes, size))
 			return false;
 	}
 	return true;
@@ -119,8 +120,9 @@ bool collateral_read(struct hearing *hearing, const uint8_t *bytes, size_t size)
 		if (json_object_get(json, "tcbInfo") || json_object_get(json, "enclaveIdentity") ||
 		    json_object_get(json, "keys"))
 			return true;
-		return REFUSE(hearing, "malformed",
-		              "JSON among the collateral is not a TCB info, a QE identity or a key set");
+		return REFUSE(
+			hearing, "malformed",
+			"JSON among the collateral is not a TCB info, a QE identity or a key set");
 	}
 	if (is_pem(bytes, size))
 		return collateral_add_pem(hearing, bytes, size);

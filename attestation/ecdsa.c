@@ -21,7 +21,8 @@ bool ecdsa_holds(EVP_PKEY *key, int bits, const uint8_t *signature, const void *
 	int width = bits / 8;
 	char curve[32];
 
-	if (!key || !context || !pair || !EVP_PKEY_get_group_name(key, curve, sizeof(curve), NULL) ||
+	if (!key || !context || !pair ||
+	    !EVP_PKEY_get_group_name(key, curve, sizeof(curve), NULL) ||
 	    strcmp(curve, curve_of(bits)) != 0)
 		return false;
 	return ECDSA_SIG_set0(pair, BN_bin2bn(signature, width, NULL),
@@ -39,7 +40,8 @@ EVP_PKEY *ecdsa_key(int bits, const uint8_t *point)
 	uint8_t encoded[1 + 2 * 48] = { POINT_CONVERSION_UNCOMPRESSED };
 	size_t size = (size_t)bits / 4;
 	OSSL_PARAM parameters[] = {
-		OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)curve_of(bits), 0),
+		OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)curve_of(bits),
+		                                 0),
 		OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, encoded, 1 + size),
 		OSSL_PARAM_END,
 	};

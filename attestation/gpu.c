@@ -22,17 +22,19 @@ static bool has_nonce(struct hearing *hearing, const json_t *claims)
 	    (!own->len || own->len == sizeof(nonce)) &&
 	    !memcmp(nonce, own->len ? own->data : hearing->data, sizeof(nonce)))
 		return true;
-	return REFUSE(hearing, "gpu", "the token is for another nonce than the processor's evidence");
+	return REFUSE(hearing, "gpu",
+	              "the token is for another nonce than the processor's evidence");
 }
 
-static bool is_listed(struct hearing *hearing, const char *name, const char *what, const char *value,
-                      char *const *list, size_t count)
+static bool is_listed(struct hearing *hearing, const char *name, const char *what,
+                      const char *value, char *const *list, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (!strcmp(list[i], value))
 			return true;
-	return !count || REFUSE(hearing, "gpu", "%s has the %s '%s', which the reference does not list",
-	                        name, what, value);
+	return !count ||
+	       REFUSE(hearing, "gpu", "%s has the %s '%s', which the reference does not list", name,
+	              what, value);
 }
 
 static bool is_sound(struct hearing *hearing, const char *name, const json_t *claims)
@@ -56,13 +58,16 @@ static bool is_sound(struct hearing *hearing, const char *name, const json_t *cl
 	json_object_foreach((json_t *)claims, key, value)
 		if (json_object_get(value, "x-nvidia-cert-status") &&
 		    (strcmp(attestation_json_text(value, "x-nvidia-cert-status"), "valid") != 0 ||
-		     strcmp(attestation_json_text(value, "x-nvidia-cert-ocsp-status"), "good") != 0))
-			return REFUSE(hearing, "gpu", "'%s' of %s is expired or revoked", key, name);
+		     strcmp(attestation_json_text(value, "x-nvidia-cert-ocsp-status"), "good") !=
+		             0))
+			return REFUSE(hearing, "gpu", "'%s' of %s is expired or revoked", key,
+			              name);
 	if (!strcmp(attestation_json_text(claims, "dbgstat"), "disabled"))
 		return true;
 	hearing->verdict->debug = true;
 	return hearing->reference->allow_debug ||
-	       REFUSE(hearing, "debug", "%s allows debugging, so the host can read its memory", name);
+	       REFUSE(hearing, "debug", "%s allows debugging, so the host can read its memory",
+	              name);
 }
 
 /* `seen` collects the devices' ids, so that one GPU does not count twice. */
@@ -81,7 +86,8 @@ static bool examine_device(struct hearing *hearing, const char *name, const char
 	if (!*id || json_object_get(seen, id))
 		return REFUSE(hearing, "gpu", "%s has no id of its own", name);
 	json_object_set_new(seen, id, json_true());
-	line = xasprintf("%.40s: %.80s, driver %.40s, VBIOS %.40s, id %.80s", name, model, driver, vbios, id);
+	line = xasprintf("%.40s: %.80s, driver %.40s, VBIOS %.40s, id %.80s", name, model, driver,
+	                 vbios, id);
 	*ARRAY_PUSH(hearing->verdict->gpus, hearing->verdict->n_gpus) = text_escaped(line);
 	return is_sound(hearing, name, claims) &&
 	       is_listed(hearing, name, "model", model, terms->models, terms->n_models) &&
@@ -109,28 +115,35 @@ bool gpu_examine(struct hearing *hearing, const uint8_t *token, size_t size)
 	size_t count = json_object_size(devices), least = MAX(hearing->reference->gpu->count, 1);
 
 	if (!size)
-		return REFUSE(hearing, "gpu", "the reference asks for a GPU, and there is no token");
+		return REFUSE(hearing, "gpu",
+		              "the reference asks for a GPU, and there is no token");
 	if (!jwt || json_array_size(bundle) != 2 || count > DEVICES_MAX ||
 	    strcmp(json_string_value(json_array_get(first, 0)) ?: "", "JWT") != 0)
-		return REFUSE(hearing, "gpu", "the token is not NVIDIA's answer for up to %d GPUs", DEVICES_MAX);
+		return REFUSE(hearing, "gpu", "the token is not NVIDIA's answer for up to %d GPUs",
+		              DEVICES_MAX);
 	overall = gpu_jwt_open(hearing, jwt);
 	if (!overall || !has_nonce(hearing, overall))
 		return false;
 	digests = json_object_get(overall, "submods");
 	if (json_object_size(digests) != count)
-		return REFUSE(hearing, "gpu", "the token lists other devices than it has claims of");
+		return REFUSE(hearing, "gpu",
+		              "the token lists other devices than it has claims of");
 	json_object_foreach(devices, name, device) {
 		jwt = json_string_value(device) ?: "";
 		if (!has_digest(json_object_get(digests, name), jwt))
-			return REFUSE(hearing, "gpu", "the claims of %.40s are of another token", name);
+			return REFUSE(hearing, "gpu", "the claims of %.40s are of another token",
+			              name);
 		if (!examine_device(hearing, name, jwt, seen))
 			return false;
 	}
 	if (!json_is_true(json_object_get(overall, "x-nvidia-overall-att-result")))
 		return REFUSE(hearing, "gpu", "NVIDIA's service did not accept the GPUs");
 	if (count < least)
-		return REFUSE(hearing, "gpu", "the reference asks for %zu GPUs, and the token has %zu", least, count);
-	hearing_unchecked(hearing, "The token does not show that the GPUs are in the guest's machine, "
-	                           "only that they answered its nonce.");
+		return REFUSE(hearing, "gpu",
+		              "the reference asks for %zu GPUs, and the token has %zu", least,
+		              count);
+	hearing_unchecked(hearing,
+	                  "The token does not show that the GPUs are in the guest's machine, "
+	                  "only that they answered its nonce.");
 	return true;
 }

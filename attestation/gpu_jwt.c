@@ -36,7 +36,8 @@ static EVP_PKEY *bare_key(struct hearing *hearing, const json_t *jwk)
 	EVP_PKEY *key = NULL;
 
 	if (base64url_decode(&point, x, strlen(x)) && point.size == COORDINATE_SIZE &&
-	    base64url_decode(&point, y, strlen(y)) && point.size - COORDINATE_SIZE == COORDINATE_SIZE)
+	    base64url_decode(&point, y, strlen(y)) &&
+	    point.size - COORDINATE_SIZE == COORDINATE_SIZE)
 		key = ecdsa_key(384, (uint8_t *)point.data);
 	if (chain_is_named_signer(hearing, key))
 		return key;
@@ -74,17 +75,20 @@ static EVP_PKEY *certified_key(struct hearing *hearing, const json_t *x5c)
 	return key;
 }
 
-static bool is_signed(struct hearing *hearing, const json_t *header, const char *jwt, const char *dot)
+static bool is_signed(struct hearing *hearing, const json_t *header, const char *jwt,
+                      const char *dot)
 {
 	const char *id = attestation_json_text(header, "kid");
 	const json_t *jwk = find_key(hearing, id), *x5c = json_object_get(jwk, "x5c");
 	_cleanup_(EVP_PKEY_freep) EVP_PKEY *key = NULL;
 	_cleanup_buffer_ struct buffer signature = {};
 
-	if (strcmp(attestation_json_text(header, "alg"), "ES384") != 0 || json_object_get(header, "crit"))
+	if (strcmp(attestation_json_text(header, "alg"), "ES384") != 0 ||
+	    json_object_get(header, "crit"))
 		return REFUSE(hearing, "gpu", "the token is not signed with plain ES384");
 	if (!jwk)
-		return REFUSE(hearing, "gpu", "no key set among the certificates has the key '%.100s'", id);
+		return REFUSE(hearing, "gpu",
+		              "no key set among the certificates has the key '%.100s'", id);
 	key = json_array_size(x5c) ? certified_key(hearing, x5c) : bare_key(hearing, jwk);
 	if (base64url_decode(&signature, dot + 1, strlen(dot + 1)) &&
 	    signature.size == (size_t)2 * COORDINATE_SIZE &&

@@ -13,14 +13,14 @@ static _printf_(1, 0) char *safe_text(const char *format, va_list arguments)
 	return text_escaped(text);
 }
 
-#define FORMATTED(format)                               \
-	({                                              \
-		va_list arguments_;                     \
-		char *text_;                            \
-		va_start(arguments_, format);           \
-		text_ = safe_text(format, arguments_);  \
-		va_end(arguments_);                     \
-		text_;                                  \
+#define FORMATTED(format)                              \
+	({                                             \
+		va_list arguments_;                    \
+		char *text_;                           \
+		va_start(arguments_, format);          \
+		text_ = safe_text(format, arguments_); \
+		va_end(arguments_);                    \
+		text_;                                 \
 	})
 
 void hearing_refuse(struct hearing *hearing, const char *check, const char *format, ...)

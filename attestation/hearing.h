@@ -34,8 +34,8 @@ struct hearing {
 	const Attest__Reference *reference; /* never NULL */
 	Attest__Verdict *verdict;
 
-	STACK_OF(X509) *certificates; /* none of them trusted */
-	STACK_OF(X509_CRL) *crls;
+	STACK_OF(X509) * certificates; /* none of them trusted */
+	STACK_OF(X509_CRL) * crls;
 	json_t *statements; /* an array of the collateral that is JSON */
 
 	bool genuine; /* chain and signature have held */

@@ -32,15 +32,18 @@ static bool admit(struct hearing *hearing)
 		collateral += evidence->collateral[i].len;
 	if (MAX(evidence->report.len, evidence->gpu_token.len) > ATTESTATION_PART_MAX ||
 	    collateral > ATTESTATION_COLLATERAL_SIZE_MAX)
-		return REFUSE(hearing, "malformed",
-		              "the limit is %u KiB for a report or a token, and %u MiB of collateral",
-		              ATTESTATION_PART_MAX >> 10, ATTESTATION_COLLATERAL_SIZE_MAX >> 20);
+		return REFUSE(
+			hearing, "malformed",
+			"the limit is %u KiB for a report or a token, and %u MiB of collateral",
+			ATTESTATION_PART_MAX >> 10, ATTESTATION_COLLATERAL_SIZE_MAX >> 20);
 	if (expected && expected != evidence->platform)
-		return REFUSE(hearing, "platform", "the reference is for %s, and the evidence is of %s",
+		return REFUSE(hearing, "platform",
+		              "the reference is for %s, and the evidence is of %s",
 		              attestation_platform_name(expected),
 		              attestation_platform_name(evidence->platform));
 	for (size_t i = 0; i < evidence->n_collateral; i++)
-		if (!collateral_read(hearing, evidence->collateral[i].data, evidence->collateral[i].len))
+		if (!collateral_read(hearing, evidence->collateral[i].data,
+		                     evidence->collateral[i].len))
 			return false;
 	return true;
 }
@@ -67,12 +70,15 @@ static void check_nonce(struct hearing *hearing)
 	const ProtobufCBinaryData *input = &hearing->question->nonce_input;
 	uint8_t digest[SHA384_DIGEST_LENGTH];
 
-	if (input->len && (nonce->len != sizeof(digest) || !SHA384(input->data, input->len, digest) ||
-	                   memcmp(digest, nonce->data, sizeof(digest)) != 0))
-		hearing_refuse(hearing, "nonce", "the nonce is not the SHA-384 of what it should bind");
+	if (input->len &&
+	    (nonce->len != sizeof(digest) || !SHA384(input->data, input->len, digest) ||
+	     memcmp(digest, nonce->data, sizeof(digest)) != 0))
+		hearing_refuse(hearing, "nonce",
+		               "the nonce is not the SHA-384 of what it should bind");
 	else if (!nonce->len)
 		hearing_unchecked(hearing, "Without a nonce, the evidence may be old or replayed.");
-	else if (nonce->len > hearing->data_size || memcmp(nonce->data, hearing->data, nonce->len) != 0 ||
+	else if (nonce->len > hearing->data_size ||
+	         memcmp(nonce->data, hearing->data, nonce->len) != 0 ||
 	         !all_zero(hearing->data + nonce->len, hearing->data_size - nonce->len))
 		hearing_refuse(hearing, "nonce", "the evidence was made for another nonce");
 }
@@ -80,7 +86,8 @@ static void check_nonce(struct hearing *hearing)
 static const struct finding *find(const struct hearing *hearing, const char *name, bool is_level)
 {
 	for (size_t i = 0; i < hearing->finding_count; i++)
-		if (is_level == !hearing->findings[i].size && !strcmp(hearing->findings[i].name, name))
+		if (is_level == !hearing->findings[i].size &&
+		    !strcmp(hearing->findings[i].name, name))
 			return &hearing->findings[i];
 	return NULL;
 }
@@ -94,15 +101,20 @@ static void check_tcb(struct hearing *hearing)
 		const struct finding *found = find(hearing, floor->name, true);
 
 		if (!found)
-			hearing_refuse(hearing, "tcb", "the evidence has no version of '%s'", floor->name);
+			hearing_refuse(hearing, "tcb", "the evidence has no version of '%s'",
+			               floor->name);
 		else if (found->level < floor->least)
-			hearing_refuse(hearing, "tcb", "'%s' has version %u, and the lowest accepted is %u",
+			hearing_refuse(hearing, "tcb",
+			               "'%s' has version %u, and the lowest accepted is %u",
 			               floor->name, found->level, floor->least);
 	}
-	if (!reference->n_tcb && hearing->question->evidence->platform == ATTEST__PLATFORM__PLATFORM_SNP)
-		hearing_unchecked(hearing, "Without a lowest TCB, firmware with known flaws would pass.");
+	if (!reference->n_tcb &&
+	    hearing->question->evidence->platform == ATTEST__PLATFORM__PLATFORM_SNP)
+		hearing_unchecked(hearing,
+		                  "Without a lowest TCB, firmware with known flaws would pass.");
 	if (reference->require_collateral && hearing->missing)
-		hearing_refuse(hearing, "tcb", "the reference requires collateral, and %s is missing",
+		hearing_refuse(hearing, "tcb",
+		               "the reference requires collateral, and %s is missing",
 		               hearing->missing);
 }
 
@@ -120,7 +132,8 @@ static void check_measurement(struct hearing *hearing, const Attest__Measurement
 	_cleanup_free_ char *hex = NULL;
 
 	if (!found)
-		return hearing_refuse(hearing, "measurement", "the evidence has no '%s'", wanted->name);
+		return hearing_refuse(hearing, "measurement", "the evidence has no '%s'",
+		                      wanted->name);
 	for (size_t i = 0; i < wanted->n_values; i++)
 		if (wanted->values[i].len == found->size &&
 		    !memcmp(wanted->values[i].data, found->bytes, found->size))
@@ -142,9 +155,10 @@ static void check_measurements(struct hearing *hearing)
 		pinned |= !strcmp(hearing->reference->measurements[i]->name, hearing->launch);
 	}
 	if (!pinned)
-		hearing_unchecked(hearing,
-		                  "Without a reference value for '%s', the guest may be any software.",
-		                  hearing->launch);
+		hearing_unchecked(
+			hearing,
+			"Without a reference value for '%s', the guest may be any software.",
+			hearing->launch);
 }
 
 /* Every check runs, so that a refusal too shows all that the evidence says. */
@@ -156,7 +170,8 @@ static void weigh(struct hearing *hearing)
 	check_nonce(hearing);
 	hearing->verdict->debug = hearing->exposure != NULL;
 	if (hearing->exposure && !hearing->reference->allow_debug)
-		hearing_refuse(hearing, "debug", "%s, so the host can read its memory", hearing->exposure);
+		hearing_refuse(hearing, "debug", "%s, so the host can read its memory",
+		               hearing->exposure);
 	check_tcb(hearing);
 	check_measurements(hearing);
 	if (hearing->reference->gpu)

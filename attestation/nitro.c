@@ -14,7 +14,18 @@
 #define PCR_SIZE 48
 #define FIELD_SIZE_MAX 1024
 
-enum key { MODULE_ID, DIGEST, TIMESTAMP, PCRS, CERTIFICATE, CABUNDLE, PUBLIC_KEY, USER_DATA, NONCE, KEYS };
+enum key {
+	MODULE_ID,
+	DIGEST,
+	TIMESTAMP,
+	PCRS,
+	CERTIFICATE,
+	CABUNDLE,
+	PUBLIC_KEY,
+	USER_DATA,
+	NONCE,
+	KEYS
+};
 
 static const struct {
 	const char *name;
@@ -138,7 +149,8 @@ static void note_findings(struct hearing *hearing, const struct document *docume
 	hearing_claim(hearing, "timestamp_ms", "%" PRIu64, values[TIMESTAMP].value);
 	for (enum key key = PUBLIC_KEY; key <= USER_DATA; key++)
 		if (values[key].value)
-			hearing_claim_hex(hearing, keys[key].name, values[key].bytes, values[key].value);
+			hearing_claim_hex(hearing, keys[key].name, values[key].bytes,
+			                  values[key].value);
 	hearing->data_size = values[NONCE].value;
 	if (hearing->data_size)
 		memcpy(hearing->data, values[NONCE].bytes, hearing->data_size);
@@ -157,13 +169,15 @@ bool nitro_examine(struct hearing *hearing, const uint8_t *bytes, size_t size)
 	if (!read_envelope(bytes, size, &document))
 		return REFUSE(hearing, "malformed", "this is not a COSE_Sign1 with ES384");
 	if (!read_payload(&document))
-		return REFUSE(hearing, "malformed", "what is signed is not a Nitro attestation document");
+		return REFUSE(hearing, "malformed",
+		              "what is signed is not a Nitro attestation document");
 	one = document.values[CERTIFICATE];
 	if (!collateral_add_certificate(hearing, one.bytes, one.value))
 		return false;
 	signer = sk_X509_value(hearing->certificates, first);
 	if (!signature_holds(&document, signer))
-		return REFUSE(hearing, "signature", "its certificate's key did not sign this document");
+		return REFUSE(hearing, "signature",
+		              "its certificate's key did not sign this document");
 	while (item_more(&document.bundle, &document.values[CABUNDLE])) {
 		one = item_next(&document.bundle);
 		if (!collateral_add_certificate(hearing, one.bytes, one.value))

@@ -16,7 +16,10 @@
 #define FAMILY_TURIN 0x1a
 #define VMPL_MAX 3
 
-enum signing_key { KEY_VCEK, KEY_VLEK };
+enum signing_key {
+	KEY_VCEK,
+	KEY_VLEK
+};
 
 const struct snp_component snp_components[] = {
 	{ "fmc", AMD_OID "3.9", { -1, 0 } },      { "bootloader", AMD_OID "3.1", { 0, 1 } },
@@ -46,7 +49,8 @@ static X509 *find_signer(struct hearing *hearing, const uint8_t *report, enum si
 	for (int i = 0; i < sk_X509_num(hearing->certificates); i++) {
 		X509 *candidate = sk_X509_value(hearing->certificates, i);
 
-		if (certificate_extension(candidate, kind == KEY_VCEK ? OID_CHIP : OID_PROVIDER).failed)
+		if (certificate_extension(candidate, kind == KEY_VCEK ? OID_CHIP : OID_PROVIDER)
+		            .failed)
 			continue;
 		if (signature_holds(report, candidate))
 			return candidate;
@@ -55,7 +59,8 @@ static X509 *find_signer(struct hearing *hearing, const uint8_t *report, enum si
 	if (seen)
 		hearing_refuse(hearing, "signature", "the %s did not sign this report", name);
 	else
-		hearing_refuse(hearing, "chain", "the report's %s is not among the certificates", name);
+		hearing_refuse(hearing, "chain", "the report's %s is not among the certificates",
+		               name);
 	return NULL;
 }
 
@@ -137,8 +142,9 @@ static void note_findings(struct hearing *hearing, const uint8_t *report, bool t
 		int at = snp_components[i].at[turin];
 
 		if (at >= 0)
-			hearing_level(hearing, snp_components[i].name,
-			              MIN(report[SNP_REPORTED_TCB + at], report[SNP_LAUNCH_TCB + at]));
+			hearing_level(
+				hearing, snp_components[i].name,
+				MIN(report[SNP_REPORTED_TCB + at], report[SNP_LAUNCH_TCB + at]));
 	}
 	hearing_level(hearing, "guest", (uint32_t)little_endian(report + SNP_GUEST_SVN, 4));
 	hearing_claim(hearing, "version", "%u", report[SNP_VERSION]);

@@ -62,15 +62,19 @@ static bool parse(struct hearing *hearing, const uint8_t *bytes, size_t size, st
 	if (!reader_bytes(&all, HEADER_SIZE) || little_endian(bytes + 4, 4) != TEE_TYPE_TDX)
 		return REFUSE(hearing, "malformed", "this is not a TDX quote");
 	out->version = (unsigned int)little_endian(bytes, 2);
-	if ((out->version != 4 && out->version != 5) || little_endian(bytes + 2, 2) != KEY_TYPE_P256)
-		return REFUSE(hearing, "malformed", "the quote is not of version 4 or 5 with a P-256 key");
+	if ((out->version != 4 && out->version != 5) ||
+	    little_endian(bytes + 2, 2) != KEY_TYPE_P256)
+		return REFUSE(hearing, "malformed",
+		              "the quote is not of version 4 or 5 with a P-256 key");
 	out->td_size = TD_SIZE_1_0;
 	if (out->version == 5) {
 		uint64_t type = take_number(&all, 2);
 
 		out->td_size = type == BODY_TDX_1_5 ? TD_SIZE_1_5 : TD_SIZE_1_0;
-		if ((type != BODY_TDX_1_0 && type != BODY_TDX_1_5) || take_number(&all, 4) != out->td_size)
-			return REFUSE(hearing, "malformed", "the quote's body is not of TDX 1.0 or 1.5");
+		if ((type != BODY_TDX_1_0 && type != BODY_TDX_1_5) ||
+		    take_number(&all, 4) != out->td_size)
+			return REFUSE(hearing, "malformed",
+			              "the quote's body is not of TDX 1.0 or 1.5");
 	}
 	out->td = reader_bytes(&all, out->td_size);
 	out->signed_size = size - all.left;
@@ -106,7 +110,8 @@ static bool qe_is_intels(const uint8_t *qe)
 
 	hash_load(&signer, qe + QE_MRSIGNER, HASH_SIZE);
 	return !strcmp(hash_hex(&signer).text, QE_INTEL_SIGNER) &&
-	       little_endian(qe + QE_PRODUCT, 2) == QE_TDX_PRODUCT && !(qe[QE_ATTRIBUTES] & SGX_DEBUG);
+	       little_endian(qe + QE_PRODUCT, 2) == QE_TDX_PRODUCT &&
+	       !(qe[QE_ATTRIBUTES] & SGX_DEBUG);
 }
 
 static void note_findings(struct hearing *hearing, const struct quote *quote,
@@ -171,19 +176,23 @@ bool tdx_examine(struct hearing *hearing, const uint8_t *bytes, size_t size)
 		return false;
 	pck = sk_X509_value(hearing->certificates, first);
 	if (!pck || !pck_read_facts(pck, &platform.pck))
-		return REFUSE(hearing, "chain", "the quote's chain does not start with a PCK certificate");
+		return REFUSE(hearing, "chain",
+		              "the quote's chain does not start with a PCK certificate");
 	key = ecdsa_key(256, quote.key);
 	if (!ecdsa_holds(key, 256, quote.signature, bytes, quote.signed_size))
 		return REFUSE(hearing, "signature", "the attestation key did not sign this quote");
 	if (!qe_binds_key(&quote))
 		return REFUSE(hearing, "signature", "the quoting enclave vouches for another key");
 	if (!ecdsa_holds(X509_get0_pubkey(pck), 256, quote.qe_signature, quote.qe, QE_SIZE))
-		return REFUSE(hearing, "signature", "the PCK did not sign the quoting enclave's report");
+		return REFUSE(hearing, "signature",
+		              "the PCK did not sign the quoting enclave's report");
 	if (!chain_endorse(hearing, CHAIN_INTEL, pck, &chain))
 		return false;
 	if (!qe_is_intels(quote.qe))
-		return REFUSE(hearing, "chain", "the quoting enclave is not Intel's, or is under debug");
-	if (!all_zero(quote.td + TD_MRSIGNERSEAM, 48) || !all_zero(quote.td + TD_SEAM_ATTRIBUTES, 8))
+		return REFUSE(hearing, "chain",
+		              "the quoting enclave is not Intel's, or is under debug");
+	if (!all_zero(quote.td + TD_MRSIGNERSEAM, 48) ||
+	    !all_zero(quote.td + TD_SEAM_ATTRIBUTES, 8))
 		return REFUSE(hearing, "chain", "the TDX module is not Intel's, or is under debug");
 	hearing->genuine = true;
 	note_findings(hearing, &quote, &platform.pck);

@@ -24,11 +24,14 @@ static ASN1_TYPE *member(const ASN1_SEQUENCE_ANY *list, const char *branch, int 
 
 	snprintf(wanted, sizeof(wanted), SGX_OID "%s.%d", branch, number);
 	for (int i = 0; i < sk_ASN1_TYPE_num(list); i++) {
-		_cleanup_(sequence_freep) ASN1_SEQUENCE_ANY *pair = unpack(sk_ASN1_TYPE_value(list, i));
+		_cleanup_(sequence_freep) ASN1_SEQUENCE_ANY *pair =
+			unpack(sk_ASN1_TYPE_value(list, i));
 
-		if (sk_ASN1_TYPE_num(pair) == 2 && sk_ASN1_TYPE_value(pair, 0)->type == V_ASN1_OBJECT &&
+		if (sk_ASN1_TYPE_num(pair) == 2 &&
+		    sk_ASN1_TYPE_value(pair, 0)->type == V_ASN1_OBJECT &&
 		    sk_ASN1_TYPE_value(pair, 1)->type == type &&
-		    OBJ_obj2txt(oid, sizeof(oid), sk_ASN1_TYPE_value(pair, 0)->value.object, 1) > 0 &&
+		    OBJ_obj2txt(oid, sizeof(oid), sk_ASN1_TYPE_value(pair, 0)->value.object, 1) >
+		            0 &&
 		    !strcmp(oid, wanted))
 			return sk_ASN1_TYPE_pop(pair);
 	}

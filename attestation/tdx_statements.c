@@ -24,16 +24,19 @@ static bool is_signed(struct hearing *hearing, const struct tdx_platform *platfo
 		X509 *signer = sk_X509_value(hearing->certificates, i);
 		_cleanup_(chain_free) struct chain chain = {};
 
-		if (strcmp(certificate_common_name(X509_get_subject_name(signer)).text, SIGNER_NAME) != 0)
+		if (strcmp(certificate_common_name(X509_get_subject_name(signer)).text,
+		           SIGNER_NAME) != 0)
 			continue;
 		seen = true;
 		if (!ecdsa_holds(X509_get0_pubkey(signer), 256, signature, text, strlen(text)))
 			continue;
 		if (!chain_build(hearing, CHAIN_INTEL, signer, &chain))
 			return false;
-		if (sk_X509_num(chain.certificates) == 2 && !X509_cmp(chain_root(&chain), platform->root))
+		if (sk_X509_num(chain.certificates) == 2 &&
+		    !X509_cmp(chain_root(&chain), platform->root))
 			return true;
-		return REFUSE(hearing, "chain", "the quote's root did not certify the signer of %s", what);
+		return REFUSE(hearing, "chain", "the quote's root did not certify the signer of %s",
+		              what);
 	}
 	if (seen)
 		return REFUSE(hearing, "signature", "'" SIGNER_NAME "' did not sign %s", what);
@@ -56,7 +59,8 @@ static bool is_current(struct hearing *hearing, const json_t *body, const char *
 	if (issued >= 0 && issued <= now && now < time_of(body, "nextUpdate"))
 		return true;
 	return REFUSE(hearing, "tcb", "%s is valid only from %s to %s", what,
-	              attestation_json_text(body, "issueDate"), attestation_json_text(body, "nextUpdate"));
+	              attestation_json_text(body, "issueDate"),
+	              attestation_json_text(body, "nextUpdate"));
 }
 
 /* With `mask_key`, only those bits of `actual` count. */
@@ -110,7 +114,8 @@ static const json_t *platform_level(const json_t *info, const struct tdx_platfor
 	json_array_foreach(json_object_get(info, "tcbLevels"), i, level) {
 		const json_t *tcb = json_object_get(level, "tcb");
 
-		if (reaches_all(platform->pck.cpu_svn, json_object_get(tcb, "sgxtcbcomponents"), 0) &&
+		if (reaches_all(platform->pck.cpu_svn, json_object_get(tcb, "sgxtcbcomponents"),
+		                0) &&
 		    reaches(platform->pck.pce_svn, json_object_get(tcb, "pcesvn")) &&
 		    reaches_all(svn, json_object_get(tcb, "tdxtcbcomponents"), svn[1] ? 2 : 0))
 			return level;
@@ -126,7 +131,8 @@ static void check_status(struct hearing *hearing, const char *part, const json_t
 	char name[32];
 
 	if (!level)
-		return hearing_refuse(hearing, "tcb", "the %s is older than any level that Intel lists", part);
+		return hearing_refuse(hearing, "tcb",
+		                      "the %s is older than any level that Intel lists", part);
 	snprintf(name, sizeof(name), "status.%s", part);
 	hearing_claim(hearing, name, "%s", status);
 	for (size_t i = 0; i < reference->n_tcb_statuses; i++)
@@ -158,7 +164,8 @@ static void apply_tcb_info(struct hearing *hearing, const struct tdx_platform *p
 
 	if (json_integer_value(json_object_get(info, "version")) != 3 ||
 	    json_integer_value(json_object_get(info, "tcbType")))
-		return hearing_refuse(hearing, "malformed", TCB_INFO " is not of version 3, type 0");
+		return hearing_refuse(hearing, "malformed",
+		                      TCB_INFO " is not of version 3, type 0");
 	if (!has_bytes(module, "mrsigner", NULL, td + TD_MRSIGNERSEAM, 48) ||
 	    !has_bytes(module, "attributes", "attributesMask", td + TD_SEAM_ATTRIBUTES, 8))
 		return hearing_refuse(hearing, "tcb", TCB_INFO " does not know this TDX module");
@@ -190,15 +197,16 @@ bool tdx_apply_statements(struct hearing *hearing, const struct tdx_platform *pl
 	json_array_foreach(hearing->statements, i, statement) {
 		const json_t *info = json_object_get(statement, "tcbInfo");
 		const json_t *body = info ?: json_object_get(statement, "enclaveIdentity");
-		const char *id = attestation_json_text(body, "id"), *what = info ? TCB_INFO : QE_IDENTITY;
+		const char *id = attestation_json_text(body, "id"),
+			   *what = info ? TCB_INFO : QE_IDENTITY;
 
 		if (body && !is_signed(hearing, platform, statement, body, what))
 			return false;
 		if (info && !strcmp(id, "TDX") && has_bytes(info, "fmspc", NULL, pck->fmspc, 6) &&
 		    has_bytes(info, "pceId", NULL, pck->pce_id, 2)) {
 			has_info = true;
-			evaluation = MAX(evaluation,
-			                 json_integer_value(json_object_get(info, "tcbEvaluationDataNumber")));
+			evaluation = MAX(evaluation, json_integer_value(json_object_get(
+							     info, "tcbEvaluationDataNumber")));
 			if (is_current(hearing, info, what))
 				apply_tcb_info(hearing, platform, info);
 		} else if (!info && !strcmp(id, "TD_QE")) {
@@ -210,8 +218,10 @@ bool tdx_apply_statements(struct hearing *hearing, const struct tdx_platform *pl
 	if (has_info)
 		hearing_level(hearing, "evaluation", (uint32_t)evaluation);
 	else
-		hearing_lacks(hearing, TCB_INFO " for this FMSPC", "firmware with known flaws would pass");
+		hearing_lacks(hearing, TCB_INFO " for this FMSPC",
+		              "firmware with known flaws would pass");
 	if (!has_identity)
-		hearing_lacks(hearing, QE_IDENTITY, "a quoting enclave with known flaws would pass");
+		hearing_lacks(hearing, QE_IDENTITY,
+		              "a quoting enclave with known flaws would pass");
 	return true;
 }

@@ -70,8 +70,8 @@ static size_t read_hex_list(struct draft *draft, const struct node *node, const 
 		value->data = arena_alloc(draft->kept, size);
 		if (strlen(text) != 2 * size || text[strspn(text, DIGITS "abcdefABCDEF")] ||
 		    !OPENSSL_hexstr2buf_ex(value->data, size, &value->len, text, 0))
-			draft_fail(draft, &list.items[i]->place, "'%s' takes %zu hexadecimal digits",
-			           what, 2 * size);
+			draft_fail(draft, &list.items[i]->place,
+			           "'%s' takes %zu hexadecimal digits", what, 2 * size);
 	}
 	return sort_unique(draft, *out, list.count, sizeof(**out), compare_bytes);
 }
@@ -84,9 +84,10 @@ static size_t read_texts(struct draft *draft, const struct node *node, const cha
 
 	*out = (char **)arena_alloc(draft->kept, list.count * sizeof(**out));
 	for (size_t i = 0; i < list.count; i++)
-		(*out)[i] = arena_string(draft->kept,
-		                         words ? words[node_word(draft, list.items[i], what, words, 0)].text
-		                               : node_text(draft, list.items[i], what));
+		(*out)[i] = arena_string(
+			draft->kept,
+			words ? words[node_word(draft, list.items[i], what, words, 0)].text
+			      : node_text(draft, list.items[i], what));
 	return sort_unique(draft, (void *)*out, list.count, sizeof(**out), strings_compare);
 }
 
@@ -97,8 +98,8 @@ static uint32_t read_number(struct draft *draft, const struct node *node, const 
 	unsigned long long number = strtoull(text, NULL, 10);
 
 	if (text[strspn(text, DIGITS)] || number < least || number > most)
-		draft_fail(draft, &node->place, "'%s' takes a whole number from %u to %u", what, least,
-		           most);
+		draft_fail(draft, &node->place, "'%s' takes a whole number from %u to %u", what,
+		           least, most);
 	return (uint32_t)number;
 }
 
@@ -129,8 +130,10 @@ static void read_measurements(struct draft *draft, const struct node *node, Atte
 		if (!values[i])
 			continue;
 		one.name = (char *)names[i].name;
-		one.n_values = read_hex_list(draft, values[i], one.name, names[i].size, &one.values);
-		out->measurements[out->n_measurements++] = arena_copy(draft->kept, &one, sizeof(one));
+		one.n_values =
+			read_hex_list(draft, values[i], one.name, names[i].size, &one.values);
+		out->measurements[out->n_measurements++] =
+			arena_copy(draft->kept, &one, sizeof(one));
 	}
 	qsort((void *)out->measurements, out->n_measurements, sizeof(void *), compare_names);
 }
@@ -165,11 +168,13 @@ static ProtobufCBinaryData read_certificate(struct draft *draft, const struct no
 	long size;
 
 	if (bio && PEM_read_bio(bio, &name, &header, &der, &size)) {
-		out = (ProtobufCBinaryData){ (size_t)size, arena_copy(draft->kept, der, (size_t)size) };
+		out = (ProtobufCBinaryData){ (size_t)size,
+			                     arena_copy(draft->kept, der, (size_t)size) };
 		certificate = d2i_X509(NULL, &(const uint8_t *){ der }, size);
 	}
 	if (!certificate || strstr(strstr(node->text, "-----END") ?: "", "-----BEGIN"))
-		draft_fail(draft, &node->place, "a test root is one certificate in PEM, after '- |'");
+		draft_fail(draft, &node->place,
+		           "a test root is one certificate in PEM, after '- |'");
 	X509_free(certificate);
 	OPENSSL_free(name);
 	OPENSSL_free(header);
@@ -185,8 +190,8 @@ static void read_test_roots(struct draft *draft, const struct node *node, Attest
 	out->test_roots = arena_alloc(draft->kept, list.count * sizeof(*out->test_roots));
 	for (size_t i = 0; i < list.count; i++)
 		out->test_roots[i] = read_certificate(draft, list.items[i]);
-	out->n_test_roots =
-		sort_unique(draft, out->test_roots, list.count, sizeof(*out->test_roots), compare_bytes);
+	out->n_test_roots = sort_unique(draft, out->test_roots, list.count,
+	                                sizeof(*out->test_roots), compare_bytes);
 }
 
 static void read_gpu(struct draft *draft, const struct node *node, Attest__Reference *out)
@@ -198,7 +203,8 @@ static void read_gpu(struct draft *draft, const struct node *node, Attest__Refer
 	NODE_FIELDS(draft, node, "gpu", { "count", &count }, { "signers", &signers },
 	            { "models", &models }, { "drivers", &drivers }, { "vbios", &vbios });
 	if (!signers && !out->n_test_roots)
-		draft_fail(draft, &node->place, "'gpu' needs 'signers': the keys whose tokens count");
+		draft_fail(draft, &node->place,
+		           "'gpu' needs 'signers': the keys whose tokens count");
 	gpu.count = count ? read_number(draft, count, "gpu.count", 1, REFERENCE_GPUS_MAX) : 1;
 	gpu.n_signers = read_hex_list(draft, signers, "gpu.signers", 32, &gpu.signers);
 	gpu.n_models = read_texts(draft, models, "gpu.models", NULL, &gpu.models);
@@ -224,13 +230,15 @@ Attest__Reference *draft_read_reference(struct draft *draft, const struct node *
 		{},
 	};
 	const struct node *version = NULL, *platform = NULL, *measurements = NULL, *tcb = NULL,
-			  *statuses = NULL, *debug = NULL, *collateral = NULL, *roots = NULL, *gpu = NULL;
+			  *statuses = NULL, *debug = NULL, *collateral = NULL, *roots = NULL,
+			  *gpu = NULL;
 	Attest__Reference out = ATTEST__REFERENCE__INIT;
 
 	NODE_FIELDS(draft, node, what, { "version", &version }, { "platform", &platform },
-	            { "measurements", &measurements }, { "tcb", &tcb }, { "tcb_statuses", &statuses },
-	            { "allow_debug", &debug }, { "require_collateral", &collateral },
-	            { "test_roots", &roots }, { "gpu", &gpu });
+	            { "measurements", &measurements }, { "tcb", &tcb },
+	            { "tcb_statuses", &statuses }, { "allow_debug", &debug },
+	            { "require_collateral", &collateral }, { "test_roots", &roots },
+	            { "gpu", &gpu });
 	if (version && strcmp(node_text(draft, version, "version"), "1") != 0)
 		draft_fail(draft, &version->place, "only version 1 of reference values is known");
 	if (!platform)
@@ -264,9 +272,11 @@ int reference_parse(const char *file, struct buffer *text, Attest__Reference **o
 	if (root)
 		reference = draft_read_reference(&draft, root, "a reference");
 	if (reference) {
-		_cleanup_free_ uint8_t *packed = xcalloc(attest__reference__get_packed_size(reference), 1);
+		_cleanup_free_ uint8_t *packed =
+			xcalloc(attest__reference__get_packed_size(reference), 1);
 
-		*out = attest__reference__unpack(NULL, attest__reference__pack(reference, packed), packed);
+		*out = attest__reference__unpack(NULL, attest__reference__pack(reference, packed),
+		                                 packed);
 	}
 	draft_free(&draft);
 	return reference && *out ? 0 : -EINVAL;

@@ -18,7 +18,8 @@ struct node;
 
 /*
  * Reads the mapping, wherever it is embedded; `what` names it in errors. The result lives in
- * draft->kept, with its lists sorted so that equal terms pack alike. NULL once the draft has failed.
+ * draft->kept, with its lists sorted so that equal terms pack alike. NULL once the draft has
+ * failed.
  */
 Attest__Reference *draft_read_reference(struct draft *draft, const struct node *node,
                                         const char *what);

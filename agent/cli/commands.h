@@ -23,6 +23,7 @@ int command_detect(int argc, char **argv);
 int command_events(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_report(int argc, char **argv);
+int command_attest(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_profile(int argc, char **argv);
 int command_model(int argc, char **argv);

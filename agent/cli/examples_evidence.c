@@ -32,6 +32,12 @@ const struct cli_example evidence_examples[] = {
 	{ "log release", "End that hold", "sudo corpoclaw log release case-17" },
 	{ "log erase", "Count the records that an erasure would touch",
 	  "sudo corpoclaw log erase --user alice --dry-run" },
+	{ "attest verify", "Check an SEV-SNP report against AMD's root",
+	  "corpoclaw attest verify --type snp --evidence report --certs chain.pem" },
+	{ "attest verify", "Make reference values of a known-good quote",
+	  "corpoclaw attest verify --type tdx --evidence good --print-reference" },
+	{ "attest verify", "Hold another quote to them",
+	  "corpoclaw attest verify --type tdx --evidence new --reference good.yaml" },
 	{ "sinks", "See how far each sink has come", "sudo corpoclaw sinks" },
 	{},
 };

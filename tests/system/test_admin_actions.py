@@ -17,7 +17,7 @@ READ_ONLY = {
     *("ps", "events", "doctor", "report", "health", "metrics", "sinks", "tenant", "detect"),
     *("policy import", "policy learn", "policy test"),
     *("token show", "token narrow", "token verify", "identity"),
-    *("tools", "top", "profile"),
+    *("tools", "top", "profile", "attest"),
     "state",  # test_state.py has its drop
     "wait",
     *(
