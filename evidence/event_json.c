@@ -183,6 +183,11 @@ json_t *log_record_to_json(const struct log_record *record, const Corpoclaw__Eve
 		json_object_del(object, "added");
 	if (event->type_case == CORPOCLAW__EVENT__TYPE_START && !event->start->n_models)
 		json_object_del(object, "models");
+	if (event->type_case == CORPOCLAW__EVENT__TYPE_CONNECTION &&
+	    !*event->connection->peer_sandbox) {
+		json_object_del(object, "peer_sandbox");
+		json_object_del(object, "peer_tenant");
+	}
 	json_object_del(object, "time_ns"); /* too wide for readers that use doubles */
 	json_object_set_new(object, "id", json_string(hash_hex(&record->hash).text));
 	if (log_record_lacks_personal(record))

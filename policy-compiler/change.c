@@ -20,6 +20,7 @@ static const struct {
 	FIELD("trust", trust),
 	FIELD("require", requirements),
 	{ "ingress.publish", offsetof(struct policy, published), sizeof(void *) + sizeof(size_t) },
+	FIELD("ingress.services", services),
 	FIELD("files.deny", denied_files),
 	FIELD("files.read_only", read_only_files),
 	FIELD("files.toolchains", toolchains),

@@ -5,6 +5,7 @@
 
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
@@ -44,7 +45,7 @@ static void append_keys(const struct egress_rule *rule, bool with_ports, struct 
 		buffer_printf(out, ", protocol: udp");
 	if (rule->proxy)
 		buffer_printf(out, ", proxy: true");
-	else if (rule->name && !rule->tls)
+	else if (rule->name && !rule->tls && !policy_name_is_sandbox(rule->name))
 		buffer_printf(out, ", tls: false");
 	if (rule->stays_open && !rule->proxy)
 		buffer_printf(out, ", stays_open: true");
@@ -93,6 +94,17 @@ static bool in_sinkhole(const struct address *address)
 	return address_is_ipv4(address) && ntohl(address->words[3]) - SINKHOLE_NET4 < SINKHOLE_SIZE;
 }
 
+static bool rule_for_service(const struct flow_query *query, const char *name,
+                             struct suggested_rule *out)
+{
+	out->port = (struct port_range){ query->port, query->port };
+	out->rule = (struct egress_rule){ .name = out->name, .ports = &out->port, .port_count = 1 };
+	return query->port && !query->udp && !query->target &&
+	       policy_parse_name(name, out->name, NULL) == 0 &&
+	       (!query->address || in_sinkhole(query->address) ||
+	        policy_name_reaches(name, query->address));
+}
+
 bool policy_rule_for_flow(const struct flow_query *query, struct suggested_rule *out)
 {
 	const struct address *address =
@@ -103,6 +115,8 @@ bool policy_rule_for_flow(const struct flow_query *query, struct suggested_rule 
 	struct egress_rule rule = { .udp = query->udp, .ports = &out->port, .port_count = 1 };
 	char *name = out->name;
 
+	if (policy_name_is_sandbox(wanted))
+		return rule_for_service(query, wanted, out);
 	if (class == ADDRESS_NEVER || !query->port)
 		return false;
 	/* The names are the workload's, and the suggestion gets pasted: only valid ones go in. */

@@ -18,6 +18,7 @@
 #include "policy-compiler/draft.h"
 #include "policy-compiler/labelled.h"
 #include "policy-compiler/models.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/state.h"
 #include "policy-compiler/taint.h"
 #include "policy-compiler/terms.h"
@@ -82,6 +83,14 @@ static void put_published_port(SHA256_CTX *hash, const struct published_port *en
 	put_number(hash, "port", entry->port);
 }
 
+static void put_service(SHA256_CTX *hash, const struct service_entry *entry)
+{
+	put_text(hash, "ingress.services", entry->name);
+	put_number(hash, "port", entry->port);
+	for (enum client_trait trait = 0; trait < CLIENT_TRAITS; trait++)
+		put_text(hash, client_trait_keys[trait], entry->client[trait]);
+}
+
 static void put_paths(SHA256_CTX *hash, const char *tag, const struct path_rules *paths)
 {
 	for (size_t i = 0; i < paths->count; i++) {
@@ -101,6 +110,7 @@ static void put_state(SHA256_CTX *hash, const struct policy_state *state)
 static void put_permit(SHA256_CTX *hash, const struct policy_permit *permit)
 {
 	put_number(hash, "permit.state", permit->state_bytes);
+	put_number(hash, "permit.services", permit->services);
 	for (size_t i = 0; i < permit->name_count; i++) {
 		put_text(hash, "permit.any_public_name", "");
 		put_rule(hash, &permit->names[i]);
@@ -198,6 +208,8 @@ void policy_set_digest(struct policy *policy)
 	put_number(&hash, "asks", policy->asks);
 	for (size_t i = 0; i < policy->published_count; i++)
 		put_published_port(&hash, &policy->published[i]);
+	for (size_t i = 0; i < policy->services.count; i++)
+		put_service(&hash, &policy->services.entries[i]);
 
 	put_paths(&hash, "files.deny", &policy->denied_files);
 	put_paths(&hash, "files.read_only", &policy->read_only_files);

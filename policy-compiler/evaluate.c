@@ -5,6 +5,7 @@
 
 #include "policy-compiler/draft.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/values.h"
 
 static bool same_name(const char *a, const char *b)
@@ -71,6 +72,8 @@ bool policy_name_reaches(const char *name, const struct address *address)
 {
 	enum address_class class = address_classify(address);
 
+	if (policy_name_is_sandbox(name))
+		return address_equal(address, (struct address[]){ service_name_address(name) });
 	return class == ADDRESS_PUBLIC ||
 	       (class == ADDRESS_PRIVATE && policy_name_is_service(name));
 }
@@ -79,6 +82,8 @@ bool rules_may_share_address(const struct egress_rule *a, const struct egress_ru
 {
 	const struct egress_rule *ranged = a->has_cidr ? a : b, *named = a->has_cidr ? b : a;
 
+	if (policy_name_is_sandbox(a->name) || policy_name_is_sandbox(b->name))
+		return same_name(a->name, b->name);
 	if (a->has_cidr && b->has_cidr)
 		return range_contains(a, &b->network) || range_contains(b, &a->network);
 	return !ranged->has_cidr ||
@@ -252,7 +257,8 @@ bool policy_has_proxy(const struct policy *policy)
 /* A tunnel would lead around a broker. */
 bool policy_rule_allows_tunnels(const struct egress_rule *rule)
 {
-	return rule->name && !rule->udp && !rule->proxy && !policy_rule_is_brokered(rule);
+	return rule->name && !rule->udp && !rule->proxy && !policy_rule_is_brokered(rule) &&
+	       !policy_name_is_sandbox(rule->name);
 }
 
 /* One with no TLS check, then the narrowest ports. The proxy picks the address. */
@@ -295,7 +301,7 @@ struct flow_verdict policy_evaluate_flow(const struct policy *policy,
                                          const struct flow_query *query)
 {
 	enum action otherwise = policy->settings.egress_action;
-	const struct address door = address_of_door(DOOR_HTTPS);
+	struct address door = address_of_door(DOOR_HTTPS);
 	const struct egress_rule *rule;
 	struct flow_query at_door;
 
@@ -304,10 +310,14 @@ struct flow_verdict policy_evaluate_flow(const struct policy *policy,
 
 		if (status == NAME_IGNORED)
 			return (struct flow_verdict){ .action = ACTION_DENY };
+		if (status == NAME_UNLISTED && policy_name_is_sandbox(query->resolved_from))
+			return (struct flow_verdict){ .action = MAX(otherwise, ACTION_DENY) };
 		/* It gets a sinkhole address, which no range covers. */
 		if (status == NAME_UNLISTED && otherwise != ACTION_AUDIT)
 			return (struct flow_verdict){ .action = otherwise };
-		if (resolves_to_door(policy, query)) {
+		if (policy_name_is_sandbox(query->resolved_from))
+			door = service_name_address(query->resolved_from);
+		if (address_is_service(&door) || resolves_to_door(policy, query)) {
 			at_door = *query;
 			at_door.address = &door;
 			query = &at_door;

@@ -300,7 +300,7 @@ void policy_image_grant(const struct policy *policy, const char *name,
 	bool usable = policy_name_may_use(policy, name, address);
 	struct entries entries = {};
 
-	if (address_is_door(address))
+	if (address_is_broker_door(address))
 		return;
 	if (meter)
 		add_metered(&entries, SCOPE_OPEN, address, ADDRESS_BITS,
@@ -311,6 +311,8 @@ void policy_image_grant(const struct policy *policy, const char *name,
 		const struct egress_rule *rule = &named.rules[i];
 		struct entry entry = entry_at(policy, rule, address, ADDRESS_BITS);
 
+		if (address_is_service(address))
+			entry.value.flags = TARGET_DOOR;
 		if (policy_rule_is_brokered(rule))
 			add_blocks(&entries, rule, entry, SCOPE_ELSEWHERE);
 		else if (!rule->has_cidr && policy_name_reaches(name, address))

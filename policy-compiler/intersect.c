@@ -7,6 +7,7 @@
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/models.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/state.h"
 
 #define CUT_SIZE_MAX 1024
@@ -215,6 +216,7 @@ static void meet_policies(struct draft *draft, struct policy *asked, struct poli
 	meet_settings(&meeting, draft->policy);
 	meet_egress(&meeting);
 	meet_ingress(&meeting);
+	meet_services(&meeting);
 	meet_paths(&meeting);
 	meet_gpu(&meeting);
 	meet_environment(&meeting);

@@ -6,6 +6,7 @@
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/port_set.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 
 #define PARTS_DESCRIBED 3
 
@@ -36,6 +37,8 @@ static bool may_lead_to(const struct egress_rule *rule, const struct egress_rule
 	const struct egress_rule *ranged = rule->has_cidr ? rule : proxy;
 	const struct egress_rule *named = rule->has_cidr ? proxy : rule;
 
+	if (policy_name_is_sandbox(rule->name))
+		return false;
 	if (rule->has_cidr == proxy->has_cidr)
 		return same_destination(rule, proxy);
 	return policy_name_is_service(named->name) || !range_is_private(ranged);

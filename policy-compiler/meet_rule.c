@@ -10,6 +10,7 @@
 #include "policy-compiler/intersect.h"
 #include "policy-compiler/port_set.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/terms.h"
 
 #define TUNNEL_RULES_ASKED 64
@@ -22,7 +23,7 @@ struct search {
 	bool whole_parts_only;
 };
 
-/* What `on_violation: audit` lets out. */
+/* What `on_violation: audit` lets out. The first alone is what `permit.services` does. */
 static const struct port_range every_port = { 0, UINT16_MAX };
 static const struct egress_rule audited[] = {
 	{ .ports = &every_port, .port_count = 1 },
@@ -37,6 +38,8 @@ static struct egress_rules unnamed_rules(const struct policy *bound, const char 
 	/* Brokered rules sort first, and any other way to their name would lead around them. */
 	if (policy_name_ignored_at(bound, name) || (named.rules && named.rules->broker))
 		return (struct egress_rules){};
+	if (policy_name_is_sandbox(name))
+		return (struct egress_rules){ audited, policy_permits_service(bound, name) };
 	if (bound->settings.egress_action == ACTION_AUDIT)
 		return (struct egress_rules){ audited, ARRAY_SIZE(audited) };
 	return (struct egress_rules){ bound->permit.names, bound->permit.name_count };

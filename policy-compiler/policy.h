@@ -89,11 +89,23 @@ struct permitted_listener {
 	struct address address;
 };
 
+enum service_scope {
+	SERVICES_NONE,
+	SERVICES_SAME_TENANT,
+	SERVICES_ANY_TENANT,
+};
+
+struct policy_services {               /* see services.h */
+	struct service_entry *entries; /* sorted */
+	size_t count;
+};
+
 struct policy_permit {               /* what a policy under this one may have besides */
 	struct egress_rule names[3]; /* for any public name: TLS, other TCP, UDP */
 	size_t name_count;
 	struct permitted_listener *listeners;
 	size_t listener_count;
+	enum service_scope services;
 	uint64_t state_bytes; /* any state of up to this size, for one workspace */
 };
 
@@ -125,6 +137,7 @@ struct policy {
 	bool asks; /* egress.on_violation: ask, which to the kernel is `deny` */
 	const struct published_port *published; /* ingress.publish */
 	size_t published_count;
+	struct policy_services services; /* ingress.services */
 
 	struct path_rules denied_files;
 	struct path_rules read_only_files;

@@ -4,6 +4,7 @@
 #include "policy-compiler/labelled.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
@@ -117,7 +118,8 @@ static void read_rule(struct draft *draft, const struct node *node)
 	draft_read_ports(draft, ports, name, &rule);
 	rule.udp = node_word(draft, protocol, "'protocol'", protocols, false);
 	rule.proxy = node_bool(draft, proxy, "'proxy'", false);
-	rule.tls = node_bool(draft, tls, "'tls'", name && !rule.proxy);
+	rule.tls = node_bool(draft, tls, "'tls'",
+	                     name && !rule.proxy && !policy_name_is_sandbox(rule.name));
 	rule.stays_open = node_bool(draft, stays_open, "'stays_open'", false);
 	if (upload)
 		draft_read_budget(draft, upload, &rule);
@@ -133,6 +135,8 @@ static void read_rule(struct draft *draft, const struct node *node)
 			"UDP to the name's addresses");
 	if (broker)
 		read_broker(draft, broker, &rule);
+	if (policy_name_is_sandbox(rule.name))
+		draft_check_service_rule(draft, &rule, ports);
 	*ARRAY_PUSH(draft->egress, draft->egress_count) = rule;
 }
 

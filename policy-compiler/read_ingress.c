@@ -2,10 +2,11 @@
 #include <string.h>
 
 #include "policy-compiler/node.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
-static int parse_port(const char *text, uint16_t *out, struct error *err)
+int policy_parse_port(const char *text, uint16_t *out, struct error *err)
 {
 	struct port_range range;
 
@@ -85,9 +86,9 @@ static void read_entry(struct draft *draft, const struct node *node)
 		            { "host_port", &host_port }, { "address", &address });
 	if (!port)
 		return draft_fail(draft, &node->place, "a published port needs 'port'");
-	NODE_PARSE(draft, port, "'port'", parse_port, &entry.port);
+	NODE_PARSE(draft, port, "'port'", policy_parse_port, &entry.port);
 	host_port = host_port ?: port;
-	NODE_PARSE(draft, host_port, "'host_port'", parse_port, &entry.host_port);
+	NODE_PARSE(draft, host_port, "'host_port'", policy_parse_port, &entry.host_port);
 	if (address)
 		NODE_PARSE(draft, address, "'address'", policy_parse_listener, &entry.address);
 	if (!draft->failed)
@@ -96,10 +97,11 @@ static void read_entry(struct draft *draft, const struct node *node)
 
 void draft_read_ingress(struct draft *draft, const struct node *node)
 {
-	const struct node *publish = NULL;
+	const struct node *publish = NULL, *services = NULL;
 	struct node_list list;
 
-	NODE_FIELDS(draft, node, "'ingress'", { "publish", &publish });
+	NODE_FIELDS(draft, node, "'ingress'", { "publish", &publish }, { "services", &services });
+	draft_read_services(draft, services);
 	list = node_list(draft, publish);
 	for (size_t i = 0; i < list.count && !draft->failed; i++)
 		read_entry(draft, list.items[i]);

@@ -4,6 +4,7 @@
 
 #include "policy-compiler/node.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
@@ -85,11 +86,12 @@ static void read_listeners(struct draft *draft, const struct node *node)
 
 void draft_read_permit(struct draft *draft, const struct node *node)
 {
-	const struct node *names = NULL, *publish = NULL, *state = NULL;
+	const struct node *names = NULL, *publish = NULL, *state = NULL, *services = NULL;
 	struct node_list list;
 
 	NODE_FIELDS(draft, node, "'permit'", { "any_public_name", &names }, { "publish", &publish },
-	            { "state", &state });
+	            { "state", &state }, { "services", &services });
+	draft_read_service_permit(draft, services);
 	if (state)
 		NODE_PARSE(draft, state, "permit.state", policy_parse_budget,
 		           &draft->policy->permit.state_bytes);

@@ -11,6 +11,7 @@
 int policy_parse_name(const char *text, char out[static NAME_SIZE], struct error *err);
 /* "ADDRESS/BITS" or "ADDRESS", into the rule's has_cidr, network and prefix_bits. */
 int policy_parse_cidr(const char *text, struct egress_rule *rule, struct error *err);
+int policy_parse_port(const char *text, uint16_t *out, struct error *err);
 /* "443" or "8000-8100". */
 int policy_parse_ports(const char *text, struct port_range *out, struct error *err);
 /* An address of the host's to listen on. */

@@ -40,6 +40,9 @@ struct address {
 #define DOOR_NET4 0xc05863fcu
 #define DOOR_SERVICE_PORT 7000 /* at the doors that are not for HTTPS */
 
+/* Another sandbox's service is behind a door in 241.0.0.0/8, which is reserved too. */
+#define SERVICE_NET4 0xf1000000u
+
 enum door_kind {
 	DOOR_HTTPS, /* what a brokered name resolves to */
 	DOOR_SSH_AGENT,
@@ -90,9 +93,20 @@ ADDRESS_INLINE struct address address_of_door(enum door_kind kind)
 	return address_from_ipv4(NET32(DOOR_NET4 + kind));
 }
 
-ADDRESS_INLINE int address_is_door(const struct address *address)
+ADDRESS_INLINE int address_is_service(const struct address *address)
+{
+	return (address->words[3] & NET32(0xff000000u)) == NET32(SERVICE_NET4) &&
+	       address_is_ipv4(address);
+}
+
+ADDRESS_INLINE int address_is_broker_door(const struct address *address)
 {
 	return (address->words[3] & NET32(~3u)) == NET32(DOOR_NET4) && address_is_ipv4(address);
+}
+
+ADDRESS_INLINE int address_is_door(const struct address *address)
+{
+	return address_is_broker_door(address) || address_is_service(address);
 }
 
 struct mac {

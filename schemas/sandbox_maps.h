@@ -71,7 +71,14 @@
 	X(REASON_UNPUBLISHED, "unpublished", "that port is not published to that client")          \
 	X(REASON_ELSEWHERE, "other_address", "that port is served at the name's other address")    \
 	X(REASON_NARROWED, "narrowed", "the sandbox's egress has been narrowed")                   \
-	X(REASON_UPLOAD_BUDGET, "upload_budget", "the upload budget for that destination is spent")
+	X(REASON_UPLOAD_BUDGET, "upload_budget",                                                   \
+	  "the upload budget for that destination is spent")                                       \
+	X(REASON_SERVICE, "service", "the policy serves that client")                              \
+	X(REASON_UNLISTED_CLIENT, "unlisted_client",                                               \
+	  "the server's policy does not list that client")                                         \
+	X(REASON_NO_SERVICE, "no_service", "no sandbox serves that name now")                      \
+	X(REASON_SERVICE_BUSY, "service_busy", "the client has had its share of connections")      \
+	X(REASON_SERVICE_CLOSED, "service_closed", "the server's egress has been narrowed")
 
 enum reason {
 #define X(constant, word, words) constant,
@@ -173,16 +180,18 @@ struct tunnel {
 enum via {
 	VIA_NOTHING,
 	VIA_PROXY,
-	VIA_RELAY,    /* of a published port; the supervisor makes these flows */
-	VIA_POD_PORT, /* nothing: the client itself has connected to a pod */
+	VIA_RELAY,      /* of a published port; the supervisor makes these flows */
+	VIA_POD_PORT,   /* nothing: the client itself has connected to a pod */
+	VIA_SERVICE,    /* the relay, for another sandbox */
+	VIA_TO_SERVICE, /* only in a supervisor's own report of the server's answer */
 };
 
 static inline __attribute__((always_inline)) int via_is_inbound(enum via via)
 {
-	return via == VIA_RELAY || via == VIA_POD_PORT;
+	return via == VIA_RELAY || via == VIA_POD_PORT || via == VIA_SERVICE;
 }
 
-/* That party: the target of a CONNECT, or the address of a published port's client. */
+/* That party: the target of a CONNECT, a published port's client, or a service's other end. */
 struct far_end {
 	struct name_key name;
 	__u16 port;

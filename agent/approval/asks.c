@@ -11,6 +11,7 @@
 #include "policy-compiler/change.h"
 #include "policy-compiler/intersect.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/values.h"
 
 #define ASKS_MAX 64
@@ -181,7 +182,7 @@ static const char *obstacle(const struct supervisor *supervisor, const struct as
 	if (was_closed_by_phase(supervisor, ask->name))
 		return "the policy keeps it for another phase";
 	if (policy_name_brokered(supervisor->policy, ask->name) ||
-	    policy_name_is_service(ask->name))
+	    policy_name_is_service(ask->name) || policy_name_is_sandbox(ask->name))
 		return "only the policy can allow that name";
 	if (policy_bound_against_rule(supervisor->policy, &rule))
 		return "the operator's ceiling or the tenant's policy does not allow it";

@@ -140,6 +140,8 @@ static void put_connection(struct buffer *out, const Corpoclaw__Connection *conn
 	buffer_printf(out, " port=%u", connection->port);
 	put(out, "name=", connection->name);
 	put(out, "target=", connection->target);
+	put(out, "peer_sandbox=", connection->peer_sandbox);
+	put(out, "peer_tenant=", connection->peer_tenant);
 	put_bytes(out, "server_name=", connection->server_name);
 	if (!strcmp(connection->state, "closed")) {
 		buffer_printf(out, " sent=%" PRIu64 " received=%" PRIu64, connection->bytes_sent,

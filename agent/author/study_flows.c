@@ -168,7 +168,7 @@ static json_int_t learn_flow(struct study *study, struct studied_run *run,
 	/* The cloud's metadata service is never granted on a workload's word. */
 	need.withheld |= address_classify(&address) == ADDRESS_GUARDED;
 	need.marks = (refused ? NEED_REFUSED : 0) | (guessed ? NEED_GUESSED_NAME : 0) |
-	             (address_is_door(&address) ? NEED_BROKERED : 0);
+	             (address_is_broker_door(&address) ? NEED_BROKERED : 0);
 	if (good && (!*target || pass_proxy(study, flow, target, need, &query)) &&
 	    aim(&need, flow, query))
 		return add_need(study, &need);
@@ -219,6 +219,8 @@ void study_see_flow(struct study *study, struct studied_run *run, const Corpocla
 		at = learn_flow(study, run, event);
 	else if (closed && opened)
 		at = json_integer_value(opened);
+	else if (flow->inbound && *flow->peer_sandbox)
+		study_leave_out(study, "a client of '%s', for ingress.services", flow->name);
 	else if (flow->inbound && !(study->base && study->base->published_count))
 		study_leave_out(study, "a connection to port %u, for ingress.publish", flow->port);
 	else if (!closed && !flow->inbound)

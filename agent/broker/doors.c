@@ -56,29 +56,42 @@ static int listen_on_link(const struct enforcer *enforcer, uint16_t *port)
 	return TAKE_FD(fd);
 }
 
-static int open_door(const struct opening *opening, enum door_kind kind, uint16_t port)
+int doors_add(struct doors *doors, const struct address *address, uint16_t port)
 {
-	struct doors *doors = opening->doors;
-	struct door *table = doors->enforcer->state->doors, *door = &table[doors->count];
-	__be32 address = address_of_door(kind).words[3];
+	struct door *door = doors->enforcer->state->doors, *end = door + DOORS_MAX;
 	uint16_t socket_port = 0;
-	_cleanup_close_ int fd = -1;
-	int r;
+	int fd;
 
-	for (size_t i = 0; i < doors->count; i++)
-		if (table[i].address == address && table[i].port == port)
-			return 0;
-	if (doors->count == DOORS_MAX)
-		return -E2BIG;
-	fd = listen_on_link(doors->enforcer, &socket_port);
-	r = fd < 0 ? fd : opening->take(opening->context, services[kind], port, fd);
-	if (r < 0)
-		return r;
-	door->address = address;
+	for (; door < end && door->socket_port; door++)
+		if (door->address == address->words[3] && door->port == port)
+			return -EEXIST;
+	fd = door < end ? listen_on_link(doors->enforcer, &socket_port) : -E2BIG;
+	if (fd < 0)
+		return fd;
+	door->address = address->words[3];
 	door->port = port;
 	__atomic_store_n(&door->socket_port, socket_port, __ATOMIC_RELEASE);
-	doors->fds[doors->count++] = TAKE_FD(fd);
-	return 0;
+	doors->places[doors->count] = door;
+	return doors->fds[doors->count++] = fd;
+}
+
+static void close_last(struct doors *doors)
+{
+	__atomic_store_n(&doors->places[--doors->count]->socket_port, 0, __ATOMIC_SEQ_CST);
+	closep(&doors->fds[doors->count]);
+}
+
+static int open_door(const struct opening *opening, enum door_kind kind, uint16_t port)
+{
+	const struct address address = address_of_door(kind);
+	int fd = doors_add(opening->doors, &address, port), r;
+
+	if (fd < 0)
+		return fd == -EEXIST ? 0 : fd;
+	r = opening->take(opening->context, services[kind], port, fd);
+	if (r < 0)
+		close_last(opening->doors);
+	return r;
 }
 
 static int open_for_rule(const struct opening *opening, const struct egress_rule *rule)
@@ -132,9 +145,6 @@ int doors_open(struct doors *doors, struct enforcer *enforcer, const struct poli
 
 void doors_close(struct doors *doors)
 {
-	while (doors->count) {
-		__atomic_store_n(&doors->enforcer->state->doors[--doors->count].socket_port, 0,
-		                 __ATOMIC_SEQ_CST);
-		closep(&doors->fds[doors->count]);
-	}
+	while (doors->count)
+		close_last(doors);
 }

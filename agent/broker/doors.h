@@ -12,6 +12,7 @@
 struct doors {
 	struct enforcer *enforcer; /* borrowed */
 	int fds[DOORS_MAX];
+	struct door *places[DOORS_MAX]; /* in the filter's table, which another set may share */
 	size_t count;
 };
 
@@ -24,5 +25,8 @@ typedef int door_fn(void *context, Broker__Service service, uint16_t port, int f
  */
 int doors_open(struct doors *doors, struct enforcer *enforcer, const struct policy *policy,
                door_fn *take, void *context, struct error *err);
+/* Opens one door, and returns its socket, borrowed. -EEXIST if it is open, -E2BIG if none is left.
+ */
+int doors_add(struct doors *doors, const struct address *address, uint16_t port);
 /* Before the enforcer is destroyed. */
 void doors_close(struct doors *doors);

@@ -9,6 +9,7 @@
 #include "policy-compiler/intersect.h"
 #include "policy-compiler/narrowed.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
@@ -72,6 +73,12 @@ static void answer_inbound(const struct policy *policy, const struct flow_query 
 		if (policy->published[i].port == query->port) {
 			out->place = policy->published[i].place;
 			return policy_describe_published_port(&policy->published[i], &out->rule);
+		}
+	}
+	for (size_t i = 0; !query->udp && i < policy->services.count; i++) {
+		if (policy->services.entries[i].port == query->port) {
+			out->place = policy->services.entries[i].place;
+			return service_entry_describe(&policy->services.entries[i], &out->rule);
 		}
 	}
 	out->action = ACTION_DENY;

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "policy-compiler/services.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_.\\+"
 
@@ -81,7 +82,8 @@ static bool is_noise(const struct names *names, const char *name)
 
 static bool is_audited(const struct policy *policy, const char *name)
 {
-	return policy->settings.egress_action == ACTION_AUDIT && !strchr(name, '\\');
+	return policy->settings.egress_action == ACTION_AUDIT && !strchr(name, '\\') &&
+	       !policy_name_is_sandbox(name);
 }
 
 /*
@@ -146,6 +148,13 @@ static bool answer_brokered(const struct names *names, bool ipv4, struct dns_loo
 	return true;
 }
 
+static void answer_service(bool ipv4, struct dns_lookup *out)
+{
+	out->result = ipv4 ? DNS_RESOLVED : DNS_EMPTY;
+	if (ipv4)
+		out->addresses[out->address_count++] = service_name_address(out->name);
+}
+
 bool names_answer(struct names *names, const struct dns_query *query, struct dns_lookup *out)
 {
 	enum name_status status;
@@ -164,6 +173,8 @@ bool names_answer(struct names *names, const struct dns_query *query, struct dns
 		out->result = DNS_NXDOMAIN;
 	else if (policy_name_brokered(names->policy, out->name))
 		return answer_brokered(names, ipv4, out);
+	else if (status == NAME_ALLOWED && policy_name_is_sandbox(out->name))
+		answer_service(ipv4, out);
 	else if ((ipv4 || ipv6) &&
 	         (status == NAME_ALLOWED || is_audited(names->policy, query->name)))
 		return false;

@@ -107,7 +107,7 @@ int ingress_open(struct ingress *ingress, const struct ingress_options *options,
 	_cleanup_close_ int steering = -1;
 	int r = 0;
 
-	if (!policy->published_count)
+	if (!policy->published_count && !policy->services.count)
 		return 0;
 	ingress->enforcer = options->enforcer;
 	ingress->poll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -142,21 +142,51 @@ static int bind_to_link(const struct enforcer *enforcer, struct flow_key *key)
 	return TAKE_FD(fd);
 }
 
-static int connect_client(struct ingress *ingress, int client, struct flow *flow)
+struct flow ingress_flow(const struct enforcer *enforcer, uint16_t port)
 {
-	struct enforcer *enforcer = ingress->enforcer;
-	union socket_address inside = socket_address_of(
-		address_of_slot4(enforcer->state->slot, SANDBOX_END_INSIDE), flow->key.local_port);
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+	return (struct flow){
+		.key = { .remote = address_of_slot4(enforcer->state->slot, SANDBOX_END_HOST),
+		         .local_port = port,
+		         .protocol = IPPROTO_TCP },
+		.phase = FLOW_OPEN,
+		.opened_ns = now,
+		.active_ns = now,
+	};
+}
+
+int ingress_enter_flow(const struct ingress *ingress, struct flow *flow)
+{
+	const struct enforcer *enforcer = ingress->enforcer;
 	_cleanup_close_ int server = bind_to_link(enforcer, &flow->key);
 	int r = server < 0
 	                ? server
 	                : bpf_map_update_elem(enforcer->own[OWN_FLOWS], &flow->key, flow, BPF_ANY);
 
-	if (r < 0)
-		return r;
+	return r < 0 ? r : TAKE_FD(server);
+}
+
+int ingress_join(const struct ingress *ingress, const struct flow *flow, int client, int server,
+                 int line)
+{
+	union socket_address inside = socket_address_of(
+		address_of_slot4(ingress->enforcer->state->slot, SANDBOX_END_INSIDE),
+		flow->key.local_port);
+
+	if (connect(server, &inside.any, sizeof(inside)) < 0 && errno != EINPROGRESS)
+		return -errno;
+	return relay_hand_over(ingress->channel_fd, client, server, line);
+}
+
+static int connect_client(struct ingress *ingress, int client, struct flow *flow)
+{
+	_cleanup_close_ int server = ingress_enter_flow(ingress, flow);
+
+	if (server < 0)
+		return server;
 	/* Whatever goes wrong from here on, the flow's end is reported like any other. */
-	if (connect(server, &inside.any, sizeof(inside)) == 0 || errno == EINPROGRESS)
-		relay_hand_over(ingress->channel_fd, client, server);
+	ingress_join(ingress, flow, client, server, -1);
 	return 0;
 }
 
@@ -167,25 +197,18 @@ static void take_client(struct ingress *ingress, size_t index, flow_closed_fn *r
 	_cleanup_close_ int client =
 		accept4(ingress->listeners[index].fd, &peer.any, &(socklen_t){ sizeof(peer) },
 	                SOCK_NONBLOCK | SOCK_CLOEXEC);
-	struct flow flow = {
-		.key = { .remote =
-		                 address_of_slot4(ingress->enforcer->state->slot, SANDBOX_END_HOST),
-		         .local_port = ingress->listeners[index].port,
-		         .protocol = IPPROTO_TCP },
-		.phase = FLOW_OPEN,
-		.rule = index,
-		.reason = REASON_PUBLISHED,
-		.via = VIA_RELAY,
-		.far.port = ntohs(peer.ipv4.sin_port),
-	};
+	struct flow flow = ingress_flow(ingress->enforcer, ingress->listeners[index].port);
 
 	if (client < 0)
 		return;
+	flow.rule = index;
+	flow.reason = REASON_PUBLISHED;
+	flow.via = VIA_RELAY;
+	flow.far.port = ntohs(peer.ipv4.sin_port);
 	inet_ntop(peer.any.sa_family,
 	          peer.any.sa_family == AF_INET ? (void *)&peer.ipv4.sin_addr
 	                                        : &peer.ipv6.sin6_addr,
 	          flow.far.name.name, NAME_SIZE);
-	flow.opened_ns = flow.active_ns = clock_ns(CLOCK_MONOTONIC);
 	if (connect_client(ingress, client, &flow) < 0) {
 		flow.action = ACTION_DENY;
 		flow.reason = REASON_FLOW_LIMIT;

@@ -35,10 +35,17 @@ struct endpoint_text {
 /* "127.0.0.1:8080" or "[::1]:8080". */
 struct endpoint_text ingress_endpoint(const struct published_port *entry);
 
-/* Does nothing for a policy that publishes no port. After a failure too, it needs closing. */
+/* Does nothing for a policy with no `ingress`. After a failure too, it needs closing. */
 int ingress_open(struct ingress *ingress, const struct ingress_options *options, struct error *err);
 /* Takes a bounded batch of clients, and reports each. Fails if the relay is gone. */
 int ingress_serve(struct ingress *ingress, flow_closed_fn *report, void *context,
                   struct error *err);
+/* A connection to that port of the sandbox, starting now. The caller says whose it is, and why. */
+struct flow ingress_flow(const struct enforcer *enforcer, uint16_t port);
+/* Puts it in the filter's table, and returns the socket to connect from. */
+int ingress_enter_flow(const struct ingress *ingress, struct flow *flow);
+/* Connects that socket, and gives the relay copies of all three. See relay_hand_over(). */
+int ingress_join(const struct ingress *ingress, const struct flow *flow, int client, int server,
+                 int line);
 /* Clients get what the sandbox has sent if `patience_ms` is enough, and else a reset. */
 void ingress_close(struct ingress *ingress, int patience_ms);

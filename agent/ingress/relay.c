@@ -18,6 +18,8 @@ enum {
 	CLIENT,
 	SERVER,
 	ENDS,
+	LINE = ENDS,
+	SOCKETS,
 };
 
 /* One socket, and what was read from it for the other. */
@@ -31,17 +33,18 @@ struct end {
 
 struct relay {
 	int channel;
-	struct end (*connections)[ENDS]; /* a free one has no client */
-	size_t used;                     /* none is open from here on */
-	struct pollfd waits[RELAY_CONNECTIONS_MAX * ENDS + 1];
+	struct end (*connections)[ENDS];  /* a free one has no client */
+	size_t used;                      /* none is open from here on */
+	int lines[RELAY_CONNECTIONS_MAX]; /* -1 for none */
+	struct pollfd waits[RELAY_CONNECTIONS_MAX * SOCKETS + 1];
 };
 
 union rights {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(ENDS * sizeof(int))];
+	char bytes[CMSG_SPACE(SOCKETS * sizeof(int))];
 };
 
-static void reset_on_close(int fd, bool reset)
+void relay_reset_on_close(int fd, bool reset)
 {
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = reset },
 	           sizeof(struct linger));
@@ -58,19 +61,33 @@ static struct msghdr message_with(union rights *rights)
 		                .msg_controllen = sizeof(*rights) };
 }
 
-int relay_hand_over(int channel, int client, int server)
+int relay_hand_over(int channel, int client, int server, int line)
 {
-	const int fds[ENDS] = { client, server };
+	const int fds[SOCKETS] = { client, server, line };
+	size_t size = (line < 0 ? ENDS : SOCKETS) * sizeof(int);
 	union rights rights = {};
 	struct msghdr message = message_with(&rights);
 
-	rights.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(fds)),
+	rights.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
 		                          .cmsg_level = SOL_SOCKET,
 		                          .cmsg_type = SCM_RIGHTS };
-	memcpy(CMSG_DATA(&rights.header), fds, sizeof(fds));
-	reset_on_close(client, true);
-	reset_on_close(server, true);
+	memcpy(CMSG_DATA(&rights.header), fds, size);
+	message.msg_controllen = CMSG_SPACE(size);
+	relay_reset_on_close(client, true);
+	relay_reset_on_close(server, true);
 	return sendmsg(channel, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+void relay_say_farewell(int line)
+{
+	send(line, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void hang_up(int *line)
+{
+	if (*line >= 0)
+		shutdown(*line, SHUT_RDWR);
+	closep(line);
 }
 
 static bool is_open(const struct end *ends)
@@ -78,10 +95,13 @@ static bool is_open(const struct end *ends)
 	return ends[CLIENT].fd >= 0;
 }
 
-static void close_ends(struct end *ends, bool reset)
+static void close_ends(struct relay *relay, size_t place, bool reset)
 {
+	struct end *ends = relay->connections[place];
+
+	hang_up(&relay->lines[place]);
 	for (int i = 0; i < ENDS; i++) {
-		reset_on_close(ends[i].fd, reset);
+		relay_reset_on_close(ends[i].fd, reset);
 		closep(&ends[i].fd);
 	}
 }
@@ -96,11 +116,24 @@ static void wind_down(struct relay *relay)
 	}
 }
 
+/* The client's sandbox is gone, or has been cut off. False unless it has said farewell. */
+static bool hear_line(struct relay *relay, size_t place)
+{
+	char byte;
+
+	if (recv(relay->lines[place], &byte, 1, MSG_DONTWAIT) != 1)
+		return false;
+	hang_up(&relay->lines[place]);
+	shutdown(relay->connections[place][CLIENT].fd, SHUT_RD);
+	relay->connections[place][SERVER].finished = true;
+	return true;
+}
+
 static void take_connection(struct relay *relay)
 {
 	union rights rights = {};
 	struct msghdr message = message_with(&rights);
-	int fds[ENDS] = { -1, -1 };
+	int fds[SOCKETS] = { -1, -1, -1 };
 	size_t place = 0;
 
 	if (recvmsg(relay->channel, &message, 0) <= 0)
@@ -112,9 +145,11 @@ static void take_connection(struct relay *relay)
 	if (place == RELAY_CONNECTIONS_MAX || fds[SERVER] < 0) {
 		closep(&fds[CLIENT]);
 		closep(&fds[SERVER]);
+		hang_up(&fds[LINE]);
 		return;
 	}
 	relay->used = MAX(relay->used, place + 1);
+	relay->lines[place] = fds[LINE];
 	for (int i = 0; i < ENDS; i++) {
 		struct end *end = &relay->connections[place][i];
 
@@ -165,29 +200,32 @@ static struct pollfd wait_of(const struct end *end, const struct end *other)
 /* Returns whether there is more to do. */
 static bool serve(struct relay *relay)
 {
-	struct pollfd *channel = &relay->waits[relay->used * ENDS];
+	struct pollfd *channel = &relay->waits[relay->used * SOCKETS];
 	bool busy = false;
 
 	for (size_t i = 0; i < relay->used; i++) {
 		struct end *ends = relay->connections[i];
 
 		if (is_open(ends) && ends[CLIENT].finished && ends[SERVER].finished)
-			close_ends(ends, false);
+			close_ends(relay, i, false);
 		busy |= is_open(ends);
-		relay->waits[i * ENDS + CLIENT] = wait_of(&ends[CLIENT], &ends[SERVER]);
-		relay->waits[i * ENDS + SERVER] = wait_of(&ends[SERVER], &ends[CLIENT]);
+		relay->waits[i * SOCKETS + CLIENT] = wait_of(&ends[CLIENT], &ends[SERVER]);
+		relay->waits[i * SOCKETS + SERVER] = wait_of(&ends[SERVER], &ends[CLIENT]);
+		relay->waits[i * SOCKETS + LINE] =
+			(struct pollfd){ .fd = relay->lines[i], .events = POLLIN };
 	}
 	*channel = (struct pollfd){ .fd = relay->channel, .events = POLLIN };
-	if ((!busy && relay->channel < 0) || poll(relay->waits, relay->used * ENDS + 1, -1) < 0)
+	if ((!busy && relay->channel < 0) || poll(relay->waits, relay->used * SOCKETS + 1, -1) < 0)
 		return false;
 
 	for (size_t i = 0; i < relay->used; i++) {
 		struct end *ends = relay->connections[i];
+		const struct pollfd *waits = &relay->waits[i * SOCKETS];
 
-		if ((relay->waits[i * ENDS + CLIENT].revents ||
-		     relay->waits[i * ENDS + SERVER].revents) &&
-		    !(pump(&ends[CLIENT], &ends[SERVER]) && pump(&ends[SERVER], &ends[CLIENT])))
-			close_ends(ends, true);
+		if ((waits[LINE].revents && !hear_line(relay, i)) ||
+		    ((waits[CLIENT].revents || waits[SERVER].revents) &&
+		     !(pump(&ends[CLIENT], &ends[SERVER]) && pump(&ends[SERVER], &ends[CLIENT]))))
+			close_ends(relay, i, true);
 	}
 	if (channel->revents)
 		take_connection(relay);

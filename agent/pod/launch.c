@@ -8,6 +8,7 @@
 #include "agent/pod/pod.h"
 #include "agent/pod/tombstones.h"
 #include "agent/sandbox/pod_network.h"
+#include "agent/service/service.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 
@@ -115,6 +116,11 @@ static int refuse_broker(struct supervisor *supervisor, struct error *err)
 	return policy_refuse_broker(supervisor->policy, "a pod", BROKER_WHY_NO_POD, err);
 }
 
+static int refuse_services(struct supervisor *supervisor, struct error *err)
+{
+	return policy_refuse_services(supervisor->policy, "a pod", err);
+}
+
 static int refuse_phases(struct supervisor *supervisor, struct error *err)
 {
 	const struct policy_phase *phase = policy_own_phase(supervisor->policy);
@@ -133,6 +139,7 @@ int pod_launch(struct supervisor *supervisor, struct error *err)
 		supervisor_compile_first,
 		pod_screen,
 		refuse_broker,
+		refuse_services,
 		refuse_phases,
 		gpus_check,
 		check_tombstones,

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
+#include "agent/service/service.h"
 #include "policy-compiler/change.h"
 
 #define CHANGES_LISTED 200
@@ -178,7 +179,8 @@ int supervisor_change_policy(struct supervisor *supervisor, struct policy *taken
 	if (r < 0)
 		return r;
 	swap.new = policy;
-	r = supervisor_draft_plan(supervisor, policy, err);
+	r = service_client_prepare(supervisor, policy, err)
+	            ?: supervisor_draft_plan(supervisor, policy, err);
 	if (r < 0)
 		return r;
 	r = make_grants(&swap) ?: enforcer_stage(supervisor->slot.enforcer, policy);

@@ -66,7 +66,7 @@ const char *report_host_name(const struct supervisor *supervisor,
 	const struct egress_rule *rule = report_egress_rule(supervisor, report);
 
 	/* One door serves all the rules with tools, or with signing. */
-	if (address_is_door(&report->event.flow.key.remote) && rule && !*report->text.name)
+	if (address_is_broker_door(&report->event.flow.key.remote) && rule && !*report->text.name)
 		return NULL;
 	if (rule && rule->name)
 		return rule->name;

@@ -2,6 +2,7 @@
 #include "agent/sandbox/far_end.h"
 
 #include "agent/sandbox/decision.h"
+#include "agent/service/service.h"
 #include "policy-compiler/intersect.h"
 #include "schemas/address_text.h"
 
@@ -26,7 +27,9 @@ void far_end_describe_rule(const struct supervisor *supervisor, const struct ker
 {
 	const struct egress_rule *rule = report_egress_rule(supervisor, report);
 
-	if (report->event.reason == REASON_PROBE)
+	if (report_is_of_service(report))
+		service_describe_rule(supervisor, report, out);
+	else if (report->event.reason == REASON_PROBE)
 		buffer_printf(out, "a probe of the pod's, on port %u",
 		              report->event.flow.key.local_port);
 	else if (is_inbound(report) && report->event.rule >= supervisor->policy->published_count)
@@ -51,6 +54,8 @@ void far_end_describe_attempt(const struct supervisor *supervisor,
 	const char *target = target_name(supervisor, report);
 	struct address_text address = address_format(&key->remote);
 
+	if (report_is_of_service(report))
+		return service_describe_attempt(supervisor, report, out);
 	if (is_inbound(report)) {
 		buffer_printf(out, "take a connection from %s on port %u",
 		              report->event.flow.via == VIA_RELAY ? report->text.name
@@ -106,6 +111,8 @@ void far_end_fill_event(const struct supervisor *supervisor, const struct kernel
 	const char *target = target_name(supervisor, report);
 	enum reason reason = report->event.reason;
 
+	if (report_is_of_service(report))
+		return service_fill_event(supervisor, report, connection, storage);
 	if (reason != REASON_INNER_NAME && !(reason == REASON_RULE && rule && rule->tls))
 		connection->server_name.len = 0;
 	connection->name = (char *)(lookups_name_of(&supervisor->lookups, &key->remote) ?: "");

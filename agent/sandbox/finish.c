@@ -10,6 +10,7 @@
 #include "agent/kept/carry.h"
 #include "agent/pod/pod.h"
 #include "agent/sandbox/decision.h"
+#include "agent/service/service.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "policy-compiler/intersect.h"
@@ -69,6 +70,10 @@ static void end_processes(struct supervisor *supervisor)
 		let_sockets_drain(enforcer);
 	else if (enforcer)
 		enforcer_latch(enforcer, NULL);
+	service_client_close(supervisor, supervisor->ending == ENDING_EXIT && enforcer &&
+	                                                 !enforcer_violation(enforcer)
+	                                         ? RELAY_PATIENCE_MS
+	                                         : 0);
 	supervisor_dismiss_broker(supervisor);
 	/* Nothing answers a guest's opens while its snapshot is taken. */
 	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
@@ -103,6 +108,7 @@ static void end_processes(struct supervisor *supervisor)
 	tool_servers_stop(supervisor);
 	ingress_close(&supervisor->ingress,
 	              supervisor->ending == ENDING_EXIT ? RELAY_PATIENCE_MS : 0);
+	service_server_close(supervisor);
 	gpus_wind_down(supervisor);
 	report.type_case = CORPOCLAW__REPORT__TYPE_ENDED;
 	report.ended = true;

@@ -4,6 +4,7 @@
 
 #include "agent/sandbox/decision.h"
 #include "agent/sandbox/far_end.h"
+#include "agent/service/service.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "schemas/address_text.h"
@@ -157,6 +158,8 @@ void supervisor_record(void *context, const struct kernel_report *report)
 	const struct kernel_event *event = &report->event;
 	struct supervisor *supervisor = context;
 
+	if (service_client_hear(supervisor, report))
+		return;
 	if (event->action == ACTION_DENY && event->type != EVENT_FLOW_CLOSED &&
 	    !supervisor_may_log_refusal(supervisor))
 		return;
@@ -166,7 +169,8 @@ void supervisor_record(void *context, const struct kernel_report *report)
 	else
 		log_call(supervisor, report, &decision.message);
 	if ((event->action == ACTION_DENY || event->action == ACTION_AUDIT) &&
-	    event->type != EVENT_FLOW_CLOSED && !is_routine(event->reason))
+	    event->type != EVENT_FLOW_CLOSED && !is_routine(event->reason) &&
+	    !(report_is_flow(report) && event->flow.via == VIA_SERVICE))
 		tell_user(supervisor, report);
 	if (event->action == ACTION_DENY && event->type == EVENT_FLOW_REFUSED)
 		asks_hear_refusal(supervisor, report);

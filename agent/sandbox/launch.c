@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 
 #include "agent/kept/carry.h"
+#include "agent/service/service.h"
 #include "base/text.h"
 #include "policy-compiler/terms.h"
 #include "schemas/address_text.h"
@@ -335,6 +336,19 @@ static int publish_ports(struct supervisor *supervisor, struct error *err)
 	return 0;
 }
 
+/* The doors of every phase open now, so that none can fail half way through the run. */
+static int open_services(struct supervisor *supervisor, struct error *err)
+{
+	const struct policy *whole = policy_whole(supervisor->policy);
+	int r = 0;
+
+	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+		return policy_refuse_services(whole, "a template's warm-up", err);
+	for (size_t i = 0; !r && i < policy_stage_count(whole); i++)
+		r = service_client_prepare(supervisor, policy_stage(whole, i), err);
+	return r ?: service_server_open(supervisor, err);
+}
+
 static int tell_cuts(struct supervisor *supervisor, _unused_ struct error *err)
 {
 	supervisor_tell_cuts(supervisor);
@@ -358,6 +372,7 @@ int supervisor_launch(struct supervisor *supervisor, struct error *err)
 		publish_ports,
 		taint_arm,
 		open_network,
+		open_services,
 		supervisor_start_broker,
 		tell_start,
 		gpus_borrow,

@@ -4,6 +4,7 @@
 
 #include "agent/broker/broker.h"
 #include "agent/sandbox/decision.h"
+#include "agent/service/service.h"
 #include "base/text.h"
 #include "policy-compiler/budgets.h"
 #include "policy-compiler/intersect.h"
@@ -17,6 +18,7 @@ void supervisor_narrow(struct supervisor *supervisor)
 		return;
 	supervisor->follows_narrowing = true;
 	ingress_close(&supervisor->ingress, 0);
+	service_server_hang_up(supervisor);
 	supervisor_narrow_broker(supervisor);
 }
 

@@ -112,6 +112,8 @@ struct supervisor {
 	struct svid_keeper svid;
 	struct lookups lookups;
 	struct ingress ingress;
+	struct service_client *service_client; /* these two may be NULL; see agent/service */
+	struct service_server *service_server;
 	struct tool_servers tool_servers;
 	bool follows_narrowing;     /* it has done its part in that */
 	struct broker_link *broker; /* or NULL; see agent/broker/broker.h */

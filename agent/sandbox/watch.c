@@ -12,6 +12,7 @@
 #include "agent/pod/pod.h"
 #include "agent/sandbox/credentials.h"
 #include "agent/sandbox/supervisor.h"
+#include "agent/service/service.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 
@@ -35,6 +36,8 @@ enum source {
 	SOURCE_OUTPUT,
 	SOURCE_ERRORS,
 	SOURCE_EXECS,
+	SOURCE_SERVICE_CLIENT,
+	SOURCE_SERVICE_SERVER,
 	SOURCE_COUNT,
 };
 
@@ -196,10 +199,22 @@ static void on_ingress(struct supervisor *supervisor)
 static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 {
 	static void (*const handlers[SOURCE_COUNT])(struct supervisor *) = {
-		on_sensor,          on_ring,     on_files,   on_watched,
-		on_resolver,        on_broker,   on_runtime, on_client,
-		on_signal,          on_agent,    on_ingress, attachment_collect,
-		attachment_collect, execs_serve,
+		on_sensor,
+		on_ring,
+		on_files,
+		on_watched,
+		on_resolver,
+		on_broker,
+		on_runtime,
+		on_client,
+		on_signal,
+		on_agent,
+		on_ingress,
+		attachment_collect,
+		attachment_collect,
+		execs_serve,
+		service_client_serve,
+		service_server_serve,
 	};
 	struct enforcer *enforcer = supervisor->slot.enforcer;
 	struct pollfd sources[SOURCE_COUNT] = {
@@ -215,6 +230,8 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 		[SOURCE_OUTPUT] = { attachment_output_fd(supervisor, STDOUT_FILENO), POLLIN, 0 },
 		[SOURCE_ERRORS] = { attachment_output_fd(supervisor, STDERR_FILENO), POLLIN, 0 },
 		[SOURCE_EXECS] = { execs_poll_fd(), POLLIN, 0 },
+		[SOURCE_SERVICE_CLIENT] = { service_client_fd(supervisor), POLLIN, 0 },
+		[SOURCE_SERVICE_SERVER] = { service_server_fd(supervisor), POLLIN, 0 },
 		[SOURCE_SIGNALS] = { supervisor->signal_fd, POLLIN, 0 },
 		[SOURCE_AGENT] = { supervisor_agent_fd(supervisor),
 		                   channel_events(&supervisor->agent), 0 },

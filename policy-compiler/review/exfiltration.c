@@ -7,6 +7,7 @@
 #include "policy-compiler/range.h"
 #include "policy-compiler/review/exposure.h"
 #include "policy-compiler/review/shared_hosts.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/taint.h"
 
 /* A public range with more addresses than this is not one party's servers. */
@@ -76,6 +77,10 @@ static char *find_channel(const struct policy *policy, bool labelled, bool narro
 	if (policy->published_count) {
 		*place = policy->published->place;
 		return xasprintf("the published port %u", policy->published->port);
+	}
+	if (policy->services.count) {
+		*place = policy->services.entries->place;
+		return xasprintf("the clients of '%s'", policy->services.entries->name);
 	}
 	return policy->settings.egress_action == ACTION_AUDIT ? xstrdup("audit mode") : NULL;
 }

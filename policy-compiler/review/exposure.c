@@ -7,6 +7,7 @@
 #include "policy-compiler/models.h"
 #include "policy-compiler/phases.h"
 #include "policy-compiler/review/shared_hosts.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/state.h"
 #include "policy-compiler/tools.h"
 #include "schemas/address_text.h"
@@ -171,6 +172,15 @@ static void find_send(const struct policy *policy, const struct egress_rule *rul
 	remarks_add(out, "egress.allow", &rule->place, "%s", text.data);
 }
 
+static void find_service(const struct service_entry *entry, struct remarks *out)
+{
+	_cleanup_buffer_ struct buffer clients = {};
+
+	service_entry_describe_clients(entry, &clients);
+	remarks_add(out, "ingress.services", &entry->place, "%s, as clients of '%s' on port %u",
+	            clients.data, entry->name, entry->port);
+}
+
 static void find_in_stage(const struct policy *stage, struct exposure *out)
 {
 	if (stage->settings.egress_action == ACTION_AUDIT)
@@ -207,6 +217,8 @@ void policy_find_exposure(const struct policy *policy, struct exposure *out)
 		            "whoever connects to port %u of %s", entry->host_port,
 		            address_format(&entry->address).text);
 	}
+	for (size_t i = 0; i < policy->services.count; i++)
+		find_service(&policy->services.entries[i], &out->sends);
 	if (policy->asks)
 		remarks_add(&out->sends, "egress.on_violation", NULL,
 		            "any public name that a person approves");

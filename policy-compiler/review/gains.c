@@ -227,6 +227,7 @@ void policy_list_gains(const struct policy *base, const struct policy *policy, s
 
 	gains_in_phases(base, policy, out);
 	gains_in_ingress(&both);
+	gains_in_services(&both);
 	gains_in_files(&both);
 	gains_in_environment(&both);
 	gains_in_settings(&both);

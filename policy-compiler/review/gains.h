@@ -23,6 +23,7 @@ void gains_in_egress(const struct comparison *both);
 /* `base` is NULL where the other policy has no terms for that host. */
 void gains_in_terms(const struct egress_rule *rule, const Terms__Terms *base, struct remarks *out);
 void gains_in_files(const struct comparison *both);
+void gains_in_services(const struct comparison *both);
 void gains_in_state(const struct comparison *both);
 void gains_in_models(const struct comparison *both);
 void gains_in_detect(const struct comparison *both);

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 
 void remarks_add(struct remarks *remarks, const char *key, const struct policy_place *place,
                  const char *format, ...)
@@ -58,6 +59,8 @@ char *words_for_destination(const struct egress_rule *rule)
 	append_ports(rule, &out);
 	if (rule->proxy)
 		buffer_printf(&out, ", as a proxy to the allowed names");
+	else if (policy_name_is_sandbox(rule->name))
+		buffer_printf(&out, ", another sandbox, which may pass it on");
 	else if (!rule->tls)
 		buffer_printf(&out, rule->name ? ", or any other site at its addresses"
 		                               : ", with any payload");

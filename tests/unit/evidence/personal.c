@@ -39,6 +39,8 @@ static const char *const impersonal[] = {
 	"note",
 	"operation",
 	"outcome",
+	"peer_sandbox",
+	"peer_tenant",
 	"phase",
 	"platform",
 	"pod",
