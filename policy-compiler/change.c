@@ -37,6 +37,7 @@ static const struct {
 	FIELD("approvals.timeout", approval_ms),
 	FIELD("detect", detect),
 	FIELD("state", state),
+	{ "confidential", offsetof(struct policy, confidential), sizeof(void *) },
 	FIELD("models", models),
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy-compiler/confidential.h"
 #include "policy-compiler/gpu.h"
 #include "policy-compiler/models.h"
 #include "policy-compiler/node.h"
@@ -63,6 +64,7 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	const struct node *kernel = NULL, *workspace = NULL, *limits = NULL, *env = NULL;
 	const struct node *ingress = NULL, *approvals = NULL, *permit = NULL, *detect = NULL;
 	const struct node *gpu = NULL, *phases = NULL, *state = NULL, *models = NULL;
+	const struct node *confidential = NULL;
 	struct draft *draft = compiler->draft;
 	struct policy *policy = draft->policy;
 	const size_t first_own_rule = draft->egress_count;
@@ -76,7 +78,8 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	            { "exec", &exec }, { "kernel", &kernel }, { "workspace", &workspace },
 	            { "limits", &limits }, { "env", &env }, { "approvals", &approvals },
 	            { "permit", &permit }, { "detect", &detect }, { "phases", &phases },
-	            { "gpu", &gpu }, { "state", &state }, { "models", &models });
+	            { "gpu", &gpu }, { "state", &state }, { "confidential", &confidential },
+	            { "models", &models });
 	if (!version)
 		draft_fail(draft, &root->place,
 		           "'version' is missing; start the file with 'version: 1'");
@@ -111,6 +114,7 @@ static void read_policy(struct compiler *compiler, const struct node *root, bool
 	draft_read_permit(draft, permit);
 	draft_read_detect(draft, detect);
 	draft_read_state(draft, state);
+	draft_read_confidential(draft, confidential);
 	draft_read_models(draft, models);
 	policy->path = root->place.file;
 }

@@ -240,6 +240,7 @@ void policy_set_digest(struct policy *policy)
 		put_text(&hash, "models", policy->models.items[i].name);
 		put_text(&hash, "digest", policy->models.items[i].digest.text);
 	}
+	put_message(&hash, "confidential", policy->confidential);
 	put_detect(&hash, &policy->detect);
 	put_permit(&hash, &policy->permit);
 	for (size_t i = 0; i < policy->phase_count; i++)

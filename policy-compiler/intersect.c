@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "base/alloc.h"
+#include "policy-compiler/confidential.h"
 #include "policy-compiler/gpu.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/models.h"
@@ -222,6 +223,7 @@ static void meet_policies(struct draft *draft, struct policy *asked, struct poli
 	meet_environment(&meeting);
 	meet_detect(&meeting);
 	meet_state(&meeting);
+	meet_confidential(&meeting);
 	meet_models(&meeting);
 	if (!draft->failed)
 		draft_finish(draft);

@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "policy-compiler/detect.h"
+#include "schemas/attestation.pb-c.h"
 #include "schemas/policy_maps.h"
 #include "schemas/terms.pb-c.h"
 
@@ -151,6 +152,8 @@ struct policy {
 	struct policy_place privileged_place;
 	unsigned int gpu_count;
 	struct policy_place gpu_place;
+	const Attest__Reference *confidential; /* or NULL; see confidential.h */
+	struct policy_place confidential_place;
 
 	bool live_workspace; /* workspace.mode: staged | live */
 	struct policy_limits limits;

@@ -14,7 +14,8 @@ static bool is_policy_key(const char *key, size_t length)
 		                            "kernel",  "limits",   "env",     "workspace",
 		                            "ingress", "permit",   "phases",  "approvals",
 		                            "detect",  "baseline", "runs",    "sent",
-		                            "gpu",     "launches", "state",   "models" };
+		                            "gpu",     "launches", "state",   "confidential",
+		                            "models" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (strlen(keys[i]) == length && !memcmp(keys[i], key, length))

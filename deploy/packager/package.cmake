@@ -67,7 +67,7 @@ set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/finish.cmake)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "e2fsprogs, passwd")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "runc | containerd.io, ca-certificates, kmod")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "corpoclaw-kernel, qemu-system-x86, runsc, skopeo, apparmor")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "corpoclaw-kernel, qemu-system-x86, runsc, skopeo, apparmor, cryptsetup-bin")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CPACK_CORPOCLAW_SCRIPTS}/)
 

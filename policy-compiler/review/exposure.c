@@ -82,6 +82,10 @@ static void find_changes(const struct policy *policy, struct remarks *out)
 	if (policy->privileged)
 		remarks_add(out, "kernel.privileged", &policy->privileged_place,
 		            "its microVM's kernel, and so what the sensor there reports");
+	if (policy->confidential)
+		remarks_add(
+			out, "confidential", &policy->confidential_place,
+			"anything in its own guest, where the host sees no file and no program");
 	if (policy->gpu_count)
 		remarks_add(out, "gpu", &policy->gpu_place,
 		            "%u of the host's GPUs: under VFIO the device itself, and under gVisor "

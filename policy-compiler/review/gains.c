@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/strings.h"
+#include "policy-compiler/confidential.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/meeting.h"
@@ -70,6 +71,13 @@ static void gains_in_settings(const struct comparison *both)
 	        "run on a host with weaker mechanisms");
 	gain_if(both, own->privileged && !base->privileged, "kernel.privileged",
 	        "be the real root of its microVM");
+	if (base->confidential && !own->confidential)
+		remarks_add(both->gains, "confidential", &base->confidential_place,
+		            "run where its host can read it");
+	else if (base->confidential &&
+	         !confidential_is_within(own->confidential, base->confidential))
+		remarks_add(both->gains, "confidential", &own->confidential_place,
+		            "run on evidence that the other's reference values refuse");
 	if (own->gpu_count > base->gpu_count)
 		remarks_add(both->gains, "gpu", &own->gpu_place, "be lent %u of the host's GPUs",
 		            own->gpu_count);

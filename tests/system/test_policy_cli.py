@@ -197,6 +197,7 @@ GOOD = [
     "workspace: {mode: live}",
     "kernel: {privileged: true}",
     "gpu: {count: 2}",
+    "confidential: {platform: snp, tcb: {snp: 22}, require_collateral: true}",
     allow("name: API.Example.com., ports: ['443', 8000-8100, 65535]"),
     allow("name: a.example, ports: 123, protocol: udp, tls: false"),
     allow("name: xn--bcher-kva.example, cidr: 10.0.0.0/8"),

@@ -69,6 +69,8 @@ STEPS = [
     ("exec: {allow: /bin/sh}", "exec: {allow: /bin}", "run /bin"),
     ("exec: {allow: /bin}", "", "run any program"),
     ("", "kernel: {privileged: true}", "the real root"),
+    ("confidential: {platform: snp}", "", "where its host can read it"),
+    ("confidential: {platform: snp, tcb: {snp: 2}}", "confidential: {platform: snp}", "evidence"),
     ("gpu: {count: 1}", "gpu: {count: 2}", "be lent 2 of the host's GPUs"),
     ("kernel: {socket_families: unix}", "", "families of sockets"),
     ("", "workspace: {mode: live}", "the host's folder directly"),

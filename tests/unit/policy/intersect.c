@@ -8,6 +8,10 @@
 #include "schemas/address_text.h"
 #include "tests/unit/policy/sample.h"
 
+#define SNP(terms) V1 "confidential: {platform: snp, " terms "}"
+#define EIGHT(text) text text text text text text text text
+#define HEX(digit) EIGHT(EIGHT(digit))
+
 #define ANY_NAME V1 "permit: {any_public_name: true}\n"
 #define BROKER(file, requests)                                                              \
 	ALLOW("{name: m.example, broker: {credential: {env: K, header: k, from_file: " file \
@@ -123,6 +127,19 @@ Test(policy_intersect, every_key)
 		{ V1 "kernel: {socket_families: [unix, packet]}", V1,
 		  V1 "kernel: {socket_families: unix}", "socket_families" },
 		{ V1 "kernel: {privileged: true}", V1, V1, "kernel.privileged" },
+		{ SNP(""), V1, SNP(""), NULL },
+		{ V1, SNP(""), SNP(""), NULL },
+		{ SNP("allow_debug: true, tcb: {snp: 1, tee: 5}"),
+		  SNP("require_collateral: true, tcb: {microcode: 1, snp: 2, tee: 4}"),
+		  SNP("require_collateral: true, tcb: {microcode: 1, snp: 2, tee: 5}"),
+		  "confidential" },
+		{ SNP("measurements: {host_data: [" HEX("a") "," HEX("b") "]}"),
+		  SNP("measurements: {host_data: [" HEX("b") "," HEX("c") "]}"),
+		  SNP("measurements: {host_data: " HEX("b") "}"), "confidential" },
+		{ SNP("gpu: {signers: [" HEX("a") "," HEX("b") "], models: [x, y]}"),
+		  SNP("gpu: {signers: " HEX("a") ", count: 2, models: y, drivers: z}"),
+		  SNP("gpu: {signers: " HEX("a") ", count: 2, models: y, drivers: z}"),
+		  "confidential" },
 		{ V1 "gpu: {count: 1}", V1, V1, "gpu.count is lowered to 0" },
 		{ V1 "gpu: {count: 8}", V1 "gpu: {count: 2}", V1 "gpu: {count: 2}", "gpu.count" },
 		{ V1 "gpu: {count: 1}", V1 "gpu: {count: 2}", V1 "gpu: {count: 1}", NULL },
