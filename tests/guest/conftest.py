@@ -15,6 +15,9 @@ from rig.jail import TOOLS
 from rig.probe import PROBE
 
 collect_ignore = [] if os.environ.get("CORPOCLAW_EMULATED_KVM") == "1" else ["test_guest_kvm.py"]
+collect_ignore += (
+    [] if os.environ.get("CORPOCLAW_EMULATED_IOMMU") == "1" else ["test_guest_vfio.py"]
+)
 collect_ignore += [] if SOAK else ["test_guest_service.py"]
 
 

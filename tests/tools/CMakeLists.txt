@@ -9,6 +9,11 @@ target_compile_options(probe PRIVATE -fno-sanitize=all)
 set_target_properties(probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests
                       LINK_OPTIONS "-static-pie")
 
+add_executable(edu edu.c)
+target_compile_options(edu PRIVATE -fno-sanitize=all)
+set_target_properties(edu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests
+                      LINK_OPTIONS "-static-pie")
+
 add_executable(fill-log fill_log.c)
 target_link_libraries(fill-log PRIVATE agent)
 set_target_properties(fill-log PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

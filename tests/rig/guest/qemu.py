@@ -71,6 +71,8 @@ class Guest(Machine):
     # No cx16: its cmpxchg16b now and then garbles the flags, and 6.12 dies in the allocator.
     processor = "Westmere,+rdrand,-cx16"
     memory = "2G"
+    board = ""  # options that go before the guest's own devices
+    kernel_arguments = ""
 
     def __init__(self, series: str, add: Iterable[Path] = (), cpus: int = 1) -> None:
         self.series = series
@@ -136,6 +138,7 @@ class Guest(Machine):
         # Few ports: QEMU polls two descriptors for each, at every tick.
         options = f"""
             -accel tcg,thread=single -cpu {self.processor} -smp {cpus} -m {self.memory}
+            {self.board}
             -nodefaults -display none -nic none -no-reboot -serial file:console
             -drive file=disk,format=raw,if=none,id=root,cache=unsafe
             -device nvme,drive=root,serial=root
@@ -143,7 +146,8 @@ class Guest(Machine):
             -device virtio-serial-pci,max_ports=2 -device virtserialport,chardev=commands
         """
         (self._folder / "console").touch()
-        qemu = ["qemu-system-x86_64", "-kernel", str(linux.image), "-append", COMMAND_LINE]
+        arguments = f"{COMMAND_LINE} {self.kernel_arguments}"
+        qemu = ["qemu-system-x86_64", "-kernel", str(linux.image), "-append", arguments]
         return subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", *qemu, *options.split()],
             cwd=self._folder,
