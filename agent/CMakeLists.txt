@@ -4,7 +4,7 @@ pkg_check_modules(agent_libraries REQUIRED IMPORTED_TARGET
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
 add_library(agent STATIC ${sources} broker/git/target.c ../plugins/init/lanes.c ../plugins/init/launch.c
             ../plugins/guest/order.c)
-target_link_libraries(agent PUBLIC policy-compiler attestation evidence cri schemas base
+target_link_libraries(agent PUBLIC policy-compiler keys attestation evidence cri schemas base
                                    bpf-skeletons PkgConfig::agent_libraries ${CMAKE_DL_LIBS})
 
 file(GLOB report_assets CONFIGURE_DEPENDS report/*.html report/*.css report/*.json report/*.txt)
@@ -22,6 +22,8 @@ add_subdirectory(cli/inside)
 add_subdirectory(cni/program)
 add_subdirectory(identity/spire)
 add_subdirectory(image/unpack)
+add_subdirectory(keys/client)
+add_subdirectory(keys/front)
 add_subdirectory(kube/client)
 add_subdirectory(metrics/server)
 add_subdirectory(model/fetch)

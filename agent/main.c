@@ -36,6 +36,7 @@ static const struct cli_command commands[] = {
 	{ "metrics", command_metrics, "print the agent's metrics" },
 	{ "tenant", command_tenant, "say which tenant and policies a pod or a user gets" },
 	{ "identity", command_identity, "print a sandbox's SVID, or the CAs to trust" },
+	{ "keys", command_keys, "release secrets to attested guests, as a key broker" },
 	{ "template", command_template, "build and check templates for virtual machines" },
 	{ "model", command_model, "keep the weights that policies pin" },
 	{ "pool", command_pool, "keep virtual machines ready for runs" },

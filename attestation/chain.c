@@ -204,7 +204,7 @@ X509 *chain_root(const struct chain *chain)
 	return sk_X509_value(chain->certificates, sk_X509_num(chain->certificates) - 1);
 }
 
-void chain_free(struct chain *chain)
+void chain_release(struct chain *chain)
 {
 	sk_X509_pop_free(chain->certificates, X509_free);
 	chain->certificates = NULL;

@@ -23,7 +23,7 @@ struct chain {
 bool chain_build(struct hearing *hearing, enum chain_use use, X509 *leaf, struct chain *out);
 /* The same for the key that signs the report; it names the root in the verdict. */
 bool chain_endorse(struct hearing *hearing, enum chain_use use, X509 *leaf, struct chain *out);
-void chain_free(struct chain *chain);
+void chain_release(struct chain *chain);
 X509 *chain_root(const struct chain *chain);
 /* Whether its public key is one of the reference's `gpu.signers`. */
 bool chain_is_named_signer(const struct hearing *hearing, EVP_PKEY *key);

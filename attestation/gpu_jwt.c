@@ -59,7 +59,7 @@ static bool add_certificate(struct hearing *hearing, const json_t *text)
 /* The key set is not signed, so the key is taken from its certificate. */
 static EVP_PKEY *certified_key(struct hearing *hearing, const json_t *x5c)
 {
-	_cleanup_(chain_free) struct chain chain = {};
+	_cleanup_(chain_release) struct chain chain = {};
 	int first = sk_X509_num(hearing->certificates);
 	EVP_PKEY *key = NULL;
 	size_t added = 0;

@@ -160,7 +160,7 @@ static void note_findings(struct hearing *hearing, const struct document *docume
 
 bool nitro_examine(struct hearing *hearing, const uint8_t *bytes, size_t size)
 {
-	_cleanup_(chain_free) struct chain chain = {};
+	_cleanup_(chain_release) struct chain chain = {};
 	int first = sk_X509_num(hearing->certificates);
 	struct document document = {};
 	struct item one;

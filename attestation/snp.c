@@ -161,7 +161,7 @@ static void note_findings(struct hearing *hearing, const uint8_t *report, bool t
 
 bool snp_examine(struct hearing *hearing, const uint8_t *report, size_t size)
 {
-	_cleanup_(chain_free) struct chain chain = {};
+	_cleanup_(chain_release) struct chain chain = {};
 	uint8_t converted[SNP_REPORT_SIZE] = {};
 	struct common_name product;
 	unsigned int kind;

@@ -165,7 +165,7 @@ static void note_findings(struct hearing *hearing, const struct quote *quote,
 bool tdx_examine(struct hearing *hearing, const uint8_t *bytes, size_t size)
 {
 	_cleanup_(EVP_PKEY_freep) EVP_PKEY *key = NULL;
-	_cleanup_(chain_free) struct chain chain = {};
+	_cleanup_(chain_release) struct chain chain = {};
 	int first = sk_X509_num(hearing->certificates);
 	struct tdx_platform platform = {};
 	struct quote quote = {};

@@ -22,7 +22,7 @@ static bool is_signed(struct hearing *hearing, const struct tdx_platform *platfo
 		return REFUSE(hearing, "malformed", "%s has no signature", what);
 	for (int i = 0; i < sk_X509_num(hearing->certificates); i++) {
 		X509 *signer = sk_X509_value(hearing->certificates, i);
-		_cleanup_(chain_free) struct chain chain = {};
+		_cleanup_(chain_release) struct chain chain = {};
 
 		if (strcmp(certificate_common_name(X509_get_subject_name(signer)).text,
 		           SIGNER_NAME) != 0)

@@ -18,8 +18,9 @@
 static _Noreturn void be_judge(const struct judging *judging, uid_t id, pid_t parent, int input,
                                judging_work *work, const void *context)
 {
-	/* qsort() asks how much memory there is. */
-	static const int calls[] = { SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(sysinfo) };
+	/* qsort() asks how much memory there is, and guarded_alloc() locks some. */
+	static const int calls[] = { SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(sysinfo),
+		                     SCMP_SYS(mlock2) };
 	const struct confinement confinement = { .id = id,
 		                                 .parent = parent,
 		                                 .calls = calls,

@@ -31,6 +31,7 @@ int command_state(int argc, char **argv);
 int command_tools(int argc, char **argv);
 int command_tenant(int argc, char **argv);
 int command_token(int argc, char **argv);
+int command_keys(int argc, char **argv);
 int command_identity(int argc, char **argv);
 int command_sinks(int argc, char **argv);
 int command_metrics(int argc, char **argv);

@@ -19,6 +19,7 @@ READ_ONLY = {
     *("token show", "token narrow", "token verify", "identity"),
     *("tools", "top", "profile", "attest"),
     "state",  # test_state.py has its drop
+    "keys",  # test_key_release.py has its start, releases and refusals
     "wait",
     *(
         "policy check",
