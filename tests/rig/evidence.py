@@ -8,6 +8,8 @@
 As a program it stands in for a guest's hardware, and prints a packed attest.Evidence:
 
     evidence.py FOLDER PLATFORM MEASUREMENT_HEX NONCE_HEX    (FOLDER is from Vendor.save)
+
+`evidence.py --case PLATFORM TEXT` prints a whole attest.Case, whose nonce is the text's SHA-384.
 """
 
 import base64
@@ -57,6 +59,12 @@ def der_integer(value: int) -> bytes:
 
 def varint(value: int) -> bytes:
     return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+
+def packed_fields(parts: list[tuple[int, bytes]]) -> bytes:
+    return b"".join(
+        bytes([number << 3 | 2]) + varint(len(value)) + value for number, value in parts if value
+    )
 
 
 def cbor(value: Any) -> bytes:
@@ -175,11 +183,13 @@ class Evidence:
     def packed(self) -> bytes:
         """As an attest.Evidence."""
         parts = [(2, self.report), *((3, one) for one in self.collateral), (4, self.gpu_token)]
-        return bytes([8, PLATFORMS[self.platform]]) + b"".join(
-            bytes([number << 3 | 2]) + varint(len(value)) + value
-            for number, value in parts
-            if value
-        )
+        return bytes([8, PLATFORMS[self.platform]]) + packed_fields(parts)
+
+    def case(self, time: int, root: bytes = b"", nonce: bytes = b"") -> bytes:
+        """As an attest.Case that allows debugging, and asks for a GPU if there is a token."""
+        terms = b"\x20\1" + packed_fields([(5, root), (6, b"\x08\1" if self.gpu_token else b"")])
+        parts = [(2, self.packed()), (3, terms), (4, nonce)]
+        return b"\x08\1" + packed_fields(parts) + b"\x28" + varint(time)
 
 
 def snp_tcb(levels: dict[str, int], turin: bool) -> bytes:
@@ -441,7 +451,16 @@ class Vendor:
         return evidence
 
 
-if __name__ == "__main__":
+def full_case(platform: str, nonce: bytes) -> bytes:
+    vendor = Vendor()
+    made: Evidence = vendor.add_gpus(getattr(vendor, platform)(nonce), nonce)
+    made.collateral += vendor.tdx_collateral() if platform == "tdx" else []
+    return made.case(1_800_000_000, vendor.root.der, nonce)
+
+
+if __name__ == "__main__" and sys.argv[1] == "--case":
+    sys.stdout.buffer.write(full_case(sys.argv[2], hashlib.sha384(sys.argv[3].encode()).digest()))
+elif __name__ == "__main__":
     saved, kind, launched, challenge = sys.argv[1:]
     make = getattr(Vendor(pathlib.Path(saved)), kind)
     sys.stdout.buffer.write(make(bytes.fromhex(challenge), bytes.fromhex(launched)).packed())

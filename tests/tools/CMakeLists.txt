@@ -26,6 +26,11 @@ add_executable(judge-schema judge_schema.c)
 target_link_libraries(judge-schema PRIVATE policy-compiler)
 set_target_properties(judge-schema PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+add_executable(change-evidence change_evidence.c)
+target_link_libraries(change-evidence PRIVATE attestation)
+set_target_properties(change-evidence PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 add_executable(without without.c)
 target_link_libraries(without PRIVATE seccomp)
 set_target_properties(without PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
