@@ -56,7 +56,8 @@ static void read_entry(struct draft *draft, const struct node *node)
 		                  "'%s' needs a 'digest', since a tag can move; `corpoclaw model "
 		                  "list` shows it",
 		                  parsed.text);
-	add_model(draft, &(struct policy_model){ arena_string(draft->kept, parsed.key), parsed.pin,
+	add_model(draft, &(struct policy_model){ arena_string(draft->kept, parsed.key),
+	                                         arena_string(draft->kept, parsed.text), parsed.pin,
 	                                         node->place });
 }
 

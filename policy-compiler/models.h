@@ -8,7 +8,8 @@
 #define POLICY_MODELS_MAX 32
 
 struct policy_model {
-	const char *name; /* a model_name's key */
+	const char *name;     /* a model_name's key */
+	const char *spelling; /* for advice, since a registry may mind the letter case */
 	struct model_digest digest;
 	struct policy_place place;
 };

@@ -51,7 +51,7 @@ static int hold(const struct showing *showing, const struct policy_model *model,
 			err, ENOENT,
 			"this host has no such model for the tenant '%s'; get it with `sudo "
 			"corpoclaw model pull %s@%s`, or `model import`, and see their --tenant",
-			tenant, model->name, pin);
+			tenant, model->spelling, pin);
 	if (strcmp(model_record_digest(record), pin) != 0)
 		return error_set(err, ESTALE,
 		                 "on this host the tag has moved to %s; pin that, or go back with "

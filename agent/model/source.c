@@ -2,6 +2,7 @@
 #include "agent/model/source.h"
 
 #include <inttypes.h>
+#include <linux/openat2.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -32,14 +33,18 @@ static int open_file(const char *folder, const char *name, uint64_t offset,
                      struct model_stream *out, struct error *err)
 {
 	_cleanup_free_ char *path = path_join(folder, name);
-	/* The folder may be a workload's. Opening a device can do harm, so it is looked at first.
-	 */
-	_cleanup_close_ int place = open(path, O_PATH | O_CLOEXEC);
+	/* Opening a device can do harm, so it is looked at first. */
+	_cleanup_close_ int place =
+		file_open_resolved(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
 	struct stat status;
 	char link[32];
 
+	/* The folder may be a workload's, and root can read everybody's weights. */
+	if (place == -ELOOP)
+		return error_set(err, place, "%s leads through a symlink; give the real folder",
+		                 path);
 	if (place < 0 || fstat(place, &status) < 0)
-		return error_errno(err, errno, "cannot open %s", path);
+		return error_errno(err, place < 0 ? place : errno, "cannot open %s", path);
 	if (!S_ISREG(status.st_mode) || tree_is_kernel_interface(place))
 		return error_set(err, EINVAL, "%s is not a plain file", path);
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", place);

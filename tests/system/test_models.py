@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from background import PATIENCE, finish, process, sandbox
+from machines import TCG
 from rig.errands import has_ended
 from rig.machine import wait_for
 from weights import LIBRARY, SHOWN, Registry, blob_file, digest_of, manifest_of
@@ -59,7 +60,11 @@ def test_a_sandbox_has_just_its_models_and_cannot_change_them(agent, runtime, re
             (eval "$try") 2>/dev/null && echo "could $try"
         done; true
     """
-    *sums, could = agent.run(pinned(one=one, **{"TWO:q4": two}), "sh", "-c", script).check().stdout.splitlines()
+    *sums, could = (
+        agent.run(pinned(one=one, **{"TWO:q4": two}), "sh", "-c", script)
+        .check()
+        .stdout.splitlines()
+    )
     blobs = WEIGHTS, LICENCE, b'{"of": "one:latest"}', b'{"of": "two:Q4"}'
     [start] = agent.events("start")
 
@@ -97,7 +102,11 @@ def test_a_blob_is_fetched_once_and_a_tag_moves_only_when_asked(agent, registry,
     registry.manifests[f"m:{old}"] = kept
     registry.pull("--replace", f"m@{old}").check()
     agent.run(policy, "true").check()
-    assert actions(agent)[-1] == ("pull_model", "m:latest", f"{old} in place of {new}, for every tenant")
+    assert actions(agent)[-1] == (
+        "pull_model",
+        "m:latest",
+        f"{old} in place of {new}, for every tenant",
+    )
 
 
 def test_nothing_that_a_registry_makes_up_is_stored(agent, registry):
@@ -222,9 +231,30 @@ def test_an_imported_model_is_its_tenants_alone(agent, registry):
     del registry.blobs[digest_of(WEIGHTS)]
     assert "does not have it" in registry.pull("lure").stderr
     registry.pull("lure", "--tenant", "a").check()
+    # And a folder that points at it.
+    (folder / LIBRARY / "own/link").write_bytes(manifest)
+    (folder / blob_file(WEIGHTS)).unlink()
+    (folder / blob_file(WEIGHTS)).symlink_to(stored(agent, WEIGHTS))
+    linked = agent.cli("model", "import", "own:link", "--from", folder, "--tenant", "b")
+    assert "through a symlink" in linked.stderr
 
     agent.cli(*take).check()
     assert "no such model" in refusal(agent, policy, "--tenant", "b")
     agent.cli(*take, "--tenant", "b").check()
     agent.run(policy, "true", options=["--tenant", "b"]).check()
     assert actions(agent)[-1] == ("import_model", "own:latest", f"{digest_of(manifest)}, for b")
+
+
+def test_on_qemu_a_guests_root_cannot_write_and_no_template_gets_them(
+    agent, registry, disk_template
+):
+    registry.add("m:latest", WEIGHTS)
+    policy = registry.pull("m").check().stdout + "kernel: {privileged: true}"
+    blob = f"{SHOWN}/{blob_file(WEIGHTS)}"
+    script = f"id -u; mount -o remount,rw /.corpoclaw; echo x >{blob}; sha256sum <{blob}"
+    result = agent.run(policy, "sh", "-c", script, options=disk_template.install(agent))
+    build = agent.cli("template", "build", "t", *TCG, "--policy", agent.policy_file(policy))
+
+    assert result.check().stdout.split()[:2] == ["0", digest_of(WEIGHTS).removeprefix("sha256:")]
+    assert "Read-only file system" in result.stderr
+    assert build.status and "warm-up cannot have `models`" in build.stderr

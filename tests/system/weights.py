@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Models for the tests: a registry that stands in for Ollama's, and a GGUF file that really runs."""
+"""A registry that stands in for Ollama's, and a GGUF file that really runs."""
 
 import hashlib
 import json
@@ -96,7 +96,7 @@ class Registry:
 
 
 def tiny_gguf():
-    """A Llama of one empty block, whose output matrix leads from each word of SENTENCE to the next."""
+    """A Llama of one empty block, in which each word of SENTENCE leads to the next."""
     width = 64
     words = [f"\u2581{word}" for word in SENTENCE]
     tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *words]
@@ -112,7 +112,11 @@ def tiny_gguf():
             return 9, head + b"".join(packed(item)[1] for item in value)
         if isinstance(value, str):
             return 8, text(value)
-        return (6, struct.pack("<f", value)) if isinstance(value, float) else (4, struct.pack("<I", value))
+        return (
+            (6, struct.pack("<f", value))
+            if isinstance(value, float)
+            else (4, struct.pack("<I", value))
+        )
 
     def rows(place_of):
         return [100.0 * (place_of(token) == at) for token in tokens for at in range(width)]
@@ -148,7 +152,9 @@ def tiny_gguf():
         kind, data = packed(value)
         head += text(key) + struct.pack("<I", kind) + data
     # The one list of signed numbers.
-    head += text("tokenizer.ggml.token_type") + struct.pack(f"<IIQ{len(kinds)}i", 9, 5, len(kinds), *kinds)
+    head += text("tokenizer.ggml.token_type") + struct.pack(
+        f"<IIQ{len(kinds)}i", 9, 5, len(kinds), *kinds
+    )
     body = b""
     for name, (shape, values) in tensors.items():
         head += text(f"{name}.weight")
