@@ -51,7 +51,7 @@ class IommuHost(Guest):
             -device pcie-root-port,id=card,chassis=1
             -device edu,bus=card,addr=0.0,multifunction=on,dma_mask=0xffffffff
             -device edu,bus=card,addr=0.1
-            -device pcie-root-port,id=slot,chassis=2 -device pcie-pci-bridge,id=shared,bus=slot
+            -device pcie-root-port,id=other,chassis=2 -device pcie-pci-bridge,id=shared,bus=other
             -device edu,bus=shared,addr=1 -device pci-testdev,bus=shared,addr=2
         """
         super().__init__("6.12")
