@@ -169,7 +169,7 @@ static bool is_idle(const struct daemon *daemon)
 		if (ward->info)
 			return false;
 	return LIST_EMPTY(&daemon->clients) && TAILQ_EMPTY(&daemon->pools.list) &&
-	       !daemon->gpu_sweep.running;
+	       !daemon->gpu_sweep.running && !daemon->gpu_sweep.due_at;
 }
 
 static bool may_go(const struct daemon *daemon)

@@ -6,10 +6,10 @@
 
 #include "agent/daemon/daemon.h"
 #include "agent/gpu/handover.h"
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/fd.h"
 
-#define RETRY_NS (2 * NS_PER_SECOND)
 #define PATIENCE_MS 30000
 
 /* A sandbox's folder goes only after its last process has. */
@@ -83,6 +83,11 @@ static int hear_child(struct daemon *daemon, int timeout_ms)
 	return MIN(r, 0);
 }
 
+static void look_again(struct gpu_sweep *sweep)
+{
+	sweep->due_at = clock_ns(CLOCK_MONOTONIC) + backoff_ms(sweep->tries++) * NS_PER_MS;
+}
+
 static void finish(struct daemon *daemon)
 {
 	struct gpu_sweep *sweep = &daemon->gpu_sweep;
@@ -91,7 +96,7 @@ static void finish(struct daemon *daemon)
 	channel_close(&sweep->events);
 	closep(&sweep->pidfd);
 	sweep->running = false;
-	sweep->due_at = clock_ns(CLOCK_MONOTONIC) + (sweep->again ? 0 : RETRY_NS);
+	look_again(sweep);
 }
 
 static void on_event(struct daemon *daemon, _unused_ struct watch *watch)
@@ -102,36 +107,42 @@ static void on_event(struct daemon *daemon, _unused_ struct watch *watch)
 		finish(daemon);
 }
 
-void gpu_sweep_start(struct daemon *daemon)
+static void try_now(struct daemon *daemon)
 {
 	struct gpu_sweep *sweep = &daemon->gpu_sweep;
 	pid_t parent, child;
 	int ends[2];
 
-	sweep->again = sweep->running;
 	sweep->due_at = 0;
 	if (sweep->running || !any_is_orphaned(daemon))
 		return;
-	sweep->due_at = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return;
+		return look_again(sweep);
 	parent = getpid();
 	child = fork();
 	if (child == 0)
 		be_child(daemon, parent, ends[1]);
 	close(ends[1]);
 	/* Without a child the stream ends at once, and it is tried again. */
-	*sweep = (struct gpu_sweep){ .watch.ready = on_event,
-		                     .running = true,
-		                     .pidfd = (int)syscall(SYS_pidfd_open, child, 0),
-		                     .events.fd = ends[0] };
+	sweep->running = true;
+	sweep->watch.ready = on_event;
+	sweep->pidfd = (int)syscall(SYS_pidfd_open, child, 0);
+	sweep->events = (struct channel){ .fd = ends[0] };
 	daemon_watch(daemon, &sweep->watch, &sweep->events);
+}
+
+void gpu_sweep_start(struct daemon *daemon)
+{
+	daemon->gpu_sweep.tries = 0;
+	try_now(daemon);
 }
 
 void gpu_sweep_tick(struct daemon *daemon, uint64_t now)
 {
-	if (daemon->gpu_sweep.due_at && daemon->gpu_sweep.due_at <= now)
-		gpu_sweep_start(daemon);
+	const struct gpu_sweep *sweep = &daemon->gpu_sweep;
+
+	if (sweep->due_at && sweep->due_at <= now)
+		try_now(daemon);
 }
 
 void gpu_sweep_close(struct daemon *daemon)

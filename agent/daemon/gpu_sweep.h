@@ -14,10 +14,10 @@ struct client;
 struct gpu_sweep {
 	struct watch watch;
 	bool running;
-	bool again; /* there was more to do while it ran */
 	int pidfd;
 	struct channel events;
 	uint64_t due_at; /* for what had to be left, or 0 */
+	unsigned int tries;
 };
 
 /* At the start, and after each sandbox. */

@@ -26,6 +26,19 @@ void cards_list(struct strings *out)
 			strings_add(out, xstrdup(function.address.text));
 }
 
+bool cards_share_fabric(void)
+{
+	_cleanup_(strings_free) struct strings paths = {};
+	struct pci_function function;
+
+	sysfs_match(&paths, PCI_DEVICES "/*");
+	for (size_t i = 0; i < paths.count; i++)
+		if (pci_read_function(basename(paths.items[i]), &function) &&
+		    function.vendor == PCI_VENDOR_NVIDIA && function.kind == 0x0680)
+			return true;
+	return false;
+}
+
 /*
  * A card's sound for its displays, and the two controllers of its USB-C port. The vendor tells them
  * from the host's own controllers, which share a slot with the GPU in an AMD processor.

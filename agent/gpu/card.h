@@ -35,6 +35,8 @@ const char *gpu_mechanism_name(enum gpu_mechanism mechanism);
 
 /* Appends the addresses of the functions whose class says that they are GPUs. */
 void cards_list(struct strings *out);
+/* Whether the host has NVSwitches, through which its GPUs reach each other past the IOMMU. */
+bool cards_share_fabric(void);
 /* Of any function, whatever its class. False if there is none; free it either way. */
 bool card_read(const char *address, struct card *out);
 void card_free(struct card *card);

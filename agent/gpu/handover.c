@@ -195,11 +195,15 @@ int handover_return(const struct handover *handover, struct loan *loan, struct e
 	if (strcmp(loan->boot_id.text, this_boot().text) != 0)
 		return close_loan(handover, loan, "the host has restarted since", err);
 	r = check_unused(loan, err);
-	if (!r && loan->stage == LOAN_BOUND)
-		r = reset(handover, loan, "after the loan", err)
-		            ?: advance(handover, loan, LOAN_RESTORING, err);
 	if (r < 0)
 		return r;
+	if (loan->stage == LOAN_BOUND) {
+		r = reset(handover, loan, "after the loan", err);
+		if (r < 0)
+			return r;
+		/* A full disk must not keep it. At worst, a crash then leaves it withheld. */
+		advance(handover, loan, LOAN_RESTORING, NULL);
+	}
 	if (restore_drivers(loan, err) < 0)
 		return withhold(handover, loan, "its driver did not take it back", err);
 	return close_loan(handover, loan, "", err);

@@ -16,6 +16,9 @@
 	"the host's NVIDIA driver is trusted: the workload's calls reach it, and a flaw in it " \
 	"is a way out. The GPU is not reset; only that driver clears its memory"
 
+#define FABRIC_WARNING \
+	"NVLink joins this host's GPUs past the IOMMU, and CorpoClaw does not partition it"
+
 struct borrowed_gpu {
 	int claim;
 	bool lent;
@@ -53,7 +56,7 @@ int gpus_check(struct supervisor *supervisor, struct error *err)
 {
 	const struct policy *policy = supervisor->policy;
 	const struct policy_place *place = &policy->gpu_place;
-	enum gpu_mechanism mechanism;
+	enum gpu_mechanism mechanism, other;
 	size_t count;
 
 	if (!policy->gpu_count)
@@ -70,7 +73,14 @@ int gpus_check(struct supervisor *supervisor, struct error *err)
 			"policy without `gpu`, and run it with --cold",
 			place->file, place->line, place->column);
 	mechanism = mechanism_of(supervisor);
+	other = mechanism == GPU_VFIO ? GPU_NVPROXY : GPU_VFIO;
 	count = offered(supervisor, mechanism).count;
+	if (count < policy->gpu_count && offered(supervisor, other).count >= policy->gpu_count)
+		return error_set(
+			err, EPERM,
+			"the tenant %s may borrow %zu by %s, and enough by %s; use --runtime %s",
+			supervisor->info.tenant, count, gpu_mechanism_name(mechanism),
+			gpu_mechanism_name(other), other == GPU_VFIO ? "qemu" : "gvisor");
 	if (count < policy->gpu_count)
 		return error_set(
 			err, EPERM,
@@ -167,6 +177,18 @@ static int reserve(struct supervisor *supervisor, struct error *err)
 	}
 }
 
+static void name_mechanism(struct supervisor *supervisor)
+{
+	enum gpu_mechanism mechanism = mechanism_of(supervisor);
+	const char *limitation = DRIVER_WARNING;
+
+	if (mechanism == GPU_VFIO)
+		limitation = cards_share_fabric() ? FABRIC_WARNING : NULL;
+	supervisor_add_mechanism(supervisor, "gpu", gpu_mechanism_name(mechanism), limitation);
+	if (limitation)
+		supervisor_notice(supervisor, "gpu: %s", limitation);
+}
+
 int gpus_borrow(struct supervisor *supervisor, struct error *err)
 {
 	const struct handover handover = handover_of(supervisor);
@@ -186,13 +208,9 @@ int gpus_borrow(struct supervisor *supervisor, struct error *err)
 	}
 	if (r < 0)
 		return r;
-	if (mechanism_of(supervisor) == GPU_VFIO) {
+	if (mechanism_of(supervisor) == GPU_VFIO)
 		supervisor->machine.description.pci_devices = strings_list(&gpus->addresses);
-		supervisor_add_mechanism(supervisor, "gpu", "vfio", NULL);
-	} else {
-		supervisor_add_mechanism(supervisor, "gpu", "nvproxy", DRIVER_WARNING);
-		supervisor_notice(supervisor, "gpu: " DRIVER_WARNING);
-	}
+	name_mechanism(supervisor);
 	return 0;
 }
 

@@ -4,7 +4,10 @@
 
 #include "plugins/plugin.h"
 
-__attribute__((visibility("default"))) struct corpoclaw_plugin borrower __asm__("corpoclaw_plugin");
+/* These two are read from the file, before it is loaded. */
+__attribute__((visibility("default"))) struct corpoclaw_plugin
+	borrower __asm__("corpoclaw_plugin") = { .abi = CORPOCLAW_PLUGIN_ABI,
+	                                         .size = sizeof(borrower) };
 
 __attribute__((constructor)) static void copy_runc(void)
 {

@@ -8,11 +8,10 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <stdbool.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define BUS "/sys/bus/pci"
@@ -109,16 +108,15 @@ static int react(const char *owner, const char *file, const char *value)
 	return 0;
 }
 
-static int answer(char *path, const void *data, size_t size)
+static int answer(char *path, char *value)
 {
-	char *file = strrchr(path, '/'), value[128], step[512];
+	char *file = strrchr(path, '/'), step[512];
 	struct text failing = load(BUS "/fail");
 	int error;
 
 	*file++ = '\0';
-	snprintf(value, sizeof(value), "%.*s", (int)size, (const char *)data);
 	value[strcspn(value, "\n")] = '\0';
-	snprintf(step, sizeof(step), "%.100s %.100s %s", file, basename(path), value);
+	snprintf(step, sizeof(step), "%.100s %.100s %.100s", file, basename(path), value);
 	pass_moment();
 	if (*failing.text && !strncmp(step, failing.text, strlen(failing.text)))
 		return EIO;
@@ -129,14 +127,32 @@ static int answer(char *path, const void *data, size_t size)
 	return error;
 }
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
-__attribute__((visibility("default"))) ssize_t write(int fd, const void *data, size_t size)
-{
-	char link[32], path[PATH_MAX] = "";
+/* What file_printf() calls, in a build with and without _FORTIFY_SOURCE. */
+#pragma GCC visibility push(default)
+int print(int fd, const char *format, va_list arguments) __asm__("vdprintf")
+	__attribute__((format(printf, 2, 0)));
+int print_checked(int fd, int level, const char *format,
+                  va_list arguments) __asm__("__vdprintf_chk")
+	__attribute__((format(printf, 3, 0)));
+#pragma GCC visibility pop
 
+int print(int fd, const char *format, va_list arguments)
+{
+	char link[32], path[PATH_MAX] = "", *text;
+	int size = vasprintf(&text, format, arguments);
+
+	if (size < 0)
+		return -1;
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
 	if (readlink(link, path, sizeof(path) - 1) < 0 || strncmp(path, BUS "/", sizeof(BUS)) != 0)
-		return syscall(SYS_write, fd, data, size);
-	errno = answer(path, data, size);
-	return errno ? -1 : (ssize_t)size;
+		size = (int)write(fd, text, size);
+	else if ((errno = answer(path, text)))
+		size = -1;
+	free(text);
+	return size;
+}
+
+int print_checked(int fd, __attribute__((unused)) int level, const char *format, va_list arguments)
+{
+	return print(fd, format, arguments);
 }
