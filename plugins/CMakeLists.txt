@@ -17,8 +17,8 @@ add_init(guest-init guest-init ${sources} ../base/file.c ../base/packet.c ../bas
          ../base/strings.c)
 file(GLOB sources CONFIGURE_DEPENDS guest/*.c guest/sealed/*.c)
 add_init(sealed-init sealed-init ${sources} guest/init/boot.c guest/init/channel.c
-         guest/init/furnish.c guest/init/network.c guest/init/workload.c ../base/file.c
-         ../base/packet.c ../base/spawn.c ../base/strings.c ../base/text.c)
+         guest/init/devices.c guest/init/furnish.c guest/init/network.c guest/init/workload.c
+         ../base/file.c ../base/packet.c ../base/spawn.c ../base/strings.c ../base/text.c)
 
 file(GLOB sources CONFIGURE_DEPENDS oci/*.c)
 add_library(plugin-oci STATIC ${sources} init/launch.c)

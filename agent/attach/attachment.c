@@ -157,6 +157,10 @@ static int attach(struct supervisor *supervisor, struct channel *caller,
 	Corpoclaw__Backlog backlog;
 	int r;
 
+	if (supervisor_is_sealed(supervisor))
+		return error_set(err, EPERM,
+		                 "a confidential guest shows its host no streams; `corpoclaw wait` "
+		                 "gives its end");
 	if (!supervisor->request->detachable)
 		return error_set(err, EPERM,
 		                 "the program that started sandbox %s keeps its streams to itself",

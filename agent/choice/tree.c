@@ -50,6 +50,10 @@ static struct leaf walk(const struct tree_facts *facts, struct tree_decision *de
 		take_branch(decision, "--runtime names %s", facts->runtime);
 		return (struct leaf){ { facts->runtime }, true };
 	}
+	if (facts->policy->confidential) {
+		take_branch(decision, "the policy says `confidential`, which only qemu can hold");
+		return (struct leaf){ { "qemu" }, true };
+	}
 	if (facts->snapshot_runtime) {
 		take_branch(decision, "the template's snapshot is %s's", facts->snapshot_runtime);
 		return (struct leaf){ { facts->snapshot_runtime }, true };
@@ -81,6 +85,12 @@ static int check_policy(const struct tree_facts *facts, const char *name, uint32
 	const struct policy_place *place = &policy->privileged_place;
 	uint32_t lacks = shared ? 0 : policy->requirements & ~(machine ? REQUIRE_BPF_LSM : 0);
 
+	if (policy->confidential && !(flags & CORPOCLAW_CAN_PROTECT))
+		return error_set(
+			err, EOPNOTSUPP,
+			"the policy says `confidential`, and %s cannot keep a sandbox from its "
+			"host; use --runtime qemu",
+			name);
 	if (shared && policy->trust >= TRUST_AGENT)
 		return error_set(err, EPERM,
 		                 "%s says `trust: %s`, and %s shares the host's kernel; use "
@@ -164,7 +174,9 @@ static enum candidate_state examine(const struct tree_facts *facts, const char *
 	                                check_policy(facts, name, *flags, detail) < 0 ||
 	                                check_request(facts, name, *flags, detail) < 0))
 		return CANDIDATE_UNFIT;
-	if (!r && (*flags & CORPOCLAW_IS_MACHINE) && !wants_tcg(facts) && facts->without_kvm)
+	/* For a confidential guest the plugin names all that is missing, and TCG is no way out. */
+	if (!r && (*flags & CORPOCLAW_IS_MACHINE) && !wants_tcg(facts) && facts->without_kvm &&
+	    !facts->policy->confidential)
 		r = error_set(
 			detail, ENODEV, "%s needs KVM (%s); `corpoclaw doctor` says what to do%s",
 			name, facts->without_kvm,

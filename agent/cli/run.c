@@ -18,7 +18,7 @@ static const struct cli_parser parser = {
 		"Usage: corpoclaw run (--policy FILE | --profile NAME) [OPTION]... -- COMMAND...\n"
 		"\n"
 		"Runs the command in a sandbox. Exits with its status, with 137 after a kill, and\n"
-		"with 125 if CorpoClaw itself fails.\n"
+		"with 125 if CorpoClaw itself fails. A confidential guest has its own command.\n"
 		"\n"
 		"  --policy FILE     the policy\n"
 		"  --profile NAME    a policy that comes with CorpoClaw; may be repeated\n"
@@ -147,6 +147,14 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 		return -EINVAL;
 	if (json && !explain)
 		return error_set(err, EINVAL, "--json goes with --explain");
+	request.without_command = !request.n_argv && *request.template_;
+	if (request.without_command && *request.workspace)
+		return error_set(
+			err, EINVAL,
+			"give the command to run, after --; a confidential guest has its own, "
+			"but takes no --workspace, as the host would see it");
+	if (request.without_command)
+		*ARRAY_PUSH(request.argv, request.n_argv) = message_bytes("(sealed)");
 	if (!request.n_argv && !explain)
 		return error_set(err, EINVAL, "give the command to run, after --");
 	if (*request.accel && strcmp(request.accel, "kvm") != 0 &&

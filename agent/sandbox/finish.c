@@ -62,6 +62,7 @@ static void end_processes(struct supervisor *supervisor)
 	struct enforcer *enforcer = supervisor->slot.enforcer;
 	Corpoclaw__Report report = CORPOCLAW__REPORT__INIT;
 
+	challenge_conclude(supervisor);
 	if (supervisor->ending == ENDING_EXIT)
 		detect_conclude(supervisor); /* before the sockets drain */
 	if (supervisor->pod)

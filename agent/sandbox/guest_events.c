@@ -14,7 +14,8 @@
 
 bool supervisor_has_guest_sensor(const struct supervisor *supervisor)
 {
-	return CORPOCLAW_FIELD(supervisor->plugin, sensor_format) == CORPOCLAW_SENSOR_GUEST;
+	return CORPOCLAW_FIELD(supervisor->plugin, sensor_format) == CORPOCLAW_SENSOR_GUEST &&
+	       !supervisor_is_sealed(supervisor);
 }
 
 bool supervisor_has_sensor(const struct supervisor *supervisor)

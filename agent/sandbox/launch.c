@@ -355,45 +355,80 @@ static int tell_cuts(struct supervisor *supervisor, _unused_ struct error *err)
 	return 0;
 }
 
+typedef int launch_step(struct supervisor *supervisor, struct error *err);
+
+/* The relay and the resolver are forked early, while there is little in memory to see. */
+static launch_step *const usual_steps[] = {
+	supervisor_choose_runtime,
+	tell_cuts,
+	gpus_check,
+	honeytokens_make,
+	find_workspace,
+	supervisor_plan_machine,
+	models_show,
+	set_limits,
+	supervisor_announce,
+	publish_ports,
+	taint_arm,
+	open_network,
+	open_services,
+	supervisor_start_broker,
+	tell_start,
+	gpus_borrow,
+	supervisor_boot_machine,
+	open_image,
+	open_workspace,
+	carry_state_in,
+	tell_start,
+	supervisor_await_broker,
+	phases_furnish,
+	build_root,
+	supervisor_check_secrets,
+	tool_servers_start,
+	phases_begin,
+	honeytokens_plant,
+	watching_prepare,
+	supervisor_start_command,
+	NULL,
+};
+
+/* A list of its own, so that no step which hands the guest something of the host's can slip in. */
+static launch_step *const confidential_steps[] = {
+	supervisor_choose_runtime,
+	confidential_check,
+	tell_cuts,
+	gpus_check,
+	supervisor_plan_machine,
+	set_limits,
+	supervisor_announce,
+	publish_ports,
+	taint_arm,
+	open_network,
+	open_services,
+	tell_start,
+	gpus_borrow,
+	supervisor_boot_machine,
+	supervisor_start_sealed,
+	challenge_begin,
+	NULL,
+};
+
 int supervisor_launch(struct supervisor *supervisor, struct error *err)
 {
-	/* The relay and the resolver are forked early, while there is little in memory to see. */
-	static int (*const steps[])(struct supervisor *, struct error *) = {
-		supervisor_compile_first,
-		supervisor_choose_runtime,
-		tell_cuts,
-		gpus_check,
-		honeytokens_make,
-		find_workspace,
-		supervisor_plan_machine,
-		models_show,
-		set_limits,
-		supervisor_announce,
-		publish_ports,
-		taint_arm,
-		open_network,
-		open_services,
-		supervisor_start_broker,
-		tell_start,
-		gpus_borrow,
-		supervisor_boot_machine,
-		open_image,
-		open_workspace,
-		carry_state_in,
-		tell_start,
-		supervisor_await_broker,
-		phases_furnish,
-		build_root,
-		supervisor_check_secrets,
-		tool_servers_start,
-		phases_begin,
-		honeytokens_plant,
-		watching_prepare,
-		supervisor_start_command,
-	};
-	int r = 0;
+	const Corpoclaw__RunRequest *request = supervisor->request;
+	int r = supervisor_compile_first(supervisor, err);
+	launch_step *const *step;
 
-	for (size_t i = 0; r >= 0 && i < ARRAY_SIZE(steps); i++)
-		r = steps[i](supervisor, err);
+	if (r < 0)
+		return r;
+	step = supervisor->policy->confidential ? confidential_steps : usual_steps;
+	if (step == usual_steps && request->without_command &&
+	    request->template_use != CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+		return error_set(
+			err, EINVAL,
+			"give the command to run, after --; only a guest under a policy with "
+			"`confidential` has its own");
+	for (; r >= 0 && *step; step++)
+		r = (*step)(supervisor, err);
 	return r;
 }

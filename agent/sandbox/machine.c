@@ -123,7 +123,7 @@ int supervisor_plan_machine(struct supervisor *supervisor, struct error *err)
 		machine->description.save_to = machine->template.snapshot;
 	if (!machine->template.name)
 		fit_to_limits(&supervisor->policy->limits, &machine->description);
-	return check_request(supervisor, err)
+	return confidential_plan_machine(supervisor, err) ?: check_request(supervisor, err)
 	               ?: (machine->origin == MACHINE_COLD ? 0 : check_snapshot(supervisor, err));
 }
 
@@ -245,7 +245,8 @@ int supervisor_await_machine(struct supervisor *supervisor, struct error *err)
 {
 	int r = await_ready(supervisor, err);
 
-	if (!supervisor->machine.description.emulate && r != -ECANCELED)
+	if (!supervisor->machine.description.emulate && !supervisor_is_sealed(supervisor) &&
+	    r != -ECANCELED)
 		boots_witness(supervisor->slot.plan->state_dir, supervisor->plugin, !r);
 	return r;
 }

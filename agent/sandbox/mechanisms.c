@@ -320,6 +320,10 @@ int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *er
 		                 supervisor->plugin->name);
 
 	supervisor_add_egress_mechanism(supervisor);
+	if (supervisor_is_sealed(supervisor)) {
+		confidential_add_mechanisms(supervisor);
+		return 0;
+	}
 	if (policy->denied_files.count)
 		add_denial(supervisor, "files.deny");
 	if (policy->denied_programs.count)

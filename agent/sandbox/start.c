@@ -80,8 +80,10 @@ static int log_start(struct supervisor *supervisor, struct error *err)
 	start.n_models = supervisor->extras.models.pins.count;
 	start.argv = supervisor->request->argv;
 	start.n_argv = supervisor->request->n_argv;
-	start.workspace = message_bytes(supervisor->workspace_options.path);
-	start.workspace_mode = supervisor->policy->live_workspace ? "live" : "staged";
+	if (!supervisor_is_sealed(supervisor)) {
+		start.workspace = message_bytes(supervisor->workspace_options.path);
+		start.workspace_mode = supervisor->policy->live_workspace ? "live" : "staged";
+	}
 	start.image = supervisor->request->image;
 	start.image_digest = supervisor->image.digest ?: "";
 	supervisor_name_machine(supervisor, &start);
@@ -163,23 +165,12 @@ static void describe_run(struct supervisor *supervisor, struct corpoclaw_spec *s
 		spec->nvidia_gpus = strings_list(&supervisor->gpus.addresses);
 }
 
-int supervisor_start_command(struct supervisor *supervisor, struct error *err)
+static int hand_to_plugin(struct supervisor *supervisor, struct error *err)
 {
-	const Corpoclaw__RunRequest *request = supervisor->request;
 	struct corpoclaw_spec *spec = &supervisor->spec;
 	struct corpoclaw_message message = {};
 	bool machine = supervisor_is_machine(supervisor);
 	int r;
-
-	for (size_t i = 0; i < request->n_argv; i++)
-		strings_add(&supervisor->argv, message_text(request->argv[i]));
-	environment_build(supervisor, &supervisor->environment);
-	honeytokens_set_variables(supervisor, &supervisor->environment);
-	if (!machine)
-		supervisor_describe_slot(supervisor);
-	describe_run(supervisor, spec);
-	if (machine)
-		supervisor_describe_machine(supervisor);
 
 	r = (machine ? supervisor_await_machine(supervisor, err) : 0)
 	            ?: supervisor_open_sensor(supervisor, err);
@@ -196,4 +187,29 @@ int supervisor_start_command(struct supervisor *supervisor, struct error *err)
 	                         *supervisor->refusal.message ? supervisor->refusal.message
 	                                                      : message.text)
 	             : 0;
+}
+
+int supervisor_start_command(struct supervisor *supervisor, struct error *err)
+{
+	const Corpoclaw__RunRequest *request = supervisor->request;
+	struct corpoclaw_spec *spec = &supervisor->spec;
+	bool machine = supervisor_is_machine(supervisor);
+
+	for (size_t i = 0; i < request->n_argv; i++)
+		strings_add(&supervisor->argv, message_text(request->argv[i]));
+	environment_build(supervisor, &supervisor->environment);
+	honeytokens_set_variables(supervisor, &supervisor->environment);
+	if (!machine)
+		supervisor_describe_slot(supervisor);
+	describe_run(supervisor, spec);
+	if (machine)
+		supervisor_describe_machine(supervisor);
+	return hand_to_plugin(supervisor, err);
+}
+
+/* The client still gets its pipes, and finds them ended. */
+int supervisor_start_sealed(struct supervisor *supervisor, struct error *err)
+{
+	supervisor_describe_machine(supervisor);
+	return hand_to_plugin(supervisor, err);
 }

@@ -22,6 +22,7 @@
 #include "agent/redact/redact.h"
 #include "agent/rootfs/rootfs.h"
 #include "agent/sandbox/attempts.h"
+#include "agent/sandbox/confidential.h"
 #include "agent/sandbox/extras.h"
 #include "agent/sandbox/file_rules.h"
 #include "agent/sandbox/gpus.h"
@@ -94,6 +95,7 @@ struct supervisor {
 	struct corpoclaw_sandbox *sandbox;
 	struct corpoclaw_spec spec;
 	struct machine machine;
+	struct confidential confidential;
 	struct borrowed_gpus gpus;
 	struct pod *pod; /* or NULL; see agent/pod/pod.h */
 	struct image image;
@@ -164,6 +166,8 @@ int supervisor_start_resolver(struct supervisor *supervisor, struct error *err);
 int supervisor_choose_runtime(struct supervisor *supervisor, struct error *err);
 /* start.c: the plugin's part of that. */
 int supervisor_start_command(struct supervisor *supervisor, struct error *err);
+/* The same for a confidential guest, which is given no command. */
+int supervisor_start_sealed(struct supervisor *supervisor, struct error *err);
 /* Adds to `start` what runs and pods have in common, and writes it out. */
 int supervisor_log_start(struct supervisor *supervisor, Corpoclaw__SandboxStart start,
                          struct error *err);

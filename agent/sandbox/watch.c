@@ -38,6 +38,7 @@ enum source {
 	SOURCE_EXECS,
 	SOURCE_SERVICE_CLIENT,
 	SOURCE_SERVICE_SERVER,
+	SOURCE_CHALLENGE,
 	SOURCE_COUNT,
 };
 
@@ -215,6 +216,7 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 		execs_serve,
 		service_client_serve,
 		service_server_serve,
+		challenge_hear,
 	};
 	struct enforcer *enforcer = supervisor->slot.enforcer;
 	struct pollfd sources[SOURCE_COUNT] = {
@@ -232,6 +234,7 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 		[SOURCE_EXECS] = { execs_poll_fd(), POLLIN, 0 },
 		[SOURCE_SERVICE_CLIENT] = { service_client_fd(supervisor), POLLIN, 0 },
 		[SOURCE_SERVICE_SERVER] = { service_server_fd(supervisor), POLLIN, 0 },
+		[SOURCE_CHALLENGE] = { challenge_fd(supervisor), POLLIN, 0 },
 		[SOURCE_SIGNALS] = { supervisor->signal_fd, POLLIN, 0 },
 		[SOURCE_AGENT] = { supervisor_agent_fd(supervisor),
 		                   channel_events(&supervisor->agent), 0 },
@@ -285,6 +288,8 @@ static void serve(struct supervisor *supervisor)
 		next_check = detect_attend(supervisor);
 		timeout = MIN(timeout, next_check);
 		next_check = phases_attend(supervisor);
+		timeout = MIN(timeout, next_check);
+		next_check = challenge_attend(supervisor);
 		timeout = MIN(timeout, next_check);
 		next_check = svid_tend(supervisor);
 		timeout = MIN(timeout, next_check);

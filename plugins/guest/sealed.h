@@ -70,7 +70,7 @@ enum sealed_field {
  */
 #define STREAM_CHALLENGE STREAM_FILES
 #define CHALLENGE_NONCE_SIZE 32
-#define CHALLENGE_EVIDENCE_MAX (1u << 20)
+#define CHALLENGE_EVIDENCE_MAX (3u << 20)
 #define CHALLENGE_GO 'G'
 
 struct challenge_data {

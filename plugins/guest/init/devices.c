@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A guest that was given PCI devices: their drivers, and their files for the command. */
+/* A guest that was given PCI devices: their files for the command. */
 #include <glob.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -8,8 +8,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "plugins/guest/init/guest.h"
-
-#define DRIVER_PATIENCE_S 120 /* a GPU's firmware takes seconds to boot, each */
 
 static const char nodes[] = "/dev/{nvidia*,nvidia-caps/*,dri/*,kfd,accel/*,uio*}";
 /* A driver's libraries look here for the cards, and for whether the module is loaded. */
@@ -63,7 +61,7 @@ static int show_folders(void)
 	return r;
 }
 
-int devices_prepare(void)
+int devices_show(void)
 {
-	return hooks_run_in(GUEST_DEVICE_HOOKS, DRIVER_PATIENCE_S) ?: for_each(nodes, copy_node) ?: show_folders();
+	return for_each(nodes, copy_node) ?: show_folders();
 }

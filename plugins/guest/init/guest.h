@@ -60,8 +60,8 @@ int guest_set_clock(struct reader order);
 int hooks_run(void);
 int hooks_run_in(const char *folder, unsigned int patience_s);
 
-/* devices.c: runs the root's device hooks, and stages the nodes and the sysfs that they bring. */
-int devices_prepare(void);
+/* devices.c: stages the nodes and the sysfs that the drivers have brought. */
+int devices_show(void);
 
 /* network.c */
 int network_up(const struct corpoclaw_network *network);

@@ -8,7 +8,8 @@
 #include "base/file.h"
 #include "plugins/guest/init/guest.h"
 
-#define UUID_SIZE 37 /* with its newline */
+#define DRIVER_PATIENCE_S 120 /* a GPU's firmware takes seconds to boot, each */
+#define UUID_SIZE 37          /* with its newline */
 
 /* Entropy that is only added waits in the pool; the generator takes it when it is told to. */
 static int reseed(struct order_value seed)
@@ -74,6 +75,11 @@ static int bring_network_up(struct order_value field)
 		return -EBADMSG;
 	memcpy(&network, field.data, MIN(field.size, sizeof(network)));
 	return network_up(&network);
+}
+
+static int devices_prepare(void)
+{
+	return hooks_run_in(GUEST_DEVICE_HOOKS, DRIVER_PATIENCE_S) ?: devices_show();
 }
 
 /* What a warm-up left running is thawed after the reseed, and has a network only after its hook. */

@@ -86,44 +86,16 @@ static int put_encrypted(const struct sealed *sealed, enum sealed_disk which, co
 	return r ?: put_disk(&plain, target);
 }
 
-static int for_each_path(const char *pattern, int (*act)(const char *path))
+static int give_secrets_to_command(void)
 {
 	glob_t paths = {};
 	int r = 0;
 
-	glob(pattern, GLOB_PERIOD, NULL, &paths);
+	glob(SYSTEM_ROOT KEYS_SECRETS "/*", 0, NULL, &paths);
 	for (size_t i = 0; !r && i < paths.gl_pathc; i++)
-		r = act(paths.gl_pathv[i]);
+		r = lchown(paths.gl_pathv[i], SEALED_USER, SEALED_USER) < 0 ? -errno : 0;
 	globfree(&paths);
 	return r;
-}
-
-static int give_to_command(const char *path)
-{
-	struct stat status;
-
-	if (lstat(path, &status) < 0 ||
-	    (S_ISREG(status.st_mode) && chown(path, SEALED_USER, SEALED_USER) < 0))
-		return -errno;
-	return 0;
-}
-
-static int show_device(const char *path)
-{
-	_cleanup_free_ char *copy = xasprintf(GUEST_STAGE "%s", path);
-	struct stat status;
-
-	if (stat(path, &status) < 0 ||
-	    (S_ISCHR(status.st_mode) && mknod(copy, S_IFCHR | 0666, status.st_rdev) < 0))
-		return -errno;
-	return 0;
-}
-
-/* CUDA looks its devices up in sysfs. There is no configfs in this one, so no report is had. */
-static int show_gpus(void)
-{
-	return for_each_path("/dev/nvidia*", show_device)
-	               ?: put("sysfs", GUEST_ROOT "/sys", "sysfs", MS_RDONLY | TAME, NULL);
 }
 
 int roots_mount_workload(const struct sealed *sealed)
@@ -135,11 +107,12 @@ int roots_mount_workload(const struct sealed *sealed)
 	if (!r && *sealed->disks[SEALED_WEIGHTS].text)
 		r = put_encrypted(sealed, SEALED_WEIGHTS, GUEST_ROOT SEALED_WEIGHTS_FOLDER);
 	unlink(SYSTEM_ROOT KEYS_OF_DISKS);
-	r = r ?: for_each_path(SYSTEM_ROOT KEYS_SECRETS "/*", give_to_command);
+	r = r ?: give_secrets_to_command();
 	r = r
 	            ?: put(SYSTEM_ROOT KEYS_SECRETS, GUEST_ROOT SEALED_SECRETS_FOLDER, NULL,
 	                   MS_BIND, NULL);
-	r = r ?: furnish_root(false);
 	/* A GPU that nobody attests stays out of the command's reach. */
-	return r < 0 || !plan_text(sealed, PLAN_GPU_ATTESTER) ? r : show_gpus();
+	if (!r && plan_text(sealed, PLAN_GPU_ATTESTER))
+		r = devices_show();
+	return r ?: furnish_root(false);
 }
