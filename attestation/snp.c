@@ -13,7 +13,6 @@
 #define ALGORITHM_ECDSA_P384 1
 #define POLICY_MIGRATION_AGENT (UINT64_C(1) << 18)
 #define POLICY_DEBUG (UINT64_C(1) << 19)
-#define FAMILY_TURIN 0x1a
 #define VMPL_MAX 3
 
 enum signing_key {
@@ -93,7 +92,7 @@ static bool matches_certificate(struct hearing *hearing, const uint8_t *report, 
 {
 	struct reader chip = certificate_extension(signer, OID_CHIP);
 
-	if (report[SNP_VERSION] >= 3 && turin != (report[SNP_CPUID] >= FAMILY_TURIN))
+	if (report[SNP_VERSION] >= 3 && turin != (report[SNP_CPUID] >= SNP_FAMILY_TURIN))
 		return REFUSE(hearing, "chain", "the certificate is for another processor family");
 	for (size_t i = 0; i < ARRAY_SIZE(snp_components); i++) {
 		const struct snp_component *part = &snp_components[i];

@@ -36,6 +36,7 @@ enum snp_offset {
 	SNP_REPORT_SIZE = 0x4a0,
 };
 
+#define SNP_FAMILY_TURIN 0x1a
 #define SNP_SCALAR_SIZE 72 /* of r and of s: little-endian, padded with zeros */
 
 struct snp_component {

@@ -1,10 +1,22 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The signature covers the binary report, so a field that is put back wrongly only fails it. */
+#include "attestation/snp_json.h"
+
+#include <string.h>
+
 #include "attestation/json.h"
-#include "attestation/snp.h"
 #include "base/buffer.h"
 
-enum form { NUMBER, OPTIONAL_NUMBER, BYTES, TCB, FIRMWARE };
+#define TURIN_CHIP_ID_SIZE 8
+
+enum form {
+	NUMBER,
+	OPTIONAL_NUMBER,
+	BYTES,
+	TCB,
+	FIRMWARE,
+	SIGNATURE
+};
 
 static const struct report_field {
 	const char *key;
@@ -39,6 +51,7 @@ static const struct report_field {
 	{ "launch_tcb", TCB, SNP_LAUNCH_TCB, 8 },
 	{ "launch_mit_vector", OPTIONAL_NUMBER, SNP_LAUNCH_MITIGATIONS, 8 },
 	{ "current_mit_vector", OPTIONAL_NUMBER, SNP_CURRENT_MITIGATIONS, 8 },
+	{ "signature", SIGNATURE, SNP_SIGNATURE_R, SNP_SCALAR_SIZE },
 };
 
 static bool put_number(const json_t *value, uint8_t *out, size_t size)
@@ -50,7 +63,7 @@ static bool put_number(const json_t *value, uint8_t *out, size_t size)
 	return json_is_integer(value) && json_integer_value(value) >= 0 && !number;
 }
 
-static bool put_bytes(const json_t *array, uint8_t *out, size_t size)
+bool snp_json_read_bytes(const json_t *array, uint8_t *out, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
 		if (!put_number(json_array_get(array, i), out + i, 1))
@@ -65,7 +78,8 @@ static bool put_tcb(const json_t *tcb, uint8_t *out)
 	for (size_t i = 0; i < ARRAY_SIZE(snp_components); i++) {
 		int at = snp_components[i].at[turin];
 
-		if (at >= 0 && !put_number(json_object_get(tcb, snp_components[i].name), out + at, 1))
+		if (at >= 0 &&
+		    !put_number(json_object_get(tcb, snp_components[i].name), out + at, 1))
 			return false;
 	}
 	return true;
@@ -79,14 +93,84 @@ static bool put_field(const struct report_field *field, const json_t *value, uin
 	case NUMBER:
 		return put_number(value, out, field->size);
 	case BYTES:
-		return put_bytes(value, out, field->size);
+		return snp_json_read_bytes(value, out, field->size);
 	case TCB:
 		return put_tcb(value, out);
+	case SIGNATURE:
+		return snp_json_read_bytes(json_object_get(value, "r"), out, field->size) &&
+		       snp_json_read_bytes(json_object_get(value, "s"), out + field->size,
+		                           field->size);
 	default:
 		return put_number(json_object_get(value, "build"), out, 1) &&
 		       put_number(json_object_get(value, "minor"), out + 1, 1) &&
 		       put_number(json_object_get(value, "major"), out + 2, 1);
 	}
+}
+
+const char *snp_json_read(const json_t *given, uint8_t report[static SNP_REPORT_SIZE])
+{
+	memset(report, 0, SNP_REPORT_SIZE);
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		if (!put_field(&fields[i], json_object_get(given, fields[i].key),
+		               report + fields[i].at))
+			return fields[i].key;
+	return NULL;
+}
+
+json_t *snp_json_write_bytes(const uint8_t *bytes, size_t size)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < size; i++)
+		json_array_append_new(array, json_integer(bytes[i]));
+	return array;
+}
+
+static json_t *write_tcb(const uint8_t *report, const uint8_t *tcb)
+{
+	bool turin = report[SNP_VERSION] >= 3 ? report[SNP_CPUID] >= SNP_FAMILY_TURIN
+	                                      : all_zero(report + SNP_CHIP_ID + TURIN_CHIP_ID_SIZE,
+	                                                 64 - TURIN_CHIP_ID_SIZE);
+	json_t *levels = json_object();
+
+	for (size_t i = 0; i < ARRAY_SIZE(snp_components); i++) {
+		int at = snp_components[i].at[turin];
+
+		json_object_set_new(levels, snp_components[i].name,
+		                    at < 0 ? json_null() : json_integer(tcb[at]));
+	}
+	return levels;
+}
+
+static json_t *write_field(const struct report_field *field, const uint8_t *report)
+{
+	const uint8_t *at = report + field->at;
+
+	if (field->form == OPTIONAL_NUMBER &&
+	    report[SNP_VERSION] < (field->at < SNP_CHIP_ID ? 3 : 5))
+		return json_null();
+	switch (field->form) {
+	case BYTES:
+		return snp_json_write_bytes(at, field->size);
+	case TCB:
+		return write_tcb(report, at);
+	case FIRMWARE:
+		return json_pack("{si si si}", "build", at[0], "minor", at[1], "major", at[2]);
+	case SIGNATURE:
+		return json_pack("{so so}", "r", snp_json_write_bytes(at, field->size), "s",
+		                 snp_json_write_bytes(at + field->size, field->size));
+	default:
+		return json_integer((json_int_t)little_endian(at, field->size));
+	}
+}
+
+json_t *snp_json_write(const uint8_t report[static SNP_REPORT_SIZE])
+{
+	json_t *written = json_object();
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		json_object_set_new(written, fields[i].key, write_field(&fields[i], report));
+	return written;
 }
 
 static bool add_certificates(struct hearing *hearing, const json_t *table)
@@ -102,7 +186,7 @@ static bool add_certificates(struct hearing *hearing, const json_t *table)
 		/* A host's own entries have the type {"OTHER": GUID}. */
 		if (!json_is_string(json_object_get(entry, "cert_type")) || !size)
 			continue;
-		if (!put_bytes(data, buffer_extend(&bytes, size), size) ||
+		if (!snp_json_read_bytes(data, buffer_extend(&bytes, size), size) ||
 		    attestation_json_starts((uint8_t *)bytes.data, size))
 			return REFUSE(hearing, "malformed", "'cert_chain' holds no certificate");
 		if (!collateral_read(hearing, (uint8_t *)bytes.data, size))
@@ -116,16 +200,13 @@ bool snp_from_json(struct hearing *hearing, const uint8_t *text, size_t size,
 {
 	_cleanup_json_ json_t *json = attestation_json_read(text, size);
 	const json_t *given = json_object_get(json, "attestation_report");
-	const json_t *signature = json_object_get(given, "signature");
+	const char *bad = snp_json_read(given, report);
 
 	if (!given)
-		return REFUSE(hearing, "malformed", "this is not JSON with an 'attestation_report'");
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-		if (!put_field(&fields[i], json_object_get(given, fields[i].key), report + fields[i].at))
-			return REFUSE(hearing, "malformed", "the report's '%s' is missing or misshapen",
-			              fields[i].key);
-	if (!put_bytes(json_object_get(signature, "r"), report + SNP_SIGNATURE_R, SNP_SCALAR_SIZE) ||
-	    !put_bytes(json_object_get(signature, "s"), report + SNP_SIGNATURE_S, SNP_SCALAR_SIZE))
-		return REFUSE(hearing, "malformed", "the report's 'signature' is missing or misshapen");
+		return REFUSE(hearing, "malformed",
+		              "this is not JSON with an 'attestation_report'");
+	if (bad)
+		return REFUSE(hearing, "malformed", "the report's '%s' is missing or misshapen",
+		              bad);
 	return add_certificates(hearing, json_object_get(json, "cert_chain"));
 }

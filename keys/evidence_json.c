@@ -3,9 +3,9 @@
 
 #include <openssl/x509.h>
 
+#include "attestation/snp_json.h"
 #include "base/alloc.h"
 #include "base/text.h"
-#include "keys/snp_json.h"
 
 /* Our addition, which Trustee passes over: what has no place in its forms, in base64. */
 #define COLLATERAL "collateral"
@@ -59,7 +59,7 @@ static json_t *write_report(const Attest__Evidence *evidence, json_t *chain)
 
 	switch (evidence->platform) {
 	case ATTEST__PLATFORM__PLATFORM_SNP:
-		if (report.len != SNP_JSON_REPORT_SIZE)
+		if (report.len != SNP_REPORT_SIZE)
 			return NULL;
 		/* Without a chain, Trustee asks AMD for the chip's certificate. */
 		return json_pack("{so sO?}", "attestation_report", snp_json_write(report.data),
@@ -85,9 +85,9 @@ json_t *key_evidence_write(const Attest__Evidence *evidence, struct error *err)
 		const char *role = is_snp ? amd_role(bytes) : NULL;
 
 		if (role)
-			json_array_append_new(chain,
-			                      json_pack("{ss so}", "cert_type", role, "data",
-			                                member_of_numbers(bytes.data, bytes.len)));
+			json_array_append_new(
+				chain, json_pack("{ss so}", "cert_type", role, "data",
+			                         snp_json_write_bytes(bytes.data, bytes.len)));
 		else
 			json_array_append_new(others, member_of_base64(bytes.data, bytes.len));
 	}
@@ -97,6 +97,13 @@ json_t *key_evidence_write(const Attest__Evidence *evidence, struct error *err)
 	else if (json_array_size(others))
 		json_object_set(primary, COLLATERAL, others);
 	return primary;
+}
+
+static bool read_numbers(const json_t *array, struct buffer *out)
+{
+	size_t size = json_array_size(array);
+
+	return size && snp_json_read_bytes(array, buffer_extend(out, size), size);
 }
 
 static int read_collateral(const json_t *list, bool is_chain, Attest__Evidence *out,
@@ -116,12 +123,23 @@ static int read_collateral(const json_t *list, bool is_chain, Attest__Evidence *
 		/* A host's own entries have the type {"OTHER": GUID}. */
 		if (is_chain && json_is_object(json_object_get(entry, "cert_type")))
 			continue;
-		if (is_chain ? !member_read_numbers(json_object_get(entry, "data"), &bytes)
+		if (is_chain ? !read_numbers(json_object_get(entry, "data"), &bytes)
 		             : !member_read_base64(entry, &bytes))
 			return error_set(err, EBADMSG, "entry %zu of %s holds no bytes", i, name);
 		key_evidence_add_collateral(out, &bytes);
 	}
 	return 0;
+}
+
+static int read_snp(const json_t *primary, struct buffer *report, Attest__Evidence *out,
+                    struct error *err)
+{
+	const char *bad = snp_json_read(json_object_get(primary, "attestation_report"),
+	                                buffer_extend(report, SNP_REPORT_SIZE));
+
+	if (bad)
+		return error_set(err, EBADMSG, "attestation_report lacks a sound %s", bad);
+	return read_collateral(json_object_get(primary, "cert_chain"), true, out, err);
 }
 
 int key_evidence_read(const json_t *primary, Attest__Evidence *out, struct error *err)
@@ -131,10 +149,7 @@ int key_evidence_read(const json_t *primary, Attest__Evidence *out, struct error
 	int r = 0;
 
 	if (out->platform == ATTEST__PLATFORM__PLATFORM_SNP)
-		r = snp_json_read(json_object_get(primary, "attestation_report"),
-		                  buffer_extend(&report, SNP_JSON_REPORT_SIZE), err)
-		            ?: read_collateral(json_object_get(primary, "cert_chain"), true, out,
-		                               err);
+		r = read_snp(primary, &report, out, err);
 	else if (!member_read_base64(json_object_get(primary, name), &report))
 		r = error_set(err, EBADMSG, "primary_evidence has no %s in base64", name);
 	out->report = key_bytes_take(&report);

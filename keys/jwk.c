@@ -37,7 +37,7 @@ static EVP_PKEY *read_point(const json_t *jwk, OSSL_PARAM_BLD *builder)
 	const struct curve *curve = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(curves); i++)
-		if (!strcmp(member_text(jwk, "crv"), curves[i].name))
+		if (!strcmp(attestation_json_text(jwk, "crv"), curves[i].name))
 			curve = &curves[i];
 	buffer_append(&point, &(uint8_t){ POINT_CONVERSION_UNCOMPRESSED }, 1);
 	if (!curve || !member_read_base64url(json_object_get(jwk, "x"), &point) ||
@@ -80,7 +80,7 @@ static EVP_PKEY *read_rsa(const json_t *jwk, OSSL_PARAM_BLD *builder)
 EVP_PKEY *jwk_read(const json_t *jwk, struct error *err)
 {
 	_cleanup_(OSSL_PARAM_BLD_freep) OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
-	const char *type = member_text(jwk, "kty");
+	const char *type = attestation_json_text(jwk, "kty");
 	EVP_PKEY *key = NULL;
 
 	if (builder && !strcmp(type, "EC"))

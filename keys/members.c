@@ -22,11 +22,6 @@ json_t *member_parse_object(const char *text, size_t size, struct error *err)
 	return NULL;
 }
 
-const char *member_text(const json_t *object, const char *name)
-{
-	return json_string_value(json_object_get(object, name)) ?: "";
-}
-
 char *member_canonical(const json_t *value)
 {
 	char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
@@ -52,15 +47,6 @@ json_t *member_of_base64url(const void *data, size_t size)
 	return json_string(text.data ?: "");
 }
 
-json_t *member_of_numbers(const void *data, size_t size)
-{
-	json_t *numbers = json_array();
-
-	for (size_t i = 0; i < size; i++)
-		json_array_append_new(numbers, json_integer(((const uint8_t *)data)[i]));
-	return numbers;
-}
-
 bool member_read_base64(const json_t *value, struct buffer *out)
 {
 	return json_is_string(value) &&
@@ -71,17 +57,4 @@ bool member_read_base64url(const json_t *value, struct buffer *out)
 {
 	return json_is_string(value) &&
 	       base64url_decode(out, json_string_value(value), json_string_length(value));
-}
-
-bool member_read_numbers(const json_t *value, struct buffer *out)
-{
-	for (size_t i = 0; i < json_array_size(value); i++) {
-		const json_t *number = json_array_get(value, i);
-		uint8_t byte = json_integer_value(number);
-
-		if (!json_is_integer(number) || json_integer_value(number) != byte)
-			return false;
-		buffer_append(out, &byte, 1);
-	}
-	return json_is_array(value);
 }

@@ -5,6 +5,7 @@
 
 #include "attestation/platform.h"
 #include "base/alloc.h"
+#include "base/text.h"
 
 #define PROBLEM_TYPES "https://github.com/confidential-containers/kbs/errors/"
 #define GPU_TEE "nvidia"
@@ -52,9 +53,9 @@ int kbs_read_request(const char *text, size_t size, Attest__Platform *platform, 
 
 	if (!request)
 		return -EBADMSG;
-	if (strcmp(member_text(request, "version"), KBS_VERSION) != 0)
+	if (strcmp(attestation_json_text(request, "version"), KBS_VERSION) != 0)
 		return error_set(err, EPROTO, "the protocol's version is not " KBS_VERSION);
-	*platform = attestation_platform_named(member_text(request, "tee"));
+	*platform = attestation_platform_named(attestation_json_text(request, "tee"));
 	return *platform ? 0 : error_set(err, EPROTO, "the tee is not snp, tdx or nitro");
 }
 
@@ -118,7 +119,7 @@ static int read_key(const json_t *jwk, struct kbs_attestation *out, struct error
 	out->key = jwk_read(jwk, err);
 	if (!out->key)
 		return -EBADMSG;
-	if (strcmp(member_text(jwk, "alg"), jwk_algorithm(out->key)) != 0)
+	if (strcmp(attestation_json_text(jwk, "alg"), jwk_algorithm(out->key)) != 0)
 		return error_set(err, EBADMSG, "the key's alg is not %s", jwk_algorithm(out->key));
 	return 0;
 }
@@ -139,8 +140,8 @@ static int read_additional(const json_t *value, struct kbs_attestation *out, str
 	if (!devices)
 		return error_wrap(err, EBADMSG, "additional_evidence");
 	gpus = json_object_get(devices, GPU_TEE);
-	out->has_raw_gpu_reports = json_object_get(gpus, GPU_REPORTS);
-	buffer_printf(&token, "%s", member_text(gpus, GPU_TOKEN));
+	out->gpu_reports = json_incref(json_object_get(gpus, GPU_REPORTS));
+	buffer_printf(&token, "%s", attestation_json_text(gpus, GPU_TOKEN));
 	out->evidence->gpu_token = key_bytes_take(&token);
 	return 0;
 }
@@ -153,7 +154,7 @@ static int read_init_data(const json_t *value, struct kbs_attestation *out, stru
 		return error_set(err, EBADMSG, "init-data has no body");
 	if (out->evidence->platform == ATTEST__PLATFORM__PLATFORM_NITRO)
 		return error_set(err, EBADMSG, "a Nitro document binds no init-data");
-	out->init_data = xstrdup(member_text(value, "body"));
+	out->init_data = xstrdup(attestation_json_text(value, "body"));
 	return 0;
 }
 
@@ -165,7 +166,7 @@ int kbs_read_attestation(const char *text, size_t size, Attest__Platform platfor
 	const json_t *evidence = json_object_get(message, "tee-evidence");
 	int r = message ? 0 : -EBADMSG;
 
-	*out = (struct kbs_attestation){ .nonce = xstrdup(member_text(runtime, "nonce")),
+	*out = (struct kbs_attestation){ .nonce = xstrdup(attestation_json_text(runtime, "nonce")),
 		                         .evidence = key_evidence_new(platform) };
 	r = r ?: read_key(json_object_get(runtime, "tee-pubkey"), out, err);
 	r = r
@@ -175,12 +176,40 @@ int kbs_read_attestation(const char *text, size_t size, Attest__Platform platfor
 	return r ?: read_init_data(json_object_get(message, "init-data"), out, err);
 }
 
+char *kbs_write_gpu_request(const struct kbs_attestation *attestation,
+                            const uint8_t nonce[KBS_GPU_NONCE_SIZE])
+{
+	json_auto_t *list = json_array(), *request = NULL;
+	char hex[2 * KBS_GPU_NONCE_SIZE + 1];
+	const char *architecture = NULL;
+	const json_t *device;
+	size_t i;
+
+	json_array_foreach(attestation->gpu_reports, i, device) {
+		/* NVLink switches have an endpoint of their own. */
+		if (!strcmp(attestation_json_text(device, "arch"), "LS10"))
+			continue;
+		architecture = attestation_json_text(device, "arch");
+		json_array_append_new(
+			list,
+			json_pack("{ss ss}", "evidence", attestation_json_text(device, "evidence"),
+		                  "certificate", attestation_json_text(device, "certificate")));
+	}
+	if (!architecture)
+		return NULL;
+	text_hex(hex, nonce, KBS_GPU_NONCE_SIZE);
+	request = json_pack("{ss ss sO ss}", "nonce", hex, "arch", architecture, "evidence_list",
+	                    list, "claims_version", "3.0");
+	return member_canonical(request);
+}
+
 void kbs_attestation_free(struct kbs_attestation *attestation)
 {
 	free(attestation->nonce);
 	EVP_PKEY_free(attestation->key);
 	free(attestation->additional);
 	free(attestation->init_data);
+	json_decref(attestation->gpu_reports);
 	attest__evidence__free_unpacked(attestation->evidence, NULL);
 	*attestation = (struct kbs_attestation){};
 }

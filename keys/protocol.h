@@ -59,9 +59,12 @@ struct kbs_attestation {
 	char *additional;
 	char *init_data; /* or NULL */
 	Attest__Evidence *evidence;
-	bool has_raw_gpu_reports;
+	json_t *gpu_reports; /* as the GPUs made them, or NULL */
 };
 
 int kbs_read_attestation(const char *text, size_t size, Attest__Platform platform,
                          struct kbs_attestation *out, struct error *err);
+/* What NVIDIA's service takes to give a token for those reports. NULL if there are none. */
+char *kbs_write_gpu_request(const struct kbs_attestation *attestation,
+                            const uint8_t nonce[KBS_GPU_NONCE_SIZE]);
 void kbs_attestation_free(struct kbs_attestation *attestation);

@@ -17,6 +17,7 @@
 #define CONFIG_SIZE_MAX (1U << 20)
 #define COLLATERAL_SIZE_MAX (256U << 10)
 #define LIFETIME_MAX_MS 3600000
+#define VERIFIER_WORDS_MAX 64
 #define RATE_MAX 60000
 
 /* Without these, the host could start any program and get the key. */
@@ -188,16 +189,30 @@ static void read_tls(struct draft *draft, const struct node *node, struct key_co
 	config->key = read_secret_path(draft, key, "key");
 }
 
+static void read_verifier(struct draft *draft, const struct node *node, struct key_config *config)
+{
+	struct node_list words = read_list(draft, node, "gpu_verifier", 1, VERIFIER_WORDS_MAX);
+
+	for (size_t i = 0; i < words.count; i++)
+		strings_add(&config->gpu_verifier,
+		            xstrdup(node_text(draft, words.items[i], "gpu_verifier")));
+	if (words.count && (*config->gpu_verifier.items[0] != '/' ||
+	                    access(config->gpu_verifier.items[0], X_OK) < 0))
+		draft_fail(draft, &node->place,
+		           "'gpu_verifier' is a list: a program's full path, then its arguments");
+}
+
 static void read_config(struct draft *draft, const struct node *root, struct key_config *config)
 {
 	const struct node *version = NULL, *listen = NULL, *tls = NULL, *collateral = NULL,
-			  *limits = NULL, *resources = NULL;
+			  *verifier = NULL, *limits = NULL, *resources = NULL;
 	struct node_list list;
 
 	draft_read_version(draft, root);
 	NODE_FIELDS(draft, root, "the key broker's configuration", { "version", &version },
 	            { "listen", &listen }, { "tls", &tls }, { "collateral", &collateral },
-	            { "limits", &limits }, { "resources", &resources });
+	            { "gpu_verifier", &verifier }, { "limits", &limits },
+	            { "resources", &resources });
 	if (!required(draft, root, listen, "listen") || !required(draft, root, tls, "tls") ||
 	    !required(draft, root, resources, "resources"))
 		return;
@@ -209,6 +224,7 @@ static void read_config(struct draft *draft, const struct node *root, struct key
 			            xstrdup(node_text(draft, list.items[i], "listen")));
 	read_tls(draft, tls, config);
 	read_limits(draft, limits, config);
+	read_verifier(draft, verifier, config);
 	list = read_list(draft, collateral, "collateral", 0, KEY_COLLATERAL_MAX);
 	for (size_t i = 0; i < list.count; i++) {
 		struct buffer bytes = {};
@@ -264,5 +280,6 @@ void key_config_free(struct key_config *config)
 	free(config->certificate);
 	free(config->key);
 	strings_free(&config->listeners);
+	strings_free(&config->gpu_verifier);
 	*config = (struct key_config){};
 }

@@ -25,6 +25,7 @@ struct key_config {
 	char *key;
 	ProtobufCBinaryData *collateral;
 	size_t collateral_count;
+	struct strings gpu_verifier; /* a command, or empty */
 	struct key_resource *resources;
 	size_t resource_count;
 	uint64_t challenge_ms;

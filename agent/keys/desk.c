@@ -77,7 +77,7 @@ static const ProtobufCMessage *examine_in_child(const void *examination)
 	return &key_examine(examination)->base;
 }
 
-static Keys__Finding *examine(struct key_examination examination, struct error *err)
+static Keys__Finding *examine_once(struct key_examination examination, struct error *err)
 {
 	_cleanup_message_ Keys__Finding *finding = NULL;
 
@@ -88,6 +88,25 @@ static Keys__Finding *examine(struct key_examination examination, struct error *
 		return NULL;
 	}
 	return TAKE_PTR(finding);
+}
+
+static Keys__Finding *examine_for(const struct key_config *config,
+                                  const struct key_session *session,
+                                  const struct key_resource *resource, struct error *err)
+{
+	struct key_examination examination = {
+		.config = config,
+		.challenge = &session->challenge,
+		.attestation = { session->attestation.size, (uint8_t *)session->attestation.data },
+		.resource = resource,
+	};
+	_cleanup_message_ Keys__Finding *finding = examine_once(examination, err);
+	_cleanup_free_ char *token = NULL;
+
+	if (!finding || !*finding->gpu_request || !config->gpu_verifier.count)
+		return TAKE_PTR(finding);
+	examination.gpu_token = token = key_verifier_ask(config, finding->gpu_request, err);
+	return token ? examine_once(examination, err) : NULL;
 }
 
 struct parcel {
@@ -154,8 +173,10 @@ static Keys__Answer *answer_attest(struct key_desk *desk, const Keys__Call *call
 	if (!key_sessions_take_challenge(&desk->table, call->cookie, now, &challenge))
 		return refuse_unjudged(desk, call, KBS_UNAUTHORIZED, "AttestationError", "nonce",
 		                       "the challenge is unknown, used or expired");
-	finding = examine((struct key_examination){ desk->config, &challenge, call->body, NULL, 0 },
-	                  &err);
+	finding = examine_once((struct key_examination){ .config = desk->config,
+	                                                 .challenge = &challenge,
+	                                                 .attestation = call->body },
+	                       &err);
 	if (!finding)
 		return refuse_unjudged(desk, call, KBS_UNAVAILABLE, "AttestationError", "failure",
 		                       err.message);
@@ -181,13 +202,7 @@ static Keys__Answer *answer_resource(struct key_desk *desk, const Keys__Call *ca
 	if (!resource)
 		return refuse_unjudged(desk, call, KBS_NOT_FOUND, "InvalidRequestPath", "resource",
 		                       "there is no such resource");
-	finding = examine((struct key_examination){ desk->config,
-	                                            &session->challenge,
-	                                            { session->attestation.size,
-	                                              (uint8_t *)session->attestation.data },
-	                                            resource,
-	                                            0 },
-	                  &err);
+	finding = examine_for(desk->config, session, resource, &err);
 	if (finding && finding->record->decision->verdict != CORPOCLAW__VERDICT__VERDICT_ALLOW)
 		return refuse(desk, resource, finding->record, KBS_FORBIDDEN, "PolicyDeny");
 	if (finding)

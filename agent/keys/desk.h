@@ -19,6 +19,9 @@ struct key_desk {
 /* desk.c. The caller frees it with message_free(). */
 Keys__Answer *key_desk_answer(struct key_desk *desk, const Keys__Call *call);
 
+/* verifier.c. Runs the GPU verifier without privilege. Returns what it prints, or NULL. */
+char *key_verifier_ask(const struct key_config *config, const char *request, struct error *err);
+
 /* journal.c. Each returns once its event is signed and on the disk. */
 int key_journal_start(const struct key_desk *desk, struct error *err);
 /* Says so on standard error if it fails. `resource` may be NULL. */

@@ -48,16 +48,6 @@ static void pin_init_data(Attest__Reference *reference, const char *body, bool i
 	reference->measurements[reference->n_measurements++] = pin;
 }
 
-static void explain_missing_token(Corpoclaw__Decision *decision)
-{
-	char *rule = xasprintf("%s; the guest sent its GPUs' own reports, and only NVIDIA's token "
-	                       "for them counts",
-	                       decision->rule);
-
-	free(decision->rule);
-	decision->rule = rule;
-}
-
 /* Whatever else it has failed first. A verdict has claims only if a trusted root vouches for them.
  */
 static bool binds(const Attest__Verdict *verdict, const uint8_t nonce[SHA384_DIGEST_LENGTH])
@@ -105,8 +95,10 @@ static void judge(const struct key_examination *examination, const struct kbs_at
 	                                  recipient });
 	if (!*verdict->root && attest__case__get_packed_size(&question) > UNVOUCHED_CASE_MAX)
 		*finding->record->record = '\0';
-	if (said->has_raw_gpu_reports && !strcmp(verdict->failed, "gpu"))
-		explain_missing_token(finding->record->decision);
+	/* The GPUs are checked last, so only the guest that is pinned can have the verifier run. */
+	if (examination->resource && !said->evidence->gpu_token.len &&
+	    !strcmp(verdict->failed, "gpu"))
+		finding->gpu_request = kbs_write_gpu_request(said, gpu_nonce);
 }
 
 static void judge_by_any(const struct key_examination *examination,
@@ -159,6 +151,10 @@ Keys__Finding *key_examine(const struct key_examination *examination)
 		return finding;
 	}
 	add_own_collateral(examination->config, said.evidence);
+	if (examination->gpu_token) {
+		free(said.evidence->gpu_token.data);
+		said.evidence->gpu_token = message_bytes(xstrdup(examination->gpu_token));
+	}
 	if (examination->resource)
 		judge(examination, &said, examination->resource, finding);
 	else

@@ -13,6 +13,7 @@ struct key_examination {
 	ProtobufCBinaryData attestation;
 	/* NULL: each in turn, until it is fresh by the roots of one. */
 	const struct key_resource *resource;
+	const char *gpu_token; /* from the GPU verifier, or NULL */
 	int64_t time;
 };
 

@@ -11,13 +11,13 @@ from functools import partial
 from pathlib import Path
 
 import jsonschema
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
 import kbs
 from background import agent_pid
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from kbs import Guest
-
 from rig import SOURCE
-from rig.evidence import MEASUREMENT, SNP_TCB, Vendor
+from rig.evidence import MEASUREMENT, SNP_TCB, Evidence, Vendor
 from rig.key_broker import CLIENT, NAME, KeyBroker, make_certificates
 from rig.machine import wait_for
 
@@ -182,6 +182,87 @@ def test_our_client_gets_all_or_nothing_from_the_server_that_it_pins(agent, work
         assert plain.status == 2 and "without TLS" in plain.stderr
     assert outcomes(agent) == before
     assert before[-1] == (MODEL, "failure")
+
+
+def test_tdx_and_nitro(agent):
+    registers = {"mrtd": MEASUREMENT, "rtmr1": b"1" * 48, "rtmr2": b"2" * 48}
+    tdx = VENDOR.reference("tdx", **registers) | {"require_collateral": True}
+    nitro = VENDOR.reference("nitro", pcr0=MEASUREMENT)
+    quote = partial(VENDOR.tdx, rtmrs=(bytes(48), b"1" * 48, b"2" * 48), mrconfigid=INIT_DIGEST)
+    files = [agent.folder / f"intel-{number}" for number in range(5)]
+    for path, content in zip(files, VENDOR.tdx_collateral(), strict=True):
+        path.write_bytes(content)
+    resources = {MODEL: (b"for tdx", tdx), OTHER: (b"for nitro", nitro)}
+    with KeyBroker(agent, resources, collateral=list(map(str, files))) as keys:
+        guest, get = Guest(keys), partial(client, agent, "get", *keys.client_options)
+        for body, result in (INIT_DATA, b"for tdx"), (INIT_DATA + " ", (403, "measurement")):
+            init_data = {"init-data": {"format": "toml", "body": body}}
+            assert guest.get(MODEL, guest.attestation(quote, "tdx") | init_data) == result
+        assert guest.get(OTHER) == (403, "platform")
+        assert guest.get(MODEL, guest.attestation(VENDOR.tdx, "tdx")) == (403, "measurement")
+        assert guest.get(MODEL, guest.attestation(VENDOR.snp)) == (401, "platform")
+        assert guest.get(OTHER, guest.attestation(VENDOR.nitro, "nitro")) == b"for nitro"
+        debugged = guest.attestation(partial(VENDOR.nitro, debug=True), "nitro")
+        assert guest.get(OTHER, debugged) == (403, "debug")
+        assert get(MODEL, make=quote, platform="tdx").check().stdout == "for tdx"
+        assert get(OTHER, make=VENDOR.nitro, platform="nitro").check().stdout == "for nitro"
+
+
+def test_a_key_that_needs_a_gpu(agent):
+    """NVIDIA's token comes with the guest, or from the broker's verifier for the GPU's reports."""
+    key_sets, asked = [], agent.folder / "asked"
+
+    def token(nonce):
+        made = VENDOR.add_gpus(Evidence("snp", b""), nonce)
+        key_sets[:] = made.collateral
+        return made.gpu_token
+
+    def report(nonce, **changes):
+        made = VENDOR.snp(nonce, **changes)
+        made.collateral += key_sets
+        return made
+
+    def with_token(nonce):
+        return {"nvidia": {"token": token(nonce).decode()}}
+
+    def with_reports(nonce):
+        (agent.folder / "token").write_bytes(token(nonce))
+        gpu = {"arch": "HOPPER", "uuid": "unknown", "evidence": nonce.hex(), "certificate": "YQ=="}
+        return {"nvidia": {"device_evidence_list": [gpu, gpu | {"arch": "LS10"}]}}
+
+    asked.touch()
+    asked.chmod(0o666)
+    verifier = ["/bin/sh", "-c", f"(id -u; cat) >{asked}; cat {agent.folder}/token"]
+    needs_gpu = SNP | {"gpu": {"count": 1}}
+    with KeyBroker(agent, {MODEL: (b"weights", needs_gpu)}, gpu_verifier=verifier) as keys:
+        guest = Guest(keys)
+
+        def get(devices, **changes):
+            return guest.get(MODEL, guest.attestation(partial(report, **changes), devices=devices))
+
+        assert get(None) == (403, "gpu")
+        assert get(with_token) == b"weights"
+        assert get(lambda _: with_token(b"another guest's nonce")) == (403, "gpu")
+        gpu = "--gpu-attester", attester(agent, token)
+        ours = client(agent, "get", *keys.client_options, *gpu, MODEL, make=report)
+        assert ours.check().stdout == "weights"
+
+        assert get(with_reports, debug=True) == (403, "debug") and not asked.read_text()
+        assert get(with_reports) == b"weights"
+        user, request = asked.read_text().splitlines()
+        nonce = json.loads(request)["nonce"]
+        assert user != "0" and json.loads(request) == {
+            "nonce": nonce,
+            "arch": "HOPPER",
+            "evidence_list": [{"evidence": nonce, "certificate": "YQ=="}],
+            "claims_version": "3.0",
+        }
+        (agent.folder / "token").write_bytes(token(b"stale"))
+        assert guest.get(MODEL) == (403, "gpu")
+        (agent.folder / "token").unlink()
+        assert guest.get(MODEL) == (503, "failure")
+    released = [event for event in agent.events("attestation") if event["reason"] == "attested"]
+    assert [len(event["gpus"]) for event in released] == [1, 1, 1]
 
 
 def test_our_client_with_an_independent_server(agent):
