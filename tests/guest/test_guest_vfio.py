@@ -22,10 +22,10 @@ from rig.guest import disk, kernel
 from rig.guest.qemu import Guest
 from rig.machine import wait_for
 
-CARD = ["0000:01:00.0", "0000:01:00.1"]
-SHARER, NEIGHBOUR = "0000:03:01.0", "0000:03:02.0"
+CARDS = ["0000:01:00.0", "0000:02:00.0"]
+SHARER, NEIGHBOUR = "0000:04:01.0", "0000:04:02.0"
 HOST_DRIVER = "uio_pci_generic"
-ONE = "gpu: {count: 1}"
+ONE, BOTH = "gpu: {count: 1}", "gpu: {count: 2}"
 TCG = ["--runtime", "qemu", "--accel", "tcg"]
 FROM_DEBIAN = {
     "/usr/sbin": ["/usr/sbin/mke2fs", "/usr/sbin/debugfs"],
@@ -48,10 +48,9 @@ class IommuHost(Guest):
         self.kernel_arguments = "intel_iommu=on iommu=pt"
         self.board = f"""
             -machine q35 -device intel-iommu,intremap={remapping}
-            -device pcie-root-port,id=card,chassis=1
-            -device edu,bus=card,addr=0.0,multifunction=on,dma_mask=0xffffffff
-            -device edu,bus=card,addr=0.1
-            -device pcie-root-port,id=other,chassis=2 -device pcie-pci-bridge,id=shared,bus=other
+            -device pcie-root-port,id=one,chassis=1 -device edu,bus=one,dma_mask=0xffffffff
+            -device pcie-root-port,id=two,chassis=2 -device edu,bus=two
+            -device pcie-root-port,id=three,chassis=3 -device pcie-pci-bridge,id=shared,bus=three
             -device edu,bus=shared,addr=1 -device pci-testdev,bus=shared,addr=2
         """
         super().__init__("6.12")
@@ -88,7 +87,7 @@ def lender(remapping):
             sensor_patience: 10m
             vm: {{boot_patience: 5m}}
             gpus:
-              - {{devices: ['{CARD[0]}'], tenants: [owner]}}
+              - {{devices: {CARDS}, tenants: [owner]}}
               - {{devices: ['{SHARER}'], tenants: [sharer]}}
             """
         )
@@ -98,7 +97,7 @@ def lender(remapping):
 
 
 def drivers(agent):
-    links = (f"/sys/bus/pci/devices/{address}/driver" for address in CARD)
+    links = (f"/sys/bus/pci/devices/{address}/driver" for address in CARDS)
     return {Path(agent.machine.run("readlink", link).stdout.strip()).name for link in links}
 
 
@@ -113,7 +112,7 @@ def actions(agent):
 
 def build_template(agent):
     options = "--folder", "/opt/root", "--memory", "256MiB", "--disk", "64MiB", "--no-snapshot"
-    agent.cli("template", "build", "edu", *TCG, *options).check()
+    agent.cli("template", "build", "edu", *options).check()
     return [*TCG, "--template", "edu", "--tenant", "owner"]
 
 
@@ -126,7 +125,7 @@ class TestWithRemapping:
 
     def test_a_shared_group_is_refused(self, agent):
         found = obstacles(agent)
-        assert found[CARD[0]] == []
+        assert found[CARDS[0]] == []
         assert "shared_group" in found[SHARER]
 
         result = agent.run(ONE, "true", options=["--tenant", "sharer"])
@@ -138,27 +137,27 @@ class TestWithRemapping:
 
         def holder():
             found = host.run("sh", "-c", "ls -l /proc/$(pidof qemu-system-x86_64)/fd").stdout
-            return found.count("vfio-device") == 2 and host.sh("pidof qemu-system-x86_64").strip()
+            return "vfio-device" in found and host.sh("pidof qemu-system-x86_64").strip()
 
         argv = agent.run_argv(ONE, "true")
         with host.call(subprocess.Popen, argv, cwd=agent.workspace, env=agent.env):
             qemu = wait_for(holder, "QEMU to open the card", host.patience, pause=3)
-            group = Path(host.sh(f"readlink /sys/bus/pci/devices/{CARD[0]}/iommu_group")).name
+            group = Path(host.sh(f"readlink /sys/bus/pci/devices/{CARDS[0]}/iommu_group")).name
             assert host.sh(f"ls /proc/{qemu}/root/dev/vfio").split() == [group.strip(), "vfio"]
             assert not host.exists(Path(f"/proc/{qemu}/root/sys"))
-            assert drivers(agent) == {"vfio-pci"}
+            assert drivers(agent) == {"vfio-pci", HOST_DRIVER}
             warden = host.sh(f"cut -d' ' -f4 /proc/{qemu}/stat").strip()
             host.signal(int(host.sh(f"cut -d' ' -f4 /proc/{warden}/stat")), signal.SIGKILL)
         wait_for(lambda: actions(agent)[-1] == "return", "the return", host.patience, pause=3)
 
         assert drivers(agent) == {HOST_DRIVER}
 
-    def test_a_guest_drives_the_card_and_reaches_only_its_own_memory(self, agent):
+    def test_a_guest_drives_two_cards_which_reach_only_its_own_memory(self, agent):
         script = "edu; cat /copied; ls /dev/uio*; grep -l 11e8 /sys/bus/pci/devices/*/device"
-        said = agent.run(ONE, "sh", "-c", script).check().stdout.splitlines()
+        said = agent.run(BOTH, "sh", "-c", script).check().stdout.splitlines()
 
         assert said[:4] == ["010000ed", "there and back", "/dev/uio0", "/dev/uio1"]
-        assert [Path(path).parent.name for path in said[4:]] == CARD
+        assert [Path(path).parent.name for path in said[4:]] == CARDS
         assert "[01:00.0] fault addr 0x60000000" in agent.machine.sh("dmesg")
         assert drivers(agent) == {HOST_DRIVER}
         assert actions(agent)[-1] == "return"
@@ -166,7 +165,7 @@ class TestWithRemapping:
 
 def test_a_host_without_interrupt_remapping_lends_nothing():
     with lender("off") as agent:
-        assert obstacles(agent)[CARD[0]] == ["no_interrupt_remapping"]
+        assert obstacles(agent)[CARDS[0]] == ["no_interrupt_remapping"]
         result = agent.run(ONE, "true", options=build_template(agent))
 
         assert result.status == 125
