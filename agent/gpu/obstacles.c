@@ -55,7 +55,7 @@ void obstacles_of_loan(const char *state_dir, const char *address, enum claim_st
 static void check_managers(struct obstacles *out)
 {
 	static const char *const signs[] = { "/run/nvidia/validations", "/run/nvidia/driver" };
-	static const char plugin[] = "/var/lib/kubelet/device-plugins/nvidia-gpu.sock";
+	_cleanup_(strings_free) struct strings plugins = {};
 
 	for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
 		if (sysfs_has("%s", signs[i]))
@@ -64,10 +64,12 @@ static void check_managers(struct obstacles *out)
 			                     "nvidia.com/gpu.deploy.operands=false and restart it",
 			                     "the NVIDIA GPU Operator manages it (%s is there)",
 			                     signs[i]);
-	if (sysfs_has("%s", plugin))
+	sysfs_match(&plugins, "/var/lib/kubelet/device-plugins/nvidia*.sock");
+	if (plugins.count)
 		obstacles_add(out, "device_plugin",
 		              "ask for it in a pod, or take the plugin off this node",
-		              "NVIDIA's device plugin offers it to pods (%s is there)", plugin);
+		              "NVIDIA's device plugin offers it to pods (%s is there)",
+		              plugins.items[0]);
 }
 
 static void check_group(const struct card *card, struct obstacles *out)

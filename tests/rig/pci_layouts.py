@@ -26,7 +26,7 @@ def server(host: Host) -> None:
 
 
 def desktop(host: Host) -> None:
-    """An RTX 2060 with sound and USB-C, in one group with its root port. The iGPU has the screen."""
+    """An RTX 2060 with sound and USB-C, grouped with its root port. The iGPU is the console."""
     host.add("00:02.0", "8086:3e92", "0300", "i915", 2, boot_vga=1, reset_method="flr pm")
     put(host.device("00:02.0") / "drm/card0/card0-HDMI-A-1/enabled", "enabled")
     host.add("00:01.0", "8086:1901", *PORT, 1)

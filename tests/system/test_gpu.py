@@ -7,6 +7,7 @@ import shutil
 import signal
 
 import pytest
+
 from background import agent_pid, finish, listed, sandbox, wait_until_ended
 from rig import BUILD, SOAK
 from rig import pci_layouts as layouts

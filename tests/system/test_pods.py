@@ -204,6 +204,12 @@ def test_a_pod_gets_no_broker(agent, cri):
         cri.run_pod("a", "agents")
 
 
+def test_a_pod_borrows_no_gpu(agent, cri):
+    govern(agent, cri, agents="gpu: {count: 1}")
+    with pytest.raises(CriError, match="lends no GPU to a pod"):
+        cri.run_pod("a", "agents")
+
+
 def test_pods_outlive_their_agent_and_not_their_supervisor(agent, cri, internet, machine):
     govern(agent, cri, agents=EGRESS)
     pods = {name: cri.run_pod(name, "agents") for name in ("leaky", "kept", "orphan")}
