@@ -19,6 +19,7 @@ add_custom_target(manuals ALL DEPENDS ${share}/man/man1/corpoclaw.1)
 install(DIRECTORY ${share}/man ${share}/bash-completion ${share}/zsh ${share}/fish
         DESTINATION share)
 install(FILES ${schemas} ${PROJECT_SOURCE_DIR}/schemas/policy-test.schema.json
+              ${PROJECT_SOURCE_DIR}/schemas/keys.schema.json
               ${PROJECT_SOURCE_DIR}/schemas/reference.schema.json
         DESTINATION share/corpoclaw/schemas)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE
