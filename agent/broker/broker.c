@@ -4,12 +4,11 @@
 
 #include <sys/epoll.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "agent/broker/report_check.h"
 #include "agent/broker/ssh_setup.h"
-#include "agent/confine/confine.h"
+#include "agent/enclave/link.h"
 #include "agent/sandbox/credentials.h"
 #include "agent/sandbox/supervisor.h"
 #include "agent/secret/exposure.h"
@@ -17,39 +16,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/pidfd.h"
-#include "base/spawn.h"
 
-#define MEMORY_MAX (512u << 20)
 #define ORDERS_BUFFER (8 << 20)
 #define FINISH_PATIENCE_MS 5000
-
-/* The child inherits the limit, and its filter has no call to raise it. Returns the pid. */
-static pid_t spawn_bounded(const char *path, int channel)
-{
-	_cleanup_free_ char *id = xasprintf("%u", HELPER_FIRST_ID + getpid());
-	const char *const argv[] = { BROKER_PROGRAM, id, NULL };
-	struct rlimit own;
-	pid_t pid;
-
-	if (getrlimit(RLIMIT_DATA, &own) < 0 ||
-	    setrlimit(RLIMIT_DATA,
-	              &(struct rlimit){ MIN(MEMORY_MAX, own.rlim_cur), own.rlim_max }) < 0)
-		return -errno;
-	pid = spawn_program(path, argv, &channel, 1, getenv("CORPOCLAW_DEBUG"));
-	setrlimit(RLIMIT_DATA, &own);
-	return pid;
-}
-
-int broker_spawn(const char *lib_dir, struct channel *channel, struct error *err)
-{
-	_cleanup_free_ char *path = xasprintf("%s/" BROKER_PROGRAM, lib_dir);
-	_cleanup_close_ int theirs = -1;
-	int r = spawn_socket_pair(SOCK_STREAM, &channel->fd, &theirs)
-	                ?: spawn_bounded(path, theirs);
-	int pidfd = r < 0 ? r : pidfd_open(r, 0);
-
-	return pidfd < 0 ? error_errno(err, r < 0 ? r : errno, "cannot start %s", path) : pidfd;
-}
 
 static int equip(struct broker_link *broker)
 {
@@ -60,9 +29,24 @@ static int equip(struct broker_link *broker)
 	           sizeof(int));
 	if (broker->poll_fd < 0 ||
 	    epoll_ctl(broker->poll_fd, EPOLL_CTL_ADD, broker->channel.fd, &input) < 0 ||
-	    getrandom(broker->token_key.data, TOKEN_KEY_SIZE, 0) != TOKEN_KEY_SIZE)
+	    (!broker->enclave &&
+	     getrandom(broker->token_key.data, TOKEN_KEY_SIZE, 0) != TOKEN_KEY_SIZE))
 		return error_negative(errno);
 	return custody_open(&broker->custody);
+}
+
+static int spawn_here_or_there(struct supervisor *supervisor, const struct policy *policy,
+                               struct error *err)
+{
+	struct broker_link *broker = supervisor->broker;
+	const Corpoclaw__EnclaveLink *link = enclave_link_for(&broker->sources, policy);
+
+	if (link)
+		broker->enclave = message_copy(&link->base);
+	else
+		broker->token_key = guarded_alloc(TOKEN_KEY_SIZE);
+	return broker_spawn(supervisor->slot.plan->lib_dir, link ? COURIER_PROGRAM : BROKER_PROGRAM,
+	                    link ? link->address : NULL, &broker->channel, err);
 }
 
 int supervisor_start_broker(struct supervisor *supervisor, struct error *err)
@@ -86,16 +70,15 @@ int supervisor_start_broker(struct supervisor *supervisor, struct error *err)
 		             .wipes_sent = true,
 		             .reads_ahead = true },
 		.custody = { supervisor, supervisor_send_secret, .timer_fd = -1 },
-		.token_key = guarded_alloc(TOKEN_KEY_SIZE),
 	};
-	r = broker_spawn(supervisor->slot.plan->lib_dir, &supervisor->broker->channel, err);
+	supervisor_learn_sources(supervisor, assign->secrets, assign->n_secrets);
+	r = spawn_here_or_there(supervisor, whole, err);
 	if (r < 0)
 		return r;
 	supervisor->broker->pidfd = r;
 	r = equip(supervisor->broker);
 	if (r < 0)
 		return error_errno(err, r, "cannot set up the broker");
-	supervisor_learn_sources(supervisor, assign->secrets, assign->n_secrets);
 	/* Its authority is for the names of its first plan. phases_begin() gives it the next. */
 	return supervisor_draft_plan(supervisor, whole, err)
 	               ?: supervisor_send_plan(supervisor, err);
@@ -105,9 +88,10 @@ static int hand_out_token(struct supervisor *supervisor, struct error *err)
 {
 	struct broker_link *broker = supervisor->broker;
 	const struct policy *whole = policy_whole(supervisor->policy);
-	_cleanup_free_ char *text = token_issue_root(supervisor, (uint8_t *)broker->token_key.data);
+	_cleanup_free_ char *text = NULL;
 	_cleanup_(token_freep) struct token *token = NULL;
-	int r = token_open(text, strlen(text), NULL, &token, err);
+	int r = token_issue_root(supervisor, &text, err)
+	                ?: token_open(text, strlen(text), NULL, &token, err);
 
 	if (r < 0)
 		return error_wrap(err, r, "the sandbox's token");
@@ -132,7 +116,10 @@ int supervisor_await_broker(struct supervisor *supervisor, struct error *err)
 	supervisor_add_mechanism(supervisor, "egress.broker", "tc+broker", NULL);
 	r = supervisor_add_inside_program(supervisor, err)
 	            ?: supervisor_set_up_ssh(supervisor, err);
-	return r ?: supervisor_await_plans(supervisor, err) ?: hand_out_token(supervisor, err);
+	r = r ?: supervisor_await_plans(supervisor, err);
+	if (!r && supervisor->broker->enclave)
+		r = enclave_attest(supervisor, err);
+	return r ?: hand_out_token(supervisor, err);
 }
 
 int supervisor_check_secrets(struct supervisor *supervisor, struct error *err)
@@ -217,6 +204,7 @@ int supervisor_close_broker(struct supervisor *supervisor, struct error *err)
 	/* We have killed a held one ourselves, and an earlier failure says more. */
 	if (broker->held || supervisor->ending == ENDING_ERROR)
 		r = 0;
+	message_free(broker->enclave);
 	free(broker->token_id);
 	free(broker->questions);
 	free(TAKE_PTR(supervisor->broker));

@@ -8,9 +8,9 @@
 #include "agent/api/channel.h"
 #include "agent/broker/doors.h"
 #include "agent/broker/plan_draft.h"
+#include "agent/broker/program.h"
 #include "agent/secret/custody.h"
 
-#define BROKER_PROGRAM "corpoclaw-broker"
 #define BROKER_WHY_NO_POD                                                                  \
 	"its variables and files are the kubelet's, so it gets neither the token nor the " \
 	"broker's CA"
@@ -26,9 +26,12 @@ struct broker_link {
 	struct channel channel;
 	struct doors doors;
 	struct custody custody;
-	struct secret_sources sources; /* the operator's, as far as this sandbox may use them */
-	struct plan_draft *draft;      /* drawn up and not yet sent, or NULL */
-	struct guarded token_key;
+	struct secret_sources sources;   /* the operator's, as far as this sandbox may use them */
+	struct plan_draft *draft;        /* drawn up and not yet sent, or NULL */
+	struct guarded token_key;        /* empty with `enclave` */
+	Corpoclaw__EnclaveLink *enclave; /* or NULL. With it, the process is a courier */
+	Broker__Reply *reply;
+	bool awaits_reply;
 	char *token_id;
 	struct broker_question *questions;
 	size_t question_count;
@@ -42,9 +45,6 @@ const struct egress_rule *policy_first_brokered_rule(const struct policy *policy
 /* Fails if the policy needs a broker, which `what` cannot have for the reason `why`. */
 int policy_refuse_broker(const struct policy *policy, const char *what, const char *why,
                          struct error *err);
-
-/* Starts the program, and returns its pidfd. */
-int broker_spawn(const char *lib_dir, struct channel *channel, struct error *err);
 
 /* broker.c: three steps of the launch. The root is built between the last two. */
 int supervisor_start_broker(struct supervisor *supervisor, struct error *err);

@@ -2,6 +2,7 @@
 #include "agent/broker/plan_draft.h"
 
 #include "agent/broker/broker.h"
+#include "agent/enclave/link.h"
 #include "agent/sandbox/supervisor.h"
 #include "agent/secret/binding.h"
 #include "base/alloc.h"
@@ -41,6 +42,13 @@ int plan_draft_add_secret(struct plan_draft *draft, const struct egress_rule *ru
 		return error_set(err, EPERM,
 		                 "CORPOCLAW_DNS could lead secret '%s' to another server; unset it",
 		                 (*source)->name);
+	r = enclave_check_secret(supervisor, *source, from_file, err);
+	if (r < 0)
+		return r;
+	if (*source && (*source)->enclave) {
+		*name = arena_string(&draft->arena, (*source)->name);
+		return 0;
+	}
 	r = *source ? custody_want(&supervisor->broker->custody, *source, false, form, &held, err)
 	            : want_file(draft, from_file, true, form, &held, err);
 	if (!r)
@@ -108,8 +116,10 @@ static int add_route(struct plan_draft *draft, const struct egress_rule *rule, s
 	const Corpoclaw__SecretSource *source = NULL;
 	_cleanup_buffer_ struct buffer text = {};
 	const char *ca_file;
-	int r = 0;
+	int r = draft->supervisor->broker->enclave ? enclave_check_terms(rule->broker, err) : 0;
 
+	if (r < 0)
+		return r;
 	draft->message.routes[draft->message.n_routes++] = route;
 	policy_describe_egress_rule(rule, &text);
 	route->rule = arena_string(&draft->arena, text.data);
@@ -144,7 +154,7 @@ static void add_roots(struct plan_draft *draft)
 	for (size_t i = 0; i < plan->n_routes; i++) {
 		if (draft->roots[i])
 			plan->routes[i]->roots = bytes_of(&draft->roots[i]->value.value);
-		else
+		else if (!draft->supervisor->broker->enclave)
 			rootfs_read_host_roots(&draft->system_roots);
 	}
 	plan->system_roots = message_bytes(draft->system_roots.data ?: "");

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Giving the broker its first plan, and another when the policy changes. */
 #include "agent/broker/broker.h"
+#include "agent/enclave/link.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
 #include "policy-compiler/evaluate.h"
@@ -108,6 +109,8 @@ int supervisor_draft_plan(struct supervisor *supervisor, const struct policy *po
 	}
 	r = plan_draft_make(supervisor, policy, &supervisor->broker->draft, err);
 	r = r ?: svid_provide(supervisor, policy, err);
+	if (!r && supervisor->started && supervisor->broker->enclave && !supervisor->broker->held)
+		r = enclave_try_plan(supervisor, &supervisor->broker->draft->message, err);
 	/* Nothing leads to a new door until the kernel has the new policy. */
 	if (!r && supervisor->started)
 		r = open_doors(supervisor, policy, err);

@@ -60,6 +60,13 @@ static bool is_askable(const char *kind)
 	       !strcmp(kind, "labels");
 }
 
+static bool is_custody(const Corpoclaw__CredentialUse *use)
+{
+	return !strcmp(use->kind, "secret") && !use->decision && !*use->actor &&
+	       (!strcmp(use->action, "load") || !strcmp(use->action, "refresh") ||
+	        !strcmp(use->action, "fail") || !strcmp(use->action, "revoke"));
+}
+
 static bool is_text(ProtobufCBinaryData bytes)
 {
 	return !bytes.len || !memchr(bytes.data, '\0', bytes.len);
@@ -85,6 +92,17 @@ bool broker_report_tame(Broker__Report *report)
 	case BROKER__REPORT__TYPE_READY:
 		return is_text(report->ready->authority) &&
 		       report->ready->authority.len <= BROKER_FIELD_MAX;
+	case BROKER__REPORT__TYPE_CUSTODY:
+		return is_custody(report->custody) && tame_fields(&report->custody->base);
+	case BROKER__REPORT__TYPE_REPLY:
+		tame_string(&report->reply->failure);
+		return true;
+	case BROKER__REPORT__TYPE_LOST:
+		tame_string(&report->lost);
+		return true;
+	case BROKER__REPORT__TYPE_DIAL:
+	case BROKER__REPORT__TYPE_LEFT:
+		return false;
 	default:
 		return report->type_case != BROKER__REPORT__TYPE__NOT_SET;
 	}

@@ -4,6 +4,7 @@
 #include "agent/approval/approval.h"
 #include "agent/broker/broker.h"
 #include "agent/broker/report_check.h"
+#include "agent/enclave/link.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -154,6 +155,10 @@ static int take_report(struct supervisor *supervisor, const Broker__Report *repo
 	case BROKER__REPORT__TYPE_SIGHTING:
 		take_sighting(supervisor, report->sighting);
 		break;
+	case BROKER__REPORT__TYPE_REPLY:
+	case BROKER__REPORT__TYPE_LOST:
+	case BROKER__REPORT__TYPE_CUSTODY:
+		return enclave_take_report(supervisor, report, err);
 	default:
 		break;
 	}

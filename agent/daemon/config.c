@@ -4,6 +4,7 @@
 #include "agent/daemon/config_changes.h"
 #include "agent/daemon/daemon.h"
 #include "agent/dns/resolver.h"
+#include "agent/enclave/settings.h"
 #include "agent/identity/settings.h"
 #include "agent/metrics/listen.h"
 #include "base/alloc.h"
@@ -127,7 +128,7 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	const struct node *patience = NULL, *fleet = NULL, *pool = NULL, *vm = NULL,
 			  *approvals = NULL;
 	const struct node *ceiling = NULL, *tenants = NULL, *pods = NULL, *secrets = NULL;
-	const struct node *gpus = NULL, *identity = NULL, *tokens = NULL;
+	const struct node *gpus = NULL, *identity = NULL, *tokens = NULL, *enclave = NULL;
 
 	NODE_FIELDS(draft, root, "the agent's configuration", { "version", &version },
 	            { "sensor_patience", &patience }, { "dns", &dns }, { "group", &group },
@@ -139,7 +140,8 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	            { "metrics", &metrics }, { "approvals", &approvals }, { "fleet", &fleet },
 	            { "pool", &pool }, { "vm", &vm }, { "ceiling", &ceiling },
 	            { "tenants", &tenants }, { "pods", &pods }, { "identity", &identity },
-	            { "gpus", &gpus }, { "tokens", &tokens }, { "secrets", &secrets });
+	            { "gpus", &gpus }, { "tokens", &tokens }, { "secrets", &secrets },
+	            { "enclave", &enclave });
 	out->on_disk_full = node_word(draft, disk_full, "'on_disk_full'", disk_full_words,
 	                              CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE);
 	if (version)
@@ -173,7 +175,9 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	token_config_read(draft, tokens, &out->tokens);
 	read_approvals(draft, approvals, out);
 	tenancy_read(draft, ceiling, tenants, &out->tenancy);
-	secret_sources_read(draft, secrets, &out->secrets);
+	secret_sources_read(draft, secrets, enclave ? KEEPER_HOST_WITH_ENCLAVE : KEEPER_HOST,
+	                    &out->secrets);
+	enclave_link_read(draft, enclave, &out->secrets);
 	pods_config_read(draft, pods, &out->tenancy, &out->pods);
 	if (group)
 		out->group = xstrdup(node_text(draft, group, "'group'"));

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/broker/broker.h"
 
+#include "agent/broker/report_check.h"
 #include "agent/daemon/config.h"
 #include "agent/doctor/doctor.h"
 #include "agent/paths/paths.h"
@@ -17,7 +18,8 @@
 static int try_program(struct error *err)
 {
 	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	_cleanup_(pidfd_end) int pidfd = broker_spawn(paths_lib_dir(), &channel, err);
+	_cleanup_(pidfd_end) int pidfd =
+		broker_spawn(paths_lib_dir(), BROKER_PROGRAM, NULL, &channel, err);
 	_cleanup_message_ Broker__Report *report = NULL;
 	Broker__Route route = BROKER__ROUTE__INIT, *routes[] = { &route };
 	Broker__Order order = BROKER__ORDER__INIT;
@@ -97,6 +99,48 @@ static json_t *check_secret(const Corpoclaw__SecretSource *source)
 	                      "mend its source; a run that needs it is refused meanwhile");
 }
 
+static int try_enclave(const Corpoclaw__SecretSource *source, struct error *err)
+{
+	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
+	_cleanup_(pidfd_end) int pidfd = broker_spawn(paths_lib_dir(), COURIER_PROGRAM,
+	                                              source->enclave->address, &channel, err);
+	Broker__Order order = BROKER__ORDER__INIT;
+
+	if (pidfd < 0)
+		return pidfd;
+	order.type_case = BROKER__ORDER__TYPE_PROBE;
+	order.probe = source->name;
+	channel_send(&channel, &order.base);
+	/* The news of the fetch comes first. */
+	for (int i = 0; i < 2; i++) {
+		_cleanup_message_ Broker__Report *report = NULL;
+
+		if (channel_receive(&channel, &broker__report__descriptor, READY_PATIENCE_MS,
+		                    (void *)&report) < 0 ||
+		    !broker_report_tame(report))
+			break;
+		if (report->type_case == BROKER__REPORT__TYPE_LOST)
+			return error_set(err, EIO, "%s", report->lost);
+		if (report->type_case == BROKER__REPORT__TYPE_REPLY)
+			return *report->reply->failure
+			               ? error_set(err, EIO, "%s", report->reply->failure)
+			               : 0;
+	}
+	return error_set(err, EPROTO, "it does not answer");
+}
+
+static json_t *check_secret_in_enclave(const Corpoclaw__SecretSource *source)
+{
+	_cleanup_free_ char *name = xasprintf("secret %s", source->name);
+	struct error err = { "it loads there" };
+	int r = try_enclave(source, &err);
+
+	error_prepend(&err, "the enclave at %s", source->enclave->address);
+	return doctor_finding(name, !r, err.message,
+	                      "start the enclave, or mend its configuration; a run that needs it "
+	                      "is refused meanwhile");
+}
+
 json_t *doctor_try_broker(const char *configuration)
 {
 	_cleanup_(config_free) struct config config = {};
@@ -105,7 +149,11 @@ json_t *doctor_try_broker(const char *configuration)
 	/* The sinks' part tells of a configuration that does not load. */
 	if (config_load(configuration, &config, &(struct error){}) < 0)
 		return findings;
-	for (size_t i = 0; i < config.secrets.count; i++)
-		json_array_append_new(findings, check_secret(config.secrets.items[i]));
+	for (size_t i = 0; i < config.secrets.count; i++) {
+		const Corpoclaw__SecretSource *source = config.secrets.items[i];
+
+		json_array_append_new(findings, source->enclave ? check_secret_in_enclave(source)
+		                                                : check_secret(source));
+	}
 	return findings;
 }

@@ -91,7 +91,7 @@ int secret_fetch_start(struct secret_fetch *fetch, const struct secret_request *
 		.fd = TAKE_FD(ours),
 		.pid = pid,
 		.timeout_ms = request->source->timeout_ms ?: TIMEOUT_DEFAULT_MS,
-		.inbox = guarded_alloc(sizeof(struct answer) + (request->form == SECRET_ROOTS
+		.inbox = guarded_alloc(sizeof(struct answer) + (request->form >= SECRET_ROOTS
 		                                                        ? SECRET_INPUT_MAX
 		                                                        : SECRET_TEXT_MAX)),
 	};

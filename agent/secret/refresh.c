@@ -4,36 +4,18 @@
 
 #include "agent/sandbox/supervisor.h"
 #include "agent/secret/custody.h"
+#include "agent/secret/schedule.h"
 #include "base/backoff.h"
 #include "base/clock.h"
 
-#define FILE_REFRESH_MS 15000
-#define SOONEST_MS 200    /* however short a lease is */
-#define FAILURES_LOGGED 8 /* in a row; after those, one in as many */
-/* A file that is being replaced may be missing or empty for a moment. */
-#define FILE_FAILURES_BORNE 4
 #define REJECTIONS_FORGOTTEN_NS (300 * NS_PER_SECOND)
-#define NEVER UINT64_MAX
-
-static uint64_t life_left_ns(const struct held_secret *secret)
-{
-	uint64_t now = clock_ns(CLOCK_REALTIME), end = secret->value.expires_ns;
-
-	return end - MIN(end, now);
-}
 
 void held_secret_schedule(struct held_secret *secret)
 {
-	uint64_t every_ms = secret->source->refresh_ms
-	                            ?: *secret->source->file ? FILE_REFRESH_MS
-	                                                     : 0;
-	uint64_t wait_ns = every_ms && secret->form != SECRET_ROOTS ? every_ms * NS_PER_MS : NEVER;
-
-	/* The last third of its life is for trying again. */
-	if (secret->value.expires_ns)
-		wait_ns = MIN(wait_ns, MAX(life_left_ns(secret) / 3 * 2, SOONEST_MS * NS_PER_MS));
 	secret->failures = 0;
-	secret->due_ns = wait_ns == NEVER ? NEVER : clock_ns(CLOCK_BOOTTIME) + wait_ns;
+	secret->due_ns = secret->form == SECRET_ROOTS
+	                         ? SECRET_NEVER
+	                         : secret_next_fetch_ns(secret->source, secret->value.expires_ns);
 }
 
 static void withdraw(struct custody *custody, struct held_secret *secret, const char *why)
@@ -51,9 +33,9 @@ static void on_failure(struct custody *custody, struct held_secret *secret, cons
 {
 	secret->due_ns = clock_ns(CLOCK_BOOTTIME) + backoff_ms(secret->failures) * NS_PER_MS;
 	secret->failures++;
-	if (secret->failures <= FAILURES_LOGGED || secret->failures % FAILURES_LOGGED == 0)
+	if (secret_failure_is_logged(secret->failures))
 		held_secret_log(custody, secret, "fail", why);
-	if (*secret->source->file && secret->failures > FILE_FAILURES_BORNE &&
+	if (*secret->source->file && secret->failures > SECRET_FILE_FAILURES_BORNE &&
 	    secret->value.value.data)
 		withdraw(custody, secret, why);
 }
@@ -75,14 +57,15 @@ static void advance(struct custody *custody, struct held_secret *secret)
 		held_secret_schedule(secret);
 	else if (r != -EINPROGRESS)
 		on_failure(custody, secret, err.message);
-	if (secret->value.value.data && secret->value.expires_ns && !life_left_ns(secret))
+	if (secret->value.value.data && secret->value.expires_ns &&
+	    !secret_life_left_ns(secret->value.expires_ns))
 		withdraw(custody, secret, "it has expired");
 }
 
 void custody_serve(struct custody *custody)
 {
 	struct itimerspec timer = {};
-	uint64_t next = NEVER;
+	uint64_t next = SECRET_NEVER;
 
 	for (size_t i = 0; i < custody->count; i++) {
 		struct held_secret *secret = custody->items[i];
@@ -91,9 +74,10 @@ void custody_serve(struct custody *custody)
 		next = MIN(next,
 		           secret->fetch.fd >= 0 ? secret->fetch.deadline_ns : secret->due_ns);
 		if (secret->value.value.data && secret->value.expires_ns)
-			next = MIN(next, clock_ns(CLOCK_BOOTTIME) + life_left_ns(secret));
+			next = MIN(next, clock_ns(CLOCK_BOOTTIME) +
+			                         secret_life_left_ns(secret->value.expires_ns));
 	}
-	if (next != NEVER)
+	if (next != SECRET_NEVER)
 		timer.it_value = (struct timespec){ next / NS_PER_SECOND, next % NS_PER_SECOND };
 	timerfd_settime(custody->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL);
 }

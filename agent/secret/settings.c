@@ -15,7 +15,7 @@
 struct entry {
 	const struct node *name, *file, *credential, *command, *env, *account, *field, *timeout;
 	const struct node *refresh, *hosts, *header, *ca_file, *cidr, *requests, *tenants, *users;
-	const struct node *ssh;
+	const struct node *ssh, *enclave;
 };
 
 static char **read_texts(struct draft *draft, const struct node *node, const char *what,
@@ -134,12 +134,45 @@ static void read_binding(struct draft *draft, const struct node *node, const str
 	out->n_requests = requests.count;
 	out->tenants = read_texts(draft, entry->tenants, "'tenants'", &out->n_tenants);
 	out->users = read_texts(draft, entry->users, "'users'", &out->n_users);
-	if (!out->n_tenants && !out->n_users)
+}
+
+static void defer_to_enclave(struct draft *draft, const struct entry *entry,
+                             enum secret_keeper keeper, Corpoclaw__SecretSource *out)
+{
+	const struct node *const its_own[] = { entry->file,    entry->credential, entry->command,
+		                               entry->env,     entry->account,    entry->field,
+		                               entry->timeout, entry->refresh,    entry->ca_file };
+
+	if (keeper != KEEPER_HOST_WITH_ENCLAVE)
+		draft_fail(draft, &entry->enclave->place,
+		           keeper == KEEPER_HOST
+		                   ? "say where the enclave is, with 'enclave.address' at the top "
+		                     "of this file"
+		                   : "'enclave' belongs in the host's agent.yaml; remove it");
+	for (size_t i = 0; i < ARRAY_SIZE(its_own); i++)
+		if (its_own[i])
+			draft_fail(draft, &its_own[i]->place,
+			           "this secret is in the enclave; its source and its 'ca_file' "
+			           "belong in the configuration there");
+	out->enclave = TERMS_NEW(&draft->scratch, Corpoclaw__EnclaveLink, CORPOCLAW__ENCLAVE_LINK);
+}
+
+static void check_users(struct draft *draft, const struct node *node, const struct entry *entry,
+                        enum secret_keeper keeper, const Corpoclaw__SecretSource *source)
+{
+	const struct node *hosts_own = entry->tenants ?: entry->users ?: entry->cidr;
+
+	if (keeper == KEEPER_ENCLAVE && hosts_own)
+		draft_fail(draft, &hosts_own->place,
+		           "an enclave knows no user and no address; 'tenants', 'users' and 'cidr' "
+		           "belong in the host's agent.yaml");
+	if (keeper != KEEPER_ENCLAVE && !source->n_tenants && !source->n_users)
 		draft_fail(draft, &node->place,
 		           "say who may use the secret, with 'tenants' or 'users'; ['*'] is all");
 }
 
-static void read_source(struct draft *draft, const struct node *node, struct secret_sources *out)
+static void read_source(struct draft *draft, const struct node *node, enum secret_keeper keeper,
+                        struct secret_sources *out)
 {
 	Corpoclaw__SecretSource source = CORPOCLAW__SECRET_SOURCE__INIT;
 	struct entry entry = {};
@@ -151,7 +184,8 @@ static void read_source(struct draft *draft, const struct node *node, struct sec
 	            { "hosts", &entry.hosts }, { "header", &entry.header },
 	            { "ca_file", &entry.ca_file }, { "cidr", &entry.cidr },
 	            { "requests", &entry.requests }, { "tenants", &entry.tenants },
-	            { "users", &entry.users }, { "ssh", &entry.ssh });
+	            { "users", &entry.users }, { "ssh", &entry.ssh },
+	            { "enclave", &entry.enclave });
 	if (!entry.name)
 		return draft_fail(draft, &node->place, "a secret needs a 'name'");
 	source.name = node_secret_name(draft, entry.name, "'name'");
@@ -159,20 +193,25 @@ static void read_source(struct draft *draft, const struct node *node, struct sec
 		if (!strcmp(out->items[i]->name, source.name))
 			draft_fail(draft, &entry.name->place,
 			           "there is another secret called '%s'; rename one", source.name);
-	read_origin(draft, node, &entry, &source);
+	if (entry.enclave && node_bool(draft, entry.enclave, "'enclave'", false))
+		defer_to_enclave(draft, &entry, keeper, &source);
+	else
+		read_origin(draft, node, &entry, &source);
 	read_binding(draft, node, &entry, &source);
+	check_users(draft, node, &entry, keeper, &source);
 	if (!draft->failed)
 		*ARRAY_PUSH(out->items, out->count) = message_copy(&source.base);
 }
 
-void secret_sources_read(struct draft *draft, const struct node *node, struct secret_sources *out)
+void secret_sources_read(struct draft *draft, const struct node *node, enum secret_keeper keeper,
+                         struct secret_sources *out)
 {
 	struct node_list list = node_list(draft, node);
 
 	if (list.count > SECRETS_MAX)
 		draft_fail(draft, &node->place, "too many secrets: the limit is %d", SECRETS_MAX);
 	for (size_t i = 0; i < list.count && !draft->failed; i++)
-		read_source(draft, list.items[i], out);
+		read_source(draft, list.items[i], keeper, out);
 }
 
 void secret_sources_free(struct secret_sources *sources)

@@ -17,7 +17,15 @@ struct secret_sources {
 	size_t count;
 };
 
-void secret_sources_read(struct draft *draft, const struct node *node, struct secret_sources *out);
+/* Whose configuration it is. */
+enum secret_keeper {
+	KEEPER_HOST,
+	KEEPER_HOST_WITH_ENCLAVE, /* enclave_link_read() is due */
+	KEEPER_ENCLAVE,
+};
+
+void secret_sources_read(struct draft *draft, const struct node *node, enum secret_keeper keeper,
+                         struct secret_sources *out);
 void secret_sources_free(struct secret_sources *sources);
 /* Those that the tenant or the user may use. Returns their number. */
 size_t secret_sources_of(const struct secret_sources *all, const char *tenant, const char *user,

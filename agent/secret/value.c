@@ -160,6 +160,10 @@ int secret_value_parse(const char *input, size_t size, const char *field, enum s
 	const json_t *member;
 	json_error_t fault;
 
+	if (form == SECRET_BYTES) {
+		buffer_append(&out->text, input, size);
+		return 0;
+	}
 	if (!*field)
 		return clean(input, size, form, &out->text, err);
 	json = json_loadb(input + mark, size - mark, JSON_REJECT_DUPLICATES, &fault);

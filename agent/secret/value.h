@@ -16,6 +16,7 @@ enum secret_form {
 	SECRET_TEXT,    /* lines; each ends with a bare newline */
 	SECRET_SSH_KEY, /* such a text, which has to be a key that the broker can sign with */
 	SECRET_ROOTS,   /* certificates in PEM, which are no secret but are fetched like one */
+	SECRET_BYTES,   /* anything, as it is: an enclave's evidence */
 };
 
 struct secret_value {

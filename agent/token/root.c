@@ -2,6 +2,7 @@
 #include "agent/token/root.h"
 
 #include "agent/broker/broker.h"
+#include "agent/enclave/link.h"
 #include "agent/sandbox/credentials.h"
 #include "agent/sandbox/supervisor.h"
 #include "agent/token/caveat.h"
@@ -21,7 +22,7 @@ static uint64_t lifetime_ms(const struct supervisor *supervisor, const Corpoclaw
 	return terms && terms->lifetime_ms ? terms->lifetime_ms : TOKEN_LIFETIME_DEFAULT_MS;
 }
 
-char *token_issue_root(struct supervisor *supervisor, const uint8_t key[TOKEN_KEY_SIZE])
+int token_issue_root(struct supervisor *supervisor, char **out, struct error *err)
 {
 	const Corpoclaw__TokenTerms *terms = supervisor->assignment->assign->tokens;
 	_cleanup_(strings_free) struct strings caveats = {};
@@ -37,7 +38,10 @@ char *token_issue_root(struct supervisor *supervisor, const uint8_t key[TOKEN_KE
 			supervisor_notice(supervisor, "warning: the token allows nothing: %s",
 			                  reason);
 	}
-	return token_mint(key, strings_list(&caveats));
+	if (supervisor->broker->enclave)
+		return enclave_mint(supervisor, strings_list(&caveats), out, err);
+	*out = token_mint((uint8_t *)supervisor->broker->token_key.data, strings_list(&caveats));
+	return 0;
 }
 
 void token_log_issue(struct supervisor *supervisor, const struct token *token)
@@ -78,6 +82,17 @@ static char *keep(struct strings *texts, const char *text)
 	return shown;
 }
 
+/* -EKEYREJECTED if it is not one of this sandbox's. */
+static int open_own(struct supervisor *supervisor, const char *text, struct token **out,
+                    struct error *err)
+{
+	const struct broker_link *broker = supervisor->broker;
+
+	if (token_open(text, strlen(text), (const uint8_t *)broker->token_key.data, out, err) < 0)
+		return -EKEYREJECTED;
+	return broker->enclave ? enclave_verify(supervisor, text, err) : 0;
+}
+
 int token_answer(struct supervisor *supervisor, const Corpoclaw__CredentialRequest *request,
                  const char *actor, Corpoclaw__CredentialAnswer *answer, struct strings *texts,
                  struct error *err)
@@ -88,6 +103,7 @@ int token_answer(struct supervisor *supervisor, const Corpoclaw__CredentialReque
 		                   .task = supervisor->info.task,
 		                   .now_ns = clock_ns(CLOCK_REALTIME) };
 	_cleanup_(token_freep) struct token *token = NULL;
+	int r;
 
 	if (!supervisor->broker)
 		return error_set(err, ENOENT, "sandbox %s has no broker, and so no tokens",
@@ -96,11 +112,13 @@ int token_answer(struct supervisor *supervisor, const Corpoclaw__CredentialReque
 		answer->token_id = request->revoke_id;
 		return revoke_id(supervisor, request->revoke_id, actor, err);
 	}
-	if (token_open(text, strlen(text), (const uint8_t *)supervisor->broker->token_key.data,
-	               &token, err) < 0) {
+	r = open_own(supervisor, text, &token, err);
+	if (r == -EKEYREJECTED) {
 		answer->objection = keep(texts, err->message);
 		return verifies ? 0 : -EACCES;
 	}
+	if (r < 0)
+		return r;
 	answer->token_id = keep(texts, token_id(token));
 	if (!verifies)
 		return revoke_id(supervisor, token_id(token), actor, err);

@@ -9,10 +9,10 @@
 struct supervisor;
 
 /*
- * Mints it under `key`, for this sandbox, its task, its time and its user's rights. The policy must
- * be compiled. The caller frees the text.
+ * Mints it, or has the enclave do so, for this sandbox, its task, its time and its user's rights.
+ * The policy must be compiled. The caller frees the text.
  */
-char *token_issue_root(struct supervisor *supervisor, const uint8_t key[TOKEN_KEY_SIZE]);
+int token_issue_root(struct supervisor *supervisor, char **out, struct error *err);
 void token_log_issue(struct supervisor *supervisor, const struct token *token);
 
 /* For `token verify` and `token revoke`. The answer borrows from `texts`, which the caller frees.

@@ -26,7 +26,7 @@ PATIENCE = 60
 
 @cache
 def schema() -> Any:
-    command = ["protoc", "--include_imports", "-o", "/dev/stdout", "schemas/broker.proto"]
+    command = ["protoc", "--include_imports", "-o", "/dev/stdout", "schemas/enclave.proto"]
     compiled = subprocess.run(command, cwd=SOURCE, capture_output=True, check=True).stdout
     files = import_module("google.protobuf.descriptor_pb2").FileDescriptorSet.FromString(compiled)
     return import_module("google.protobuf.message_factory").GetMessages(files.file)
@@ -100,9 +100,11 @@ class Client:
 
 
 class LoneBroker:
-    """Its doors are on the rig's loopback."""
+    """Its doors are on the rig's loopback. With `enclave`, it is a courier to that address."""
 
-    def __init__(self, roots: str | bytes) -> None:
+    def __init__(self, roots: str | bytes, enclave: str = "") -> None:
+        argv = ["corpoclaw-broker", str(USER)]
+        argv = ["corpoclaw-courier", str(USER), enclave] if enclave else argv
         self.roots = roots.encode() if isinstance(roots, str) else roots
         self.line, theirs = socket.socketpair()
         self.line.settimeout(PATIENCE)
@@ -111,8 +113,8 @@ class LoneBroker:
         self.doors: dict[int, tuple[str, int]] = {}
         with theirs:
             self.pid = os.posix_spawn(
-                BUILD / "lib/corpoclaw/corpoclaw-broker",
-                ["corpoclaw-broker", str(USER)],
+                BUILD / "lib/corpoclaw" / argv[0],
+                argv,
                 {},
                 file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 3)],
             )

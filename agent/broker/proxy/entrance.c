@@ -34,9 +34,8 @@ static void knock(void *context, _unused_ uint32_t events)
 	}
 }
 
-void entrance_open(const Broker__Door *door, int fd)
+void entrance_open(entrance_service *service, uint16_t port, int fd)
 {
-	entrance_service *service = entrance_service_for(door->service);
 	struct entrance *entrance;
 
 	if (!service || fd_set_nonblocking(fd) < 0) {
@@ -47,6 +46,6 @@ void entrance_open(const Broker__Door *door, int fd)
 	*entrance = (struct entrance){ .watch = { .ready = knock, .context = entrance, .fd = fd },
 		                       .pause = { .due = resume, .context = entrance },
 		                       .service = service,
-		                       .port = door->port };
+		                       .port = port };
 	resume(entrance);
 }

@@ -10,4 +10,4 @@ typedef void entrance_service(int fd, uint16_t port);
 /* NULL if there is none. */
 entrance_service *entrance_service_for(Broker__Service service);
 /* Takes the listening socket, for as long as the process lasts. */
-void entrance_open(const Broker__Door *door, int fd);
+void entrance_open(entrance_service *service, uint16_t port, int fd);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* corpoclaw-broker ID: a sandbox's broker, with the line to its supervisor as descriptor 3. */
+/*
+ * corpoclaw-broker ID [relayed]: a sandbox's broker, with the line to its supervisor as descriptor
+ * 3. A relayed one has no network, and the line is to its warden.
+ */
 #include <openssl/rand.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -7,15 +10,19 @@
 
 #include "agent/api/channel.h"
 #include "agent/broker/mcp/gateway.h"
+#include "agent/broker/program.h"
 #include "agent/broker/proxy/authority.h"
 #include "agent/broker/proxy/entrance.h"
 #include "agent/broker/proxy/locate.h"
+#include "agent/broker/proxy/relayed.h"
 #include "agent/broker/proxy/secrets.h"
 #include "agent/broker/proxy/visitor.h"
 #include "agent/confine/confine.h"
 #include "base/spawn.h"
 
 #define DESCRIPTORS_MAX 1024
+
+static bool relayed;
 
 static void take_plan(Broker__Order *order)
 {
@@ -45,7 +52,14 @@ static void obey(Broker__Order *order)
 		take_plan(order);
 		return;
 	case BROKER__ORDER__TYPE_DOOR:
-		entrance_open(order->door, monitor_take_fd(0));
+		entrance_open(entrance_service_for(order->door->service), order->door->port,
+		              monitor_take_fd(0));
+		break;
+	case BROKER__ORDER__TYPE_VISITOR:
+		relayed_welcome(order->visitor, monitor_take_fd(0));
+		break;
+	case BROKER__ORDER__TYPE_UNREACHED:
+		relayed_note_failure(order->unreached);
 		break;
 	case BROKER__ORDER__TYPE_SECRET:
 		secrets_take(order->secret);
@@ -71,6 +85,8 @@ static void obey(Broker__Order *order)
 	case BROKER__ORDER__TYPE_FINISH:
 		visitors_dismiss();
 		gateways_finish();
+		if (relayed)
+			relayed_leave();
 		monitor_leave();
 	default:
 		/* An order that is not understood may have been one that forbids. */
@@ -82,13 +98,17 @@ static void obey(Broker__Order *order)
 static int confine(uid_t id, pid_t parent)
 {
 	static const int calls[] = {
-		SCMP_SYS(accept4),    SCMP_SYS(bind),        SCMP_SYS(connect),
-		SCMP_SYS(epoll_ctl),  SCMP_SYS(epoll_pwait), SCMP_SYS(epoll_wait),
-		SCMP_SYS(fcntl),      SCMP_SYS(getsockname), SCMP_SYS(poll),
-		SCMP_SYS(ppoll),      SCMP_SYS(read),        SCMP_SYS(recvfrom),
-		SCMP_SYS(recvmsg),    SCMP_SYS(sendmsg),     SCMP_SYS(sendto),
-		SCMP_SYS(setsockopt), SCMP_SYS(shutdown),    SCMP_SYS(sysinfo),
-		SCMP_SYS(write),      SCMP_SYS(writev),
+		SCMP_SYS(accept4),     SCMP_SYS(bind),
+		SCMP_SYS(connect),     SCMP_SYS(epoll_ctl),
+		SCMP_SYS(epoll_pwait), SCMP_SYS(epoll_wait),
+		SCMP_SYS(fcntl),       SCMP_SYS(getsockname),
+		SCMP_SYS(poll),        SCMP_SYS(ppoll),
+		SCMP_SYS(read),        SCMP_SYS(recvfrom),
+		SCMP_SYS(recvmsg),     SCMP_SYS(sendmsg),
+		SCMP_SYS(sendto),      SCMP_SYS(setsockopt),
+		SCMP_SYS(shutdown),    SCMP_SYS(sysinfo),
+		SCMP_SYS(write),       SCMP_SYS(writev),
+		SCMP_SYS(socketpair), /* only if relayed */
 	};
 	const struct rlimit descriptors = { DESCRIPTORS_MAX, DESCRIPTORS_MAX };
 
@@ -96,13 +116,13 @@ static int confine(uid_t id, pid_t parent)
 	return confine_process(&(struct confinement){ .id = id,
 	                                              .parent = parent,
 	                                              .calls = calls,
-	                                              .call_count = ARRAY_SIZE(calls),
-	                                              .makes_ip_sockets = true });
+	                                              .call_count = ARRAY_SIZE(calls) - !relayed,
+	                                              .makes_ip_sockets = !relayed });
 }
 
 int main(int count, char **arguments)
 {
-	uid_t id = count == 2 ? strtoul(arguments[1], NULL, 10) : 0;
+	uid_t id = count == 2 || count == 3 ? strtoul(arguments[1], NULL, 10) : 0;
 	pid_t parent = getppid();
 	uint8_t byte;
 	int r;
@@ -111,15 +131,16 @@ int main(int count, char **arguments)
 		fputs("corpoclaw-broker is started by a sandbox's supervisor\n", stderr);
 		return 2;
 	}
+	relayed = count == 3 && !strcmp(arguments[2], BROKER_RELAYED);
 	signal(SIGPIPE, SIG_IGN);
 	/* All that the libraries read from files, they read now. */
 	tzset();
 	json_object_seed(0);
-	origins_open();
+	origins_open(relayed);
 	visitors_open();
 	r = RAND_bytes(&byte, 1) == 1 ? 0 : -EIO;
 	r = r ?: loop_open();
-	r = r ?: locate_open();
+	r = r || relayed ? r : locate_open();
 	r = r ?: confine(id, parent);
 	if (r < 0) {
 		fprintf(stderr, "corpoclaw-broker: cannot start: %s\n", strerror(-r));

@@ -51,6 +51,13 @@ void monitor_report(const Broker__Report *report)
 		loop_timer_start(&batch, BATCH_MS);
 }
 
+void monitor_report_with(const Broker__Report *report, int fd)
+{
+	if (channel_send_fds(&channel, &report->base, &fd, 1) < 0)
+		_exit(EXIT_FAILURE);
+	flush(CHANNEL_FOREVER);
+}
+
 void monitor_leave(void)
 {
 	flush(CHANNEL_FOREVER);

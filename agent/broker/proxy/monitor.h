@@ -13,6 +13,8 @@ _Noreturn void monitor_leave(void);
 
 /* None is ever dropped: while the supervisor is far behind, the whole broker waits here. */
 void monitor_report(const Broker__Report *report);
+/* Takes the descriptor, and sends it with the report at once. */
+void monitor_report_with(const Broker__Report *report, int fd);
 
 /* It starts zeroed, and lives in its asker. */
 struct question {

@@ -5,6 +5,7 @@
 #include <openssl/x509v3.h>
 
 #include "agent/broker/proxy/locate.h"
+#include "agent/broker/proxy/relayed.h"
 #include "agent/net/socket_address.h"
 #include "base/alloc.h"
 
@@ -18,6 +19,7 @@ static SSL_CTX *anonymous, *identified;
 static LIST_HEAD(, origin) idle;
 static size_t idle_count;
 static unsigned int era;
+static bool is_relayed;
 
 static SSL_CTX *make_context(void)
 {
@@ -33,9 +35,13 @@ static SSL_CTX *make_context(void)
 	return context;
 }
 
-void origins_open(void)
+void origins_open(bool relayed)
 {
 	anonymous = make_context();
+	is_relayed = relayed;
+	/* Else the host could end a reply within an echoed secret, and read the first part. */
+	if (relayed)
+		SSL_CTX_clear_options(anonymous, SSL_OP_IGNORE_UNEXPECTED_EOF);
 }
 
 void origins_take_svid(const Broker__Svid *svid)
@@ -96,6 +102,20 @@ static void open_conduit(struct origin *origin, int fd)
 	conduit_rest(&origin->conduit);
 }
 
+/* Returns the socket. */
+static int dial(const struct origin *origin, struct address address)
+{
+	union socket_address place = socket_address_of(address, origin->port);
+	_cleanup_close_ int fd = -1;
+
+	if (is_relayed)
+		return relayed_dial(origin->route->message->name, origin->port);
+	fd = socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || (connect(fd, &place.any, sizeof(place)) < 0 && errno != EINPROGRESS))
+		return -errno;
+	return TAKE_FD(fd);
+}
+
 /* `failure` is that of the attempt before. */
 static void try_next(struct origin *origin, const char *failure)
 {
@@ -108,15 +128,12 @@ static void try_next(struct origin *origin, const char *failure)
 		origin->tried = origin->addresses.count;
 	}
 	while (!origin->conduit.ssl && origin->tried < origin->addresses.count) {
-		union socket_address place =
-			socket_address_of(origin->addresses.items[origin->tried++], origin->port);
-		_cleanup_close_ int fd =
-			socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+		int fd = dial(origin, origin->addresses.items[origin->tried++]);
 
-		if (fd < 0 || (connect(fd, &place.any, sizeof(place)) < 0 && errno != EINPROGRESS))
-			failure = strerrordesc_np(errno);
+		if (fd < 0)
+			failure = strerrordesc_np(-fd);
 		else
-			open_conduit(origin, TAKE_FD(fd));
+			open_conduit(origin, fd);
 	}
 	origin->conduit.out = queued;
 	if (origin->conduit.ssl) {
@@ -126,7 +143,7 @@ static void try_next(struct origin *origin, const char *failure)
 		return;
 	}
 	loop_timer_stop(&origin->timer);
-	origin->failure = failure;
+	origin->failure = relayed_failure(origin->route->message->name) ?: failure;
 	origin->wake(origin->context);
 }
 
@@ -191,8 +208,12 @@ struct origin *origin_get(struct route *route, uint16_t port, bool may_reuse,
 			                   .route = route,
 			                   .port = port,
 			                   .era = era,
-			                   .timer = { .due = timer_due, .context = origin },
-			                   .location = locate(route, located, origin) };
+			                   .timer = { .due = timer_due, .context = origin } };
+		origin->addresses.count = is_relayed;
+		if (is_relayed)
+			loop_timer_start(&origin->timer, 0);
+		else
+			origin->location = locate(route, located, origin);
 		plan_hold(route->plan);
 	}
 	origin->wake = wake;

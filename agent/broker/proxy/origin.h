@@ -24,7 +24,8 @@ struct origin {
 	LIST_ENTRY(origin) link;
 };
 
-void origins_open(void);
+/* With `relayed` there is no network: a host that is not trusted makes the connections. */
+void origins_open(bool relayed);
 /* For routes with `svid`, from now on. */
 void origins_take_svid(const Broker__Svid *svid);
 /* No connection that is open now serves another request. */

@@ -97,10 +97,10 @@ void plan_narrow(void)
 	narrowed = true;
 }
 
-struct route *plan_find(const char *name, uint16_t port)
+struct route *plan_find_in(struct plan *plan, const char *name, uint16_t port)
 {
-	for (size_t i = 0; current && i < current->message->n_routes; i++) {
-		const Broker__Route *route = current->message->routes[i];
+	for (size_t i = 0; plan && i < plan->message->n_routes; i++) {
+		const Broker__Route *route = plan->message->routes[i];
 		bool has_port = !port;
 
 		if (route->terms->ssh || strcasecmp(route->name, name))
@@ -108,9 +108,14 @@ struct route *plan_find(const char *name, uint16_t port)
 		for (size_t j = 0; !has_port && j < route->n_ports; j++)
 			has_port = route->ports[j] == port;
 		if (has_port)
-			return &current->routes[i];
+			return &plan->routes[i];
 	}
 	return NULL;
+}
+
+struct route *plan_find(const char *name, uint16_t port)
+{
+	return plan_find_in(current, name, port);
 }
 
 bool route_is_open(const struct route *route)

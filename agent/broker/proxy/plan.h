@@ -45,6 +45,7 @@ void plan_narrow(void);
 
 /* In the current plan, or NULL. Port 0 stands for any. The route may be closed. */
 struct route *plan_find(const char *name, uint16_t port);
+struct route *plan_find_in(struct plan *plan, const char *name, uint16_t port);
 bool route_is_open(const struct route *route);
 X509_STORE *route_roots(struct route *route);
 /* With the sandbox, the task, the time and the host. */

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/broker/courier/upstream.h"
+
+#include <netinet/tcp.h>
+
+#include "agent/api/channel.h"
+#include "agent/broker/proxy/locate.h"
+#include "agent/broker/proxy/loop.h"
+#include "agent/broker/trunk/strands.h"
+#include "agent/net/socket_address.h"
+#include "base/alloc.h"
+
+#define ATTEMPT_MS 4000 /* while another address is left to try */
+#define LAST_ATTEMPT_MS 20000
+
+struct call {
+	struct strand *strand;
+	struct route *route;
+	uint16_t port;
+	struct addresses addresses;
+	size_t tried;
+	struct loop_watch watch;
+	struct loop_timer timer;
+};
+
+static struct plan *current;
+static bool narrowed;
+static void (*fails)(const Broker__Dial *dial);
+
+void upstreams_open(void (*failed)(const Broker__Dial *dial))
+{
+	fails = failed;
+}
+
+int upstreams_follow(Broker__Order *order, struct error *err)
+{
+	plan_release(current);
+	current = plan_hold(xcalloc(1, sizeof(*current)));
+	current->order = order;
+	current->message = order->plan;
+	current->routes = xcalloc(order->plan->n_routes + 1, sizeof(*current->routes));
+	for (size_t i = 0; i < order->plan->n_routes; i++)
+		current->routes[i] =
+			(struct route){ .message = order->plan->routes[i], .plan = current };
+	return locate_use_servers(order->plan->dns, err);
+}
+
+void upstreams_narrow(void)
+{
+	narrowed = true;
+}
+
+static void give_up(struct strand *strand, char *name, const char *failure)
+{
+	Broker__Dial dial = BROKER__DIAL__INIT;
+
+	dial.name = name;
+	dial.failure = (char *)failure;
+	fails(&dial);
+	strand_attach(strand, -1);
+}
+
+static void conclude(struct call *call, const char *failure)
+{
+	loop_timer_stop(&call->timer);
+	loop_want(&call->watch, 0);
+	if (failure)
+		give_up(call->strand, call->route->message->name, failure);
+	else
+		strand_attach(call->strand, call->watch.fd);
+	plan_release(call->route->plan);
+	free(call);
+}
+
+/* `failure` is that of the attempt before. */
+static void try_next(struct call *call, const char *failure)
+{
+	loop_want(&call->watch, 0);
+	closep(&call->watch.fd);
+	while (call->tried < call->addresses.count) {
+		union socket_address place =
+			socket_address_of(call->addresses.items[call->tried++], call->port);
+		_cleanup_close_ int fd =
+			socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+		if (fd < 0 ||
+		    (connect(fd, &place.any, sizeof(place)) < 0 && errno != EINPROGRESS)) {
+			failure = strerrordesc_np(errno);
+			continue;
+		}
+		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+		/* So that little is left to leave when the courier is stopped. */
+		setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){ 64 << 10 }, sizeof(int));
+		call->watch.fd = TAKE_FD(fd);
+		loop_want(&call->watch, EPOLLOUT);
+		loop_timer_start(&call->timer, call->tried < call->addresses.count
+		                                       ? ATTEMPT_MS
+		                                       : LAST_ATTEMPT_MS);
+		return;
+	}
+	conclude(call, failure);
+}
+
+static void answered(void *context, _unused_ uint32_t events)
+{
+	struct call *call = context;
+	int cause = 0;
+
+	getsockopt(call->watch.fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof(cause) });
+	if (cause)
+		try_next(call, strerrordesc_np(cause));
+	else
+		conclude(call, NULL);
+}
+
+static void timed_out(void *call)
+{
+	try_next(call, "connecting took too long");
+}
+
+static void located(void *context, const struct addresses *addresses, const char *failure)
+{
+	struct call *call = context;
+
+	call->addresses = *addresses;
+	try_next(call, failure);
+}
+
+void upstream_dial(const Enclave__Frame *opening)
+{
+	const Broker__Dial *dial = opening->dial;
+	struct route *route = dial->port && dial->port <= UINT16_MAX
+	                              ? plan_find_in(current, dial->name, dial->port)
+	                              : NULL;
+	struct strand *strand = strand_accept(opening);
+	struct call *call;
+
+	if (!strand)
+		return;
+	if (!route || (narrowed && !route->message->stays_open)) {
+		give_up(strand, dial->name, "the policy does not allow it");
+		return;
+	}
+	call = xcalloc(1, sizeof(*call));
+	*call = (struct call){ .strand = strand,
+		               .route = route,
+		               .port = dial->port,
+		               .watch = { .ready = answered, .context = call, .fd = -1 },
+		               .timer = { .due = timed_out, .context = call } };
+	plan_hold(route->plan);
+	locate(route, located, call);
+}

@@ -1,0 +1,207 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Sandboxes whose broker, secrets and token key are in corpoclaw-enclave."""
+
+import base64
+import signal
+import sys
+from pathlib import Path
+
+import pymacaroons
+import pytest
+
+from background import agent_pid
+from custody import (
+    HOST,
+    PAGE,
+    call,
+    descendants,
+    find_in_files,
+    find_in_memory,
+    name_of,
+    new_value,
+    policy,
+    resident_memory,
+    rule,
+    shell,
+    write_secret,
+)
+from rig import SOURCE, evidence
+from rig.enclave import agent_yaml, enclave
+from rig.machine import wait_for
+from test_secrets import actions, ca, keys_seen  # noqa: F401
+from test_ssh import HOST as SSH_HOST
+from test_ssh import PORTS, host_key, log_in, logins, servers  # noqa: F401
+from test_ssh import rule as ssh_rule
+
+OTHER = "other.example.com"
+MODEL = {"name": "model", "hosts": [HOST]}
+ATTESTER = [sys.executable, SOURCE / "tests/rig/evidence.py"]
+
+
+@pytest.fixture
+def kept(agent, ca):  # noqa: F811
+    """The enclave's entry for the secret."""
+    return {**MODEL, "file": write_secret(agent.folder / "key", new_value()), "ca_file": ca}
+
+
+def value_of(entry):
+    return entry["file"].read_text().strip()
+
+
+def key_of(token, pids):
+    """A key has a guarded page of its own, and is known by the token's signature."""
+    macaroon = pymacaroons.Macaroon.deserialize(token.removeprefix("ccap1_"))
+    verifier = pymacaroons.Verifier()
+    verifier.satisfy_general(lambda _: True)
+    for data, flags in (run for pid in pids for run in resident_memory(pid)):
+        for key in (data[at : at + 32] for at in range(0, len(data) * ("wf" in flags), PAGE)):
+            try:
+                return verifier.verify(macaroon, key) and key
+            except pymacaroons.exceptions.MacaroonInvalidSignatureException:
+                continue
+    return None
+
+
+def mechanism(agent):
+    start = agent.events("start")[-1]
+    return next(entry for entry in start["mechanisms"] if entry["rule"] == "broker.secrets")
+
+
+@pytest.mark.case("broker", "A secret and a token key in an enclave, in any process of the host's")
+def test_the_origin_gets_the_secret_and_no_process_of_the_host_has_it(agent, origin, kept):
+    """`control` is passed in the ordinary way, so the search has to find it."""
+    secret, control = value_of(kept), new_value()
+    origin.handlers["/echo"] = lambda request: request.reply(200, f"<{secret}>".encode())
+    origin.handlers["/back"] = lambda request: request.reply(200, request.body)
+    text = policy(rule("model"), env={"set": {"PASSED": control}})
+    fetch = f'curl -sS -H "x-api-key: $API_KEY" https://{HOST}'
+
+    with enclave(agent.machine, kept) as there:
+        agent.start(agent_yaml({"address": there.address}, MODEL))
+        with shell(agent, text) as box:
+            assert box(f"{fetch}/echo") == f"<{'*' * len(secret)}>"
+            # Many windows' worth each way, three at a time.
+            box("head -c 3000000 /dev/urandom >/tmp/sent")
+            back = f"{fetch}/back --data-binary @/tmp/sent | cmp - /tmp/sent && echo same &"
+            assert box(f"{back * 3} wait").split() == ["same"] * 3
+            assert keys_seen(origin) == [secret] * 4
+
+            inside = descendants(there.pid)
+            key = key_of(box("echo $API_KEY"), inside)
+            [broker] = (pid for pid in inside if name_of(pid) == "corpoclaw-broke")
+            assert all(find_in_memory(broker, secret, key).values())
+            host = {*descendants(box.supervisor), box.supervisor, agent_pid(agent), box.run.pid}
+            found = [find_in_memory(pid, secret, key, control) for pid in host]
+            assert [any(one[value] for one in found) for value in found[0]] == [False, False, True]
+            [courier] = (pid for pid in host if name_of(pid) == "corpoclaw-couri")
+            statuses = [Path(f"/proc/{pid}/status").read_text() for pid in (courier, *inside)]
+            confined = ["Seccomp:\t2" in one and "Uid:\t0\t" not in one for one in statuses]
+            assert confined == [True, False, True, True], "all but the steward"
+            assert box.end()[0] == 0
+        wait_for(lambda: not descendants(there.pid), "the sandbox's part of the enclave to end")
+
+    stored = find_in_files(agent.state_dir, secret, control)
+    assert not stored[secret]
+    assert [request["redacted"] for request in agent.events("request")][:2] == [True, False]
+    assert mechanism(agent)["mechanism"] == "enclave"
+    assert mechanism(agent)["limitation"].startswith("unattested")
+    assert actions(agent) == ["load"] and not agent.events("attestation")
+
+
+def test_tokens_new_policies_refreshes_and_the_enclaves_loss(agent, origin, kept):
+    def token(*arguments):
+        return agent.cli("token", *arguments)
+
+    def apply(wanted):
+        path = agent.policy_file(policy(wanted))
+        return agent.cli("policy", "apply", path, "--sandbox", box.info["sandbox"])
+
+    first = value_of(kept)
+    with enclave(agent.machine, {**kept, "refresh": "1s", "requests": ["GET /*"]}) as there:
+        agent.start(agent_yaml({"address": there.address}, MODEL, {**MODEL, "name": "absent"}))
+        with shell(agent, policy(rule("model"))) as box:
+            root = box("echo $API_KEY")
+            narrow = box("corpoclaw token narrow --request 'GET /a'")
+            both = f"(API_KEY={narrow}; {call('/a')}; {call('/b')}); {call('/b')}; {call('/b/c')}"
+            assert box(both) == "200403200403"
+            token("verify", narrow).check()
+            forged = root[:-8] + "A" * 8
+            assert token("verify", forged).status == 1 and token("revoke", forged).status
+            token("revoke", narrow).check()
+            assert (token("verify", narrow).status, token("verify", root).status) == (1, 0)
+            assert box(both) == "403403200403"
+
+            for complaint, wanted in {
+                "it has no secret 'absent'": rule("absent"),
+                "none of the rule's requests": rule("model", requests=["POST /a"]),
+                "takes no secret from the host": rule(kept["file"]),
+                "'svid' cannot be": rule("model", svid=True),
+                "'mcp' cannot be": rule("model", mcp={"path": "/m", "tools": []}),
+            }.items():
+                refused = apply(wanted)
+                assert refused.status and complaint in refused.stderr, refused
+            apply(rule("model", requests=["GET /a"])).check()
+            assert box(f"{call('/a')}; {call('/b')}") == "200403"
+            assert keys_seen(origin) == [first] * 4
+
+            write_secret(kept["file"], second := new_value())
+            wait_for(lambda: "refresh" in actions(agent), "the refresh", pause=0.3)
+            assert (box(call("/a")), keys_seen(origin)[-1]) == ("200", second)
+
+            agent.machine.signal(there.pid, signal.SIGKILL)
+            assert box.run.wait(60) == 125
+            assert f"the enclave at {there.address}: " in box.run.stderr.read()
+
+    assert "broker_lost" in [event["action"] for event in agent.events("agent")]
+    refused = agent.run(policy(rule("model")), "touch", "ran")
+    assert refused.status == 125 and "cannot connect" in refused.stderr
+    assert not (agent.workspace / "ran").exists()
+
+
+def test_an_ssh_key_signs_there(agent, servers, logins):  # noqa: F811
+    hosts = [f"{SSH_HOST}:{port}" for port in PORTS.values()]
+    terms = {"users": ["root"], "host_keys": [host_key(servers, "ed25519")]}
+    offered = {"name": "deploy", "hosts": hosts, "ssh": {**terms, "users": ["bin", "root"]}}
+    text = policy(ssh_rule(servers, secret="deploy", users=["bin", "root"]))
+
+    with enclave(
+        agent.machine, {**offered, "ssh": terms, "file": servers.folder / "ed25519"}
+    ) as there:
+        agent.start(agent_yaml({"address": there.address}, offered))
+        agent.run(text, "sh", "-c", f"{log_in('no', user='bin')}; {log_in('yes')}").check()
+
+    assert logins() == ["yes"]
+    verdicts = [use["verdict"] for use in agent.events("credential") if use["action"] == "sign"]
+    assert verdicts[-1] == "allow"
+
+
+@pytest.mark.case("broker", "An enclave that runs other software, or replays its evidence")
+def test_the_enclave_is_attested_before_the_command_starts(agent, origin, kept):
+    vendor, launched = evidence.Vendor(), evidence.MEASUREMENT
+    vendor.save(folder := agent.folder / "vendor")
+    attester = agent.folder / "attester"
+    reference = vendor.reference("snp", measurement=launched)
+
+    def attempt(script):
+        write_secret(attester, f"#!/bin/sh\n{script}", 0o755)
+        return agent.run(policy(rule("model")), "sh", "-c", f"{call()}; cat $NODE_EXTRA_CA_CERTS")
+
+    def print_evidence(measurement):
+        return f"{' '.join(map(str, ATTESTER))} {folder} snp {measurement.hex()} $1"
+
+    with enclave(agent.machine, kept, attester=[attester]) as there:
+        agent.start(agent_yaml({"address": there.address, "reference": reference}, MODEL))
+        good = attempt(f"{print_evidence(launched)} | tee {folder}/earlier").check()
+        assert "no vendor vouches" in good.stderr and keys_seen(origin) == [value_of(kept)]
+        assert mechanism(agent)["mechanism"] == "enclave+snp"
+        for script in print_evidence(b"\x22" * 48), f"cat {folder}/earlier", "exit 3":
+            refused = attempt(script)
+            assert (refused.status, refused.stdout) == (125, ""), refused
+            assert "fails attestation" in refused.stderr
+
+    records = agent.events("attestation")
+    assert [one["verdict"] for one in records] == ["allow", "deny", "deny", "deny"]
+    assert [one["reason"] for one in records[1:]] == ["measurement", "nonce", "malformed"]
+    assert (records[0]["purpose"], records[0]["test_root"]) == ("key_broker", True)
+    assert good.stdout.removeprefix("200").encode() in base64.b64decode(records[0]["record"])
+    assert len(origin.received) == 1
