@@ -50,6 +50,9 @@ static void read_settings(struct draft *draft, const struct node *root,
 	            { "attester", &attester }, { "secrets", &secrets });
 	if (draft->failed)
 		return;
+	if (!version)
+		draft_fail(draft, &root->place,
+		           "'version' is missing; start the file with `version: 1`");
 	draft_read_version(draft, root);
 	if (listen)
 		NODE_PARSE(draft, listen, "'listen'", enclave_address_parse, true, &out->address);

@@ -41,6 +41,14 @@ Test(broker_reports, claim_nothing_that_is_the_supervisors)
 	use.actor = "root";
 	cr_expect_not(is_taken(REPORT(CREDENTIAL, credential, &use)));
 
+	cr_expect_not(is_taken(REPORT(CUSTODY, custody, &use)));
+	use = (Corpoclaw__CredentialUse)CORPOCLAW__CREDENTIAL_USE__INIT;
+	use.action = "revoke";
+	use.kind = "token";
+	cr_expect_not(is_taken(REPORT(CUSTODY, custody, &use)));
+	use.kind = "secret";
+	cr_expect(is_taken(REPORT(CUSTODY, custody, &use)));
+
 	question.kind = "detection";
 	cr_expect_not(is_taken(REPORT(QUESTION, question, &question)));
 	question.kind = "push";
