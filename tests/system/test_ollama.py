@@ -72,17 +72,18 @@ def test_it_serves_its_tenant_and_nothing_leaves(agent, origin, internet, model)
         call("push", {"model": model, "stream": False}),
     ]
     policy, as_ml = INSTALLED + pin + SERVICE, ["--tenant", "ml"]
-    ending = f"ollama list; cat /tmp/log; ! touch {SHOWN}/blobs/*"
+    ending = f"ollama list; cat /tmp/log; ! chmod +w {SHOWN}/blobs/*"
     with sandbox(agent, policy, ending, [*SERVING, *as_ml], before=SERVE) as server:
         stranger = agent.run(CLIENT, "sh", "-ec", generate, options=["--tenant", "other"])
         own = agent.run(CLIENT, "sh", "-ec", "".join([*meddling, generate]), options=as_ml)
         status, log, complaints = finish(server)
     *refusals, answer = (json.loads(line) for line in own.check().stdout.splitlines() if line)
     seen = internet.seen()
-    print(answer, refusals)
+    print(answer["response"])
 
     assert (" ".join(SENTENCE) if model == "tiny" else "Paris") in answer["response"]
-    assert stranger.status in (52, 55, 56) and not stranger.stdout
+    assert stranger.status and not stranger.stdout
+    assert "unlisted_client" in [event.get("reason") for event in agent.events("connection")]
     assert log.count('"/api/generate"') == 1
     assert len(refusals) == len(meddling)
     assert all("read-only file system" in refusal["error"] for refusal in refusals[:3]), refusals
