@@ -16,7 +16,6 @@ ON(on_32, uint32_t, ITEM_NUMBER)
 ON(on_64, uint64_t, ITEM_NUMBER)
 ON(on_array, size_t, ITEM_ARRAY)
 ON(on_map, size_t, ITEM_MAP)
-ON(on_tag, uint64_t, ITEM_TAG)
 
 static void on_bytes(void *item, cbor_data bytes, size_t size)
 {
@@ -64,7 +63,6 @@ struct item item_next(struct reader *reader)
 	on.map_start = on_map;
 	on.indef_array_start = on_open_array;
 	on.indef_map_start = on_open_map;
-	on.tag = on_tag;
 	on.null = on_null;
 	on.indef_break = on_break;
 	if (!reader->failed && reader->left)

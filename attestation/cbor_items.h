@@ -14,14 +14,13 @@ enum item_kind {
 	ITEM_TEXT,
 	ITEM_ARRAY,
 	ITEM_MAP,
-	ITEM_TAG,
 	ITEM_NULL,
 	ITEM_BREAK,
 };
 
 struct item {
 	enum item_kind kind;
-	uint64_t value; /* a number, a tag, or how many bytes, elements or pairs there are */
+	uint64_t value; /* a number, or how many bytes, elements or pairs there are */
 	bool open;      /* an array or a map that ends with a break */
 	const uint8_t *bytes;
 };

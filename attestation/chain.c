@@ -199,6 +199,21 @@ bool chain_endorse(struct hearing *hearing, enum chain_use use, X509 *leaf, stru
 	return true;
 }
 
+bool chain_covers(struct hearing *hearing, enum chain_use use, const struct chain *chain, int first)
+{
+	for (int i = first; i < sk_X509_num(hearing->certificates); i++) {
+		X509 *certificate = sk_X509_value(hearing->certificates, i);
+		_cleanup_(chain_release) struct chain own = {};
+		bool used = false;
+
+		for (int j = 0; j < sk_X509_num(chain->certificates); j++)
+			used |= !X509_cmp(certificate, sk_X509_value(chain->certificates, j));
+		if (!used && !chain_build(hearing, use, certificate, &own))
+			return false;
+	}
+	return true;
+}
+
 X509 *chain_root(const struct chain *chain)
 {
 	return sk_X509_value(chain->certificates, sk_X509_num(chain->certificates) - 1);

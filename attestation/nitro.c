@@ -7,7 +7,7 @@
 #include "attestation/chain.h"
 #include "base/buffer.h"
 
-#define TAG_COSE_SIGN1 18
+#define TAG_COSE_SIGN1 0xd2 /* tag 18, which libcbor 0.8 takes for unassigned and refuses */
 #define HEADER_ES384 "\xa1\x01\x38\x22" /* {alg: -35} */
 #define SIGNATURE_SIZE 96
 #define PCRS_MAX 32
@@ -52,11 +52,10 @@ struct document {
 
 static bool read_envelope(const uint8_t *bytes, size_t size, struct document *out)
 {
-	struct reader reader = reader_of(bytes, size);
+	size_t tag_size = bytes[0] == TAG_COSE_SIGN1;
+	struct reader reader = reader_of(bytes + tag_size, size - tag_size);
 	struct item parts = item_next(&reader), header, unprotected;
 
-	if (parts.kind == ITEM_TAG && parts.value == TAG_COSE_SIGN1)
-		parts = item_next(&reader);
 	header = item_expect(&reader, ITEM_BYTES);
 	unprotected = item_expect(&reader, ITEM_MAP);
 	reader.failed |= item_more(&reader, &unprotected);
