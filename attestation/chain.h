@@ -24,7 +24,8 @@ bool chain_build(struct hearing *hearing, enum chain_use use, X509 *leaf, struct
 /* The same for the key that signs the report; it names the root in the verdict. */
 bool chain_endorse(struct hearing *hearing, enum chain_use use, X509 *leaf, struct chain *out);
 /* Whether the hearing's certificates from `first` on are sound too, if `chain` passed them by. */
-bool chain_covers(struct hearing *hearing, enum chain_use use, const struct chain *chain, int first);
+bool chain_covers(struct hearing *hearing, enum chain_use use, const struct chain *chain,
+                  int first);
 void chain_release(struct chain *chain);
 X509 *chain_root(const struct chain *chain);
 /* Whether its public key is one of the reference's `gpu.signers`. */

@@ -186,7 +186,8 @@ bool tdx_examine(struct hearing *hearing, const uint8_t *bytes, size_t size)
 	if (!ecdsa_holds(X509_get0_pubkey(pck), 256, quote.qe_signature, quote.qe, QE_SIZE))
 		return REFUSE(hearing, "signature",
 		              "the PCK did not sign the quoting enclave's report");
-	if (!chain_endorse(hearing, CHAIN_INTEL, pck, &chain) || !chain_covers(hearing, CHAIN_INTEL, &chain, first))
+	if (!chain_endorse(hearing, CHAIN_INTEL, pck, &chain) ||
+	    !chain_covers(hearing, CHAIN_INTEL, &chain, first))
 		return false;
 	if (!qe_is_intels(quote.qe))
 		return REFUSE(hearing, "chain",

@@ -26,7 +26,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	bare.time = 1736179625;
 	bare.evidence = &evidence;
 	evidence.report = (ProtobufCBinaryData){ size, (uint8_t *)data };
-	for (int platform = ATTEST__PLATFORM__PLATFORM_SNP; platform <= ATTEST__PLATFORM__PLATFORM_NITRO; platform++) {
+	for (int platform = ATTEST__PLATFORM__PLATFORM_SNP;
+	     platform <= ATTEST__PLATFORM__PLATFORM_NITRO; platform++) {
 		evidence.platform = platform;
 		judge(&bare);
 	}

@@ -17,7 +17,8 @@ static inline bool attest_text_is_plain(const char *text)
 static inline bool attest_verdict_holds_up(const Attest__Case *question, bool *accepted)
 {
 	Attest__Verdict *verdict = attestation_judge(question);
-	bool sound = verdict->accepted == !*verdict->failed && verdict->accepted == !*verdict->detail &&
+	bool sound = verdict->accepted == !*verdict->failed &&
+	             verdict->accepted == !*verdict->detail &&
 	             attest_text_is_plain(verdict->detail) && attest_text_is_plain(verdict->root) &&
 	             (!verdict->accepted || *verdict->measurement) &&
 	             (*verdict->measurement || !verdict->n_claims);
@@ -48,7 +49,8 @@ static inline bool attest_reference_holds_up(const void *data, size_t size)
 	sound = reference->platform != ATTEST__PLATFORM__PLATFORM_UNSPECIFIED;
 	for (size_t i = 0; i < reference->n_measurements; i++)
 		sound &= reference->measurements[i]->n_values &&
-		         (!i || strcmp(reference->measurements[i - 1]->name, reference->measurements[i]->name) < 0);
+		         (!i || strcmp(reference->measurements[i - 1]->name,
+		                       reference->measurements[i]->name) < 0);
 	attest__reference__free_unpacked(reference, NULL);
 	return sound;
 }

@@ -47,8 +47,8 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < MIN(parts, 2 + evidence->n_collateral); i++) {
 		const ProtobufCBinaryData first[] = { evidence->report, evidence->gpu_token };
 
-		change_each(question, verdict->n_unchecked, i, i < 2 ? first[i] : evidence->collateral[i - 2],
-		            stride);
+		change_each(question, verdict->n_unchecked, i,
+		            i < 2 ? first[i] : evidence->collateral[i - 2], stride);
 	}
 	return 0;
 }

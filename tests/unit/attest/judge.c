@@ -14,7 +14,8 @@ static Attest__Case *made_case(const char *platform)
 	Attest__Case *question;
 	FILE *maker;
 
-	buffer_printf(&command, "/usr/bin/python3 -B '%s/tests/rig/evidence.py' --case %s " NONCE_INPUT,
+	buffer_printf(&command,
+	              "/usr/bin/python3 -B '%s/tests/rig/evidence.py' --case %s " NONCE_INPUT,
 	              SOURCE_DIR, platform);
 	maker = popen(command.data, "r");
 	cr_assert(maker && !fd_read_all(fileno(maker), 1u << 20, &packed) && !pclose(maker));
@@ -99,9 +100,10 @@ Test(attest, cases_bind_their_nonces_and_hold_up_under_random_edits)
 	}
 }
 
-static const char tidy[] = "platform: snp\nmeasurements: {policy: ['0000030000000000', 00000b0000000000],"
-			   " vmpl: '00'}\ntcb: {snp: 8, bootloader: 3}\ngpu: {count: 1, models: [A, B], signers: "
-			   "abababababababababababababababababababababababababababababababab}\n";
+static const char tidy[] =
+	"platform: snp\nmeasurements: {policy: ['0000030000000000', 00000b0000000000],"
+	" vmpl: '00'}\ntcb: {snp: 8, bootloader: 3}\ngpu: {count: 1, models: [A, B], signers: "
+	"abababababababababababababababababababababababababababababababab}\n";
 
 static void pack_reference(const char *yaml, struct buffer *out)
 {
@@ -112,7 +114,8 @@ static void pack_reference(const char *yaml, struct buffer *out)
 	buffer_printf(&text, "%s", yaml);
 	cr_assert_eq(reference_parse("r.yaml", &text, &reference, &err), 0, "%s", err.message);
 	cr_assert_not(reference_pins_launch(reference));
-	attest__reference__pack(reference, buffer_extend(out, attest__reference__get_packed_size(reference)));
+	attest__reference__pack(reference,
+	                        buffer_extend(out, attest__reference__get_packed_size(reference)));
 }
 
 Test(attest, equal_terms_pack_alike)
@@ -120,11 +123,13 @@ Test(attest, equal_terms_pack_alike)
 	_cleanup_buffer_ struct buffer first = {}, second = {};
 
 	pack_reference(tidy, &first);
-	pack_reference("\xef\xbb\xbfversion: 1\r\n\r\ntcb: {bootloader: 3, snp: 8}\r\nplatform: SNP\r\n"
-	               "allow_debug: no\r\nmeasurements:\r\n  vmpl: [00, 00]\r\n"
-	               "  policy: [00000B0000000000, 0000030000000000]\r\ngpu: {models: [B, A, B], signers: "
-	               "[ABABABABABABABABABABABABABABABABABABABABABABABABABABABABABABABAB]}\r\n",
-	               &second);
+	pack_reference(
+		"\xef\xbb\xbfversion: 1\r\n\r\ntcb: {bootloader: 3, snp: 8}\r\nplatform: SNP\r\n"
+		"allow_debug: no\r\nmeasurements:\r\n  vmpl: [00, 00]\r\n"
+		"  policy: [00000B0000000000, 0000030000000000]\r\ngpu: {models: [B, A, B], "
+		"signers: "
+		"[ABABABABABABABABABABABABABABABABABABABABABABABABABABABABABABABAB]}\r\n",
+		&second);
 	cr_assert(first.size == second.size && !memcmp(first.data, second.data, first.size));
 }
 
@@ -138,7 +143,8 @@ Test(attest, references_hold_up_under_random_edits)
 
 		memcpy(text, tidy, sizeof(tidy));
 		for (int edits = 1 + round % 3; edits; edits--)
-			text[(size_t)rand_r(&seed) % strlen(tidy)] = alphabet[(size_t)rand_r(&seed) % strlen(alphabet)];
+			text[(size_t)rand_r(&seed) % strlen(tidy)] =
+				alphabet[(size_t)rand_r(&seed) % strlen(alphabet)];
 		cr_assert(attest_reference_holds_up(text, strlen(text)), "%s", text);
 	}
 }
