@@ -73,6 +73,7 @@ NAMES = {
     "app.example.com": [APP],
     "api.example.com": [ORIGIN],
     "other.example.com": [ORIGIN],
+    "keys.example.com": [ORIGIN],
     **{name: [ORIGIN] for name in MODEL_APIS + REGISTRIES},
     "myself.example.com": [HOST, HOST6],
     "broken6.example.com": [WEB, SILENT6],
