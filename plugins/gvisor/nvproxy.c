@@ -222,7 +222,7 @@ static int stage_library(const char *source)
 	return 0;
 }
 
-/* The gofer binds each node that the configuration names, and wants a place for it. */
+/* The gofer binds each node that the configuration names, and opens its place first. */
 int nvproxy_prepare(const struct nvproxy *nvproxy, struct error *err)
 {
 	int r = 0;
@@ -235,7 +235,7 @@ int nvproxy_prepare(const struct nvproxy *nvproxy, struct error *err)
 		_cleanup_free_ char *place =
 			xasprintf(STAGE_DEV "/%s", basename(nvproxy->nodes.items[i]));
 
-		r = mknod(place, S_IFREG, 0) < 0 ? -errno : 0;
+		r = mknod(place, S_IFREG | 0444, 0) < 0 ? -errno : 0;
 	}
 	for (size_t i = 0; !r && i < nvproxy->libraries.count; i++)
 		r = stage_library(nvproxy->libraries.items[i]);
