@@ -164,6 +164,10 @@ def test_doctor_predicts_what_a_run_gets(agent, run, events, runtime):
     assert (host["kvm"], host["guest-kernel"]) == (False, True)
     assert runtimes["runc"]["detail"].endswith("/runc")
     assert "--accel tcg" in runtimes["qemu"]["fix"]
+    snp, tdx = (" ".join(finding["missing"]) for finding in report["confidential"])
+    assert "kvm_amd.sev_snp=1" in snp and "/dev/sev" in snp
+    assert "kvm_intel.tdx=1" in tdx and "quote generation service" in tdx
+    assert "guest's kernel" not in snp + tdx  # the one that is shipped has the drivers
 
 
 def test_doctor_finds_a_runtime_that_is_installed_but_broken(agent, machine):
