@@ -270,6 +270,8 @@ int command_attest(int argc, char **argv)
 	static const struct cli_command commands[] = {
 		{ "verify", command_attest_verify,
 		  "check an SEV-SNP, TDX or Nitro machine's evidence" },
+		{ "init-data", command_attest_init_data,
+		  "check a confidential pod's init data, and print its digest" },
 		{},
 	};
 

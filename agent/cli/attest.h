@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* How `corpoclaw attest verify` shows a verdict. */
+/* The parts of `corpoclaw attest`. */
 #pragma once
 
 #include "schemas/attestation.pb-c.h"
+
+int command_attest_init_data(int argc, char **argv);
 
 void attest_print_text(Attest__Platform platform, const Attest__Verdict *verdict);
 void attest_print_json(Attest__Platform platform, const Attest__Verdict *verdict);

@@ -32,6 +32,8 @@ const struct cli_example evidence_examples[] = {
 	{ "log release", "End that hold", "sudo corpoclaw log release case-17" },
 	{ "log erase", "Count the records that an erasure would touch",
 	  "sudo corpoclaw log erase --user alice --dry-run" },
+	{ "attest init-data", "Get the digest that a policy pins",
+	  "corpoclaw attest init-data initdata.toml --type snp" },
 	{ "attest verify", "Check an SEV-SNP report against AMD's root",
 	  "corpoclaw attest verify --type snp --evidence report --certs chain.pem" },
 	{ "attest verify", "Make reference values of a known-good quote",

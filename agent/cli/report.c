@@ -146,6 +146,26 @@ static int fail_on_nothing(void)
 	                cli_state_dir());
 }
 
+/* The records are the node's own, so the page or the bundle is written all the same. */
+static int check_attestations(const json_t *findings, struct error *err)
+{
+	if (!fact_number_at(findings, "attestations.contradicted"))
+		return 0;
+	return error_set(err, EBADMSG,
+	                 "record %" PRIu64 " calls a machine attested, and its evidence does not "
+	                 "bear that out",
+	                 fact_number_at(findings, "attestations.first_contradicted"));
+}
+
+static int fail_on_contradiction(const json_t *findings)
+{
+	struct error err;
+
+	return check_attestations(findings, &err) < 0
+	               ? cli_fail(EXIT_CHECK_FAILED, "%s", err.message)
+	               : 0;
+}
+
 static int report_from_log(const struct request *request, const struct verification *verification)
 {
 	_cleanup_buffer_ struct buffer page = {};
@@ -166,7 +186,7 @@ static int report_from_log(const struct request *request, const struct verificat
 	if (!verification->ok)
 		return cli_fail(r ?: EXIT_CHECK_FAILED, "the log failed verification: %s",
 		                verification->problem.message);
-	return r;
+	return r ?: fail_on_contradiction(findings);
 }
 
 static int report_as_bundle(const struct request *request, const struct verification *verification)
@@ -189,7 +209,8 @@ static int report_as_bundle(const struct request *request, const struct verifica
 	if (r < 0)
 		return cli_fail(r == -EBADMSG ? EXIT_CHECK_FAILED : EXIT_BAD_INPUT, "%s",
 		                err.message);
-	return deliver(request, bundle.findings, &bundle.files[BUNDLE_PAGE]);
+	return deliver(request, bundle.findings, &bundle.files[BUNDLE_PAGE])
+	               ?: fail_on_contradiction(bundle.findings);
 }
 
 static int make_report(struct request *request)
@@ -283,6 +304,10 @@ static int check_bundle(struct request *request)
 	status_line_end();
 	if (r < 0)
 		return fail_check(request, r, &err);
+	r = check_attestations(check.derived.findings, &err);
+	if (r < 0)
+		return save_page(request, &check.derived.files[BUNDLE_PAGE])
+		               ?: fail_check(request, r, &err);
 	if (request->json)
 		cli_print_json(check_to_json(&check, key_is_the_bundles(request)));
 	else

@@ -35,7 +35,8 @@ static json_t *conclude(const char *name, const char *config, struct kata_versio
 	                 "ok", kata_is_tolerable(findings), "findings", findings);
 }
 
-static int check_config(const char *path, json_t *findings, struct error *err)
+static int check_config(const char *path, const char *snapshotter, json_t *findings,
+                        struct error *err)
 {
 	_cleanup_(kata_settings_free) struct kata_settings settings = {};
 	int r = kata_settings_load(path, &settings, err);
@@ -43,6 +44,9 @@ static int check_config(const char *path, json_t *findings, struct error *err)
 	if (r < 0)
 		return r;
 	kata_check_settings(&settings, findings);
+	if (kata_claims_confidential(&settings))
+		kata_check_confidential(&settings, ATTEST__PLATFORM__PLATFORM_UNSPECIFIED,
+		                        snapshotter, findings);
 	kata_check_files(&settings, findings);
 	return 0;
 }
@@ -58,7 +62,7 @@ json_t *kata_audit_file(const char *path, const char *version, struct error *err
 	}
 	if (version)
 		kata_check_version(parsed, path, findings);
-	if (check_config(path, findings, err) < 0)
+	if (check_config(path, NULL, findings, err) < 0)
 		return NULL;
 	return conclude("", path, parsed, json_incref(findings));
 }
@@ -199,7 +203,7 @@ static json_t *audit_class(const struct class_audit *audit)
 	struct error err;
 
 	check_entry(audit);
-	if (check_config(config, audit->findings, &err) < 0)
+	if (check_config(config, audit->handler->snapshotter, audit->findings, &err) < 0)
 		kata_report(audit->findings,
 		            place_of(audit, "ConfigPath", "mend the file, or name the right one"),
 		            "Kata's settings are not audited: %s", err.message);

@@ -9,6 +9,7 @@
 
 #include "agent/kata/settings.h"
 #include "cri/handlers.h"
+#include "schemas/attestation.pb-c.h"
 
 enum severity {
 	SEVERITY_LOW,
@@ -39,6 +40,13 @@ bool kata_check_owner(json_t *findings, const char *path, struct finding place);
 /* checks.c. The first opens nothing. */
 void kata_check_settings(const struct kata_settings *settings, json_t *findings);
 void kata_check_files(const struct kata_settings *settings, json_t *findings);
+
+/* confidential.c. `platform` may be unspecified, and containerd's `snapshotter` NULL if not known.
+ */
+bool kata_claims_confidential(const struct kata_settings *settings);
+void kata_check_confidential(const struct kata_settings *settings, Attest__Platform platform,
+                             const char *snapshotter, json_t *findings);
+bool kata_snapshotter_skips_pull(const char *snapshotter);
 
 /* version.c. `text` is a release's number, or what a shim's --version prints. */
 bool kata_version_parse(const char *text, struct kata_version *out);

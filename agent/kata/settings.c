@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/kata/settings.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
@@ -148,6 +149,24 @@ bool setting_is_true(struct setting setting)
 {
 	return setting.item &&
 	       text_starts_with(setting.file->text.data + setting.item->value, "true");
+}
+
+uint64_t setting_number(struct setting setting)
+{
+	const char *at = setting.item ? setting.file->text.data + setting.item->value : "";
+	char digits[80] = {};
+	int base = 10;
+
+	at += *at == '+';
+	if (*at == '0' && at[1] && strchr("xob", at[1])) {
+		base = at[1] == 'x' ? 16 : at[1] == 'o' ? 8 : 2;
+		at += 2;
+	}
+	for (size_t n = 0; n + 1 < sizeof(digits) && (isxdigit((unsigned char)*at) || *at == '_');
+	     at++)
+		if (*at != '_')
+			digits[n++] = *at;
+	return strtoull(digits, NULL, base);
 }
 
 const char *setting_text(struct setting setting)

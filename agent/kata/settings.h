@@ -2,6 +2,8 @@
 /* Kata's configuration.toml with the drop-ins of the config.d beside it. */
 #pragma once
 
+#include <stdint.h>
+
 #include "agent/cni/containerd.h"
 
 #define KATA_FILES_MAX 256
@@ -34,5 +36,7 @@ void kata_settings_names(const struct kata_settings *settings, const char *secti
 
 size_t setting_line(struct setting setting);
 bool setting_is_true(struct setting setting);
+/* 0 if it is not set. */
+uint64_t setting_number(struct setting setting);
 /* Its first string, or "". */
 const char *setting_text(struct setting setting);

@@ -132,6 +132,15 @@ static void add_keys_for_runs(struct supervisor *supervisor)
 	add(supervisor, true, "workspace", "none", "a pod writes to its volumes directly");
 }
 
+static void add_confidential(struct supervisor *supervisor)
+{
+	add(supervisor, supervisor->policy->confidential, "confidential", "kata+key-broker",
+	    "this host sees no evidence: the key broker judges it, and logs the verdict");
+	add(supervisor, supervisor->pod->host_pulls_images, "confidential.image",
+	    "force_guest_pull",
+	    "containerd pulls the image on the host as well, so it is no secret there");
+}
+
 static void add_kill(struct supervisor *supervisor)
 {
 	const struct pod *pod = supervisor->pod;
@@ -162,6 +171,7 @@ int pod_settle_mechanisms(struct supervisor *supervisor, struct error *err)
 	else
 		add_unseen_calls(supervisor);
 	add_keys_for_runs(supervisor);
+	add_confidential(supervisor);
 	add_kill(supervisor);
 	return 0;
 }

@@ -25,8 +25,9 @@ struct pod {
 	struct cri cri;
 	struct error unasked; /* why the runtime could not be asked, if it could not */
 	enum handler_kind kind;
-	bool has_sensor; /* in its guest, by the operator's word */
-	int machine;     /* the VMM's folder in /proc, once the sensor has been called */
+	bool has_sensor;        /* in its guest, by the operator's word */
+	bool host_pulls_images; /* of a confidential pod, beside its guest */
+	int machine;            /* the VMM's folder in /proc, once the sensor has been called */
 	struct corpoclaw_plugin plugin; /* stands for the runtime in the supervisor's loop */
 	struct stat netns;
 	int timer_fd;
@@ -51,6 +52,12 @@ int pod_confirm_runtime(const struct pod *pod, struct error *err);
 int pod_screen(struct supervisor *supervisor, struct error *err);
 int pod_screen_container(const struct supervisor *supervisor, const struct container_spec *spec,
                          struct error *err);
+
+/* confidential.c: these pass any pod whose policy does not say `confidential`. */
+int pod_check_confidential(struct supervisor *supervisor, const struct handler *handler,
+                           struct error *err);
+int pod_check_confidential_mounts(const struct supervisor *supervisor,
+                                  const struct container_spec *spec, struct error *err);
 
 /* sensing.c: the sensor in a Kata pod's guest. */
 /* At the first container: gives it the rules, and waits until it holds them. */

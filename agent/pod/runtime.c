@@ -48,7 +48,7 @@ static int check_hook(const struct supervisor *supervisor, const struct handler 
 	bool may_be_runc = supervisor->pod->kind == HANDLER_RUNC ||
 	                   (!handler && supervisor->pod->kind == HANDLER_UNKNOWN);
 
-	if (!may_be_runc && !supervisor->pod->has_sensor)
+	if (!may_be_runc && !supervisor->pod->has_sensor && !supervisor->policy->confidential)
 		return 0;
 	if (handler && base_spec_check(handler->base_spec, err) < 0)
 		return error_wrap(
@@ -94,6 +94,7 @@ int pod_identify_runtime(struct supervisor *supervisor, struct error *err)
 	const struct handler *handler = NULL;
 	struct pod *pod = supervisor->pod;
 	const char *class = pod->attachment->pod->runtime_class;
+	int r;
 
 	if (!*class)
 		class = "unknown";
@@ -104,7 +105,9 @@ int pod_identify_runtime(struct supervisor *supervisor, struct error *err)
 	pod->record.shares_kernel = pod->kind == HANDLER_RUNC;
 	if (pod->record.shares_kernel)
 		pod->plugin.flags |= CORPOCLAW_SHARES_HOST_KERNEL;
-	return check_trust(supervisor, err) ?: settle_sensor(supervisor, handler, err) ?: check_hook(supervisor, handler, err);
+	r = check_trust(supervisor, err) ?: settle_sensor(supervisor, handler, err);
+	r = r ?: pod_check_confidential(supervisor, handler, err);
+	return r ?: check_hook(supervisor, handler, err);
 }
 
 int pod_confirm_runtime(const struct pod *pod, struct error *err)

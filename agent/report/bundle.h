@@ -15,7 +15,7 @@
  * Raise this with any change to what the same records give in the page, the mapping or the README,
  * and add a bundle of the new edition to tests/system/bundles.
  */
-#define BUNDLE_EDITION 2
+#define BUNDLE_EDITION 3
 
 #define BUNDLE_RECORDS "records.jsonl"
 #define BUNDLE_MANIFEST "manifest.json"

@@ -3,6 +3,7 @@
 
 #include "agent/report/accesses.h"
 #include "agent/report/activity.h"
+#include "agent/report/attestations.h"
 #include "agent/report/sandboxes.h"
 #include "agent/report/timeline.h"
 #include "agent/report/topics.h"
@@ -14,6 +15,7 @@ struct findings {
 	struct topic_counts topics;
 	struct sandboxes sandboxes;
 	struct accesses accesses;
+	struct attestations attestations;
 	struct timeline timeline;
 	struct activity activity;
 	uint64_t lost_events;
@@ -33,9 +35,12 @@ void findings_add(struct findings *findings, const struct log_record *record,
                   const Corpoclaw__Event *event)
 {
 	uint64_t topics = topics_of(record, event);
+	json_auto_t *attested = event->type_case == CORPOCLAW__EVENT__TYPE_ATTESTATION
+	                                ? attestations_add(&findings->attestations, record, event)
+	                                : NULL;
 
 	topics_count(&findings->topics, topics, record->fields.sequence);
-	sandboxes_add(&findings->sandboxes, topics, record, event);
+	sandboxes_add(&findings->sandboxes, topics, record, event, attested);
 	accesses_add(&findings->accesses, record, event);
 	timeline_add(&findings->timeline, topics, record, event);
 	activity_add(&findings->activity, event->time_ns,
@@ -77,6 +82,7 @@ json_t *findings_conclude(struct findings *findings, json_t *verification)
 	sandboxes_tell(&findings->sandboxes, all);
 	tell_tenant_run(findings, fact_at(all, "numbering"));
 	accesses_tell(&findings->accesses, all);
+	attestations_tell(&findings->attestations, all);
 	fact_set(all, "activity", activity_to_json(&findings->activity));
 	fact_set(all, "timeline", timeline_to_json(&findings->timeline));
 	verdict_tell(all);
@@ -87,6 +93,7 @@ void findings_free(struct findings *findings)
 {
 	sandboxes_free(&findings->sandboxes);
 	accesses_free(&findings->accesses);
+	attestations_free(&findings->attestations);
 	timeline_free(&findings->timeline);
 	free(findings);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/report/sandboxes.h"
 
+#include "agent/report/readers.h"
 #include "agent/report/topics.h"
 #include "base/clock.h"
 #include "schemas/sandbox_maps.h"
@@ -237,7 +238,7 @@ static void follow_numbering(const struct moment *now)
 }
 
 void sandboxes_add(struct sandboxes *sandboxes, uint64_t topics, const struct log_record *record,
-                   const Corpoclaw__Event *event)
+                   const Corpoclaw__Event *event, const json_t *attested)
 {
 	struct moment now = {
 		.all = sandboxes, .topics = topics, .record = record, .event = event
@@ -251,6 +252,8 @@ void sandboxes_add(struct sandboxes *sandboxes, uint64_t topics, const struct lo
 		json_object_get(sandboxes->open, event->sandbox) ?: open_sandbox(sandboxes, event);
 	now.story = fact_at(now.sandbox, "story");
 	follow_numbering(&now);
+	if (fact_at(now.story, "processes"))
+		readers_add(now.story, record, event, attested);
 
 	if (topics & TOPIC(START))
 		add_start(&now, event->start);

@@ -22,8 +22,9 @@ struct sandboxes {
 
 /* A report on one sandbox gives it all the room that the process trees have. */
 void sandboxes_init(struct sandboxes *sandboxes, bool just_one);
+/* `attested` is as for readers_add(). */
 void sandboxes_add(struct sandboxes *sandboxes, uint64_t topics, const struct log_record *record,
-                   const Corpoclaw__Event *event);
+                   const Corpoclaw__Event *event, const json_t *attested);
 /* Once. Adds all of the above to the findings. */
 void sandboxes_tell(struct sandboxes *sandboxes, json_t *findings);
 void sandboxes_free(struct sandboxes *sandboxes);

@@ -7,11 +7,13 @@
 
 static enum timeline_kind kind_of(uint64_t topics, const Corpoclaw__Event *event)
 {
-	if (topics & (TOPICS_DENIED | TOPIC(LET_THROUGH)))
+	if (topics & (TOPICS_DENIED | TOPIC(LET_THROUGH) | TOPIC(REFUSED_ATTESTATION)))
 		return TIMELINE_VIOLATION;
 	switch (event->type_case) {
 	case CORPOCLAW__EVENT__TYPE_START:
 	case CORPOCLAW__EVENT__TYPE_STOP:
+	case CORPOCLAW__EVENT__TYPE_ATTESTATION:
+	case CORPOCLAW__EVENT__TYPE_DEVICE:
 		return TIMELINE_START_OR_STOP;
 	case CORPOCLAW__EVENT__TYPE_KILL:
 	case CORPOCLAW__EVENT__TYPE_LOSS:
@@ -162,6 +164,14 @@ static json_t *describe(const Corpoclaw__Event *event)
 		return entry("Detected:", fact_bytes(event->detection->explanation),
 		             joined(fact_text(event->detection->detector),
 		                    fact_text(event->detection->response)));
+	case CORPOCLAW__EVENT__TYPE_ATTESTATION:
+		return entry("Evidence for", fact_text(event->attestation->purpose),
+		             fact_text(event->attestation->resource));
+	case CORPOCLAW__EVENT__TYPE_DEVICE:
+		return entry(
+			"GPU:",
+			joined(fact_text(event->device->action), fact_text(event->device->address)),
+			fact_text(event->device->detail));
 	default:
 		return entry("A record that a report does not describe", NULL, NULL);
 	}

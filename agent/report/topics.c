@@ -71,6 +71,14 @@ static uint64_t of_stop(const Corpoclaw__SandboxStop *stop)
 	       when(workspace && is(workspace->result, "quarantined"), TOPIC(QUARANTINE));
 }
 
+static uint64_t of_attestation(const Corpoclaw__Event *event)
+{
+	if (event_decision(event)->verdict != CORPOCLAW__VERDICT__VERDICT_ALLOW)
+		return TOPIC(REFUSED_ATTESTATION);
+	return event->attestation->test_root || event->attestation->debug ? TOPIC(WEAK_ATTESTATION)
+	                                                                  : TOPIC(ATTESTATION);
+}
+
 static uint64_t of_type(const Corpoclaw__Event *event)
 {
 	const char *reason = event_decision(event)->reason;
@@ -106,6 +114,10 @@ static uint64_t of_type(const Corpoclaw__Event *event)
 		       when(event->approval->dead_letter, TOPIC(DEAD_LETTER));
 	case CORPOCLAW__EVENT__TYPE_DETECTION:
 		return TOPIC(DETECTION);
+	case CORPOCLAW__EVENT__TYPE_ATTESTATION:
+		return of_attestation(event);
+	case CORPOCLAW__EVENT__TYPE_DEVICE:
+		return TOPIC(DEVICE);
 	case CORPOCLAW__EVENT__TYPE_KILL:
 		if (is(reason, "operator"))
 			return TOPIC(OPERATOR_KILL);

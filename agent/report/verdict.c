@@ -39,6 +39,8 @@ static const struct statement outcomes[] = {
 	{ "stopped", "totals.limit_stops.count",
 	  "[A sandbox|# sandboxes] ended at a limit of time or memory." },
 	{ "stopped", "totals.refused_starts.count", "# [request was|requests were] refused." },
+	{ "stopped", "totals.refused_attestations.count",
+	  "A machine’s evidence was refused # [time|times]." },
 	{ "stopped", "totals.dead_letters.count",
 	  "# [request for approval was|requests for approval were] refused, as nobody answered." },
 	{ "held", "totals.holds.count",
@@ -88,6 +90,11 @@ static const struct statement caveats[] = {
 	  "address." },
 	{ "weaker", "totals.weaker_starts.count",
 	  "In # [sandbox|sandboxes], some rules were held by a weaker mechanism: see Policies." },
+	{ "weak-attestation", "totals.weak_attestations.count",
+	  "Evidence under a test root, or of a machine that its host may debug, was accepted # "
+	  "[time|times]." },
+	{ "not-judged", "attestations.not_judged",
+	  "# accepted [attestation was|attestations were] not judged again: narrow the scope." },
 	{ "live", "totals.live_starts.count",
 	  "# [sandbox|sandboxes] edited the host’s folder directly; those edits are not logged." },
 	{ "guest", "totals.guest_records.count",
@@ -118,6 +125,10 @@ static json_t *judge(const json_t *findings, bool has_holes)
 	if (!json_is_true(fact_at(findings, "verification.ok"))) {
 		kind = "unverified";
 		headline = "The log failed verification. Do not rely on what follows.";
+	} else if (fact_number_at(findings, "attestations.contradicted")) {
+		kind = "unverified";
+		headline = "The log calls a machine attested, and its evidence does not bear that "
+			   "out.";
 	} else if (fact_number_at(findings, "denied") ||
 	           fact_number_at(findings, "totals.violation_kills.count") ||
 	           fact_number_at(findings, "totals.detections.count") ||

@@ -6,6 +6,7 @@
 
 #define RUNTIME "[runtime]\nsandbox_cgroup_only = true\n"
 #define CLH RUNTIME "[hypervisor.clh]\n"
+#define SEALED CLH "confidential_guest = true\nkernel_verity_params = 'root_hash=1'\n"
 #define QEMU RUNTIME "[hypervisor.qemu]\nrootless = true\n"
 
 static void expect_found(json_t *taken, const char *expected, const char *about)
@@ -31,6 +32,11 @@ static const char *const cases[][2] = {
 	{ "[hypervisor.clh]\n\n[runtime]\n", "sandbox_cgroup_only:3:medium" },
 	{ "\xef\xbb\xbf[hypervisor.clh]\r\n[Runtime]\r\nSandbox_Cgroup_Only=true\r\n", "" },
 	{ CLH "# disable_seccomp = true\ndisable_seccomp = false", "" },
+	{ SEALED "shared_fs = 'none'\nsnp_guest_policy = 196608", "" },
+	{ SEALED "shared_fs = 'none'\nsnp_guest_policy = 720_896", "snp_guest_policy:7:medium" },
+	{ SEALED "shared_fs = 'none'\nsnp_guest_policy = 0xb0000", "snp_guest_policy:7:medium" },
+	{ SEALED "shared_fs = 'virtio-fs'", "shared_fs:6:medium" },
+	{ CLH "confidential_guest = true\nshared_fs = 'none'", "kernel_verity_params:3:medium" },
 	{ CLH "disable_seccomp = true", "disable_seccomp:4:high" },
 	{ CLH "enable_annotations = ['default_memory', '^enable_iommu$']", "" },
 	{ CLH "enable_annotations = ['kernel_params']", "enable_annotations:4:medium" },
