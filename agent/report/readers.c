@@ -81,7 +81,7 @@ static void add_device(const struct sighting *now)
 	const Corpoclaw__DeviceUse *use = now->event->device;
 	json_t *party = add_party(now, "gpu", fact_text(use->address));
 
-	if (party && !is(use->action, "return"))
+	if (party && !is(use->action, "bind") && !is(use->action, "return"))
 		fact_set(party, "last", fact_text(use->action));
 }
 

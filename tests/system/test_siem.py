@@ -4,6 +4,7 @@
 import copy
 import json
 import re
+import sys
 import shlex
 import shutil
 from contextlib import ExitStack
@@ -15,10 +16,12 @@ from sigma.validators.core import validators
 
 from background import finish, listed, sandbox
 from brokered_story import use_the_broker
-from rig import SOURCE
+from rig import SOURCE, evidence
 from rig.agent import KILLED, Agent
 from rig.egress_cases import CURL, FILES, allow, send
+from rig.evidence import MEASUREMENT, Vendor
 from rig.internet import ECHO, WEB
+from rig.key_broker import CLIENT, KeyBroker
 from rig.machine import wait_for
 from siem import (
     Credentials,
@@ -30,6 +33,7 @@ from siem import (
     ship_and_stop,
     stand_ins,
 )
+from test_gpu import bus, host, program, radeon  # noqa: F401
 
 MARKUP = '<!channel> <https:evil.example|bank> _x_ &amp; "]\\'
 HOSTILE = MARKUP + " \n\x1b[2J\u202e\U0001f41b"
@@ -63,6 +67,22 @@ def misbehave(agent):
     agent.run(allow(on_violation="audit"), "sh", "-c", f"{CURL} http://{WEB}/hello").check()
     unreadable = f"/bin/true $(printf '\\377'); {send(ECHO, 9000)}; true"
     agent.run(allow(on_violation="deny"), "sh", "-c", unreadable, options=["--runtime", "gvisor"])
+
+
+def ask_for_keys(agent):
+    vendor = Vendor()
+    root = vendor.save(agent.folder / "vendor").parent
+    resources = {"a/b/c": (b"secret", vendor.reference("snp", measurement=MEASUREMENT))}
+    with KeyBroker(agent, resources) as keys:
+        for measurement, status in (MEASUREMENT, 0), (bytes(48), 1):
+            attester = agent.folder / "attester"
+            attester.write_text(
+                f'#!/bin/sh\nexec {sys.executable} {evidence.__file__} {root} snp {measurement.hex()} "$1"\n'
+            )
+            attester.chmod(0o755)
+            source = ["--attester", attester, "--platform", "snp"]
+            asked = agent.machine.run(CLIENT, "get", *keys.client_options, *source, "a/b/c")
+            assert asked.status == status, asked
 
 
 def administer(agent):
@@ -115,6 +135,7 @@ def day(machine, world):
         harmless = slice(start, len(agent.events()))
         misbehave(agent)
         use_the_broker(agent)
+        ask_for_keys(agent)
         administer(agent)
         ship_and_stop(agent, *sinks)
         erase_and_tear(agent)
@@ -132,13 +153,24 @@ def of_type(events, kind):
     return [event for event in events if event["metadata"]["event_code"] == kind]
 
 
+def test_a_gpus_events_are_valid_ocsf(agent, radeon):  # noqa: F811
+    agent.run("gpu: {count: 1}", "true").check()
+    agent.cli("agent", "stop").check()
+    agent.start(configuration(file={"type": "file", "format": "ocsf", "path": f"{agent.folder}/o"}))
+    ship_and_stop(agent, "file")
+
+    events = of_type(lines(agent.folder / "o"), "device")
+    assert {"Enroll", "Unenroll"} <= {event["activity_name"] for event in events}
+    assert [judges.ocsf_faults(event) for event in events] == [[]] * len(events)
+
+
 def test_every_type_of_event_is_valid_ocsf(day):
     schema = (SOURCE / "schemas/event.proto").read_text()
     types = re.findall(r"(\w+) = \d+;", re.search(r"oneof type {(.*?)}", schema, re.S)[1])
     others = [*lines(day.agent.folder / "bare"), *lines(day.agent.folder / "tenant")]
     cut = [json.loads(m["msg"]) for m in day.rsyslog.messages() if "truncated" in m["data"]]
 
-    assert {event["metadata"]["event_code"] for event in day.ocsf} == set(types)
+    assert {event["metadata"]["event_code"] for event in day.ocsf} == set(types) - {"device"}
     assert cut and any(event["unmapped"].get("erased") for event in others)
     for event in day.ocsf + others + cut:
         assert event["class_uid"] != 0
