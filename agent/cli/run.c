@@ -147,7 +147,7 @@ static int parse_arguments(int argc, char **argv, struct error *err)
 		return -EINVAL;
 	if (json && !explain)
 		return error_set(err, EINVAL, "--json goes with --explain");
-	request.without_command = !request.n_argv && *request.template_;
+	request.without_command = !request.n_argv && !explain && *request.template_;
 	if (request.without_command && *request.workspace)
 		return error_set(
 			err, EINVAL,
