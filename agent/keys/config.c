@@ -94,8 +94,6 @@ static struct node_list read_list(struct draft *draft, const struct node *node, 
 static void require_pins(struct draft *draft, const struct node *node,
                          const Attest__Reference *reference)
 {
-	if (!reference->platform)
-		draft_fail(draft, &node->place, "a resource's reference has to name its platform");
 	for (const char *const *name = launch_registers[reference->platform]; *name; name++) {
 		bool pinned = false;
 

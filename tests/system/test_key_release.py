@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import jsonschema
+import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 import kbs
@@ -265,6 +266,26 @@ def test_a_key_that_needs_a_gpu(agent):
     assert [len(event["gpus"]) for event in released] == [1, 1, 1]
 
 
+@pytest.mark.outside_data
+def test_a_real_guests_report_is_genuine_but_stale(agent):
+    """Its signature holds only if every field of the JSON has gone back to its place."""
+    sample = SOURCE.parent / "shared/data/attestation/trustee/evidence.json"
+    if not sample.exists():
+        pytest.skip("needs ../shared/data/attestation")
+    primary = json.loads(sample.read_text())
+    measurement = bytes(primary["attestation_report"]["measurement"]).hex()
+    reference = {"platform": "snp", "measurements": {"measurement": measurement}}
+    amd = str(sample.parents[1] / "go-sev-guest/ask_ark_genoa.pem")
+    with KeyBroker(agent, {MODEL: (SECRET, reference)}, collateral=amd) as keys:
+        guest = Guest(keys)
+        evidence = {"primary_evidence": primary, "additional_evidence": ""}
+        replayed = {"runtime-data": guest.challenge(), "tee-evidence": evidence}
+        assert guest.get(MODEL, replayed) == (401, "nonce") and not keys.said
+    (event,) = agent.events("attestation")
+    assert "ARK-Genoa" in event["root"] and not event.get("test_root")
+    assert event["measurement"] == measurement and "test roots" not in str(event["unchecked"])
+
+
 def test_our_client_with_an_independent_server(agent):
     make_certificates(agent, agent.folder)
     stranger = kbs.bare_jwk(ec.generate_private_key(ec.SECP256R1()))
@@ -343,11 +364,11 @@ def without(mapping, key):
 
 def test_a_configuration_is_checked_like_its_schema(agent):
     keys = KeyBroker(agent, {MODEL: (SECRET, SNP)})
-    schema = json.loads((SOURCE / "schemas/keys.schema.json").read_text())
-    store = {
-        "reference.schema.json": json.loads((SOURCE / "schemas/reference.schema.json").read_text())
-    }
-    validator = jsonschema.Draft7Validator(schema, jsonschema.RefResolver("", schema, store))
+    files = {path.as_uri(): path for path in (SOURCE / "schemas").glob("*.schema.json")}
+    store = {uri: json.loads(path.read_text()) for uri, path in files.items()}
+    uri = (SOURCE / "schemas/keys.schema.json").as_uri()
+    resolver = jsonschema.RefResolver(uri, store[uri], store)
+    validator = jsonschema.Draft7Validator(store[uri], resolver)
     good, (resource,) = keys.settings, keys.settings["resources"]
 
     def check(settings, command="check"):
@@ -363,7 +384,7 @@ def test_a_configuration_is_checked_like_its_schema(agent):
     for settings, words in [
         (changed(reference=without(SNP, "measurements")), "'measurement' is not pinned"),
         (changed(reference=firmware_only), "'rtmr1' is not pinned"),
-        (changed(reference={}), "has to name its platform"),
+        (changed(reference={}), "needs a 'platform'"),
         (changed(name="default/../model"), "is not REPOSITORY/TYPE/TAG"),
         (good | {"version": 2}, "version"),
         (good | {"listen": ["localhost:443"]}, "is not IPV4:PORT"),
