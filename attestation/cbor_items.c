@@ -86,10 +86,12 @@ bool item_more(struct reader *reader, struct item *container)
 {
 	struct reader ahead = *reader;
 
-	if (reader->failed)
+	if (reader->failed || (!container->open && !container->value))
 		return false;
-	if (!container->open)
-		return container->value && container->value--;
+	if (!container->open) {
+		container->value--;
+		return true;
+	}
 	if (item_next(&ahead).kind != ITEM_BREAK)
 		return true;
 	*reader = ahead;

@@ -201,6 +201,8 @@ bool chain_endorse(struct hearing *hearing, enum chain_use use, X509 *leaf, stru
 
 bool chain_covers(struct hearing *hearing, enum chain_use use, const struct chain *chain, int first)
 {
+	if (sk_X509_num(hearing->certificates) - first < sk_X509_num(chain->certificates))
+		return REFUSE(hearing, "chain", "the evidence does not carry its whole chain");
 	for (int i = first; i < sk_X509_num(hearing->certificates); i++) {
 		X509 *certificate = sk_X509_value(hearing->certificates, i);
 		_cleanup_(chain_release) struct chain own = {};

@@ -23,7 +23,7 @@ struct chain {
 bool chain_build(struct hearing *hearing, enum chain_use use, X509 *leaf, struct chain *out);
 /* The same for the key that signs the report; it names the root in the verdict. */
 bool chain_endorse(struct hearing *hearing, enum chain_use use, X509 *leaf, struct chain *out);
-/* Whether the hearing's certificates from `first` on are sound too, if `chain` passed them by. */
+/* Whether those that the evidence carries, from `first` on, would do without any collateral. */
 bool chain_covers(struct hearing *hearing, enum chain_use use, const struct chain *chain,
                   int first);
 void chain_release(struct chain *chain);

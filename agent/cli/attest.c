@@ -18,8 +18,6 @@
 #include "evidence/event_time.h"
 #include "policy-compiler/reference.h"
 
-#define NEW(type, init) ((type *)memcpy(xcalloc(1, sizeof(type)), &(type)init, sizeof(type)))
-
 struct request {
 	const char *type, *evidence, *at, *nonce, *reference, *gpu_token;
 	struct strings certs, test_roots, gpu_signers;
@@ -62,6 +60,14 @@ static const struct cli_parser parser = {
 		 "  --json             print the verdict as JSON\n",
 	.options = options,
 };
+
+static void *new_message(const ProtobufCMessageDescriptor *type)
+{
+	void *message = xcalloc(1, type->sizeof_message);
+
+	protobuf_c_message_init(type, message);
+	return message;
+}
 
 static void request_free(struct request *request)
 {
@@ -193,7 +199,7 @@ static int add_terms(const struct request *request, Attest__Reference *terms, st
 	for (size_t i = 0; !r && i < request->test_roots.count; i++)
 		r = add_test_root(terms, request->test_roots.items[i], err);
 	if (!terms->gpu && (request->gpu_token || request->gpu_signers.count))
-		terms->gpu = NEW(Attest__GpuReference, ATTEST__GPU_REFERENCE__INIT);
+		terms->gpu = new_message(&attest__gpu_reference__descriptor);
 	for (size_t i = 0; !r && i < request->gpu_signers.count; i++)
 		r = read_hex("--gpu-signer", request->gpu_signers.items[i], 32, 32,
 		             append(&terms->gpu->signers, &terms->gpu->n_signers), err);
@@ -239,7 +245,7 @@ static int show(const struct request *request, const Attest__Case *question,
 
 static int command_attest_verify(int argc, char **argv)
 {
-	_cleanup_message_ Attest__Case *question = NEW(Attest__Case, ATTEST__CASE__INIT);
+	_cleanup_message_ Attest__Case *question = new_message(&attest__case__descriptor);
 	_cleanup_(request_free) struct request request = {};
 	_cleanup_message_ Attest__Verdict *verdict = NULL;
 	_cleanup_buffer_ struct buffer text = {};
@@ -249,13 +255,13 @@ static int command_attest_verify(int argc, char **argv)
 	    (request.reference && load(request.reference, REFERENCE_FILE_MAX, &text, &err) < 0))
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	question->version = ATTESTATION_CASE_VERSION;
-	question->evidence = NEW(Attest__Evidence, ATTEST__EVIDENCE__INIT);
+	question->evidence = new_message(&attest__evidence__descriptor);
 	question->evidence->platform = attestation_platform_named(request.type);
 	if (!question->evidence->platform)
 		return cli_refuse_word("type", request.type,
 		                       (const char *const[]){ "snp", "tdx", "nitro", NULL });
 	if (!request.reference)
-		question->reference = NEW(Attest__Reference, ATTEST__REFERENCE__INIT);
+		question->reference = new_message(&attest__reference__descriptor);
 	else if (reference_parse(request.reference, &text, &question->reference, &err) < 0)
 		return cli_fail_in_file(EXIT_BAD_INPUT, &err);
 	if (gather(&request, question, &err) < 0)

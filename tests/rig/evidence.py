@@ -111,17 +111,17 @@ class Signer:
 
     @property
     def pem(self) -> bytes:
-        return self.certificate.public_bytes(PEM)
+        return bytes(self.certificate.public_bytes(PEM))
 
     @property
     def der(self) -> bytes:
-        return self.certificate.public_bytes(DER)
+        return bytes(self.certificate.public_bytes(DER))
 
     @property
     def point(self) -> bytes:
         """x and y."""
         form = serialization.PublicFormat.UncompressedPoint
-        return self.key.public_key().public_bytes(serialization.Encoding.X962, form)[1:]
+        return bytes(self.key.public_key().public_bytes(serialization.Encoding.X962, form)[1:])
 
     @property
     def key_digest(self) -> str:
@@ -146,7 +146,7 @@ class Signer:
         for one in revoked:
             entry = x509.RevokedCertificateBuilder(one.certificate.serial_number, FROM)
             builder = builder.add_revoked_certificate(entry.build())
-        return builder.sign(self.key, hashes.SHA256()).public_bytes(DER)
+        return bytes(builder.sign(self.key, hashes.SHA256()).public_bytes(DER))
 
 
 def certify(

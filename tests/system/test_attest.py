@@ -4,6 +4,7 @@
 import base64
 import dataclasses
 import datetime
+import hashlib
 import json
 import re
 import struct
@@ -13,9 +14,11 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import PublicFormat
 
 from rig import BUILD, SOAK, SOURCE
-from rig.evidence import MEASUREMENT, Evidence, Vendor, certify, compact, snp_table
+from rig.evidence import DER, MEASUREMENT, Evidence, Vendor, certify, compact, snp_table
 
 SCHEMA = jsonschema.Draft7Validator(
     json.loads((SOURCE / "schemas/reference.schema.json").read_text())
@@ -292,6 +295,9 @@ def test_a_tokens_signer_must_be_named():
     (key,) = json.loads(made.collateral.pop())["keys"]
     bare = compact({"keys": [key | {"x5c": []}]})
     assert "gpu.signers" in reason(given(made, bare), gpu={"signers": service.issuer.key_digest})
+    own = x509.load_der_x509_certificate(base64.b64decode(key["x5c"][0])).public_key()
+    digest = hashlib.sha256(own.public_bytes(DER, PublicFormat.SubjectPublicKeyInfo)).hexdigest()
+    assert not failed(given(made, bare), gpu={"signers": digest})
     named = certify("Service's issuer", None, ca=True, bits=256)
     key["x5c"][1] = base64.b64encode(named.der).decode()
     assert failed(given(made, compact({"keys": [key]})), gpu={"signers": named.key_digest}) == "gpu"
@@ -347,11 +353,17 @@ def test_bad_usage_and_bad_references():
         assert not SCHEMA.is_valid(yaml.safe_load(text))
 
 
+def without_nulls(members):
+    return {key: value for key, value in members.items() if value is not None}
+
+
 def signed_content(piece):
     """Without what no signature covers: PEM's and JSON's layout, and what follows a quote."""
     if piece.startswith(b"{"):
-        whole = json.loads(piece)
-        return whole.get("attestation_report") or whole | {"signature": whole["signature"].lower()}
+        whole = json.loads(piece, object_hook=without_nulls)
+        if "attestation_report" in whole:
+            return whole["attestation_report"], [entry["data"] for entry in whole["cert_chain"]]
+        return whole | {"signature": whole["signature"].lower()}
     if piece[4] == 0x81:
         at = 632 if piece[0] == 4 else 702
         piece = piece[: at + 4 + struct.unpack_from("<I", piece, at)[0]]
@@ -364,7 +376,7 @@ def signed_content(piece):
 def assert_no_signed_byte_can_change(evidence, at, root=b""):
     """Each change takes a few signature checks, so only a soak run tries them all."""
     parts = [evidence.report, evidence.gpu_token, *evidence.collateral]
-    words = [BUILD / "tests/change-evidence", *(("1", "99") if SOAK else ("61", "2"))]
+    words = [BUILD / "tests/change-evidence", *(("1", "99") if SOAK else ("17", "2"))]
     result = subprocess.run(words, input=evidence.case(at, root), capture_output=True)
     assert result.returncode == 0, result.stdout
     for line in result.stdout.splitlines():

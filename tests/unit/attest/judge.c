@@ -17,7 +17,7 @@ static Attest__Case *made_case(const char *platform)
 	buffer_printf(&command,
 	              "/usr/bin/python3 -B '%s/tests/rig/evidence.py' --case %s " NONCE_INPUT,
 	              SOURCE_DIR, platform);
-	maker = popen(command.data, "r");
+	maker = popen(command.data, "r"); /* NOLINT(cert-env33-c) */
 	cr_assert(maker && !fd_read_all(fileno(maker), 1u << 20, &packed) && !pclose(maker));
 	question = attest__case__unpack(NULL, packed.size, (uint8_t *)packed.data);
 	cr_assert(question);
