@@ -4,9 +4,9 @@
 import copy
 import json
 import re
-import sys
 import shlex
 import shutil
+import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -76,9 +76,8 @@ def ask_for_keys(agent):
     with KeyBroker(agent, resources) as keys:
         for measurement, status in (MEASUREMENT, 0), (bytes(48), 1):
             attester = agent.folder / "attester"
-            attester.write_text(
-                f'#!/bin/sh\nexec {sys.executable} {evidence.__file__} {root} snp {measurement.hex()} "$1"\n'
-            )
+            program = f"{sys.executable} {evidence.__file__} {root} snp {measurement.hex()}"
+            attester.write_text(f'#!/bin/sh\nexec {program} "$1"\n')
             attester.chmod(0o755)
             source = ["--attester", attester, "--platform", "snp"]
             asked = agent.machine.run(CLIENT, "get", *keys.client_options, *source, "a/b/c")
