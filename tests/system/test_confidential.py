@@ -116,6 +116,16 @@ def test_a_prompt_is_answered_from_weights_that_the_host_never_sees(host, guest)
     challenge, for_keys = around.nonces
     assert challenge[:16] == challenge[48:] == b"corpoclaw launch" != for_keys[:16]
 
+    bundle = host.folder / "bundle"
+    host.cli("report", "--sandbox", start["sandbox"], "--evidence", bundle).check()
+    findings = json.loads(host.cli("report", "--verify", bundle, "--json").check().stdout)[
+        "findings"
+    ]
+    readers = findings["sandboxes"]["items"][0]["readers"]
+    assert [item["check"] for item in findings["attestations"]["items"]] == ["confirmed"]
+    assert readers["host"] == "open" and "test root" in readers["launch"]["weakness"]
+    assert ("client", "127.0.0.1") in [(one["kind"], one["who"]) for one in readers["parties"]]
+
     log = host.cli("events", "--json").check().stdout
     host.stop()
     files = [path for path in host.state_dir.rglob("*") if path.is_file()]
@@ -284,7 +294,14 @@ def test_the_disks_are_what_cryptsetup_takes_them_for(guest):
 
 def test_a_seal_that_fails_leaves_neither_a_folder_nor_a_key(agent, guest):
     home = guest.owner.workspace
-    needed = "--platform", "snp", "--broker", "https://k.example", "--broker-ca", home / "tls/ca.pem"
+    needed = (
+        "--platform",
+        "snp",
+        "--broker",
+        "https://k.example",
+        "--broker-ca",
+        home / "tls/ca.pem",
+    )
     key = "--key", "a/b/c", "--key-file", "key"
     cases = [
         (("--folder", home / "weights", *key, "--public", home / "tls"), 1, "a private key"),
