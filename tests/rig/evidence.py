@@ -408,10 +408,11 @@ class Vendor:
         *,
         claims: dict[str, Any] | None = None,
         overall: dict[str, Any] | None = None,
+        signer: Signer | None = None,
         **header: Any,
     ) -> Evidence:
         """Adds NVIDIA's token for the first 32 bytes of `nonce`, and the key set that it needs."""
-        signer = certify("Test attestation service", self.issuer)
+        signer = signer or certify("Test attestation service", self.issuer)
         common = {
             "nbf": int(FROM.timestamp()),
             "exp": int(UNTIL.timestamp()),
