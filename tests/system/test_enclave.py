@@ -2,6 +2,7 @@
 """Sandboxes whose broker, secrets and token key are in corpoclaw-enclave."""
 
 import base64
+import json
 import signal
 import sys
 from pathlib import Path
@@ -27,13 +28,13 @@ from custody import (
 )
 from rig import SOURCE, evidence
 from rig.enclave import agent_yaml, enclave
+from rig.key_broker import CLIENT, KeyBroker
 from rig.machine import wait_for
 from test_secrets import actions, ca, keys_seen  # noqa: F401
 from test_ssh import HOST as SSH_HOST
 from test_ssh import PORTS, host_key, log_in, logins, servers  # noqa: F401
 from test_ssh import rule as ssh_rule
 
-OTHER = "other.example.com"
 MODEL = {"name": "model", "hosts": [HOST]}
 ATTESTER = [sys.executable, SOURCE / "tests/rig/evidence.py"]
 
@@ -205,3 +206,67 @@ def test_the_enclave_is_attested_before_the_command_starts(agent, origin, kept):
     assert (records[0]["purpose"], records[0]["test_root"]) == ("key_broker", True)
     assert good.stdout.removeprefix("200").encode() in base64.b64decode(records[0]["record"])
     assert len(origin.received) == 1
+
+
+def test_a_nitro_enclave_gets_its_secret_from_a_key_broker(agent, origin, ca):  # noqa: F811
+    vendor, secret = evidence.Vendor(), new_value()
+    vendor.save(folder := agent.folder / "vendor")
+    reference = vendor.reference("nitro", pcr0=evidence.MEASUREMENT)
+    make = f"{' '.join(map(str, ATTESTER))} {folder} nitro {evidence.MEASUREMENT.hex()}"
+    attester = write_secret(agent.folder / "attester", f"#!/bin/sh\n{make} $1", 0o755)
+    resources = {
+        "default/key/model": (secret.encode(), reference),
+        "default/key/other": (b"another's", vendor.reference("nitro", pcr0=b"\x22" * 48)),
+    }
+    offered = [{**MODEL, "name": name} for name in ("model", "other")]
+    keys = KeyBroker(agent, resources)
+    get = [CLIENT, "get", *keys.client_options, "--attester", attester, "--platform", "nitro"]
+    entries = [
+        {**one, "command": [*get, resource], "account": "root", "ca_file": ca, "timeout": "25s"}
+        for one, resource in zip(offered, resources, strict=True)
+    ]
+    own = [CLIENT, "evidence", "--attester", attester, "--nonce"]
+
+    with enclave(agent.machine, *entries, attester=own) as there:
+        agent.start(agent_yaml({"address": there.address, "reference": reference}, *offered))
+        with keys:
+            assert agent.run(policy(rule("model")), "sh", "-c", call()).check().stdout == "200"
+            refused = agent.run(policy(rule("other")), "sh", "-c", call())
+
+    assert refused.status == 125 and "the secret other: " in refused.stderr
+    assert keys_seen(origin) == [secret] and actions(agent) == ["load", "fail"]
+    assert [(one["purpose"], one["verdict"]) for one in agent.events("attestation")] == [
+        ("key_release", "allow"),
+        ("key_broker", "allow"),
+        ("key_release", "deny"),
+    ]
+
+
+def test_approvals_and_a_freeze_reach_across(agent, origin, kept):
+    def question():
+        def asked():
+            return json.loads(agent.cli("approve", "--json").check().stdout)
+
+        return wait_for(asked, "the question", pause=0.1)[0]["approval_id"]
+
+    bait = {"honeytokens": {"env": ["BAIT"], "response": "freeze"}}
+    text = policy(rule("model", approve=["GET /asks"]), detect=bait)
+    with enclave(agent.machine, kept, sandboxes=1) as there:
+        agent.start(agent_yaml({"address": there.address}, MODEL))
+        with shell(agent, text) as box:
+            assert "its 'sandboxes' allows" in agent.run(text, "true").stderr
+            token = box(f"{call('/asks')} >/tmp/status & echo $API_KEY")
+            asked = question()
+            assert not origin.received
+            agent.cli("approve", asked).check()
+            assert box("wait; cat /tmp/status") == "200"
+
+            [courier] = (p for p in descendants(box.supervisor) if name_of(p) == "corpoclaw-couri")
+            print(f"echo x-bait: $BAIT | {call()} -H @-", file=box.run.stdin, flush=True)
+            asked, state = question(), Path(f"/proc/{courier}/status")
+            wait_for(lambda: "State:\tT" in state.read_text(), "the courier to stop")
+            unasked = agent.cli("token", "verify", token)
+            assert unasked.status and "frozen" in unasked.stderr + unasked.stdout
+            agent.cli("approve", asked).check()
+            assert box(call("/later")) == "403200"
+    assert [request.path for request in origin.received] == ["/asks", "/later"]
