@@ -120,6 +120,8 @@ def test_tokens_new_policies_refreshes_and_the_enclaves_loss(agent, origin, kept
     first = value_of(kept)
     with enclave(agent.machine, {**kept, "refresh": "1s", "requests": ["GET /*"]}) as there:
         agent.start(agent_yaml({"address": there.address}, MODEL, {**MODEL, "name": "absent"}))
+        findings = json.loads(agent.cli("doctor", "--json").stdout)["broker"]
+        assert [one["ok"] for one in findings] == [True, True, False]
         with shell(agent, policy(rule("model"))) as box:
             root = box("echo $API_KEY")
             narrow = box("corpoclaw token narrow --request 'GET /a'")
