@@ -7,6 +7,7 @@ import platform
 import statistics
 
 from bench.broker import BrokerBench
+from bench.enclave import enclave_trials
 from bench.kafka import kafka_trials
 from bench.log import log_trials
 from bench.machines import Starts
@@ -73,7 +74,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seconds", type=float, default=0.5, help="of each network sample")
     parser.add_argument("--repeats", type=int, help="of each trial in a round")
-    parser.add_argument("--only", choices=("network", "start", "log", "query", "vm", "broker"))
+    parser.add_argument(
+        "--only", choices=("network", "start", "log", "query", "vm", "broker", "enclave")
+    )
     parser.add_argument("--runtime", default="qemu", help="of `vm`")
     parser.add_argument("--accel", choices=("kvm", "tcg"), default="tcg", help="of `vm`")
     parser.add_argument("--records", type=int, default=10_000_000, help="in the log of `query`")
@@ -99,6 +102,10 @@ def main() -> None:
         return
     internet = Internet(machine, capture=False)
     agent = Agent(machine)
+    if options.only == "enclave":
+        with enclave_trials(agent, internet, options.seconds) as trials:
+            report(sample(trials, options.rounds, options.repeats), ("enclave", "ordinary"))
+        return
     if options.only == "broker":
         bench = BrokerBench(agent, internet, options.seconds)
         print(bench.describe_streams())

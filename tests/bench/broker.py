@@ -95,10 +95,14 @@ class BrokerBench:
         enter = "nsenter", f"--net={NAMESPACE}"
         self._start_haproxy("origin", ORIGIN, *enter)
         self.haproxy = self._start_haproxy("proxy", PROXY)
+        self.start_sandbox(self._fill(POLICY))
+
+    def start_sandbox(self, policy: str) -> None:
+        self.policy = policy
         self.sandbox = subprocess.Popen(
-            agent.run_argv(self._fill(POLICY), "sh"),
-            cwd=agent.workspace,
-            env=agent.env,
+            self.agent.run_argv(policy, "sh"),
+            cwd=self.agent.workspace,
+            env=self.agent.env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

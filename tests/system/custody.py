@@ -121,7 +121,9 @@ def find_in_memory(pid, *values):
     with suppress(FileNotFoundError, ProcessLookupError):
         for data, flags in resident_memory(pid):
             for value in values:
-                found[value] += [flags] if (value.encode() if isinstance(value, str) else value) in data else []
+                found[value] += (
+                    [flags] if (value.encode() if isinstance(value, str) else value) in data else []
+                )
     return found
 
 

@@ -55,7 +55,9 @@ def last_words(there, *frames):
         packed = [schema()["enclave.Frame"](**frame).SerializeToString() for frame in frames]
         line.sendall(b"".join(len(one).to_bytes(4) + one for one in packed))
         while True:
-            frame = schema()["enclave.Frame"].FromString(stream.read(int.from_bytes(stream.read(4))))
+            frame = schema()["enclave.Frame"].FromString(
+                stream.read(int.from_bytes(stream.read(4)))
+            )
             assert frame.WhichOneof("type"), "it has ended without a word"
             assert SECRET.encode() not in frame.SerializeToString()
             if frame.report.lost:
