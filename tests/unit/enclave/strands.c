@@ -112,7 +112,7 @@ Test(strands, a_side_that_has_ended_still_hears_the_other, .init = begin)
 	shutdown(fd, SHUT_WR);
 	loop_turn();
 	cr_assert(heard.ends == 1 && HEAR_DATA(1, STRAND_WINDOW / 4));
-	cr_expect_eq(read(fd, zeroes, sizeof(zeroes)), heard.credit);
+	cr_expect_eq(read(fd, zeroes, sizeof(zeroes)), (ssize_t)heard.credit);
 	cr_expect(heard.credit == STRAND_WINDOW / 4 && strands_count());
 	close(fd);
 	loop_turn();
