@@ -140,15 +140,18 @@ class TestWithRemapping:
             return "vfio-device" in found and host.sh("pidof qemu-system-x86_64").strip()
 
         argv = agent.run_argv(ONE, "true")
-        with host.call(subprocess.Popen, argv, cwd=agent.workspace, env=agent.env):
+        with host.call(subprocess.Popen, argv, cwd=agent.workspace, env=agent.env) as run:
             qemu = wait_for(holder, "QEMU to open the card", host.patience, pause=3)
             group = Path(host.sh(f"readlink /sys/bus/pci/devices/{CARDS[0]}/iommu_group")).name
             assert host.sh(f"ls /proc/{qemu}/root/dev/vfio").split() == [group.strip(), "vfio"]
             assert not host.exists(Path(f"/proc/{qemu}/root/sys"))
             assert drivers(agent) == {"vfio-pci", HOST_DRIVER}
             warden = host.sh(f"cut -d' ' -f4 /proc/{qemu}/stat").strip()
-            host.signal(int(host.sh(f"cut -d' ' -f4 /proc/{warden}/stat")), signal.SIGKILL)
-        wait_for(lambda: actions(agent)[-1] == "return", "the return", host.patience, pause=3)
+            supervisor = int(host.sh(f"cut -d' ' -f4 /proc/{warden}/stat"))
+            run.send_signal(signal.SIGSTOP)  # or it would ask for another sandbox
+            host.signal(supervisor, signal.SIGKILL)
+            wait_for(lambda: actions(agent)[-1] == "return", "the return", host.patience, pause=3)
+            run.kill()
 
         assert drivers(agent) == {HOST_DRIVER}
 
@@ -156,6 +159,7 @@ class TestWithRemapping:
         script = "edu; cat /copied; ls /dev/uio*; grep -l 11e8 /sys/bus/pci/devices/*/device"
         said = agent.run(BOTH, "sh", "-c", script).check().stdout.splitlines()
 
+        print(*said, sep="\n")
         assert said[:4] == ["010000ed", "there and back", "/dev/uio0", "/dev/uio1"]
         assert [Path(path).parent.name for path in said[4:]] == CARDS
         assert "[01:00.0] fault addr 0x60000000" in agent.machine.sh("dmesg")
