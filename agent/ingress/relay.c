@@ -27,6 +27,7 @@ struct end {
 	int fd;
 	bool ending; /* its end of file has yet to be passed on */
 	bool finished;
+	bool unheard; /* nobody is left to pass its bytes to */
 	size_t start, size;
 	char bytes[BUFFER_SIZE];
 };
@@ -125,7 +126,10 @@ static bool hear_line(struct relay *relay, size_t place)
 		return false;
 	hang_up(&relay->lines[place]);
 	shutdown(relay->connections[place][CLIENT].fd, SHUT_RD);
-	relay->connections[place][SERVER].finished = true;
+	/* It is still read from, or one that writes before it reads would hold the place for good.
+	 */
+	relay->connections[place][SERVER].unheard = true;
+	relay->connections[place][SERVER].size = 0;
 	return true;
 }
 
@@ -154,7 +158,7 @@ static void take_connection(struct relay *relay)
 		struct end *end = &relay->connections[place][i];
 
 		end->fd = fds[i];
-		end->finished = end->ending = false;
+		end->finished = end->ending = end->unheard = false;
 		end->size = 0;
 	}
 }
@@ -170,6 +174,8 @@ static bool pump(struct end *from, const struct end *to)
 		size = recv(from->fd, from->bytes, sizeof(from->bytes), 0);
 		if (size < 0)
 			return errno == EAGAIN;
+		if (size && from->unheard)
+			return true;
 		from->start = 0;
 		from->size = size;
 	}
@@ -206,7 +212,8 @@ static bool serve(struct relay *relay)
 	for (size_t i = 0; i < relay->used; i++) {
 		struct end *ends = relay->connections[i];
 
-		if (is_open(ends) && ends[CLIENT].finished && ends[SERVER].finished)
+		if (is_open(ends) && ends[CLIENT].finished &&
+		    (ends[SERVER].finished || ends[SERVER].unheard))
 			close_ends(relay, i, false);
 		busy |= is_open(ends);
 		relay->waits[i * SOCKETS + CLIENT] = wait_of(&ends[CLIENT], &ends[SERVER]);

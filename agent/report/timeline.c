@@ -51,6 +51,9 @@ static json_t *describe_connection(const Corpoclaw__Event *event)
 		              number_as_size(connection->bytes_sent).text,
 		              number_as_size(connection->bytes_received).text);
 	}
+	if (*connection->peer_sandbox)
+		buffer_printf(&detail, ", with the sandbox %s of the tenant %s",
+		              connection->peer_sandbox, connection->peer_tenant);
 	return entry(what, connection_host(connection), fact_text(detail.data));
 }
 

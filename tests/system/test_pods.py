@@ -198,8 +198,17 @@ def test_a_policy_that_needs_more_than_the_runtime_gives_is_refused(agent, cri):
     wait_for(lambda: not cri.pod_ids(), "the pod to be removed", pause=0.1)
 
 
-def test_a_pod_gets_no_broker(agent, cri):
-    govern(agent, cri, agents="egress: {allow: {name: a.example, broker: {}}}")
+def test_a_pod_gets_no_broker_and_no_service(agent, cri):
+    govern(
+        agent,
+        cri,
+        agents="egress: {allow: {name: a.example, broker: {}}}",
+        clients="egress: {allow: {name: a.sandbox.internal, ports: 80}}",
+        servers="ingress: {services: {name: a, port: 80, clients: same_tenant}}",
+    )
+    for namespace in "clients", "servers":
+        with pytest.raises(CriError, match="a pod can neither serve nor use"):
+            cri.run_pod(namespace, namespace)
     with pytest.raises(CriError, match="needs the credential broker, which a pod cannot"):
         cri.run_pod("a", "agents")
 

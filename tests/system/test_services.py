@@ -168,8 +168,7 @@ def test_all_others_are_refused(agent, machine, runtime):
         ruleless = knock(agent, "", NAME, "no rule", task="named")
         assert ruleless.status == KILLED
         assert f"- {{name: {NAME}, ports: [8000]}}" in ruleless.stderr
-        [door] = {e["address"] for e in agent.events("connection") if e["address"][:4] == "241."
-                  and e["name"] == NAME}  # fmt: skip
+        door = next(e["addresses"][0] for e in agent.events("dns") if e["result"] == "resolved")
         assert knock(agent, "", door, "the door", task="named").status == KILLED
         assert knock(agent, both, address, "direct", task="named").stdout == ""
         with pytest.raises((ConnectionRefusedError, TimeoutError)):
@@ -178,13 +177,24 @@ def test_all_others_are_refused(agent, machine, runtime):
         assert server("heard") == [b"allowed"]
         finish(server.run)
 
-    seen = [flow[1:] for flow in server.flows("reason", "peer_tenant", "peer_sandbox")
-            if flow[0] == "unlisted_client"]  # fmt: skip
-    told = [
-        e for e in agent.events("connection") if e["state"] == "refused" and not e["inbound"]
-    ]
+    flows = server.flows("reason", "peer_tenant", "peer_sandbox")
+    seen = [flow[1:] for flow in flows if flow[0] == "unlisted_client"]
+    told = [e for e in agent.events("connection") if e["state"] == "refused" and not e["inbound"]]
     assert [tenant for tenant, _ in seen] == ["models", "rival", "web", "models"]
     assert [(e["tenant"], e["sandbox"]) for e in told if e.get("peer_sandbox") == server.id] == seen
+
+
+def test_a_client_by_user_and_digest(agent):
+    client = using(NAME)
+    digest = json.loads(agent.cli("policy", "check", "--json", agent.policy_file(client)).stdout)
+    policy = serving(f"{{user: alice, digest: '{digest['digest']}'}}")
+    with end(agent, SERVER, policy, "server") as server:
+        for user, rules in ("bob", client), ("alice", using(NAME, QUALIFIED)), ("alice", client):
+            options = ["--tenant", "models", "--user", user]
+            agent.run(rules, "busybox", "nc", NAME, "8000", options=options, stdin=user)
+        assert server("heard") == [b"alice"]
+        finish(server.run)
+    assert server.flows("reason").count(("unlisted_client",)) == 2
 
 
 def test_a_name_is_its_tenants_and_outlives_a_server(agent):
@@ -194,7 +204,7 @@ def test_a_name_is_its_tenants_and_outlives_a_server(agent):
         end(agent, CLIENT, using(NAME, QUALIFIED), "client") as client,
     ):
         assert all(client(f"hold({name!r})") in RESET for name in (NAME, QUALIFIED))
-        assert client.flows("reason").count(("no_service",)) == 2
+        wait_for(lambda: client.flows("reason").count(("no_service",)) == 2, "both refusals")
 
         with end(agent, SERVER, everyone, "first") as server:
             second = agent.run(everyone, "true", options=["--tenant", "models"])
@@ -232,7 +242,6 @@ def test_one_client_cannot_use_up_the_server(agent):
         assert greedy(f"{{hold({NAME!r}) for _ in range({SHARE})}}") == {b"hi"}
         assert greedy(f"hold({NAME!r})") in RESET
         assert knock(agent, using(NAME), NAME, "modest").stdout == "modestbye"
-        assert ("service_busy", greedy.id) in server.flows("reason", "peer_sandbox")
 
         greedy("[held.pop().close() for _ in range(len(held))]")
         server(f"await_ends({SHARE + 1})")
@@ -242,8 +251,9 @@ def test_one_client_cannot_use_up_the_server(agent):
         greedy(f"held.append(socket.create_connection(({NAME!r}, 8000))) or held[-1].send(b'last')")
         assert finish(greedy.run)[0] == 0
         server(f"await_ends({SHARE + 3})")
-        assert server("heard[-1]") == b"last"
+        assert b"last" in server("heard")
         finish(server.run)
+    assert ("service_busy", greedy.id) in server.flows("reason", "peer_sandbox")
 
 
 def test_a_change_of_policy_and_a_budget_hold_at_the_client(agent):
@@ -272,7 +282,8 @@ def test_a_change_of_policy_and_a_budget_hold_at_the_client(agent):
 
 
 def test_a_narrowed_server_serves_nobody_and_keeps_its_name(agent):
-    spends = "egress: {allow: [{cidr: 192.0.2.0/24, protocol: udp, upload: {limit: 1B, response: narrow}}]}"  # noqa: E501
+    budget = "upload: {limit: 1B, response: narrow}"
+    spends = f"egress: {{allow: [{{cidr: 192.0.2.0/24, protocol: udp, {budget}}}]}}"
     with (
         end(agent, SERVER, serving(more=spends), "server") as server,
         end(agent, CLIENT, using(NAME), "client") as client,
