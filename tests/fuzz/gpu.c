@@ -38,9 +38,11 @@ static void check_record(const char *text, size_t size)
 /* The input is also put into a sound record, at the place that its first two bytes give. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct loan sound = { .address = { "0000:01:00.0" },
-		                           .functions = { { { "0000:01:00.0" }, { "nvidia" } } },
-		                           .function_count = 1 };
+	static const struct loan sound = {
+		.address = { "0000:01:00.0" },
+		.functions = { { { "0000:01:00.0" }, { "nvidia" }, {} } },
+		.function_count = 1
+	};
 	_cleanup_free_ char *text = xstrndup((const char *)data, size),
 			    *record = loan_format(&sound);
 	_cleanup_buffer_ struct buffer spliced = {};
