@@ -157,7 +157,7 @@ static int model_verify(int argc, char **argv)
 	_cleanup_model_store_ struct model_store store = MODEL_STORE_INIT;
 	_cleanup_records_ struct model_records all = {};
 	bool json = false, sound = true;
-	struct model_name name;
+	struct model_name name = {};
 	struct error err;
 	int r;
 

@@ -12,6 +12,7 @@ import pytest
 from background import PATIENCE, finish, process, sandbox
 from machines import TCG
 from rig.errands import has_ended
+from rig.internet import ECHO
 from rig.machine import wait_for
 from weights import LIBRARY, SHOWN, Registry, blob_file, digest_of, manifest_of
 
@@ -83,7 +84,10 @@ def test_a_blob_is_fetched_once_and_a_tag_moves_only_when_asked(agent, registry,
     old = registry.add("m:latest", WEIGHTS, LICENCE)
     registry.add("kin:latest", WEIGHTS, OTHER)
     assert "certificate" in registry.pull("m", trusted=False).stderr and not origin.received
-    assert "does not have it" in registry.pull("absent").stderr
+    proxy = {"https_proxy": f"http://{ECHO}:1"}
+    assert ECHO in registry.pull("m", env=proxy).stderr and not origin.received
+    direct = proxy | {"no_proxy": "registry.ollama.ai"}
+    assert "does not have it" in registry.pull("absent", env=direct).stderr
     policy = registry.pull("m").check().stdout
     agent.run(policy, "true").check()
     registry.pull(f"m@{old}").check()
