@@ -131,6 +131,7 @@ class Guest:
         self.key = key or ec.generate_private_key(CURVES["P-256"])
         algorithm = "RSA-OAEP-256" if isinstance(self.key, rsa.RSAPrivateKey) else ECDH
         self.jwk = bare_jwk(self.key) | {"alg": algorithm}
+        self.context = ssl.create_default_context(cafile=broker.ca)
         self.connection = http.client.HTTPConnection(NAME)
         self.connection.connect = self.connect
 
@@ -138,8 +139,7 @@ class Guest:
         plain = socket.socket(socket.AF_UNIX)
         plain.settimeout(LocalMachine.patience)
         plain.connect(str(self.broker.socket))
-        context = ssl.create_default_context(cafile=self.broker.ca)
-        self.connection.sock = context.wrap_socket(plain, server_hostname=NAME)
+        self.connection.sock = self.context.wrap_socket(plain, server_hostname=NAME)
 
     def call(self, path, body=None, **headers):
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)

@@ -6,8 +6,12 @@ import hashlib
 import json
 import os
 import signal
+import socket
+import ssl
 import threading
+from contextlib import suppress
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import jsonschema
@@ -172,6 +176,14 @@ def test_our_client_gets_all_or_nothing_from_the_server_that_it_pins(agent, work
         keys.file(MODEL).write_text("rotated")
         direct = "get", "--url", "https://127.0.0.1:18443/", "--ca", keys.ca, MODEL
         assert client(agent, *direct).check().stdout == "rotated"
+        # It needs no other file to look up a name.
+        root = agent.machine.make_folder()
+        agent.machine.write(root / "etc/hosts", f"127.0.0.1 {NAME}\n")
+        agent.machine.sh(f"cp {CLIENT} {keys.ca} .", root)
+        alone = "get", "--url", f"https://{NAME}:18443", "--ca", "ca.pem", MODEL
+        source = "--attester", "/none", "--platform", "snp"
+        challenged = agent.machine.run("chroot", root, f"/{CLIENT.name}", *alone, *source)
+        assert "cannot run /none" in challenged.stderr
         keys.file(MODEL).unlink()
         assert "503: failure" in get(MODEL).stderr
 
@@ -335,6 +347,37 @@ def test_challenges_and_sessions_expire_and_a_flood_is_counted(agent):
         statuses = [guest.call("auth", {"version": "0.4.0", "tee": "snp"})[0] for _ in range(8)]
     counts = [event["rule"] for event in agent.events("attestation") if event["reason"] == "rate"]
     assert sum(int(text.split()[-1]) for text in counts) == statuses.count(429) > 0
+
+
+def test_bad_requests_leave_the_broker_serving(agent):
+    """A system call that its filter lacks would end the front."""
+    post = b"POST /kbs/v0/attest HTTP/1.1\r\nHost: a\r\nConnection: close\r\n"
+    requests = [
+        b"\xffnonsense\r\n\r\n",
+        b"GET /kbs/v0/resource/%ff/%00/..?a=b HTTP/1.0\r\nCookie: kbs-session-id\r\n\r\n",
+        b"GET /kbs/v0/resource/\x1b[2J/b/c HTTP/1.0\r\nAuthorization: Bearer \xff\r\n\r\n",
+        post + b"Cookie: " + b"a=b; " * 20000 + b"\r\n\r\n",
+        post + b"Expect: 100-continue\r\nContent-Length: 1\r\n\r\n{",
+        post + b"Transfer-Encoding: chunked\r\n\r\n200000\r\n" + bytes(2**21) + b"\r\n0\r\n\r\n",
+    ]
+    with KeyBroker(agent, {MODEL: (SECRET, SNP)}) as keys:
+        guest = Guest(keys)
+        with socket.socket(socket.AF_UNIX) as plain:
+            plain.connect(str(keys.socket))
+            plain.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            with suppress(OSError):
+                assert not plain.recv(99).startswith(b"HTTP")
+        for request, version in zip(requests, cycle(("TLSv1_2", "TLSv1_3")), strict=False):
+            guest.context.maximum_version = ssl.TLSVersion[version]
+            guest.connect()
+            with guest.connection.sock as line, suppress(OSError):
+                line.sendall(request)
+                while answer := line.recv(4096):
+                    assert b" 200 " not in answer
+        guest.challenge()
+        assert guest.get(MODEL, b"[" * 2**19) == (401, "malformed")
+        assert guest.get(MODEL, guest.attestation(VENDOR.snp)) == SECRET
+    assert {resource for resource, _ in outcomes(agent)} == {"", MODEL}
 
 
 def test_no_log_no_key(agent):
