@@ -130,18 +130,17 @@ static void read_settings(struct draft *draft, const struct node *root, struct c
 	const struct node *ceiling = NULL, *tenants = NULL, *pods = NULL, *secrets = NULL;
 	const struct node *gpus = NULL, *identity = NULL, *tokens = NULL, *enclave = NULL;
 
-	NODE_FIELDS(draft, root, "the agent's configuration", { "version", &version },
-	            { "sensor_patience", &patience }, { "dns", &dns }, { "group", &group },
-	            { "idle", &idle }, { "spare_slots", &spares },
-	            { "sandboxes_per_user", &per_user }, { "on_disk_full", &disk_full },
-	            { "node", &name }, { "log", &log }, { "sinks", &sinks },
-	            { "sink_drain", &drain }, { "retention", &retention },
-	            { "default_tenant", &tenant }, { "sink_max_lag", &max_lag },
-	            { "metrics", &metrics }, { "approvals", &approvals }, { "fleet", &fleet },
-	            { "pool", &pool }, { "vm", &vm }, { "ceiling", &ceiling },
-	            { "tenants", &tenants }, { "pods", &pods }, { "identity", &identity },
-	            { "gpus", &gpus }, { "tokens", &tokens }, { "secrets", &secrets },
-	            { "enclave", &enclave });
+	NODE_FIELDS(
+		draft, root, "the agent's configuration", { "version", &version },
+		{ "sensor_patience", &patience }, { "dns", &dns }, { "group", &group },
+		{ "idle", &idle }, { "spare_slots", &spares }, { "sandboxes_per_user", &per_user },
+		{ "on_disk_full", &disk_full }, { "node", &name }, { "log", &log },
+		{ "sinks", &sinks }, { "sink_drain", &drain }, { "retention", &retention },
+		{ "default_tenant", &tenant }, { "sink_max_lag", &max_lag },
+		{ "metrics", &metrics }, { "approvals", &approvals }, { "fleet", &fleet },
+		{ "pool", &pool }, { "vm", &vm }, { "ceiling", &ceiling }, { "tenants", &tenants },
+		{ "pods", &pods }, { "identity", &identity }, { "gpus", &gpus },
+		{ "tokens", &tokens }, { "secrets", &secrets }, { "enclave", &enclave });
 	out->on_disk_full = node_word(draft, disk_full, "'on_disk_full'", disk_full_words,
 	                              CORPOCLAW__DISK_FULL__DISK_FULL_FREEZE);
 	if (version)

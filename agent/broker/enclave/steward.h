@@ -21,4 +21,4 @@ struct errand {
 };
 
 /* Takes the connection from the host. Returns when the sandbox's part here is over. */
-int steward_run(const struct enclave_settings *settings, int host);
+int steward_run(const struct enclave_settings *given, int host);

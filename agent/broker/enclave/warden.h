@@ -17,16 +17,16 @@ struct warden_lines {
 };
 
 /* warden.c */
-_Noreturn void warden_run(const struct secret_sources *sources, struct warden_lines lines,
+_Noreturn void warden_run(const struct secret_sources *all, struct warden_lines lines,
                           pid_t parent);
 /* For a host that gets no warden. Returns a failure. */
-int warden_turn_away(int host, const char *why);
+int warden_turn_away(int fd, const char *why);
 void warden_report(Broker__Report *report);
 void warden_order(const Broker__Order *order, int fd);
 _Noreturn void warden_give_up(const char *why);
 
 /* holdings.c: the secrets, and all else that comes from the steward. */
-void holdings_open(const struct secret_sources *sources, int steward);
+void holdings_open(const struct secret_sources *all, int fd);
 int holdings_load(const char *name, struct error *err);
 /* Loads the vetted plan's secrets, and gives their routes their roots. */
 int holdings_furnish(Broker__Plan *plan, struct error *err);
