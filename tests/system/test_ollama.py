@@ -54,7 +54,6 @@ def call(path, body, host=NAME, method="POST"):
     return f"curl -sS -X {method} http://{host}:11434/api/{path} -d '{json.dumps(body)}'; echo\n"
 
 
-@pytest.mark.case("neighbours", "Another tenant asks Ollama for a completion", needs="supervisor")
 @pytest.mark.parametrize("model", ["tiny", "smollm2"] if SOAK else ["tiny"])
 def test_it_serves_its_tenant_and_nothing_leaves(agent, origin, internet, model):
     registry = Registry(agent, origin)
