@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """The broker in a real sandbox, beside HAProxy ending and re-opening TLS for the same work."""
 
+import dataclasses
 import os
 import re
 import shlex
@@ -11,7 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from bench.trials import NAME, SETTLE_SECONDS, UNFILTERED_NETWORK, Trial
+from bench.network import NAME, UNFILTERED_NETWORK
+from bench.trial import SETTLE_SECONDS, Bench, Trial
 from rig import BUILD, errands
 from rig.agent import Agent
 from rig.internet import LOAD, NAMESPACE
@@ -196,7 +198,7 @@ class BrokerBench:
         Origin(self.internet).handlers["*"] = serve
         (small, _), (large, speed) = peak_after(MIB), peak_after(GIB)
         return (
-            f"the broker's peak memory: {small:.1f} MiB after 1 MiB each way, "
+            f"{small:.1f} MiB after 1 MiB each way, "
             f"{large:.1f} MiB after 1 GiB each way (at {speed:.0f} MiB/s)"
         )
 
@@ -207,3 +209,12 @@ class BrokerBench:
         logged = int(subprocess.check_output(argv, env=self.agent.env))
         verdict = "none is missing" if logged >= self.answered else "SOME ARE MISSING"
         return f"{self.answered} replies reached the sandbox, {logged} are in the log: {verdict}"
+
+
+def measure(bench: Bench) -> None:
+    internet, agent = Internet(bench.machine, capture=False), Agent(bench.machine)
+    broker = BrokerBench(agent, internet, bench.options.seconds)
+    bench.remark("the broker's peak memory", broker.describe_streams())
+    bench.compare([dataclasses.replace(trial, beside="HAProxy") for trial in broker.trials()])
+    bench.remark("the log", broker.finish())
+    agent.stop()

@@ -6,7 +6,7 @@ import subprocess
 import time
 from itertools import count
 
-from bench.trials import Trial
+from bench.trial import Trial
 from rig import BUILD
 from rig.agent import Agent
 from rig.kafka import PLAIN

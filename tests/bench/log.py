@@ -5,8 +5,10 @@ import shutil
 import time
 from pathlib import Path
 
-from bench.trials import Trial
+from bench.kafka import kafka_trials
+from bench.trial import Bench, Trial
 from rig import BUILD
+from rig.kafka.broker import Broker
 from rig.machine import Machine, Word
 
 APPEND = BUILD / "tests/bench/bench-append"
@@ -53,3 +55,9 @@ def log_trials(machine: Machine, records: int = 500_000) -> list[Trial]:
         verify("log verify, against sha256sum", plain),
         verify("the same, compressed", packed),
     ]
+
+
+def measure(bench: Bench) -> None:
+    records = int(500_000 * bench.options.scale)
+    broker = Broker(bench.machine, quick_start=False)
+    bench.compare(log_trials(bench.machine, records) + kafka_trials(broker, records))

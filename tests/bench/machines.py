@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
 """A virtual machine's start, from `run` to the command's first output, and what a clone costs."""
 
+import dataclasses
 import re
 import subprocess
 import time
 from pathlib import Path
 from typing import Self
 
-from bench.trials import SETTLE_SECONDS, Trial
+from bench.trial import SETTLE_SECONDS, Bench, Trial
 from rig.agent import Agent
 from rig.busybox import busybox_root
 from rig.errands import listener_pid
@@ -101,3 +102,9 @@ class Starts:
         few, many = self._mebibytes_with(2), self._mebibytes_with(2 + added)
         each = (many - few) / added
         return f"each added clone: {each:.1f} MiB, {each / MEMORY_MIB:.3f} of its guest's memory"
+
+
+def measure(bench: Bench) -> None:
+    with Starts(Agent(bench.machine), bench.options.runtime, bench.options.accel) as starts:
+        bench.compare([dataclasses.replace(trial, beside="warm") for trial in starts.trials()])
+        bench.remark("memory", starts.describe_memory())

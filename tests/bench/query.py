@@ -5,7 +5,7 @@ import resource
 from functools import cache, partial
 from pathlib import Path
 
-from bench.trials import Trial
+from bench.trial import Bench, Trial
 from rig import BUILD
 from rig.machine import Machine
 
@@ -57,3 +57,7 @@ def query_trials(machine: Machine, records: int) -> list[Trial]:
         Trial(f"events of {title}", "CPU ms", partial(with_index, query), partial(without, query))
         for title, query in QUERIES.items()
     ]
+
+
+def measure(bench: Bench) -> None:
+    bench.compare(query_trials(bench.machine, bench.options.records))

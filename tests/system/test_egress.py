@@ -4,7 +4,7 @@
 import pytest
 
 from background import service
-from bench import trials
+from bench import network
 from rig.agent import KILLED
 from rig.egress_cases import ATTACKER, CASES, CURL, FILES, SECRET, allow, send, upload
 from rig.internet import ECHO, GREETING, HOST, HOST6, LARGE, RESOLVER, WEB, WEB6
@@ -42,10 +42,10 @@ def test_an_allowed_fetch_is_translated_and_logged(
 
 def test_the_filter_drops_no_honest_packet(agent, internet):
     """In a run of quick handshakes, one flow's packets meet in the filter from two CPUs."""
-    client = trials.start_load_server(agent, internet)
-    script = f"{client} replay {trials.NAME} {trials.NAME} 0.5 >&2; grep ^Tcp: /proc/net/snmp"
+    client = network.start_load_server(agent, internet)
+    script = f"{client} replay {network.NAME} {network.NAME} 0.5 >&2; grep ^Tcp: /proc/net/snmp"
 
-    names, values = agent.run(trials.POLICY, "sh", "-ec", script).check().stdout.splitlines()
+    names, values = agent.run(network.POLICY, "sh", "-ec", script).check().stdout.splitlines()
     counters = dict(zip(names.split(), values.split(), strict=True))
     assert counters["RetransSegs"] == "0", counters
 

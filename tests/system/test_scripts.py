@@ -2,6 +2,7 @@
 """The scripts keep working. The demo and the benchmark each make a rig inside this one."""
 
 import re
+from xml.etree import ElementTree
 
 from bench.log import log_trials
 from bench.machines import Starts
@@ -35,9 +36,13 @@ def test_the_demo(machine):
 
 def test_the_benchmark_prints_every_ratio(machine):
     brief = ("--rounds", 2, "--repeats", 1, "--seconds", "0.05")
-    output = machine.run("python3", "-B", "-m", "bench", *brief, env=ENV).check().stdout
+    plot = machine.make_folder() / "plot.svg"
+    chosen = ("--only", "network", "--only", "start", "--plot", plot)
+    output = machine.run("python3", "-B", "-m", "bench", *brief, *chosen, env=ENV).check().stdout
 
-    assert len(re.findall(r"\d\) +[<>]= [\d.]+ (met|MISSED)$", output, re.MULTILINE)) == 4
+    judged = re.findall(r"\d\) +[<>]= [\d.]+ (met|MISSED)$", output, re.MULTILINE)
+    assert len(judged) >= 4
+    assert len(ElementTree.parse(plot).findall("{*}circle")) == len(judged)
 
 
 def test_the_benchmark_of_the_log_runs(machine):

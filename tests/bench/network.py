@@ -1,14 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The things measured. Each trial gives one number with CorpoClaw and one without."""
+"""What the egress filter costs a flow and a new connection."""
 
-import json
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import count
 
+from bench.trial import SETTLE_SECONDS, Bench, Trial
 from rig import BUILD
 from rig.agent import Agent
 from rig.internet import LOAD, NAMESPACE
@@ -17,7 +14,6 @@ from rig.internet.client import Internet
 LOAD_PROGRAM = BUILD / "tests/bench/bench-load"
 NAME = "load.example.com"
 POLICY = f"egress: {{allow: [{{name: {NAME}, ports: [443, 8443]}}]}}"
-SETTLE_SECONDS = 0.25  # for the last run's teardown, and for the agent to make a spare slot
 
 WARM_UP_SECONDS = 0.4  # after a start the agent makes its next spare, which is no cost of a flow
 
@@ -35,17 +31,6 @@ nft 'table ip unfiltered {
     chain out { type nat hook postrouting priority srcnat; ip saddr 10.0.0.2 masquerade; }
 }'
 """
-
-
-@dataclass(frozen=True)
-class Trial:
-    title: str
-    unit: str
-    ours: Callable[[], float]
-    bare: Callable[[], float]
-    at_least: float | None = None  # targets for ours / bare
-    at_most: float | None = None
-    repeats: int = 1  # pairs of samples in each round
 
 
 def start_load_server(agent: Agent, internet: Internet) -> str:
@@ -89,51 +74,11 @@ def network_trials(agent: Agent, internet: Internet, seconds: float) -> list[Tri
     ]
 
 
-def make_bundle(agent: Agent) -> str:
-    """runc's own default configuration, running `true` from the host's /usr."""
-    bundle = agent.folder / "bundle"
-    (bundle / "rootfs/usr").mkdir(parents=True)
-    for folder in ("bin", "lib", "lib64"):
-        (bundle / "rootfs" / folder).symlink_to(f"usr/{folder}")
-    agent.machine.run("runc", "spec", cwd=bundle).check()
-    config = json.loads((bundle / "config.json").read_text())
-    config["process"] |= {"terminal": False, "args": ["true"]}
-    config["mounts"].append({"destination": "/usr", "source": "/usr", "options": ["bind", "ro"]})
-    (bundle / "config.json").write_text(json.dumps(config))
-    return str(bundle)
-
-
-def start_trials(agent: Agent) -> list[Trial]:
-    sandbox = agent.run_argv(POLICY, "true")
-    bundle, numbers = make_bundle(agent), count()
-
-    def container() -> list[str]:
-        return ["runc", "run", "--bundle", bundle, f"bench-{next(numbers)}"]
-
-    def milliseconds(command: Callable[[], list[str]], runs: int) -> float:
-        time.sleep(SETTLE_SECONDS)
-        began = time.perf_counter()
-        for _ in range(runs):
-            # No timeout: Python would poll for the end, and round the time up.
-            subprocess.run(
-                command(),
-                cwd=agent.folder / "empty",
-                env=agent.env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                check=True,
-            )
-        return (time.perf_counter() - began) * 1000 / runs
-
-    def trial(title: str, runs: int, repeats: int, at_most: float | None) -> Trial:
-        return Trial(
-            title,
-            "ms",
-            lambda: milliseconds(lambda: sandbox, runs),
-            lambda: milliseconds(container, runs),
-            at_most=at_most,
-            repeats=repeats,
-        )
-
-    (agent.folder / "empty").mkdir()
-    return [trial("run -- true", 1, 3, 2), trial("the same, 10 in a row", 10, 1, None)]
+def measure(bench: Bench) -> None:
+    internet, agent = Internet(bench.machine, capture=False), Agent(bench.machine)
+    trials = network_trials(agent, internet, bench.options.seconds)
+    try:
+        agent.run("", "true").check()  # starts the agent
+        bench.compare(trials)
+    finally:
+        agent.stop()
