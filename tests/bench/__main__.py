@@ -23,6 +23,7 @@ USUAL = {
 }
 ON_REQUEST = {
     "broker": "broker",
+    "enclave": "enclave",
     "log": "log",
     "query": "query",
     "vm": "machines",

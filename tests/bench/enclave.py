@@ -2,12 +2,14 @@
 """A broker in corpoclaw-enclave, over a Unix socket, beside an ordinary one."""
 
 import copy
+import dataclasses
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bench.broker import BrokerBench
-from bench.trials import NAME, Trial
+from bench.network import NAME
+from bench.trial import Bench, Trial
 from rig.agent import Agent
 from rig.enclave import agent_yaml, enclave
 from rig.internet.client import Internet
@@ -51,3 +53,9 @@ def enclave_trials(agent: Agent, internet: Internet, seconds: float) -> Iterator
         for bench in here, there:
             bench.sandbox.communicate()
     agent.stop()
+
+
+def measure(bench: Bench) -> None:
+    internet, agent = Internet(bench.machine, capture=False), Agent(bench.machine)
+    with enclave_trials(agent, internet, bench.options.seconds) as trials:
+        bench.compare([dataclasses.replace(trial, beside="ordinary") for trial in trials])
