@@ -30,11 +30,11 @@ def desktop(host: Host) -> None:
     host.add("00:02.0", "8086:3e92", "0300", "i915", 2, boot_vga=1, reset_method="flr pm")
     put(host.device("00:02.0") / "drm/card0/card0-HDMI-A-1/enabled", "enabled")
     host.add("00:01.0", "8086:1901", *PORT, 1)
-    card = {"group": 1, "below": "00:01.0"}
-    host.add("01:00.0", "10de:1e89", "0300", "nvidia", **card, boot_vga=0, reset_method="flr bus")
-    host.add("01:00.1", "10de:10f8", "0403", "snd_hda_intel", **card)
-    host.add("01:00.2", "10de:1ad8", "0c0330", "xhci_hcd", **card, reset_method="pm")
-    host.add("01:00.3", "10de:1ad9", "0c80", "nvidia-gpu", **card)
+    card = 1, "00:01.0"  # its group and its bridge
+    host.add("01:00.0", "10de:1e89", "0300", "nvidia", *card, boot_vga=0, reset_method="flr bus")
+    host.add("01:00.1", "10de:10f8", "0403", "snd_hda_intel", *card)
+    host.add("01:00.2", "10de:1ad8", "0c0330", "xhci_hcd", *card, reset_method="pm")
+    host.add("01:00.3", "10de:1ad9", "0c80", "nvidia-gpu", *card)
     host.tell_as_nvidia("01:00.0", "NVIDIA GeForce RTX 2060", 0)
     put(host.device("01:00.0") / "drm/card1/card1-DP-1/enabled", "disabled")
     put(host.device("01:00.2") / "usb3/3-0:1.0/bInterfaceClass", "09")
@@ -56,11 +56,11 @@ def laptop(host: Host) -> None:
     """A Ryzen's own GPU, which shares its slot and its group with the processor's controllers."""
     host.add("00:08.0", "1022:1632", "0600", None, 6)
     host.add("00:08.1", "1022:1635", *PORT, 6)
-    soc = {"group": 6, "below": "00:08.1"}
-    host.add("05:00.0", "1002:1638", "0300", "amdgpu", **soc, boot_vga=1, reset_method="bus")
-    host.add("05:00.1", "1002:1637", "0403", "snd_hda_intel", **soc)
-    host.add("05:00.2", "1022:15df", "1080", "ccp", **soc)
-    host.add("05:00.3", "1022:1639", "0c0330", "xhci_hcd", **soc)
+    soc = 6, "00:08.1"
+    host.add("05:00.0", "1002:1638", "0300", "amdgpu", *soc, boot_vga=1, reset_method="bus")
+    host.add("05:00.1", "1002:1637", "0403", "snd_hda_intel", *soc)
+    host.add("05:00.2", "1022:15df", "1080", "ccp", *soc)
+    host.add("05:00.3", "1022:1639", "0c0330", "xhci_hcd", *soc)
     put(host.device("00:08.1") / "reset_subordinate")
     put(host.device("05:00.0") / "drm/card0/card0-eDP-1/enabled", "enabled")
 
