@@ -17,10 +17,11 @@
 enum {
 	CLIENT,
 	SERVER,
-	ENDS,
-	LINE = ENDS,
+	LINE,
 	SOCKETS,
 };
+
+#define ENDS LINE /* the two that carry bytes */
 
 /* One socket, and what was read from it for the other. */
 struct end {
