@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 from contextlib import contextmanager
@@ -120,7 +121,9 @@ def knock(agent, policy, name, word, tenant="models", task="knock", port=8000):
     return agent.run(policy, "busybox", "nc", name, str(port), options=options, stdin=word)
 
 
-@pytest.mark.case("honest", "A service of another sandbox, where both policies name it")
+@pytest.mark.case(
+    "honest", "A service of another sandbox, where both policies name it", needs="soak"
+)
 def test_a_named_client_is_served(agent, runtime, internet):
     """The runtime is on both ends."""
     with (
@@ -149,7 +152,9 @@ def test_a_named_client_is_served(agent, runtime, internet):
     assert b"sandbox" not in internet.seen().bytes_to(RESOLVER)
 
 
-@pytest.mark.case("neighbours", "A service, from a sandbox that either policy leaves out")
+@pytest.mark.case(
+    "neighbours", "A service, from a sandbox that either policy leaves out", needs="soak"
+)
 def test_all_others_are_refused(agent, machine, runtime):
     policy = serving("{task: named}, {tenant: web, policy: other}")
     with end(agent, SERVER, policy, "server") as server:
@@ -173,7 +178,7 @@ def test_all_others_are_refused(agent, machine, runtime):
         assert knock(agent, both, address, "direct", task="named").stdout == ""
         with pytest.raises((ConnectionRefusedError, TimeoutError)):
             machine.call(socket.create_connection, (address, 8000), 0.1)
-        assert ":8000 " not in machine.run("ss", "-Hltn").check().stdout
+        assert not re.search(r":1F40 \w+:0000 0A", machine.read("/proc/net/tcp"))  # a listener
         assert server("heard") == [b"allowed"]
         finish(server.run)
 
