@@ -13,27 +13,28 @@ pytestmark = pytest.mark.parametrize("machine", kernel.SERIES[-1:], indirect=Tru
 
 if SOAK:
 
-    def test_a_key_goes_over_vsock(agent, machine, tmp_path):
-        vendor, attester, said = Vendor(), agent.folder / "attester", agent.folder / "said"
-        vendor.save(tmp_path)
-        for saved in tmp_path.iterdir():
-            machine.write(agent.folder / saved.name, saved.read_bytes())
-        make = f"{machine.python_path}/rig/evidence.py {agent.folder} snp {MEASUREMENT.hex()}"
-        machine.write(attester, f'#!/bin/sh\nexec python3 -P {make} "$1"\n')
+    def test_a_key_goes_over_vsock(agent, machine):
+        vendor, folder = Vendor(), agent.folder
         resources = {"a/b/c": (b"over vsock", vendor.reference("snp", measurement=MEASUREMENT))}
         keys = KeyBroker(agent, resources, listen="vsock:7444", limits={"challenge": "10m"})
         serve = f"corpoclaw keys serve --state-dir {agent.state_dir} --config {keys.config}"
-        machine.sh(f"modprobe vsock_loopback; chmod +x {attester}; touch {said}")
         client = machine.corpoclaw.parents[1] / "lib/corpoclaw" / CLIENT.name
-        get = client, "get", "--url", keys.url, "--ca", keys.ca, "--via", "vsock:1:7444", "a/b/c"
+        get = f"{client} get --url {keys.url} --ca {keys.ca} --via vsock:1:7444 a/b/c"
+        machine.write(folder / "attester", '#!/bin/sh\necho "$1" >nonce; cat evidence\n')
+        machine.sh("modprobe vsock_loopback; chmod +x attester; mkfifo nonce evidence", folder)
 
-        pid = int(machine.sh(f"setsid {serve} </dev/null >{said} 2>&1 & echo $!"))
+        pid = int(machine.sh(f": >said; setsid {serve} </dev/null >said 2>&1 & echo $!", folder))
         try:
-            wait_for(lambda: "serving keys" in machine.read(said), "the key broker", 180, 0.5)
-            got = machine.run(*get, "--attester", attester, "--platform", "snp")
-            assert got.check().stdout == "over vsock"
+            wait_for(lambda: "serving" in machine.read(folder / "said"), "the broker", 180, 0.5)
+            machine.sh(f"setsid {get} --attester ./attester --platform snp >out 2>&1 &", folder)
+            nonce = bytes.fromhex(machine.sh("cat nonce", folder))
+            machine.write(folder / "made", vendor.snp(nonce).packed())
+            machine.sh("cat made >evidence", folder)
+            assert (
+                wait_for(lambda: machine.read(folder / "out"), "the key", 180, 0.5) == "over vsock"
+            )
             # This guest is a plain one, and has no evidence of its own.
-            plain = machine.run(*get)
+            plain = machine.run(*get.split())
             assert (plain.status, plain.stdout) == (1, "") and "tsm/report" in plain.stderr
         finally:
             machine.signal(pid, 15)
