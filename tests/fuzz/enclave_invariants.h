@@ -9,7 +9,7 @@
 #include "agent/broker/enclave/vetting.h"
 #include "policy-compiler/request.h"
 
-#define SAMPLE_ENCLAVE                 \
+#define SAMPLE_ENCLAVE                      \
 	"version: 1\nlisten: vsock:any:7\n" \
 	"secrets: {name: s, file: /k, hosts: a.b, header: k, requests: [GET /v/**]}\n"
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pymacaroons
 import pytest
 
+import forge
 from background import agent_pid
 from custody import (
     HOST,
@@ -30,6 +31,7 @@ from rig import SOURCE, evidence
 from rig.enclave import agent_yaml, enclave
 from rig.key_broker import CLIENT, KeyBroker
 from rig.machine import wait_for
+from test_git import GRANTS, PUSH, START
 from test_secrets import actions, ca, keys_seen  # noqa: F401
 from test_ssh import HOST as SSH_HOST
 from test_ssh import PORTS, host_key, log_in, logins, servers  # noqa: F401
@@ -176,6 +178,21 @@ def test_an_ssh_key_signs_there(agent, servers, logins):  # noqa: F811
     assert logins() == ["yes"]
     verdicts = [use["verdict"] for use in agent.events("credential") if use["action"] == "sign"]
     assert verdicts[-1] == "allow"
+
+
+def test_git_is_inspected_there(agent, origin, ca):  # noqa: F811
+    (server := forge.Forge(agent, origin)).make("acme/app")
+    offered = {"name": "forge", "hosts": [forge.HOST]}
+    terms = f"credential: {{env: FORGE_TOKEN, secret: forge}}, {GRANTS}"
+    text = f"egress: {{allow: [{{name: {forge.HOST}, broker: {{{terms}}}}}]}}"
+
+    with enclave(agent.machine, {**offered, "file": server.secret_file, "ca_file": ca}) as there:
+        agent.start(agent_yaml({"address": there.address}, offered))
+        with forge.shell(agent, text) as sh:
+            head = sh.ok(f"{START} && {PUSH} agent/a && git rev-parse HEAD")
+            assert "the policy does not allow" in sh.fails(f"{PUSH} agent/a:release")
+
+    assert server.refs() == {"agent/a": head}
 
 
 @pytest.mark.case("broker", "An enclave that runs other software, or replays its evidence")

@@ -75,6 +75,9 @@ int enclave_settings_parse(const char *path, struct buffer *text, struct enclave
 	*out = (struct enclave_settings){ .sandboxes = SANDBOXES_DEFAULT };
 	out->folder = xstrndup(program, strrchr(program, '/') - program);
 	draft_init(&draft, err);
+	if (!text->size)
+		return error_set(err, EINVAL, "%s is empty; it needs 'version: 1' and 'listen'",
+		                 path);
 	root = document_parse(&draft, path, text);
 	if (root)
 		read_settings(&draft, root, out);
