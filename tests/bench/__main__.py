@@ -26,6 +26,7 @@ ON_REQUEST = {
     "enclave": "enclave",
     "log": "log",
     "query": "query",
+    "soak": "soak",
     "vm": "machines",
 }
 SECTIONS = USUAL | ON_REQUEST
@@ -42,6 +43,7 @@ def parse_options() -> argparse.Namespace:
     add("--runtime", default="qemu", help="of `vm`")
     add("--accel", choices=("kvm", "tcg"), default="tcg", help="of virtual machines")
     add("--records", type=int, default=10_000_000, help="in the log of `query`")
+    add("--minutes", type=float, default=30, help="of `soak`")
     add("--json", type=Path, metavar="FILE", help="keep the samples there, with other sections'")
     add("--plot", type=Path, metavar="FILE", help="draw the ratios as SVG")
     options = parser.parse_args()
