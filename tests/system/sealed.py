@@ -7,18 +7,22 @@ command line, and gets a report under a test root whose measurement is the hash 
 
 import contextlib
 import hashlib
+import io
+import os
 import re
 import secrets
 import shutil
 import socket
 import subprocess
+import tarfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Thread
 
+import oci
 from rig.agent import Agent
 from rig.busybox import busybox_root
-from rig.evidence import Evidence, Vendor
+from rig.evidence import Evidence, Vendor, certify
 from rig.internet import ORIGIN
 from rig.key_broker import NAME, KeyBroker, make_certificates
 from rig.origin import listen_there
@@ -35,7 +39,7 @@ echo "$(basename $0) $1 $(cat /proc/cmdline)" | nc {ORIGIN} {CHIP_PORT}
 SERVE = """#!/bin/sh
 cat /weights/* /run/secrets/* | tee /dev/console /dev/kmsg /dev/ttyS0 /dev/stderr
 { id -u; env; ls /dev /sys /run/secrets; cat; } > /tmp/seen
-cd /tmp; ln -s /weights/* .
+cd /tmp; ln -s /weights/* /unread .
 openssl s_server -accept 8443 -cert /run/secrets/tls.pem -WWW -naccept 2
 """
 
@@ -52,13 +56,23 @@ def add_script(path: Path, text: str) -> None:
     path.chmod(0o755)
 
 
+def as_image(root: Path) -> Path:
+    layer, layout = io.BytesIO(), oci.Layout(root.with_name("layout"))
+    with tarfile.open(fileobj=layer, mode="w") as archive:
+        archive.add(root, ".")
+    layout.tag(layout.manifest(layer.getvalue(), compression="", environment=["FROM=image"]))
+    return layout.path
+
+
 class Guest:
     """What its owner makes, on a machine that the test's agent never reads."""
 
-    def __init__(self, machine, *options):
+    def __init__(self, machine, *options, platform="snp", image=False):
+        self.platform = platform
         self.owner = Agent(machine)
         self.folder = self.owner.folder / "guest"
         self.vendor = Vendor()
+        self.gpu_signer = certify("Test attestation service", self.vendor.issuer)
         self.prompt, self.answer, self.code = (secrets.token_hex(12) for _ in range(3))
         home = self.owner.workspace
         self.tls = home / "tls"
@@ -69,31 +83,41 @@ class Guest:
             add_script(home / "public/bin" / name, ATTESTER)
         add_program(busybox_root(home / "image"), "/usr/bin/openssl")
         add_script(home / "image/bin/serve", f"{SERVE}# {self.code}\n")
+        (home / "image/unread").write_text("by the guest, until a test asks for it")
         (home / "weights").mkdir()
         (home / "weights" / self.prompt).write_text(self.answer)
+        root = ("--image", as_image(home / "image")) if image else ("--folder", "image")
         self.command_line = self.owner.cli(
-            *("template", "seal", self.folder, "--platform", "snp", "--memory", "256MiB"),
+            *("template", "seal", self.folder, "--platform", platform, "--memory", "256MiB"),
             *("--broker", f"https://{NAME}:{KEYS_PORT}", "--broker-ca", "tls/ca.pem"),
-            *("--public", "public", "--folder", "image", "--weights", "weights"),
+            *("--public", "public", *root, "--weights", "weights"),
             *("--key", DISKS, "--key-file", "disks.key", "--secret", f"{IDENTITY}=tls.pem"),
             *("--env", "MODE=sealed", *options, "--", "serve"),
         ).check().stdout.strip()  # fmt: skip
         self.key = (home / "disks.key").read_bytes()
         self.identity = (self.tls / "tls.pem").read_bytes() + (self.tls / "tls.key").read_bytes()
         self.measurement = hashlib.sha384(self.command_line.encode()).digest()
-        self.reference = self.vendor.reference("snp", measurement=self.measurement)
+        pins = {"measurement": self.measurement}
+        if platform == "tdx":
+            pins = {"mrtd": self.measurement, "rtmr1": bytes(48), "rtmr2": bytes(48)}
+        self.reference = self.vendor.reference(platform, **pins)
+
+    def gpu_evidence(self, nonce: bytes) -> Evidence:
+        """With the token, and with the key set as its collateral."""
+        return self.vendor.add_gpus(Evidence(self.platform, b""), nonce, signer=self.gpu_signer)
 
     def secrets(self) -> list[bytes]:
         texts = self.prompt, self.answer, self.code, self.key[:32].hex(), self.key[64:96].hex()
         private = self.identity.splitlines()[-3]
         return [*(text.encode() for text in texts), self.key[:32], self.key[64:96], private]
 
-    def key_broker(self, agent, reference=None, key=None) -> KeyBroker:
+    def key_broker(self, agent, reference=None, key=None, **settings) -> KeyBroker:
         reference = reference or self.reference
         return KeyBroker(
             agent,
             {DISKS: (key or self.key, reference), IDENTITY: (self.identity, reference)},
             tls={"certificate": str(self.tls / "tls.pem"), "key": str(self.tls / "tls.key")},
+            **settings,
         )
 
 
@@ -131,13 +155,14 @@ class Surroundings:
     def be_chip(self, caller):
         with caller, caller.makefile("rb") as lines:
             device, nonce, line = lines.readline().rstrip(b"\n").split(b" ", 2)
-            data, vendor = bytes.fromhex(nonce.decode()), self.guest.vendor
+            data, guest = bytes.fromhex(nonce.decode()), self.guest
             if device == b"gpu":
-                caller.sendall(vendor.add_gpus(Evidence("snp", b""), data).gpu_token)
+                caller.sendall(guest.gpu_evidence(data).gpu_token)
             else:
                 self.nonces.append(data)
                 line = line.removesuffix(b" initrd=initrd")
-                caller.sendall(vendor.snp(data, hashlib.sha384(line).digest()).packed())
+                report = getattr(guest.vendor, guest.platform)
+                caller.sendall(report(data, hashlib.sha384(line).digest()).packed())
 
     def lead_to_broker(self, caller):
         self.visits += 1
@@ -166,3 +191,14 @@ def wiretap():
         with contextlib.suppress(BlockingIOError):
             while True:
                 heard += tap.recv(1 << 17, socket.MSG_DONTWAIT)
+
+
+def data_of(path: Path) -> bytes:
+    """Without its holes: an agent keeps empty disks of many gigabytes."""
+    data, end = b"", 0
+    with path.open("rb") as file, contextlib.suppress(OSError):  # past the last data
+        while True:
+            start = os.lseek(file.fileno(), end, os.SEEK_DATA)
+            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
+            data += os.pread(file.fileno(), end - start, start)
+    return data

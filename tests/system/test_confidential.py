@@ -7,6 +7,7 @@ import socket
 import ssl
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -16,9 +17,10 @@ from rig import BUILD, SOAK
 from rig.agent import KILLED
 from rig.internet import ORIGIN
 from rig.key_broker import NAME
-from sealed import CHIP_PORT, KEYS_PORT, Guest, surroundings, wiretap
+from sealed import CHIP_PORT, KEYS_PORT, Guest, data_of, surroundings, wiretap
 
 FAILED = 125
+OVMF = Path("/usr/share/ovmf/OVMF.fd")
 OPTIONS = (*TCG, "--template", "model")
 NETWORK = f"""
 egress:
@@ -85,6 +87,13 @@ def verdicts(agent, purpose):
     ]
 
 
+@pytest.mark.place("qemu")
+@pytest.mark.case(
+    "neighbours",
+    "The host looks for a confidential guest's weights and prompt",
+    needs="vm",
+    weaker={"qemu": "Files, log and packets only: under emulation the memory is open."},
+)
 def test_a_prompt_is_answered_from_weights_that_the_host_never_sees(host, guest):
     carry(host, guest)
     argv = host.run_argv(policy(guest.reference), options=OPTIONS)
@@ -129,7 +138,7 @@ def test_a_prompt_is_answered_from_weights_that_the_host_never_sees(host, guest)
     log = host.cli("events", "--json").check().stdout
     host.stop()
     files = [path for path in host.state_dir.rglob("*") if path.is_file()]
-    visible = [bytes(frames), (notices + log).encode(), *(path.read_bytes() for path in files)]
+    visible = [bytes(frames), (notices + log).encode(), *map(data_of, files)]
     assert NAME.encode() in frames and any(b"MODE=sealed" in data for data in visible)
     assert [secret for secret in guest.secrets() if any(secret in data for data in visible)] == []
 
@@ -202,19 +211,43 @@ def test_the_hosts_approval_starts_nothing(host, guest, mistake):
 
 
 @on_request
-def test_with_a_gpus_token_it_serves_until_it_is_stopped(host, machine):
-    guest = Guest(machine, "--attester", "/bin/cpu", "--gpu-attester", "/bin/gpu")
+def test_an_image_on_tdx_behind_uefi_with_a_gpus_token_serves_until_it_is_stopped(host, machine):
+    attesters = "--attester", "/bin/cpu", "--gpu-attester", "/bin/gpu"
+    firmware = ("--firmware", OVMF) if OVMF.exists() else ()
+    guest = Guest(
+        machine, *attesters, *firmware, "--prepare", "/bin/true", platform="tdx", image=True
+    )
     reference = guest.reference | {"gpu": {"count": 1}}
     carry(host, guest)
+    key_set = host.state_dir / "collateral/keys.json"
+    key_set.parent.mkdir()
+    key_set.write_bytes(guest.gpu_evidence(b"").collateral[0])
+    keys = guest.key_broker(host, reference, collateral=[str(key_set)])
     argv = host.run_argv(policy(reference), options=OPTIONS)
 
-    with surroundings(guest, guest.key_broker(host, reference)), process(host, argv) as run:
+    with surroundings(guest, keys), process(host, argv) as run:
         await_answer(run, guest)
         run.terminate()
         run.communicate(timeout=PATIENCE)
 
     assert [len(event["gpus"]) for event in host.events("attestation")] == [1, 1, 1]
     assert [(stop["reason"], stop["exit_status"]) for stop in host.events("stop")] == [("exit", 1)]
+
+
+@on_request
+def test_a_disk_that_changes_later_stops_the_machine(host, guest):
+    carry(host, guest)
+    disk = host.state_dir / "templates/model/image.disk"
+    argv = host.run_argv(policy(guest.reference), options=OPTIONS)
+
+    with surroundings(guest, guest.key_broker(host)), process(host, argv) as run:
+        await_answer(run, guest)
+        with disk.open("r+b") as file:
+            file.write(bytes(disk.stat().st_size))
+        assert not ask(guest, "unread")
+        told = run.communicate(timeout=PATIENCE)[1]
+
+    assert run.returncode == FAILED and told.endswith(" ended before the command did\n"), told
 
 
 @on_request
@@ -227,7 +260,7 @@ def test_the_link_is_still_held_to_the_policy(host, guest):
     assert (result.status, around.nonces) == (KILLED, []), result.stderr
 
 
-BROKERED = "{name: api.example.com, broker: {credential: {header: x-key, secret: k}}}"
+BROKERED = "{name: api.example.com, broker: {credential: {env: K, header: x-key, secret: k}}}"
 REFUSED = [
     ("workspace: {mode: live}", (), "a workspace"),
     ("files: {toolchains: /opt}", (), "files.toolchains"),

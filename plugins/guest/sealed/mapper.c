@@ -121,8 +121,9 @@ int mapper_verify(unsigned int place, const char *name, struct device_path *out)
 	struct device_path disk;
 	int r;
 
-	if (*hash++ != ':' || strlen(hash) != HASH_DIGITS)
+	if (*hash != ':' || strlen(hash + 1) != HASH_DIGITS)
 		return -EINVAL;
+	hash++;
 	r = find_disk(place, &disk) ?: create(device, out);
 	r = r ?: load_verity(device, &disk, blocks, hash, "");
 	r = r ?: read_through(out, blocks * SEALED_BLOCK);
