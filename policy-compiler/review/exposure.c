@@ -57,6 +57,9 @@ static void find_reads(const struct policy *policy, struct remarks *out)
 {
 	_cleanup_buffer_ struct buffer workspace = {}, variables = {};
 
+	if (policy->confidential)
+		return remarks_add(out, "confidential", &policy->confidential_place,
+		                   "its guest's own image, and what a key broker gives it");
 	buffer_printf(&workspace, "the workspace with its git history");
 	append_workspace_paths(&policy->denied_files, ", except ", &workspace);
 	remarks_add(out, "workspace", NULL, "%s", workspace.data);
@@ -78,14 +81,14 @@ static void find_changes(const struct policy *policy, struct remarks *out)
 	else
 		buffer_printf(&text, "any file of the workspace, written back unless it is killed");
 	append_workspace_paths(&policy->read_only_files, "; not ", &text);
-	remarks_add(out, "workspace", NULL, "%s", text.data);
+	if (policy->confidential)
+		remarks_add(out, "confidential", &policy->confidential_place,
+		            "its own guest, where the host sees no file and no program");
+	else
+		remarks_add(out, "workspace", NULL, "%s", text.data);
 	if (policy->privileged)
 		remarks_add(out, "kernel.privileged", &policy->privileged_place,
 		            "its microVM's kernel, and so what the sensor there reports");
-	if (policy->confidential)
-		remarks_add(
-			out, "confidential", &policy->confidential_place,
-			"anything in its own guest, where the host sees no file and no program");
 	if (policy->gpu_count)
 		remarks_add(out, "gpu", &policy->gpu_place,
 		            "%u of the host's GPUs: under VFIO the device itself, and under gVisor "
