@@ -70,7 +70,7 @@ class KeyBroker:
         return self.folder / resource.replace("/", "-")
 
     def __enter__(self) -> "KeyBroker":
-        argv = [self.agent.machine.corpoclaw, "keys", "serve", "--config", self.config]
+        argv = [str(self.agent.machine.corpoclaw), "keys", "serve", "--config", str(self.config)]
         self.process = subprocess.Popen(argv, env=self.agent.env, stderr=subprocess.PIPE, text=True)
         assert self.process.stderr
         while "serving keys" not in (line := self.process.stderr.readline()):
