@@ -173,11 +173,18 @@ int enforcer_create(const char *pins, const struct net_link *link, uint64_t cgro
 	return net_link_attach(link, from_sandbox, to_sandbox, &enforcer->attachment, err);
 }
 
-int enforcer_stage(struct enforcer *enforcer, const struct policy *policy)
+static int install_policy(struct enforcer *enforcer, const struct policy *policy)
 {
 	/* First, so that the maps count as in use from the moment they are found. */
 	memcpy(enforcer->state->next_policy, policy->digest, sizeof(policy->digest));
 	return policy_maps_install(enforcer->pins, policy);
+}
+
+int enforcer_stage(struct enforcer *enforcer, const struct policy *policy)
+{
+	/* Each change leaves a policy behind, and no sandbox need end in between. */
+	policy_maps_evict(enforcer->pins, enforcer->all);
+	return install_policy(enforcer, policy);
 }
 
 static void take_policy(struct enforcer *enforcer, const struct policy *policy)
@@ -192,7 +199,7 @@ static void take_policy(struct enforcer *enforcer, const struct policy *policy)
 
 int enforcer_arm(struct enforcer *enforcer, const struct policy *policy, struct error *err)
 {
-	int r = enforcer_stage(enforcer, policy);
+	int r = install_policy(enforcer, policy);
 
 	if (r < 0)
 		return error_errno(err, r, "cannot load the policy into the kernel");

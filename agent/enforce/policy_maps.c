@@ -89,7 +89,7 @@ static size_t count_policies(int targets)
 void policy_maps_evict(const char *pins, const struct sandbox sandboxes[static SANDBOX_SLOTS])
 {
 	_cleanup_close_ int lock = lock_policies(pins), targets = pin_open(pins, TARGETS);
-	uint8_t digest[POLICY_DIGEST_SIZE];
+	uint8_t digest[POLICY_DIGEST_SIZE], kept[POLICY_DIGEST_SIZE];
 	const uint8_t *previous = NULL;
 	size_t unused = 0;
 
@@ -97,11 +97,11 @@ void policy_maps_evict(const char *pins, const struct sandbox sandboxes[static S
 	if (count_policies(targets) <= UNUSED_POLICIES_KEPT)
 		return;
 	while (lock >= 0 && bpf_map_get_next_key(targets, previous, digest) == 0) {
-		previous = digest;
-		if (!in_use(digest, sandboxes) && ++unused > UNUSED_POLICIES_KEPT) {
-			bpf_map_delete_elem(targets, digest);
+		if (in_use(digest, sandboxes) || ++unused <= UNUSED_POLICIES_KEPT)
+			previous = memcpy(kept, digest, sizeof(kept));
+		else if (bpf_map_delete_elem(targets, digest) == 0)
 			pinned_map_set(pins, NAMES, digest, NULL);
+		else
 			return;
-		}
 	}
 }

@@ -7,5 +7,5 @@
 
 /* Does nothing if they are there already. */
 int policy_maps_install(const char *pins, const struct policy *policy);
-/* Drops a policy that none of `sandboxes` uses, once there are more than a few of those. */
+/* Drops the policies that none of `sandboxes` uses, but for a few. */
 void policy_maps_evict(const char *pins, const struct sandbox sandboxes[static SANDBOX_SLOTS]);

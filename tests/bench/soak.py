@@ -17,7 +17,7 @@ from rig.internet.client import Internet
 SAMPLES = 30
 STEPS_A_SECOND = 1
 FETCH = f"{CURL} https://files.example.com/hello"
-MEMORY_MARGIN = 1.02  # counts have none
+MEMORY_MARGIN = 1.01  # counts have none
 
 Sample = dict[tuple[str, str], float]  # by title and unit
 
@@ -86,7 +86,10 @@ def take_sample(agent: Agent, sandboxes: int) -> Sample:
         ("BPF maps, programs and links", "count"): (
             len(ours.maps) + len(ours.program_kibibytes) + ours.links
         ),
-        ("BPF maps' entries", "count"): sum(each.entries for each in ours.maps),
+        # A sandbox's ended flows are a ring, which takes 1,024 connections to fill.
+        ("BPF maps' entries", "count"): sum(
+            m.entries for m in ours.maps if m.name != "ended_flows"
+        ),
         ("network links", "count"): len(os.listdir("/sys/class/net")),
         ("cgroups", "count"): len(folders("/sys/fs/cgroup")),
         ("mounts", "count"): own_mounts + sum(p.mounts for p in processes),

@@ -56,6 +56,16 @@ def test_a_wider_policy_takes_effect_and_is_logged(agent, runtime, internet):
     assert logged["policy_digest"] == stop["policy_digest"] != start["policy_digest"]
 
 
+def test_replaced_policies_leave_the_kernel(agent, internet):
+    with sandbox(agent, allow(), then=FETCH) as run:
+        for port in range(1, 15):
+            apply(agent, allow(FILES, f"cidr: {ECHO}, ports: [{port}]")).check()
+        [table] = (agent.state_dir / "bpf").glob("*/policy_targets")
+        dump = agent.machine.run("bpftool", "--json", "map", "dump", "pinned", table).check()
+        assert len(json.loads(dump.stdout)) == 8 + 2  # the cache, the policy and the one before
+        assert finish(run)[:2] == (0, GREETING)
+
+
 @pytest.mark.case("agent", "`policy apply` cuts only what is no longer allowed")
 def test_only_forbidden_connections_are_cut_and_that_kills_nothing(agent, runtime, internet):
     argv = agent.run_argv(allow(ECHO_9000, ECHO_9001), "python3", "-IS", "-c", TWO_CONNECTIONS)
