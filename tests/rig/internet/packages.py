@@ -76,12 +76,12 @@ def repositories() -> Path:
     return repository.parent
 
 
-def git(method: str, target: str, headers: Message, body: bytes) -> Page:
+def git(method: str, target: str, headers: Message, body: bytes, root: Path | None = None) -> Page:
     """Hands the request to git's own CGI program."""
     path, _, query = target.partition("?")
     env = {
         **os.environ,
-        "GIT_PROJECT_ROOT": str(repositories()),
+        "GIT_PROJECT_ROOT": str(root or repositories()),
         "GIT_HTTP_EXPORT_ALL": "1",
         "GIT_PROTOCOL": headers.get("Git-Protocol", ""),
         "REQUEST_METHOD": method,
