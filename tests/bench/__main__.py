@@ -18,7 +18,8 @@ from rig import isolation
 
 # Each names a module with a `measure(bench)`.
 USUAL = {
-    "network": "network",
+    "network": "flows",
+    "verdict": "verdict",
     "start": "start",
 }
 ON_REQUEST = {

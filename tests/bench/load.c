@@ -5,9 +5,10 @@
  * For the same reason `replay` sends one recorded handshake over and over, with no cryptography.
  *
  *   load serve ADDRESS CERTIFICATE KEY
- *   load upload|download|connect|replay HOST SERVER_NAME SECONDS
+ *   load HOST SERVER_NAME
  *
- * The client prints bytes or connections a second.
+ * The server prints the ids of its two processes. The client reads lines of `upload MIB`,
+ * `download MIB`, `connect COUNT` or `replay COUNT`, and answers each with the seconds that it took.
  */
 #include <err.h>
 #include <netdb.h>
@@ -23,7 +24,7 @@
 
 DEFINE_CLEANUP(SSL *, SSL_free)
 
-/* What the client asks for: the first letter of its mode. The server says it back. */
+/* What the client asks for: the first letter of its mode. */
 enum request {
 	UPLOAD = 'u',
 	DOWNLOAD = 'd',
@@ -31,8 +32,14 @@ enum request {
 	REPLAY = 'r', /* has its own port */
 };
 
+struct order {
+	uint32_t request;
+	uint32_t amount;
+};
+
 #define TLS_PORT "443"
 #define REPLAY_PORT "8443"
+#define MIB (UINT64_C(1) << 20)
 
 struct peer {
 	SSL_CTX *tls;
@@ -98,18 +105,36 @@ static void attend_replay(SSL_CTX *context, int fd)
 		warn("replay");
 }
 
+static bool send_bulk(int fd, uint32_t mebibytes)
+{
+	for (uint64_t i = 0; i < mebibytes * (MIB / sizeof(bulk)); i++)
+		if (write(fd, bulk, sizeof(bulk)) != sizeof(bulk))
+			return false;
+	return true;
+}
+
+static bool receive_bulk(int fd, uint32_t mebibytes)
+{
+	for (uint64_t left = mebibytes * MIB; left;) {
+		ssize_t size = read(fd, bulk, sizeof(bulk));
+
+		if (size <= 0)
+			return false;
+		left -= size;
+	}
+	return true;
+}
+
 static void attend(SSL_CTX *context, int fd)
 {
 	_cleanup_(SSL_freep) SSL *tls = SSL_new(context);
-	char request;
+	struct order order;
 
 	if (!tls || !SSL_set_fd(tls, fd) || SSL_accept(tls) != 1 ||
-	    SSL_read(tls, &request, 1) != 1 || SSL_write(tls, &request, 1) != 1)
+	    SSL_read(tls, &order, sizeof(order)) != sizeof(order) || SSL_write(tls, "", 1) != 1)
 		return;
-	while (request == UPLOAD && read(fd, bulk, sizeof(bulk)) > 0)
-		;
-	while (request == DOWNLOAD && write(fd, bulk, sizeof(bulk)) > 0)
-		;
+	if (!(order.request == UPLOAD ? receive_bulk : send_bulk)(fd, order.amount))
+		warnx("a flow broke");
 }
 
 static _Noreturn void serve(const char *address, const char *certificate, const char *key)
@@ -126,7 +151,7 @@ static _Noreturn void serve(const char *address, const char *certificate, const 
 	if (bind(listener, self.address->ai_addr, self.address->ai_addrlen) < 0 ||
 	    listen(listener, SOMAXCONN) < 0)
 		err(1, "%s", address);
-	puts("listening");
+	printf("%d\n", getpid());
 	fflush(stdout);
 	for (;;) {
 		_cleanup_close_ int fd = accept(listener, NULL, NULL);
@@ -146,12 +171,12 @@ static SSL *client_new(const struct peer *server)
 	return tls;
 }
 
-static bool shake_hands(const struct peer *server, int fd, char request)
+static bool shake_hands(const struct peer *server, int fd, struct order order)
 {
 	_cleanup_(SSL_freep) SSL *tls = client_new(server);
 
-	return SSL_set_fd(tls, fd) && SSL_write(tls, &request, 1) == 1 &&
-	       SSL_read(tls, &request, 1) == 1;
+	return SSL_set_fd(tls, fd) && SSL_write(tls, &order, sizeof(order)) > 0 &&
+	       SSL_read(tls, bulk, 1) == 1;
 }
 
 static bool replay(const struct peer *server, int fd)
@@ -169,60 +194,52 @@ static bool replay(const struct peer *server, int fd)
 	       write(fd, finished, sizeof(finished)) > 0;
 }
 
-static int dial(const struct peer *server, char request)
+static void converse(const struct peer *server, struct order order)
 {
-	int fd = open_socket();
+	_cleanup_close_ int fd = open_socket();
 
 	if (connect(fd, server->address->ai_addr, server->address->ai_addrlen) < 0)
 		err(1, "connect");
-	if (!(request == REPLAY ? replay(server, fd) : shake_hands(server, fd, request)))
+	if (!(order.request == REPLAY ? replay(server, fd) : shake_hands(server, fd, order)))
 		errx(1, "the handshake failed");
-	return fd;
-}
-
-/* One more connection, or so many more bytes. */
-static ssize_t step(const struct peer *server, char request, int flow)
-{
-	_cleanup_close_ int fd = -1;
-
-	if (request == UPLOAD)
-		return write(flow, bulk, sizeof(bulk));
-	if (request == DOWNLOAD)
-		return read(flow, bulk, sizeof(bulk));
-	fd = dial(server, request);
 	/* The server closes first, so that TIME_WAIT does not use up our ports. */
-	return read(fd, bulk, 1) == 0;
+	if (!(order.request == UPLOAD ? send_bulk : receive_bulk)(fd, order.amount) ||
+	    read(fd, bulk, 1) != 0)
+		errx(1, "the connection broke");
 }
 
-static double measure(const struct peer *server, char request, double seconds)
+static void obey(const char *host, const char *server_name)
 {
-	_cleanup_close_ int flow = dial(server, request); /* where it is not used, a warm-up */
-	uint64_t began = clock_ns(CLOCK_MONOTONIC), total = 0;
-	double elapsed;
+	struct peer plain = peer_of(host, TLS_PORT, TLS_client_method());
+	struct peer replayed = peer_of(host, REPLAY_PORT, TLS_client_method());
+	char line[64];
 
-	do {
-		ssize_t done = step(server, request, flow);
+	plain.server_name = replayed.server_name = server_name;
+	while (fgets(line, sizeof(line), stdin)) {
+		uint32_t request = line[0], amount = strtoul(strchrnul(line, ' '), NULL, 10);
+		uint64_t began = clock_ns(CLOCK_MONOTONIC);
 
-		if (done <= 0)
-			err(1, "the connection broke");
-		total += done;
-		elapsed = (double)(clock_ns(CLOCK_MONOTONIC) - began) / NS_PER_SECOND;
-	} while (elapsed < seconds);
-	return (double)total / elapsed;
+		if (request == UPLOAD || request == DOWNLOAD)
+			converse(&plain, (struct order){ request, amount });
+		else if (request == CONNECT || request == REPLAY)
+			while (amount--)
+				converse(request == REPLAY ? &replayed : &plain,
+				         (struct order){ .request = request });
+		else
+			errx(2, "unknown order: %s", line);
+		printf("%.9f\n", (double)(clock_ns(CLOCK_MONOTONIC) - began) / NS_PER_SECOND);
+		fflush(stdout);
+	}
 }
 
 int main(int argc, char **argv)
 {
-	struct peer server;
-
 	signal(SIGPIPE, SIG_IGN);
+	memset(bulk, 1, sizeof(bulk)); /* or all its pages are the one of zeros */
 	if (argc == 5 && !strcmp(argv[1], "serve"))
 		serve(argv[2], argv[3], argv[4]);
-	if (argc != 5 || !strchr((char[]){ UPLOAD, DOWNLOAD, CONNECT, REPLAY, 0 }, *argv[1]))
-		errx(2, "usage: load serve ADDRESS CERTIFICATE KEY, or "
-		        "load upload|download|connect|replay HOST SERVER_NAME SECONDS");
-	server = peer_of(argv[2], *argv[1] == REPLAY ? REPLAY_PORT : TLS_PORT, TLS_client_method());
-	server.server_name = argv[3];
-	printf("%.1f\n", measure(&server, argv[1][0], strtod(argv[4], NULL)));
+	if (argc != 3)
+		errx(2, "usage: load serve ADDRESS CERTIFICATE KEY, or load HOST SERVER_NAME");
+	obey(argv[1], argv[2]);
 	return 0;
 }

@@ -1,21 +1,24 @@
 # SPDX-License-Identifier: Apache-2.0
-"""What the egress filter costs a flow and a new connection."""
+"""Ways from a client to the load server: out of a sandbox, through plain NAT, through HAProxy."""
 
+import os
 import shutil
 import subprocess
 import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from bench.trial import SETTLE_SECONDS, Bench, Trial
 from rig import BUILD
 from rig.agent import Agent
 from rig.internet import LOAD, NAMESPACE
 from rig.internet.client import Internet
+from rig.machine import Machine, Word
 
-LOAD_PROGRAM = BUILD / "tests/bench/bench-load"
+PROGRAMS = BUILD / "tests/bench"
 NAME = "load.example.com"
 POLICY = f"egress: {{allow: [{{name: {NAME}, ports: [443, 8443]}}]}}"
-
-WARM_UP_SECONDS = 0.4  # after a start the agent makes its next spare, which is no cost of a flow
 
 # What a sandbox has, less the filter: a veth pair, forwarding and NAT.
 UNFILTERED_NETWORK = """
@@ -32,53 +35,130 @@ nft 'table ip unfiltered {
 }'
 """
 
+# A host like the rig's, so that these packets meet none of the agent's firewall rules.
+OTHER_HOST = """
+ip netns add {name}
+ip netns add {name}-client
+ip -netns {name} -batch - <<END
+link add inside type veth peer name eth0 netns {name}-client
+link add uplink type veth peer name {name} netns internet
+address add 10.0.0.1/30 dev inside
+address add 10.1.{number}.1/30 dev uplink
+link set inside up
+link set uplink up
+route add default via 10.1.{number}.2
+END
+ip -netns internet address add 10.1.{number}.2/30 dev {name}
+ip -netns internet link set {name} up
+ip -netns {name}-client address add 10.0.0.2/30 dev eth0
+ip -netns {name}-client link set eth0 up
+ip -netns {name}-client route add default via 10.0.0.1
+"""
+NAT = """
+echo 1 >/proc/sys/net/ipv4/ip_forward
+nft 'table inet plain {
+    chain out { type nat hook postrouting priority srcnat; iifname "inside" masquerade; }
+}'
+"""
+# Splicing makes it cheaper than its defaults do. It logs nothing.
+HAPROXY = f"""
+global
+    nbthread 1
+    maxconn 500
+listen by-name
+    mode tcp
+    option splice-auto
+    timeout connect 10s
+    timeout client 60s
+    timeout server 60s
+    bind 10.0.0.1:443,10.0.0.1:8443
+    tcp-request inspect-delay 5s
+    tcp-request content accept if {{ req.ssl_sni -i {NAME} }}
+    tcp-request content reject
+    server origin {LOAD}
+"""
 
-def start_load_server(agent: Agent, internet: Internet) -> str:
-    """It lasts as long as the rig. Returns the path of a client that sandboxes can run."""
+
+def inside(namespace: str) -> tuple[str, str]:
+    return "nsenter", f"--net=/run/netns/{namespace}"
+
+
+def processor_seconds(pids: Iterable[int]) -> float:
+    """To the nanosecond. The clock's number is what clock_getcpuclockid() gives."""
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
+
+
+class Servant:
+    """A program that answers each line with a number."""
+
+    def __init__(self, argv: Sequence[Word], **options: Any) -> None:
+        self.process = subprocess.Popen(
+            list(map(str, argv)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options
+        )
+
+    def hear(self) -> float:
+        assert self.process.stdout
+        if not (answer := self.process.stdout.readline()):
+            raise RuntimeError(f"this has ended: {self.process.args!r}")
+        return float(answer)
+
+    def ask(self, *words: object) -> float:
+        print(*words, file=self.process.stdin, flush=True)
+        return self.hear()
+
+    def dismiss(self) -> None:
+        self.process.communicate()
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    client: Servant
+    pids: list[int]  # the client's, then those of whatever carries its bytes
+
+
+def start_load_server(agent: Agent, internet: Internet) -> tuple[str, list[int]]:
+    """It lasts as long as the rig. Returns a client that sandboxes can run, and its own pids."""
     enter = ("nsenter", f"--net={NAMESPACE}")
     # All clients come from one address, and would trip over the ports of those before them.
     agent.machine.run(*enter, "sh", "-c", "echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets").check()
-    serve = (LOAD_PROGRAM, "serve", LOAD, internet.certificate_file, internet.key_file)
-    server = subprocess.Popen((*enter, *serve), stdout=subprocess.PIPE)
-    if not (server.stdout and server.stdout.readline() and server.stdout.readline()):  # both ports
-        raise RuntimeError("the load server did not start")
-    return str(shutil.copy(LOAD_PROGRAM, agent.workspace))
+    program = PROGRAMS / "bench-load"
+    server = Servant((*enter, program, "serve", LOAD, internet.certificate_file, internet.key_file))
+    return str(shutil.copy(program, agent.workspace)), [int(server.hear()), int(server.hear())]
 
 
-def network_trials(agent: Agent, internet: Internet, seconds: float) -> list[Trial]:
-    machine = agent.machine
-    machine.sh(UNFILTERED_NETWORK)
-    program = start_load_server(agent, internet)
-
-    def trial(title: str, unit: str, scale: float, mode: str, at_least: float | None) -> Trial:
-        def ours() -> float:
-            load = f"{program} {mode} {NAME} {NAME} {seconds}"
-            result = agent.run(POLICY, "sh", "-c", f"sleep {WARM_UP_SECONDS}; exec {load}")
-            return float(result.check().stdout) * scale
-
-        def bare() -> float:
-            time.sleep(SETTLE_SECONDS)
-            enter = ("nsenter", "--net=/run/netns/unfiltered")
-            result = machine.run(*enter, program, mode, LOAD, NAME, str(seconds))
-            return float(result.check().stdout) * scale
-
-        # One flow's rate swings by a quarter from one sample to the next, so it gets more of them.
-        repeats = 3 if mode in ("upload", "download") else 1
-        return Trial(title, unit, ours, bare, at_least=at_least, repeats=repeats)
-
-    return [
-        trial("one flow, upload", "Gbit/s", 8e-9, "upload", 0.9),
-        trial("one flow, download", "Gbit/s", 8e-9, "download", 0.9),
-        trial("new TLS connections", "1/s", 1, "connect", 0.85),
-        trial("the same, with no cryptography", "1/s", 1, "replay", None),
-    ]
-
-
-def measure(bench: Bench) -> None:
-    internet, agent = Internet(bench.machine, capture=False), Agent(bench.machine)
-    trials = network_trials(agent, internet, bench.options.seconds)
+def arguments_of(process: Path) -> str:
     try:
-        agent.run("", "true").check()  # starts the agent
-        bench.compare(trials)
-    finally:
-        agent.stop()
+        return (process / "cmdline").read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def through_sandbox(agent: Agent, program: str) -> Route:
+    client = Servant(agent.run_argv(POLICY, program, NAME, NAME), cwd=agent.workspace, env=agent.env)
+    client.ask("connect", 1)
+    wanted = f"{program}\0{NAME}\0{NAME}\0"
+    (pid,) = (int(at.name) for at in Path("/proc").glob("[0-9]*") if arguments_of(at) == wanted)
+    return Route(client, [pid])
+
+
+def through_nat(machine: Machine, program: str) -> Route:
+    machine.sh(OTHER_HOST.format(name="plain", number=0))
+    machine.run(*inside("plain"), "sh", "-ec", NAT).check()
+    client = Servant((*inside("plain-client"), program, LOAD, NAME))
+    return Route(client, [client.process.pid])
+
+
+def through_haproxy(machine: Machine, program: str) -> Route:
+    machine.sh(OTHER_HOST.format(name="proxy", number=1))
+    settings, pid = machine.scratch / "haproxy.cfg", machine.scratch / "haproxy.pid"
+    settings.write_text(HAPROXY)
+    subprocess.run([*inside("proxy"), "haproxy", "-D", "-f", settings, "-p", pid], check=True)
+    client = Servant((*inside("proxy-client"), program, "10.0.0.1", NAME))
+    return Route(client, [client.process.pid, int(pid.read_text())])
+
+
+def pin(pids: Iterable[int], core: int) -> None:
+    """As batch work, so that a wake-up takes the core from no one, whatever their cgroups."""
+    for pid in pids:
+        os.sched_setaffinity(pid, {core})
+        os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))

@@ -42,8 +42,9 @@ def test_an_allowed_fetch_is_translated_and_logged(
 
 def test_the_filter_drops_no_honest_packet(agent, internet):
     """In a run of quick handshakes, one flow's packets meet in the filter from two CPUs."""
-    client = network.start_load_server(agent, internet)
-    script = f"{client} replay {network.NAME} {network.NAME} 0.5 >&2; grep ^Tcp: /proc/net/snmp"
+    client, _ = network.start_load_server(agent, internet)
+    script = f"echo replay 2000 | {client} {network.NAME} {network.NAME} >&2"
+    script += "; grep ^Tcp: /proc/net/snmp"
 
     names, values = agent.run(network.POLICY, "sh", "-ec", script).check().stdout.splitlines()
     counters = dict(zip(names.split(), values.split(), strict=True))

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What a decision on a new flow costs, as policies and hosts grow."""
+
+import resource
+import statistics
+from functools import partial
+from typing import Any
+
+from bench.network import PROGRAMS, Servant
+from bench.trial import Bench, Trial
+from rig import isolation
+
+FEW_RULES, RULES, SANDBOXES = 10, 100_000, 1000
+RULES_MAX, SANDBOXES_MAX = 800_000, 4096  # what a policy and a host can hold
+TARGET, SLOWED_BY = 1.2, 0.5
+
+# The filter asks for routes. This one leads into a veth whose other end is down.
+HOST = """
+echo 1 >/proc/sys/net/ipv4/conf/default/forwarding
+nft 'table inet tracked {{ chain in {{ ct state new; }}; }}'
+ip -batch - <<END
+link add uplink up type veth peer name nowhere
+route add default dev uplink
+END
+for n in $(seq 0 2 {last})
+do echo "link add box$n numtxqueues 1 numrxqueues 1 type veth peer name box$((n + 1))"
+done | ip -batch -
+"""
+
+
+def start_host(bench: Bench, rules: int, sandboxes: int) -> Servant:
+    """With programs and maps of its own. The hooks get a cgroup that never has a task."""
+    pins = bench.machine.make_folder()
+    unified = next(mount for mount in isolation.mounts_of_sys() if mount.type == "cgroup2")
+    cgroup = unified.point / pins.name
+    cgroup.mkdir()
+    bench.machine.run("mount", "-t", "bpf", "bpf", pins).check()
+    host = Servant((PROGRAMS / "bench-verdict", pins, cgroup, str(rules), str(sandboxes)))
+    for _ in range(3):  # until the sandboxes' tables have their first elements
+        host.ask("judge", rules, sandboxes, 0)
+    return host
+
+
+def measure(bench: Bench) -> None:
+    rules = min(max(round(RULES * bench.options.scale), 10 * FEW_RULES), RULES_MAX)
+    boxes = min(max(round(SANDBOXES * bench.options.scale), 1), SANDBOXES_MAX)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024 + 3 * boxes,) * 2)
+    bench.machine.sh(HOST.format(last=boxes - 1))
+    small, large = start_host(bench, FEW_RULES, 1), start_host(bench, rules, boxes)
+    bare = partial(small.ask, "judge", FEW_RULES, 1, 0)
+    burn_ns = round(SLOWED_BY * statistics.median(bare() for _ in range(3)))
+    beside = f"{FEW_RULES} rules, 1 sandbox"
+
+    def trial(title: str, host: Servant, *order: int, **terms: Any) -> Trial:
+        ours = partial(host.ask, "judge", *order)
+        return Trial(title, "ns", ours, bare, repeats=2, beside=beside, **terms)
+
+    whole = f"a verdict at {rules:,} rules and {boxes:,} sandboxes"
+    slowed = f"a verdict at {FEW_RULES} rules, slowed by {SLOWED_BY:.0%}"
+    bench.compare(
+        [
+            trial(whole, large, rules, boxes, 0, at_most=TARGET),
+            trial("the same, with 1 sandbox busy", large, rules, 1, 0),
+            trial("the same, with 1 sandbox and a few rules busy", large, FEW_RULES, 1, 0),
+            trial(slowed, small, FEW_RULES, 1, burn_ns, at_most=TARGET, control=True),
+        ]
+    )
+    loads = (partial(small.ask, "load", count) for count in (rules, rules // 10))
+    title, beside = f"compiling and loading {rules:,} rules", f"{rules // 10:,} rules"
+    bench.compare([Trial(title, "ns a rule", next(loads), next(loads), beside=beside)], rounds=3)
+    small.dismiss()
+    large.dismiss()
