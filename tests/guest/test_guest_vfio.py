@@ -159,7 +159,6 @@ class TestWithRemapping:
         script = "edu; cat /copied; ls /dev/uio*; grep -l 11e8 /sys/bus/pci/devices/*/device"
         said = agent.run(BOTH, "sh", "-c", script).check().stdout.splitlines()
 
-        print(*said, sep="\n")
         assert said[:4] == ["010000ed", "there and back", "/dev/uio0", "/dev/uio1"]
         assert [Path(path).parent.name for path in said[4:]] == CARDS
         assert "[01:00.0] fault addr 0x60000000" in agent.machine.sh("dmesg")
