@@ -160,6 +160,29 @@ static void add_fields(json_t *object, const ProtobufCMessage *message, bool lif
 	}
 }
 
+/* Evidence that was made before these fields has to read the same, so they show only when set. */
+static void hide_later_fields(json_t *object, const char *type)
+{
+	static const char *const later[][2] = {
+		{ "admin", "fleet" },
+		{ "admin", "sandboxes" },
+		{ "connection", "peer_sandbox" },
+		{ "connection", "peer_tenant" },
+		{ "start", "added" },
+		{ "start", "models" },
+		{ "start", "spiffe_id" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(later); i++) {
+		const json_t *value =
+			strcmp(type, later[i][0]) ? NULL : json_object_get(object, later[i][1]);
+
+		if (value && !json_is_object(value) && !json_array_size(value) &&
+		    !json_string_length(value) && !json_integer_value(value))
+			json_object_del(object, later[i][1]);
+	}
+}
+
 json_t *log_record_to_json(const struct log_record *record, const Corpoclaw__Event *event)
 {
 	json_t *object = json_object();
@@ -172,22 +195,7 @@ json_t *log_record_to_json(const struct log_record *record, const Corpoclaw__Eve
 	add_fields(object, &event->base, true);
 	if (!event->shadow)
 		json_object_del(object, "shadow");
-	/* Evidence that was made before these fields has to read the same. */
-	if (event->type_case == CORPOCLAW__EVENT__TYPE_ADMIN && !event->admin->fleet)
-		json_object_del(object, "fleet");
-	if (event->type_case == CORPOCLAW__EVENT__TYPE_ADMIN && !event->admin->sandboxes)
-		json_object_del(object, "sandboxes");
-	if (event->type_case == CORPOCLAW__EVENT__TYPE_START && !*event->start->spiffe_id)
-		json_object_del(object, "spiffe_id");
-	if (event->type_case == CORPOCLAW__EVENT__TYPE_START && !event->start->n_added)
-		json_object_del(object, "added");
-	if (event->type_case == CORPOCLAW__EVENT__TYPE_START && !event->start->n_models)
-		json_object_del(object, "models");
-	if (event->type_case == CORPOCLAW__EVENT__TYPE_CONNECTION &&
-	    !*event->connection->peer_sandbox) {
-		json_object_del(object, "peer_sandbox");
-		json_object_del(object, "peer_tenant");
-	}
+	hide_later_fields(object, event_type_name(event));
 	json_object_del(object, "time_ns"); /* too wide for readers that use doubles */
 	json_object_set_new(object, "id", json_string(hash_hex(&record->hash).text));
 	if (log_record_lacks_personal(record))
