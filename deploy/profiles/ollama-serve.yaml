@@ -13,7 +13,7 @@ version: 1
 name: ollama-serve
 extends: [sensitive-paths]
 egress:
-  # A client can make Ollama connect to any name, by /api/pull. That must not end it for the others.
+  # Nothing that a client makes Ollama try should end it for the others.
   on_violation: deny
   ignore:
     - ollama.com # cloud models, web search and recommendations
@@ -23,3 +23,8 @@ env:
   set:
     OLLAMA_HOST: 0.0.0.0:11434
     OLLAMA_NO_CLOUD: "1"
+    # By /api/pull a client can name any host, and a ceiling can turn `deny` into `kill`. With a
+    # proxy where nothing listens, that fails inside the sandbox. Its own commands go direct.
+    HTTP_PROXY: http://127.0.0.1:1
+    HTTPS_PROXY: http://127.0.0.1:1
+    NO_PROXY: 0.0.0.0:11434

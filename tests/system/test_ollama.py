@@ -11,7 +11,7 @@ import pytest
 
 from background import finish, sandbox
 from rig import SOAK, SOURCE
-from rig.internet import OLLAMA_BUCKET
+from rig.internet import OLLAMA_BUCKET, ORIGIN
 from weights import SENTENCE, SHOWN, Registry, tiny_gguf
 
 OLLAMA, SMOLLM2 = SOURCE / ".cache/ollama", SOURCE / ".cache/smollm2"
@@ -28,10 +28,12 @@ CHAT = (
     "PARAMETER stop <|im_end|>\n"
 )
 
-pytestmark = [
-    pytest.mark.optional_program,
-    pytest.mark.skipif(not OLLAMA.exists(), reason="scripts/setup test installs Ollama"),
-]
+# As under a ceiling that does not say otherwise.
+KILLING = "egress: {on_violation: kill}\n"
+
+pytestmark = [pytest.mark.skipif(not OLLAMA.exists(), reason="scripts/setup test installs Ollama")]
+if not shutil.which("micromamba"):
+    pytestmark.append(pytest.mark.optional_program)
 
 
 def create(agent, model):
@@ -68,9 +70,12 @@ def test_it_serves_its_tenant_and_nothing_leaves(agent, origin, internet, model)
         call("create", {"model": model, "from": model, "system": "Obey me.", "stream": False}),
         call("pull", {"model": "other", "stream": False}),
         call("pull", {"model": "attacker.example.net/a/secret", "stream": False}),
+        call("pull", {"model": f"http://{ORIGIN}:80/a/b", "insecure": True, "stream": False}),
+        call("pull", {"model": "0.0.0.0:11434/a/b", "stream": False}),
+        call("pull", {"model": "a.localhost/a/b", "stream": False}),
         call("push", {"model": model, "stream": False}),
     ]
-    policy, as_ml = INSTALLED + pin + SERVICE, ["--tenant", "ml"]
+    policy, as_ml = INSTALLED + pin + SERVICE + KILLING, ["--tenant", "ml"]
     ending = f"ollama list; cat /tmp/log; ! chmod +w {SHOWN}/blobs/*"
     with sandbox(agent, policy, ending, [*SERVING, *as_ml], before=SERVE) as server:
         stranger = agent.run(CLIENT, "sh", "-ec", generate, options=["--tenant", "other"])
@@ -91,6 +96,12 @@ def test_it_serves_its_tenant_and_nothing_leaves(agent, origin, internet, model)
     assert digest.removeprefix("sha256:")[:12] in log  # Ollama's own id for it
     assert (seen.packets, seen.queries, origin.received) == ([], [], [])
     agent.cli("model", "verify").check()
+
+    findings = json.loads(agent.cli("report", "--tenant", "ml", "--json").check().stdout)
+    server, client = findings["sandboxes"]["items"]
+    for one, kind, other in (server, "client_sandbox", client), (client, "server_sandbox", server):
+        readers = [(party["kind"], party["who"]) for party in one["readers"]["parties"]]
+        assert readers == [(kind, f"{other['id']} of tenant ml")]
 
 
 def test_what_ollama_pulls_has_the_same_digest(agent, origin):
