@@ -6,6 +6,7 @@
 #include "attestation/record.h"
 #include "base/clock.h"
 #include "evidence/decision.h"
+#include "evidence/hash.h"
 
 #define TEXTS_SHOWN_MAX 16
 /* A case states its own time, at which an expired certificate would pass. */
@@ -17,6 +18,19 @@ static json_t *list_texts(char *const *texts, size_t count)
 
 	for (size_t i = 0; i < MIN(count, TEXTS_SHOWN_MAX); i++)
 		json_array_append_new(items, fact_text(texts[i]));
+	return items;
+}
+
+/* No key of NVIDIA's is built in, so whoever wrote the record chose these. */
+static json_t *list_gpu_signers(const Attest__Reference *reference)
+{
+	const Attest__GpuReference *gpu = reference ? reference->gpu : NULL;
+	json_t *items = json_array();
+	struct hash digest;
+
+	for (size_t i = 0; gpu && i < gpu->n_signers; i++)
+		if (hash_load(&digest, gpu->signers[i].data, gpu->signers[i].len))
+			json_array_append_new(items, json_string(hash_hex(&digest).text));
 	return items;
 }
 
@@ -62,6 +76,7 @@ static void judge_again(json_t *facts, const Corpoclaw__Event *event)
 	fact_set(facts, "shields", json_boolean(!*weakness));
 	fact_set(facts, "root", fact_text(verdict->root));
 	fact_set(facts, "gpus", list_texts(verdict->gpus, verdict->n_gpus));
+	fact_set(facts, "gpu_signers", list_gpu_signers(question->reference));
 	fact_set(facts, "unchecked", list_texts(verdict->unchecked, verdict->n_unchecked));
 }
 

@@ -4,6 +4,7 @@
 #include "agent/report/accesses.h"
 #include "agent/report/topics.h"
 #include "attestation/record.h"
+#include "schemas/address_text.h"
 
 struct sighting {
 	json_t *readers;
@@ -40,6 +41,14 @@ static json_t *add_party(const struct sighting *now, const char *kind, json_t *w
 	return party;
 }
 
+/* A service's client logs the end without the peer, and does so even after a refusal. */
+static bool is_to_service(const Corpoclaw__Connection *connection)
+{
+	struct address address;
+
+	return address_parse(connection->address, &address) && address_is_service(&address);
+}
+
 static void add_connection(const struct sighting *now)
 {
 	const Corpoclaw__Connection *connection = now->event->connection;
@@ -55,9 +64,16 @@ static void add_connection(const struct sighting *now)
 		                       json_string_value(tenant)));
 	} else if (connection->inbound) {
 		add_party(now, "client", fact_text(connection->address));
-	} else {
+	} else if (!is_to_service(connection)) {
 		add_party(now, "destination", connection_host(connection));
 	}
+}
+
+/* Only under audit does a name of the workload's own choosing go upstream. */
+static void add_lookup(const struct sighting *now)
+{
+	if (event_decision(now->event)->verdict == CORPOCLAW__VERDICT__VERDICT_AUDIT)
+		add_party(now, "name_server", fact_text(now->event->dns->name));
 }
 
 static void add_attestation(const struct sighting *now, const json_t *attested)
@@ -100,8 +116,14 @@ void readers_add(json_t *story, const struct log_record *record, const Corpoclaw
 	case CORPOCLAW__EVENT__TYPE_CONNECTION:
 		add_connection(&now);
 		break;
+	case CORPOCLAW__EVENT__TYPE_DNS:
+		add_lookup(&now);
+		break;
+	case CORPOCLAW__EVENT__TYPE_LOSS:
+		fact_set(now.readers, "has_losses", json_true());
+		break;
 	case CORPOCLAW__EVENT__TYPE_REQUEST:
-		if (!refused)
+		if (!refused || event->request->bytes_sent)
 			add_party(&now, "destination", fact_text(event->request->name));
 		break;
 	case CORPOCLAW__EVENT__TYPE_TOOL:

@@ -21,11 +21,15 @@ def quoted(data):
     return '"' + "".join(f"\\{byte:03o}" for byte in data) + '"'
 
 
-def case(report, collateral, *, root=None, nonce=NONCE, age=0):
+def case(report, collateral, *, root=None, nonce=NONCE, age=0, token=b"", signer=b""):
     parts = "".join(f" collateral: {quoted(each)}" for each in collateral)
+    terms = f"test_roots: {quoted(root)} " if root else ""
+    if token:
+        parts += f" gpu_token: {quoted(token)}"
+        terms += f"gpu {{ signers: {quoted(signer)} }}"
     text = f"""version: 1 nonce: {quoted(nonce)} time: {int(time.time()) - age}
         evidence {{ platform: PLATFORM_SNP report: {quoted(report)} {parts} }}
-        reference {{ {f"test_roots: {quoted(root)}" if root else ""} }}"""
+        reference {{ {terms} }}"""
     argv = ["protoc", f"-I{SOURCE}", "--encode=attest.Case", "schemas/attestation.proto"]
     packed = subprocess.run(argv, input=text.encode(), capture_output=True, check=True).stdout
     return base64.b64encode(packed).decode()
@@ -55,6 +59,10 @@ def test_a_verdict_that_its_evidence_does_not_bear_out_fails_the_bundle(agent):
     honest = case(good.report, good.collateral, root=root)
     forged = good.report[:0x90] + b"\x22" * 48 + good.report[0xC0:]
     admitted = "test_root: true"
+    gpu, signer = vendor.add_gpus(vendor.snp(NONCE), NONCE), vendor.issuer.key_digest
+    with_gpu = case(
+        gpu.report, gpu.collateral, root=root, token=gpu.gpu_token, signer=bytes.fromhex(signer)
+    )
     lies = {
         "hidden-test-root": (honest, MEASUREMENT, ""),
         "unnamed-root": (case(good.report, good.collateral), MEASUREMENT, ""),
@@ -69,6 +77,7 @@ def test_a_verdict_that_its_evidence_does_not_bear_out_fails_the_bundle(agent):
     }
     with service(agent):
         log_release(agent, "honest", honest, more=admitted)
+        log_release(agent, "gpu", with_gpu, more=f'{admitted} gpus: "any"')
         for tenant, lie in lies.items():
             log_release(agent, tenant, *lie)
 
@@ -77,6 +86,9 @@ def test_a_verdict_that_its_evidence_does_not_bear_out_fails_the_bundle(agent):
         assert (status, item["check"], item["shields"]) == (0, "confirmed", False)
         assert "weak-attestation" in [caveat["kind"] for caveat in findings["caveats"]]
         assert "test root" in page and "a/b/" in page and "<i>" not in page
+
+        status, _, page = verify_bundle(agent, "gpu")
+        assert status == 0 and f"GPU signer <code>{signer}" in page
 
         for tenant in lies:
             status, findings, page = verify_bundle(agent, tenant)

@@ -66,11 +66,47 @@ Test(report_readers, each_party_that_got_through_is_named_once)
 	connect_with("attempt", "unsent", "", false);
 	connect_with("open", "::1", "", true);
 	connect_with("open", "", "a", false);
+	connect_with("closed", "241.0.0.7", "", false);
 	connect_with("open", "", "b", true);
 	connect_with("refused", "", "c", true);
 	expect_parties("destination:api:;client:::1:;server_sandbox:a of tenant a:;"
 	               "client_sandbox:b of tenant b:;");
 	cr_expect_str_eq(fact_text_at(story, "readers.host"), "open");
+}
+
+Test(report_readers, an_audited_lookup_and_a_request_that_was_cut_short_have_readers)
+{
+	Corpoclaw__Decision decision = CORPOCLAW__DECISION__INIT;
+	Corpoclaw__BrokeredRequest request = CORPOCLAW__BROKERED_REQUEST__INIT;
+	Corpoclaw__Event event = CORPOCLAW__EVENT__INIT;
+	Corpoclaw__Dns dns = CORPOCLAW__DNS__INIT;
+	static char *const names[] = { "", "allowed", "audited", "denied" };
+
+	request.decision = dns.decision = &decision;
+	event.type_case = CORPOCLAW__EVENT__TYPE_DNS;
+	event.dns = &dns;
+	while (decision.verdict < CORPOCLAW__VERDICT__VERDICT_DENY) {
+		dns.name = names[++decision.verdict];
+		readers_add(story, &record, &event, NULL);
+	}
+	event.type_case = CORPOCLAW__EVENT__TYPE_REQUEST;
+	event.request = &request;
+	for (; request.bytes_sent < 2; request.bytes_sent++) {
+		request.name = request.bytes_sent ? "begun" : "unsent";
+		readers_add(story, &record, &event, NULL);
+	}
+	expect_parties("name_server:audited:;destination:begun:;");
+}
+
+Test(report_readers, lost_events_leave_the_list_open)
+{
+	Corpoclaw__Event event = CORPOCLAW__EVENT__INIT;
+
+	connect_with("open", "api", "", false);
+	cr_expect_null(fact_at(story, "readers.has_losses"));
+	event.type_case = CORPOCLAW__EVENT__TYPE_LOSS;
+	readers_add(story, &record, &event, NULL);
+	cr_expect(json_is_true(fact_at(story, "readers.has_losses")));
 }
 
 Test(report_readers, many_of_one_kind_hide_none_of_another)
