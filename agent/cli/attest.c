@@ -154,7 +154,9 @@ static int read_time(const char *text, int64_t *seconds, struct error *err)
 	uint64_t time_ns = clock_ns(CLOCK_REALTIME);
 	const char *digits = text && *text == '@' ? text + 1 : text;
 
-	if (digits && *digits && strlen(digits) <= 11 && !digits[strspn(digits, "0123456789")]) {
+	/* Fewer digits are a year or a date, and would pass for a time in 1970. */
+	if (digits && strlen(digits) >= 9 && strlen(digits) <= 11 &&
+	    !digits[strspn(digits, "0123456789")]) {
 		*seconds = strtoll(digits, NULL, 10);
 		return 0;
 	}

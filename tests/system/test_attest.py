@@ -51,6 +51,11 @@ REAL = {
     "go-tdx-guest/quote_v5_sample.dat": ("tdx", 1770080400, []),
     "nitro-attest/attestation.cose": ("nitro", 1736179625, []),
 }
+EVERY_BYTE = {
+    "trustee/test-report.bin",
+    "go-tdx-guest/quote_v5_sample.dat",
+    "nitro-attest/attestation.cose",
+}
 REAL_DEBUG = {"go-sev-guest/attestation.bin", "trustee/tdx_quote_4.dat"}
 
 
@@ -328,6 +333,7 @@ def test_bad_usage_and_bad_references():
         ((*start[:3], "empty"), "is empty"),
         ((*start[:3], "/dev/zero"), "the limit is"),
         ((*start, "--at", "soon"), "--at takes"),
+        ((*start, "--at", "20250106"), "--at takes"),  # a date, or a day in 1970
         ((*start, "--nonce", ""), "--nonce takes"),
         ((*start, "--nonce", "00" * 65), "--nonce takes"),
         ((*start, "--nonce", "00", "--nonce", "01"), "may be repeated"),
@@ -373,10 +379,10 @@ def signed_content(piece):
     return piece[: piece.index(b"-----BEGIN")], [base64.b64decode(block) for block in blocks]
 
 
-def assert_no_signed_byte_can_change(evidence, at, root=b""):
-    """Each change takes a few signature checks, so only a soak run tries them all."""
+def assert_no_signed_byte_can_change(evidence, at, root=b"", stride=17):
+    """Each change takes a few signature checks, so only a soak run tries all of all samples."""
     parts = [evidence.report, evidence.gpu_token, *evidence.collateral]
-    words = [BUILD / "tests/change-evidence", *(("1", "99") if SOAK else ("17", "2"))]
+    words = [BUILD / "tests/change-evidence", *(("1", "99") if SOAK else (str(stride), "2"))]
     result = subprocess.run(words, input=evidence.case(at, root), capture_output=True)
     assert result.returncode == 0, result.stdout
     for line in result.stdout.splitlines():
@@ -407,4 +413,4 @@ def test_real_evidence_verifies_and_fails_with_a_signed_byte_changed(name):
     assert re.search("ARK-|Intel SGX Root CA|aws.nitro-enclaves", answer["root"])
     assert not answer["test_root"]
     assert verify(evidence, "--allow-debug", at="2060-01-01").returncode == 1
-    assert_no_signed_byte_can_change(evidence, at)
+    assert_no_signed_byte_can_change(evidence, at, stride=1 if name in EVERY_BYTE else 67)
