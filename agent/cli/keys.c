@@ -3,9 +3,7 @@
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "agent/keys/desk.h"
-#include "agent/paths/trust.h"
 #include "attestation/platform.h"
-#include "base/alloc.h"
 
 #define DEFAULT_CONFIG "/etc/corpoclaw/keys.yaml"
 
@@ -85,7 +83,6 @@ static int keys_check(int argc, char **argv)
 static int keys_serve(int argc, char **argv)
 {
 	_cleanup_(key_config_free) struct key_config config = {};
-	_cleanup_free_ char *here = NULL, *path = NULL;
 	struct arguments arguments;
 	int status = load(&serve_parser, argc, argv, &arguments, &config);
 	struct error err;
@@ -95,10 +92,7 @@ static int keys_serve(int argc, char **argv)
 	if (geteuid() != 0)
 		return cli_fail(EXIT_BAD_INPUT,
 		                "only root may serve keys, since it writes the log");
-	/* Whoever can change it can have any file of this host's. */
-	if (*arguments.path != '/' && (here = get_current_dir_name()))
-		path = xasprintf("%s/%s", here, arguments.path);
-	if (path_check_trust(path ?: arguments.path, 0, &err) < 0)
+	if (key_config_check_trust(arguments.path, &err) < 0)
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	if (key_broker_serve(&config, cli_state_dir(), &err) < 0)
 		return cli_fail(EXIT_CHECK_FAILED, "%s", err.message);

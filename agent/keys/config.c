@@ -4,7 +4,10 @@
 #include <sys/stat.h>
 
 #include "agent/api/channel.h"
+#include "agent/attest/judging.h"
 #include "agent/daemon/daemon.h"
+#include "agent/paths/trust.h"
+#include "attestation/judge.h"
 #include "attestation/platform.h"
 #include "base/alloc.h"
 #include "base/file.h"
@@ -27,11 +30,23 @@ static const char *const launch_registers[][4] = {
 	[ATTEST__PLATFORM__PLATFORM_NITRO] = { "pcr0" },
 };
 
+int key_config_check_trust(const char *path, struct error *err)
+{
+	_cleanup_free_ char *here = *path == '/' ? NULL : get_current_dir_name();
+	_cleanup_free_ char *whole = here ? xasprintf("%s/%s", here, path) : NULL;
+
+	return path_check_trust(whole ?: path, geteuid(), err);
+}
+
 int key_config_open_secret(const char *path, struct error *err)
 {
-	_cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	_cleanup_close_ int fd = -1;
 	struct stat status;
+	int r = key_config_check_trust(path, err);
 
+	if (r < 0)
+		return r;
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return error_errno(err, errno, "cannot read %s", path);
 	if (!S_ISREG(status.st_mode) || !status.st_size || status.st_size > KBS_RESOURCE_MAX)
@@ -200,6 +215,42 @@ static void read_verifier(struct draft *draft, const struct node *node, struct k
 		           "'gpu_verifier' is a list: a program's full path, then its arguments");
 }
 
+/* The judge reads the collateral before it asks for a platform, and one bad piece fails every
+ * guest. */
+static void try_collateral(struct draft *draft, const struct node *node, const char *path,
+                           const struct key_config *config)
+{
+	Attest__Evidence evidence = ATTEST__EVIDENCE__INIT;
+	_cleanup_message_ Attest__Verdict *verdict = NULL;
+	Attest__Case question = ATTEST__CASE__INIT;
+	struct error cause;
+
+	evidence.report = message_bytes("none");
+	evidence.collateral = config->collateral;
+	evidence.n_collateral = config->collateral_count;
+	question.version = ATTESTATION_CASE_VERSION;
+	question.evidence = &evidence;
+	if (judging_judge(&question, &verdict, &cause) < 0)
+		draft_fail(draft, &node->place, "%s: %s", path, cause.message);
+	else if (!strcmp(verdict->failed, "malformed"))
+		draft_fail(draft, &node->place, "%s: %s", path, verdict->detail);
+}
+
+static void read_collateral(struct draft *draft, const struct node *node, struct key_config *config)
+{
+	struct node_list list = read_list(draft, node, "collateral", 0, KEY_COLLATERAL_MAX);
+
+	for (size_t i = 0; i < list.count; i++) {
+		struct buffer bytes = {};
+		_cleanup_free_ char *path =
+			read_public_file(draft, list.items[i], "collateral", &bytes);
+
+		*ARRAY_PUSH(config->collateral, config->collateral_count) = key_bytes_take(&bytes);
+		if (!draft->failed)
+			try_collateral(draft, list.items[i], path, config);
+	}
+}
+
 static void read_config(struct draft *draft, const struct node *root, struct key_config *config)
 {
 	const struct node *version = NULL, *listen = NULL, *tls = NULL, *collateral = NULL,
@@ -223,13 +274,7 @@ static void read_config(struct draft *draft, const struct node *root, struct key
 	read_tls(draft, tls, config);
 	read_limits(draft, limits, config);
 	read_verifier(draft, verifier, config);
-	list = read_list(draft, collateral, "collateral", 0, KEY_COLLATERAL_MAX);
-	for (size_t i = 0; i < list.count; i++) {
-		struct buffer bytes = {};
-
-		free(read_public_file(draft, list.items[i], "collateral", &bytes));
-		*ARRAY_PUSH(config->collateral, config->collateral_count) = key_bytes_take(&bytes);
-	}
+	read_collateral(draft, collateral, config);
 	list = read_list(draft, resources, "resources", 1, KEY_RESOURCES_MAX);
 	for (size_t i = 0; i < list.count; i++)
 		read_resource(draft, list.items[i], config);

@@ -37,5 +37,8 @@ struct key_config {
 int key_config_load(const char *path, struct key_config *out, struct error *err);
 void key_config_free(struct key_config *config);
 const struct key_resource *key_config_find(const struct key_config *config, const char *name);
+/* Whoever can change the configuration, or swap a secret's file, can have any file of this host's.
+ */
+int key_config_check_trust(const char *path, struct error *err);
 /* Opens a resource's file, or the TLS key, if it is fit to be one. */
 int key_config_open_secret(const char *path, struct error *err);

@@ -8,8 +8,9 @@
 #include "base/text.h"
 #include "keys/protocol.h"
 
-/* Anyone can send evidence that no root vouches for, and the log has only so much room. */
-#define UNVOUCHED_CASE_MAX (32U << 10)
+/* Genuine evidence is public, anyone can pad it with collateral, and the log has only so much room.
+ */
+#define STRANGERS_CASE_MAX (32U << 10)
 
 Corpoclaw__Attestation *key_refusal(const char *resource, const char *reason, const char *detail)
 {
@@ -70,6 +71,7 @@ static void judge(const struct key_examination *examination, const struct kbs_at
 	_cleanup_free_ char *recipient = jwk_thumbprint(said->key), *bound = NULL;
 	_cleanup_message_ Attest__Verdict *verdict = NULL;
 	Attest__Case question = ATTEST__CASE__INIT;
+	bool lacks_only_gpus;
 
 	free(kbs_bind(&binding, gpu_nonce));
 	binding.additional = said->additional;
@@ -93,11 +95,12 @@ static void judge(const struct key_examination *examination, const struct kbs_at
 		(struct attestation_use){ ATTESTATION_KEY_RELEASE,
 	                                  examination->resource ? resource->name : NULL,
 	                                  recipient });
-	if (!*verdict->root && attest__case__get_packed_size(&question) > UNVOUCHED_CASE_MAX)
+	/* The GPUs are checked last, so only the guest that is pinned gets as far as them. */
+	lacks_only_gpus = !strcmp(verdict->failed, "gpu");
+	if (!verdict->accepted && !lacks_only_gpus &&
+	    attest__case__get_packed_size(&question) > STRANGERS_CASE_MAX)
 		*finding->record->record = '\0';
-	/* The GPUs are checked last, so only the guest that is pinned can have the verifier run. */
-	if (examination->resource && !said->evidence->gpu_token.len &&
-	    !strcmp(verdict->failed, "gpu"))
+	if (examination->resource && !said->evidence->gpu_token.len && lacks_only_gpus)
 		finding->gpu_request = kbs_write_gpu_request(said, gpu_nonce);
 }
 

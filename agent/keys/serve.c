@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -39,7 +40,19 @@ static void remove_stale(const struct key_address *address)
 		unlink(path);
 }
 
-static int listen_on(const char *text, struct error *err)
+static bool lists_ipv4(const struct strings *listeners)
+{
+	struct key_address address;
+
+	for (size_t i = 0; i < listeners->count; i++)
+		if (key_address_parse(listeners->items[i], &address, NULL) == 0 &&
+		    address.storage.ss_family == AF_INET)
+			return true;
+	return false;
+}
+
+/* [::] takes IPv4 as well, unless that has listeners of its own. */
+static int listen_on(const char *text, int only_ipv6, struct error *err)
 {
 	_cleanup_close_ int fd = -1;
 	struct key_address address;
@@ -51,6 +64,8 @@ static int listen_on(const char *text, struct error *err)
 		remove_stale(&address);
 	fd = socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
+	    (address.storage.ss_family == AF_INET6 &&
+	     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &only_ipv6, sizeof(only_ipv6)) < 0) ||
 	    bind(fd, (struct sockaddr *)&address.storage, address.size) < 0 ||
 	    listen(fd, SOMAXCONN) < 0)
 		return error_errno(err, errno, "cannot listen on %s", text);
@@ -67,7 +82,8 @@ static int open_for_front(const struct key_config *config, int *fds, size_t *cou
 		return error_errno(err, errno, "cannot read %s", config->certificate);
 	fd = fds[(*count)++] = key_config_open_secret(config->key, err);
 	for (size_t i = 0; fd >= 0 && i < config->listeners.count; i++)
-		fd = fds[(*count)++] = listen_on(config->listeners.items[i], err);
+		fd = fds[(*count)++] =
+			listen_on(config->listeners.items[i], lists_ipv4(&config->listeners), err);
 	return MIN(fd, 0);
 }
 

@@ -157,7 +157,7 @@ def test_our_client_gets_all_or_nothing_from_the_server_that_it_pins(agent, work
     elsewhere = VENDOR.reference("snp", measurement=b"x" * 48)
     resources = {MODEL: (SECRET, SNP), "a/b/large": (large, SNP), OTHER: (b"other", elsewhere)}
     keys = KeyBroker(agent, resources)
-    keys.settings["listen"].append("127.0.0.1:18443")
+    keys.settings["listen"] += ["127.0.0.1:18443", "[::]:18443"]
     keys.config.write_text(json.dumps(keys.settings))
     with keys:
         get = partial(client, agent, "get", *keys.client_options)
@@ -184,6 +184,10 @@ def test_our_client_gets_all_or_nothing_from_the_server_that_it_pins(agent, work
         source = "--attester", "/none", "--platform", "snp"
         challenged = agent.machine.run("chroot", root, f"/{CLIENT.name}", *alone, *source)
         assert "cannot run /none" in challenged.stderr
+        # Whoever could swap the file could have any of this host's.
+        os.chown(keys.file(MODEL), 1000, 1000)
+        assert "503: failure" in get(MODEL).stderr
+        assert "belongs to user 1000" in agent.events("attestation")[-1]["rule"]
         keys.file(MODEL).unlink()
         assert "503: failure" in get(MODEL).stderr
 
@@ -380,6 +384,22 @@ def test_bad_requests_leave_the_broker_serving(agent):
     assert {resource for resource, _ in outcomes(agent)} == {"", MODEL}
 
 
+def test_only_the_pinned_guest_can_put_much_into_the_log(agent):
+    def padded(nonce, **changes):
+        made = VENDOR.snp(nonce, **changes)
+        made.collateral.append(VENDOR.root.pem + b"#" * 2**16)
+        return made
+
+    with KeyBroker(agent, {MODEL: (SECRET, SNP)}) as keys:
+        get = partial(client, agent, "get", *keys.client_options, f"{MODEL}=model")
+        assert "401: nonce" in get(make=lambda _: padded(b"an old nonce")).stderr
+        assert "403: measurement" in get(make=partial(padded, measurement=b"x" * 48)).stderr
+        assert "403: debug" in get(make=partial(VENDOR.snp, debug=True)).stderr
+        get(make=padded).check()
+    stale, other, small, released = (e.get("record", "") for e in agent.events("attestation"))
+    assert (stale, other) == ("", "") and 0 < len(small) < 2**15 < len(released)
+
+
 def test_no_log_no_key(agent):
     with KeyBroker(agent, {MODEL: (SECRET, SNP)}) as keys:
         guest = Guest(keys)
@@ -440,6 +460,14 @@ def test_a_configuration_is_checked_like_its_schema(agent):
         assert result.stderr.startswith(f"{keys.config}:") and not validator.is_valid(settings)
     assert "already" in check(good | {"resources": [resource] * 2}).stderr
     assert "chmod o=" in check(changed(file="ca.pem")).stderr
+    assert "tls.key: a certificate or CRL is not" in check(good | {"collateral": "tls.key"}).stderr
+    (keys.folder / "many.pem").write_bytes(keys.ca.read_bytes() * 64)
+    check(good | {"collateral": ["many.pem"]}).check()
+    assert "ca.pem: the limit is 64" in check(good | {"collateral": ["many.pem", "ca.pem"]}).stderr
+    (anyones := keys.folder / "anyones").mkdir()
+    anyones.chmod(0o777)
+    (anyones / "key").symlink_to(keys.file(MODEL))
+    assert f"anyone can write to {anyones}" in check(changed(file="anyones/key")).stderr
     mismatched = check(good | {"tls": {"certificate": "ca.pem", "key": "tls.key"}}, "serve")
     assert mismatched.status == 1 and "cannot serve TLS" in mismatched.stderr
     keys.config.chmod(0o666)
