@@ -21,13 +21,16 @@ USUAL = {
     "network": "flows",
     "verdict": "verdict",
     "start": "start",
+    "loop": "loop",
 }
 ON_REQUEST = {
     "broker": "broker",
+    "emulated": "emulated",
     "enclave": "enclave",
     "log": "log",
     "query": "query",
     "soak": "soak",
+    "tiers": "tiers",
     "vm": "machines",
 }
 SECTIONS = USUAL | ON_REQUEST
