@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "tests/fuzz/enclave_invariants.h"
+#include "tests/fuzz/strand_invariants.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -11,5 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	pack_sample_plan(data, size, &merged);
 	check_vetted_plan((uint8_t *)merged.data, merged.size);
 	enclave_insist(!parse_enclave(data, size, &settings, &err) || *err.message);
+	check_strands(data, size);
+	check_packed_frame(data, size);
 	return 0;
 }

@@ -7,6 +7,7 @@
 
 #include "agent/broker/proxy/loop.h"
 #include "base/spawn.h"
+#include "tests/fuzz/strand_invariants.h"
 #include "tests/unit/policy/sample.h"
 
 static struct {
@@ -117,4 +118,19 @@ Test(strands, a_side_that_has_ended_still_hears_the_other, .init = begin)
 	close(fd);
 	loop_turn();
 	cr_expect(heard.gones == 1 && !strands_count());
+}
+
+Test(strands, no_order_of_frames_mixes_up_bytes_or_passes_a_window)
+{
+	unsigned int seed = 9;
+	size_t both_ways = 0;
+
+	for (int i = 0; i < 300; i++) {
+		uint8_t moves[200];
+
+		for (size_t j = 0; j < sizeof(moves); j++)
+			moves[j] = (uint8_t)rand_r(&seed);
+		both_ways += check_strands(moves, sizeof(moves)) > 0;
+	}
+	cr_expect_gt(both_ways, 10);
 }
