@@ -59,11 +59,14 @@ void init_data_pack(const struct buffer *text, struct buffer *out)
 /* The string at [table] key, or at a top-level key if `table` is NULL. "" if there is none. */
 static const char *find_text(const struct toml *toml, const char *table, const char *key)
 {
-	for (const struct toml_item *item = toml->items; item < toml->items + toml->count; item++)
+	for (size_t i = 0; i < toml->count; i++) {
+		const struct toml_item *item = &toml->items[i];
+
 		if (item->values.count && item->path.count == (table ? 2 : 1) &&
 		    !strcmp(item->path.items[0], table ?: key) &&
 		    !strcmp(item->path.items[item->path.count - 1], key))
 			return item->values.items[0];
+	}
 	return "";
 }
 
