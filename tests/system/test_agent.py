@@ -141,11 +141,13 @@ def test_a_service_tells_systemd_that_it_is_ready(agent, run):
 def test_systemd_accepts_the_unit(agent, machine):
     machine.run("cmake", "--install", BUILD, "--prefix", agent.folder).check()
     unit = agent.folder / "lib/systemd/system/corpoclaw.service"
+    keys = unit.with_stem("corpoclaw-keys")
 
-    result = machine.run("systemd-analyze", "verify", unit).check()
+    result = machine.run("systemd-analyze", "verify", unit, keys).check()
 
     assert f"ExecStart={agent.folder}/bin/corpoclaw agent\n" in unit.read_text()
-    assert "corpoclaw.service" not in result.stderr
+    assert f"ExecStart={agent.folder}/bin/corpoclaw keys serve\n" in keys.read_text()
+    assert unit.name not in result.stderr and keys.name not in result.stderr
 
 
 def test_a_service_takes_over_running_sandboxes_but_not_from_another_service(agent):

@@ -94,6 +94,8 @@ def test_the_deb_from_installation_to_purge(agent, machine, host, deb, internet)
     host.run("dpkg", "--install", deb).check()
     assert host.sh("dpkg --verify corpoclaw 2>/dev/null; getent group corpoclaw").startswith("corp")
     assert host.sh("systemctl --root=/ is-enabled corpoclaw") == "enabled\n"
+    assert host.sh("systemctl --root=/ is-enabled corpoclaw-keys || true") == "disabled\n"
+    host.sh("systemctl --root=/ enable corpoclaw-keys")
     assert "ExecStart=/usr/bin/corpoclaw " in host.sh("cat /usr/lib/systemd/system/corpoclaw.*")
     check_main_job(agent, internet)
     agent.cli("run", "--profile", "offline", "--runtime", "gvisor", "--", "true").check()
@@ -161,6 +163,7 @@ def test_the_rpm_from_installation_to_removal(agent, machine, host, internet):
         assert finish(run)[:2] == (0, "survived\n")
     assert host.run(*rpm, "--query", "--configfiles", "corpoclaw").stdout == f"{CONFIG}\n"
     assert host.sh("systemctl --root=/ is-enabled corpoclaw") == "enabled\n"
+    host.sh("systemctl --root=/ enable corpoclaw-keys")
 
     assert f"stay in {agent.state_dir}" in host.run(*rpm, "--erase", "corpoclaw").check().stdout
     assert host.sh("find /etc /usr/bin /usr/lib/corpo* -name '*corpoclaw*' || true") == ""

@@ -27,9 +27,9 @@ add_group() {
 	getent group corpoclaw >/dev/null || groupadd --system corpoclaw
 }
 
-# mark_unit preset|disable
+# mark_unit preset|disable [UNIT]
 mark_unit() {
-	! command -v systemctl >/dev/null || systemctl --quiet "$1" corpoclaw.service || true
+	! command -v systemctl >/dev/null || systemctl --quiet "$1" "${2:-corpoclaw.service}" || true
 }
 
 # Only the agent is replaced. Supervisors keep their sandboxes, and the new agent adopts them.
