@@ -282,12 +282,29 @@ int reference_parse(const char *file, struct buffer *text, Attest__Reference **o
 	return reference && *out ? 0 : -EINVAL;
 }
 
-bool reference_pins_launch(const Attest__Reference *reference)
+static bool pins(const Attest__Reference *reference, const char *name)
+{
+	for (size_t i = 0; i < reference->n_measurements; i++)
+		if (!strcmp(reference->measurements[i]->name, name))
+			return true;
+	return false;
+}
+
+const char *reference_unpinned_launch(const Attest__Reference *reference)
 {
 	const char *launch = reference_names_of(reference->platform)->registers->name;
 
-	for (size_t i = 0; launch && i < reference->n_measurements; i++)
-		if (!strcmp(reference->measurements[i]->name, launch))
-			return true;
-	return false;
+	if (!launch || !pins(reference, launch))
+		return launch ?: "platform";
+	/* TDX's covers only the firmware. The kernel and its command line are in these two. */
+	if (reference->platform == ATTEST__PLATFORM__PLATFORM_TDX && !pins(reference, "rtmr1"))
+		return "rtmr1";
+	if (reference->platform == ATTEST__PLATFORM__PLATFORM_TDX && !pins(reference, "rtmr2"))
+		return "rtmr2";
+	return NULL;
+}
+
+bool reference_pins_launch(const Attest__Reference *reference)
+{
+	return !reference_unpinned_launch(reference);
 }

@@ -28,3 +28,5 @@ int reference_parse(const char *file, struct buffer *text, Attest__Reference **o
                     struct error *err);
 /* Whether it says which software is launched. Give no secret on a reference that does not. */
 bool reference_pins_launch(const Attest__Reference *reference);
+/* The first key that it lacks for that, or NULL. */
+const char *reference_unpinned_launch(const Attest__Reference *reference);

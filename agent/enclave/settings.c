@@ -23,8 +23,8 @@ void enclave_link_read(struct draft *draft, const struct node *node, struct secr
 		link.reference = draft_read_reference(draft, reference, "'reference'");
 	if (link.reference && !reference_pins_launch(link.reference))
 		draft_fail(draft, &reference->place,
-		           "'reference' would take any software; give its 'platform' and the "
-		           "launch's 'measurements'");
+		           "'reference' would take any software; give '%s' in its 'measurements'",
+		           reference_unpinned_launch(link.reference));
 	for (size_t i = 0; !draft->failed && i < secrets->count; i++) {
 		Corpoclaw__EnclaveLink **own = &secrets->items[i]->enclave;
 

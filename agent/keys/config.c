@@ -23,13 +23,6 @@
 #define VERIFIER_WORDS_MAX 64
 #define RATE_MAX 60000
 
-/* Without these, the host could start any program and get the key. */
-static const char *const launch_registers[][4] = {
-	[ATTEST__PLATFORM__PLATFORM_SNP] = { "measurement" },
-	[ATTEST__PLATFORM__PLATFORM_TDX] = { "mrtd", "rtmr1", "rtmr2" },
-	[ATTEST__PLATFORM__PLATFORM_NITRO] = { "pcr0" },
-};
-
 int key_config_check_trust(const char *path, struct error *err)
 {
 	_cleanup_free_ char *here = *path == '/' ? NULL : get_current_dir_name();
@@ -109,17 +102,13 @@ static struct node_list read_list(struct draft *draft, const struct node *node, 
 static void require_pins(struct draft *draft, const struct node *node,
                          const Attest__Reference *reference)
 {
-	for (const char *const *name = launch_registers[reference->platform]; *name; name++) {
-		bool pinned = false;
+	const char *name = reference_unpinned_launch(reference);
 
-		for (size_t i = 0; i < reference->n_measurements; i++)
-			pinned |= !strcmp(reference->measurements[i]->name, *name);
-		if (!pinned)
-			draft_fail(draft, &node->place,
-			           "'%s' is not pinned, so a %s machine that runs anything would "
-			           "get this resource",
-			           *name, attestation_platform_name(reference->platform));
-	}
+	if (name)
+		draft_fail(draft, &node->place,
+		           "'%s' is not pinned, so a %s machine that runs anything would get this "
+		           "resource",
+		           name, attestation_platform_name(reference->platform));
 }
 
 static int parse_name(const char *text, const struct key_config *config, struct error *err)
@@ -262,7 +251,8 @@ static void read_config(struct draft *draft, const struct node *root, struct key
 	            { "listen", &listen }, { "tls", &tls }, { "collateral", &collateral },
 	            { "gpu_verifier", &verifier }, { "limits", &limits },
 	            { "resources", &resources });
-	if (!required(draft, root, listen, "listen") || !required(draft, root, tls, "tls") ||
+	if (!required(draft, root, version, "version") ||
+	    !required(draft, root, listen, "listen") || !required(draft, root, tls, "tls") ||
 	    !required(draft, root, resources, "resources"))
 		return;
 	list = read_list(draft, listen, "listen", 1, KEY_LISTENERS_MAX);
@@ -294,6 +284,11 @@ int key_config_load(const char *path, struct key_config *out, struct error *err)
 	draft_init(&draft, err);
 	if (r < 0)
 		return error_errno(err, r, "%s: cannot read it", path);
+	if (!text.size)
+		return error_set(err, EINVAL,
+		                 "%s:1:1: it is empty; it needs 'version: 1', 'listen', 'tls' and "
+		                 "'resources'",
+		                 path);
 	root = document_parse(&draft, path, &text);
 	if (root)
 		read_config(&draft, root, out);

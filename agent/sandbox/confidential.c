@@ -168,9 +168,9 @@ static const char *weakness_of(const Attest__Reference *reference)
 		return "a test root is trusted, so a machine with no protection can pass";
 	if (reference->allow_debug)
 		return "allow_debug lets a guest pass whose host can read its memory";
-	return reference_pins_launch(reference)
-	               ? NULL
-	               : "no launch measurement is given, so any guest of that platform passes";
+	return reference_pins_launch(reference) ? NULL
+	                                        : "no launch measurement covers its kernel, so any "
+	                                          "guest of that platform passes";
 }
 
 static void name(struct supervisor *supervisor, bool asked, const char *rule, const char *mechanism,

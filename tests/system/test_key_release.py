@@ -453,6 +453,7 @@ def test_a_configuration_is_checked_like_its_schema(agent):
         (good | {"listen": ["localhost:443"]}, "is not IPV4:PORT"),
         (good | {"resources": []}, "takes 1 to 64"),
         (good | {"limits": {"requests_per_minute": 0}}, "give 1 to"),
+        (without(good, "version"), "'version' is missing"),
         (without(good, "tls"), "'tls' is missing"),
     ]:
         result = check(settings)

@@ -4,6 +4,8 @@
 #include "tests/unit/policy/sample.h"
 
 #define LISTEN "version: 1\nlisten: unix:/s\n"
+#define THIRD "abcdef0123456789abcdef0123456789"
+#define REGISTER THIRD THIRD THIRD
 #define LINK "enclave: {address: 'vsock:16:7'}\n"
 
 Test(enclave_settings, a_mistake_in_the_enclaves_file_has_its_place_and_cause)
@@ -42,6 +44,9 @@ Test(enclave_settings, a_mistake_in_the_agents_file_has_its_cause)
 		{ "enclave: {}", "needs its 'address'" },
 		{ "enclave: {address: 'vsock:any:7'}", "write vsock:CID:PORT" },
 		{ "enclave: {address: 'unix:/s', reference: {platform: nitro}}", "any software" },
+		{ "enclave: {address: 'unix:/s', reference: {platform: tdx, measurements: "
+		  "{mrtd: " REGISTER ", rtmr1: " REGISTER "}}}",
+		  "give 'rtmr2'" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
