@@ -95,6 +95,9 @@ int ward_drain(struct daemon *daemon, struct ward *ward)
 		order.logged = ward->announced;
 		ward->announced = 0;
 		ward_send(daemon, ward, &order, NULL);
+		/* No sooner: the user waits for this word, and a spare holds the agent up. */
+		if (ward->ended && daemon->refill_at)
+			daemon->refill_at = clock_ns(CLOCK_MONOTONIC);
 	}
 	return 0;
 }
@@ -139,7 +142,6 @@ static void ward_ready(struct daemon *daemon, struct watch *watch)
 	case CORPOCLAW__REPORT__TYPE_ENDED:
 		ward->ended = true;
 		ward->staying = false;
-		daemon->refill_at = daemon->refill_at ? 1 : 0;
 		clients_settle_kills(daemon);
 		break;
 	case CORPOCLAW__REPORT__TYPE_STAYING:

@@ -10,6 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/pidfd.h"
 #include "base/spawn.h"
 #include "plugins/oci/control.h"
@@ -26,6 +27,8 @@ struct corpoclaw_sandbox {
 	int pidfd;  /* the runtime's; unlike a pid it stays right if the caller reaps it first */
 	int result; /* the status or the error, and -EAGAIN until there is one */
 	struct error failure;
+	char *workload; /* that cgroup's list of processes, until init has started in it */
+	int mounts;     /* init's mount namespace */
 };
 
 DEFINE_CLEANUP(struct corpoclaw_sandbox *, oci_destroy)
@@ -90,6 +93,7 @@ static int write_launch(const struct oci_runtime *runtime, const struct corpocla
 	return 0;
 }
 
+/* Returns its pid. */
 static int launch_runtime(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec *spec,
                           int launch, struct error *err)
 {
@@ -112,7 +116,18 @@ static int launch_runtime(struct corpoclaw_sandbox *sandbox, const struct corpoc
 	if (pid < 0)
 		return pid;
 	sandbox->pidfd = pidfd_open(pid, 0);
-	return sandbox->pidfd < 0 ? error_errno(err, errno, "cannot watch %s", program) : 0;
+	return sandbox->pidfd < 0 ? error_errno(err, errno, "cannot watch %s", program) : pid;
+}
+
+/*
+ * A move between cgroups waits out an RCU grace period, unless another has just done so. This one
+ * moves the runtime to where it is, and so does the waiting while the runtime is still loading.
+ */
+static void prepare_move(const struct corpoclaw_spec *spec, pid_t runtime)
+{
+	_cleanup_free_ char *members = xasprintf("%s/runtime/cgroup.procs", spec->cgroup_dir);
+
+	file_printf(AT_FDCWD, members, "%d", runtime);
 }
 
 /* Init waits for the word, so the filters and the commit cost no time: they overlap the runtime. */
@@ -120,17 +135,19 @@ static int start(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec 
                  struct error *err)
 {
 	_cleanup_close_ int launch = memfd_create("launch", MFD_CLOEXEC);
-	int r;
+	int pid, r;
 
 	if (launch < 0)
 		return error_errno(err, errno, "cannot make a file in memory");
-	r = launch_runtime(sandbox, spec, launch, err)
-	            ?: write_launch(sandbox->runtime, spec, launch, err);
+	pid = launch_runtime(sandbox, spec, launch, err);
+	r = pid < 0 ? pid : write_launch(sandbox->runtime, spec, launch, err);
 	if (r < 0)
 		return r;
 	r = spec->commit(spec->context);
 	if (r < 0)
 		return error_errno(err, r, "the start was called off");
+	if (sandbox->runtime->moves_init)
+		prepare_move(spec, pid);
 	/* If the runtime has failed already, wait() says why. */
 	r = control_send(&sandbox->control, INIT_GO, 0, 0);
 	return r < 0 && r != -EPIPE ? error_errno(err, r, "cannot reach the sandbox's init") : 0;
@@ -144,7 +161,9 @@ int oci_start(const struct oci_runtime *runtime, const struct corpoclaw_spec *sp
 	int r;
 
 	sandbox->runtime = runtime;
-	sandbox->control.fd = sandbox->log = sandbox->execs = sandbox->pidfd = -1;
+	sandbox->control.fd = sandbox->log = sandbox->execs = sandbox->pidfd = sandbox->mounts = -1;
+	if (runtime->moves_init)
+		sandbox->workload = xasprintf("%s/workload/cgroup.procs", spec->cgroup_dir);
 	sandbox->result = -EAGAIN;
 	r = start(sandbox, spec, &err);
 	if (r < 0)
@@ -172,10 +191,25 @@ static int judge_silence(struct corpoclaw_sandbox *sandbox)
 	                           : "it ended before the command began; are the limits too low?");
 }
 
+/* Else the last process to be killed would stay to unmount it all, and wait for RCU. */
+static void hold_mounts(struct corpoclaw_sandbox *sandbox)
+{
+	_cleanup_free_ char *members = TAKE_PTR(sandbox->workload), *path = NULL;
+	_cleanup_close_ int fd = open(members, O_RDONLY | O_CLOEXEC);
+	char text[16] = "";
+
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
+		return;
+	path = xasprintf("/proc/%ld/ns/mnt", strtol(text, NULL, 10));
+	sandbox->mounts = open(path, O_RDONLY | O_CLOEXEC);
+}
+
 int oci_wait(struct corpoclaw_sandbox *sandbox, int *status, struct corpoclaw_message *message)
 {
 	if (sandbox->result == -EAGAIN)
 		sandbox->result = control_receive_status(&sandbox->control, &sandbox->failure);
+	if (sandbox->result == -EAGAIN && sandbox->control.started && sandbox->workload)
+		hold_mounts(sandbox);
 	if (sandbox->result == -EPIPE)
 		sandbox->result = judge_silence(sandbox);
 	if (sandbox->result < 0)
@@ -210,5 +244,7 @@ void oci_destroy(struct corpoclaw_sandbox *sandbox)
 	closep(&sandbox->control.fd);
 	pidfd_end(&sandbox->pidfd); /* after a failed start it may still be running */
 	closep(&sandbox->log);
+	closep(&sandbox->mounts);
+	free(sandbox->workload);
 	free(sandbox);
 }

@@ -15,6 +15,7 @@ struct oci_runtime {
 	const char *program;
 	const char *install_hint;
 	const char *const *arguments; /* between the program and the sandbox's id */
+	bool moves_init;              /* from the cgroup `runtime` to `workload` */
 	/* Adds the runtime's own part to config.json. */
 	int (*configure)(const struct corpoclaw_spec *spec, json_t *config, struct error *err);
 	/* In the child, on the stage, just before the runtime is executed. */

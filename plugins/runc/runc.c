@@ -85,6 +85,7 @@ static const struct oci_runtime runc = {
 	.install_hint = "apt-get install runc",
 	.arguments = (const char *const[]){ "--root=" STAGE_STATE, "run", "--bundle=" STAGE_BUNDLE,
 	                                    "--detach", "--preserve-fds=6", NULL },
+	.moves_init = true,
 	.configure = configure,
 	.prepare = prepare,
 	.confine = confine,
