@@ -14,3 +14,5 @@ endforeach()
 
 add_executable(bench-append append.c)
 target_link_libraries(bench-append PRIVATE agent)
+
+add_executable(bench-tree tree.c)

@@ -21,6 +21,8 @@ USUAL = {
     "network": "flows",
     "verdict": "verdict",
     "start": "start",
+    "kill": "kill",
+    "memory": "memory",
     "loop": "loop",
 }
 ON_REQUEST = {

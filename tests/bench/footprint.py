@@ -9,13 +9,16 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from rig.agent import Agent
 from rig.census import read_all
+from rig.isolation import mounts_of_sys
 from rig.machine import wait_for
 
 ARRAY, PERCPU_ARRAY, ARRAY_OF_MAPS, HASH_OF_MAPS, RINGBUF = 2, 6, 12, 13, 27
+MAPPED_BPF = re.compile(r"anon_inode:bpf-map$.*?^Pss: +(\d+)", re.MULTILINE | re.DOTALL)
 libbpf = ctypes.CDLL("libbpf.so.1")
 
 
@@ -30,6 +33,7 @@ class Process:
     sizes: dict[str, int]  # of smaps_rollup and status
     descriptors: list[dict[str, int]]
     mounts: int
+    mapped_bpf: int  # KiB of Pss
 
     @classmethod
     def read(cls, pid: int) -> "Process":
@@ -39,12 +43,13 @@ class Process:
             numbers((folder / "smaps_rollup").read_text() + (folder / "status").read_text()),
             [numbers(text) for text in read_all(str(folder), "fdinfo/*").values()],
             (folder / "mountinfo").read_text().count("\n"),
+            sum(map(int, MAPPED_BPF.findall((folder / "smaps").read_text()))),
         )
 
     @property
     def kibibytes(self) -> int:
-        """Its proportional share of memory, and its page tables."""
-        return self.sizes["Pss"] + self.sizes["VmPTE"]
+        """Its proportional share of memory, and its page tables. BPF maps count by themselves."""
+        return self.sizes["Pss"] + self.sizes["VmPTE"] - self.mapped_bpf
 
 
 @dataclass(frozen=True)
@@ -54,13 +59,28 @@ class Map:
     entries: int  # none for arrays, which are always full, or for rings
 
 
+@cache
+def unified() -> Path:
+    return next(mount.point for mount in mounts_of_sys() if mount.type == "cgroup2")
+
+
+def members(top: Path, called: str = "") -> list[int]:
+    """The processes in the cgroups from `top` down, or in those of them with that name."""
+    found = []
+    for folder, _, _ in os.walk(top):
+        if folder.endswith(called):
+            with suppress(OSError):  # it went away just now
+                found += Path(folder, "cgroup.procs").read_text().split()
+    return list(map(int, found))
+
+
 def our_pids() -> list[int]:
     """Each of our processes is called corpoclaw-something. A runtime's and a workload's are not."""
     found = []
-    for pid in set("".join(read_all("/sys/fs/cgroup", "**/cgroup.procs").values()).split()):
+    for pid in members(unified()):
         with suppress(OSError):
-            if Path("/proc", pid, "comm").read_text().startswith("corpoclaw"):
-                found.append(int(pid))
+            if Path(f"/proc/{pid}/comm").read_text().startswith("corpoclaw"):
+                found.append(pid)
     return found
 
 
@@ -72,27 +92,27 @@ def our_processes() -> list[Process]:
     return found
 
 
+def all_asleep() -> bool:
+    """A wait for the kernel, as for a grace period, is not sleep."""
+    threads = (read_all(f"/proc/{pid}/task", "*/stat").values() for pid in our_pids())
+    return all(text.rpartition(") ")[2].startswith("S") for each in threads for text in each)
+
+
+def wait_until_asleep() -> None:
+    wait_for(all_asleep, "the agent's processes to sleep", pause=0.002)
+
+
 def wait_until_quiet(agent: Agent, sandboxes: int, spares: int = 2) -> None:
-    """Until the teardowns are over, the spare slots are made, and all of ours sleep."""
-
-    def state() -> list[str]:
-        """It changes whenever one of them runs."""
-        return sorted(
-            f"{path} {text}"
-            for pid in our_pids()
-            for path, text in read_all(f"/proc/{pid}", "schedstat").items()
-        )
-
-    def asleep(pid: int) -> bool:
-        threads = read_all(f"/proc/{pid}/task", "*/stat").values()
-        return all(text.rpartition(") ")[2].startswith("S") for text in threads)
+    """Until the teardowns are over and the spare slots are made."""
+    streak = 0
 
     def quiet() -> bool:
-        before = state()
+        nonlocal streak
         slots = len(os.listdir(agent.state_dir / "sandboxes"))
-        return slots == sandboxes + spares and all(map(asleep, our_pids())) and state() == before
+        streak = streak + 1 if slots == sandboxes + spares and all_asleep() else 0
+        return streak > 3
 
-    wait_for(lambda: quiet() and quiet(), "the agent to fall quiet", pause=0.05)
+    wait_for(quiet, "the agent to fall quiet")
 
 
 def describe(fd: int) -> dict[str, int]:

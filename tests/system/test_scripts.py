@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from bench.log import log_trials
 from bench.machines import Starts
-from rig import BUILD, SOURCE
+from rig import BUILD, SOAK, SOURCE
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import GREETING
@@ -37,12 +37,24 @@ def test_the_demo(machine):
 def test_the_benchmark_prints_every_ratio(machine):
     brief = ("--rounds", 2, "--repeats", 1, "--seconds", "0.05")
     plot = machine.make_folder() / "plot.svg"
-    chosen = ("--only", "network", "--only", "start", "--plot", plot)
+    chosen = ("--only", "network", "--only", "kill", "--plot", plot)
     output = machine.run("python3", "-B", "-m", "bench", *brief, *chosen, env=ENV).check().stdout
 
-    judged = re.findall(r"\d\) +[<>]= [\d.]+ (met|MISSED)$", output, re.MULTILINE)
+    judged = re.findall(r"[\d)] +[<>]= [\d.]+ (met|MISSED)$", output, re.MULTILINE)
     assert len(judged) >= 4
     assert len(ElementTree.parse(plot).findall("{*}circle")) == len(judged)
+
+
+if SOAK:
+
+    def test_the_benchmarks_of_starts_memory_and_churn_run(machine):
+        brief = ("--rounds", 2, "--repeats", 1, "--scale", "0.5", "--minutes", "0.01")
+        chosen = ("--only", "start", "--only", "memory", "--only", "soak")
+        ran = machine.run("python3", "-B", "-m", "bench", *brief, *chosen, env=ENV).check()
+
+        for title in "run -- true on runsc", "more for each sandbox", "descriptors":
+            assert re.search(rf"^{title}, \w+ +[1-9]", ran.stdout, re.MULTILINE)
+        assert re.search("^control: one sandbox leaked.* seen$", ran.stdout, re.MULTILINE)
 
 
 def test_the_benchmark_of_the_log_runs(machine):
