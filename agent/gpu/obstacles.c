@@ -93,6 +93,25 @@ static void check_group(const struct card *card, struct obstacles *out)
 			others.data);
 }
 
+/*
+ * Addresses move when a card is added or the firmware changes, so one in the configuration may have
+ * become the host's disk. No check for users would show that.
+ */
+static void check_host_duty(const struct pci_function *function, struct obstacles *out)
+{
+	/* Storage, network, bridge and serial bus. */
+	static const char classes[] = { 0x01, 0x02, 0x06, 0x0c };
+	const char *driver = function->driver.text;
+
+	if (memchr(classes, (int)(function->kind >> 8), sizeof(classes)) && *driver &&
+	    strcmp(driver, VFIO_DRIVER) != 0 && strcmp(driver, "pci-stub") != 0)
+		obstacles_add(out, "host_device",
+		              "correct `gpus` in the agent's configuration, or if it is meant, "
+		              "unbind that driver",
+		              "it is no GPU (%s), and the host drives it with %s",
+		              pci_kind_name(function), driver);
+}
+
 static void check_vfio(const struct card *card, struct obstacles *out)
 {
 	const char *address = card_address(card);
@@ -103,6 +122,7 @@ static void check_vfio(const struct card *card, struct obstacles *out)
 	if (out->count == before && !card->member_count)
 		obstacles_add(out, "no_iommu", "look for a setting for it in the firmware",
 		              "it is in no IOMMU group");
+	check_host_duty(card->functions, out);
 	check_group(card, out);
 	if (!strcmp(sysfs_read(PCI_DEVICES "/%s/boot_vga", address).text, "1"))
 		obstacles_add(out, "boot_console",

@@ -118,6 +118,19 @@ def test_a_group_with_the_hosts_disks_and_network(agent, host):
     )
 
 
+def test_an_address_that_has_become_the_hosts_disk_or_network(agent, host):
+    host.add("17:00.0", "144d:a808", "010802", "nvme", 1, reset_method="flr")
+    host.add("31:00.0", "15b3:101b", "0207", "mlx5_core", 2, reset_method="flr")
+    host.add("4b:00.0", "15b3:101b", "0207", "vfio-pci", 3, reset_method="flr")
+    offer(agent, "17:00.0", "31:00.0", "4b:00.0")
+    found = gpus(agent)
+
+    assert [kinds(gpu) for gpu in found.values()] == [["host_device"], ["host_device"], []]
+    assert found["17:00.0"]["vfio"]["obstacles"][0]["reason"] == (
+        "it is no GPU (NVMe), and the host drives it with nvme"
+    )
+
+
 def test_a_laptops_usb_is_not_its_gpus(agent, host):
     layouts.laptop(host)
     offer(agent, "05:00.0")
