@@ -83,6 +83,18 @@ int judging_finish(struct judging *judging, const ProtobufCMessageDescriptor *ty
 	return *out ? 0 : error_set(err, EIO, "the judge of the evidence gave no verdict");
 }
 
+int judging_await(judging_work *work, const void *context, Attest__Verdict **out, struct error *err)
+{
+	struct judging judging;
+	int r = judging_start(&judging, NOBODY, -1, work, context, err);
+
+	if (r < 0)
+		return r;
+	TEMP_FAILURE_RETRY(
+		poll(&(struct pollfd){ .fd = judging.ended, .events = POLLIN }, 1, PATIENCE_MS));
+	return judging_finish(&judging, &attest__verdict__descriptor, (void **)out, err);
+}
+
 static const ProtobufCMessage *judge_case(const void *question)
 {
 	return &attestation_judge(question)->base;
@@ -90,12 +102,5 @@ static const ProtobufCMessage *judge_case(const void *question)
 
 int judging_judge(const Attest__Case *question, Attest__Verdict **out, struct error *err)
 {
-	struct judging judging;
-	int r = judging_start(&judging, NOBODY, -1, judge_case, question, err);
-
-	if (r < 0)
-		return r;
-	TEMP_FAILURE_RETRY(
-		poll(&(struct pollfd){ .fd = judging.ended, .events = POLLIN }, 1, PATIENCE_MS));
-	return judging_finish(&judging, &attest__verdict__descriptor, (void **)out, err);
+	return judging_await(judge_case, question, out, err);
 }

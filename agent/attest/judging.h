@@ -24,5 +24,8 @@ int judging_finish(struct judging *judging, const ProtobufCMessageDescriptor *ty
                    struct error *err);
 void judging_abandon(struct judging *judging);
 
-/* attestation_judge() in such a child, as `nobody`. It waits for a minute at most. */
+/* Work that gives a verdict, in such a child, as `nobody`. It waits for a minute at most. */
+int judging_await(judging_work *work, const void *context, Attest__Verdict **out,
+                  struct error *err);
+/* The same for attestation_judge(). */
 int judging_judge(const Attest__Case *question, Attest__Verdict **out, struct error *err);

@@ -67,6 +67,17 @@ static void check_root(struct review *review)
 		         "use Kata's confidential image, with the parameters that came with it");
 }
 
+/* Kata takes these for patterns. Its Rust runtime passes over an annotation that fits none. */
+static void check_init_data(struct review *review)
+{
+	struct setting enabled = find(review, "hypervisor", "enable_annotations");
+
+	if (!lists(enabled, "cc_init_data") && !lists(enabled, "^cc_init_data$") &&
+	    !lists(enabled, ".*"))
+		complain(review, "the guest would not get a pod's init data",
+		         "add \"cc_init_data\" to it");
+}
+
 bool kata_snapshotter_skips_pull(const char *snapshotter)
 {
 	return strstr(snapshotter, "nydus");
@@ -119,6 +130,8 @@ void kata_check_confidential(const struct kata_settings *settings, Attest__Platf
 
 		check_protection(&review, platform);
 		check_root(&review);
+		if (platform)
+			check_init_data(&review);
 		check_images(&review, snapshotter);
 	}
 }

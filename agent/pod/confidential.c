@@ -4,6 +4,9 @@
  * images inside; what is refused here would give the host a way in, or give the pod a plain
  * machine.
  */
+#include <fnmatch.h>
+
+#include "agent/attest/judging.h"
 #include "agent/kata/audit.h"
 #include "agent/kata/init_data.h"
 #include "agent/pod/pod.h"
@@ -14,6 +17,19 @@
 static const char *text_at(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+/* containerd drops any other annotation without a word, and Kata then starts an open guest. */
+static bool passes_init_data(const struct handler *handler)
+{
+	const json_t *pattern;
+	size_t i;
+
+	json_array_foreach(json_object_get(handler->settings, "PodAnnotations"), i, pattern) {
+		if (!fnmatch(json_string_value(pattern) ?: "", INIT_DATA_ANNOTATION, 0))
+			return true;
+	}
+	return false;
 }
 
 static int check_class(struct supervisor *supervisor, const struct handler *handler,
@@ -41,6 +57,11 @@ static int check_class(struct supervisor *supervisor, const struct handler *hand
 		return error_set(err, EOPNOTSUPP,
 		                 "containerd names no file of Kata's for the runtime '%s'; set its "
 		                 "options.ConfigPath",
+		                 handler->name);
+	if (!passes_init_data(handler))
+		return error_set(err, EOPNOTSUPP,
+		                 "containerd would keep the init data from the runtime '%s'; "
+		                 "add " INIT_DATA_ANNOTATION " to its pod_annotations",
 		                 handler->name);
 	r = kata_settings_load(handler->config_path, &settings, err);
 	if (r < 0)
@@ -102,6 +123,25 @@ static int check_init_data(const struct supervisor *supervisor, struct error *er
 	return r ?: init_data_check(name, &text, err);
 }
 
+static const ProtobufCMessage *judge_init_data(const void *supervisor)
+{
+	static Attest__Verdict verdict = ATTEST__VERDICT__INIT;
+	static struct error why;
+
+	verdict.accepted = check_init_data(supervisor, &why) == 0;
+	verdict.detail = why.message;
+	return &verdict.base;
+}
+
+/* Whoever wrote the pod wrote that gzip stream and its TOML, so root reads neither. */
+static int check_init_data_apart(const struct supervisor *supervisor, struct error *err)
+{
+	_cleanup_message_ Attest__Verdict *verdict = NULL;
+	int r = judging_await(judge_init_data, supervisor, &verdict, err);
+
+	return r < 0 || verdict->accepted ? r : error_set(err, EPERM, "%s", verdict->detail);
+}
+
 int pod_check_confidential(struct supervisor *supervisor, const struct handler *handler,
                            struct error *err)
 {
@@ -109,7 +149,7 @@ int pod_check_confidential(struct supervisor *supervisor, const struct handler *
 
 	if (!supervisor->policy->confidential)
 		return 0;
-	r = check_class(supervisor, handler, err) ?: check_init_data(supervisor, err);
+	r = check_class(supervisor, handler, err) ?: check_init_data_apart(supervisor, err);
 	return r < 0 ? error_wrap(err, r, "the policy wants a confidential guest") : 0;
 }
 

@@ -26,6 +26,7 @@ sev_snp_guest = true
 snp_guest_policy = 196608
 shared_fs = "none"
 kernel_verity_params = "root_hash=ab,salt=cd,data_blocks=1"
+enable_annotations = ["default_memory", "cc_init_data"]
 
 [runtime]
 experimental = ["force_guest_pull"]
@@ -67,6 +68,7 @@ UNSAFE = {
     ":4: snp_guest_policy: .* debug": ("196608", "720896"),
     ":5: shared_fs: the host serves": ('"none"', '"virtio-fs"'),
     ":6: kernel_verity_params: .* dm-verity": ("root_hash=ab,", ""),
+    ":7: enable_annotations: .* init data": (', "cc_init_data"', ""),
     "the host pulls and unpacks": ('"force_guest_pull"', ""),
 }
 
@@ -76,15 +78,17 @@ class WithConfidentialClass(Containerd):
         self.kata = machine.make_folder()
         self.settings = self.kata / "configuration-qemu-snp.toml"
         (self.kata / "containerd-shim-kata-v2").symlink_to(shutil.which("containerd-shim-runc-v2"))
-        handlers = dict.fromkeys(("runc", "kata-qemu-snp", "kata-qemu-tdx"), "runc")
+        handlers = dict.fromkeys(("runc", "kata-qemu-snp", "kata-qemu-tdx", "kata-deaf"), "runc")
         super().__init__(machine, handlers, joined=True)
 
     def _runtime(self, handler):
-        """The class for TDX has only the name."""
+        """The class for TDX has only the name, and the deaf one is given no pod's annotation."""
         text = super()._runtime(handler)
-        if handler != "kata-qemu-snp":
+        if handler not in ("kata-qemu-snp", "kata-deaf"):
             return text
         shim = f'  runtime_path = "{self.kata}/containerd-shim-kata-v2"\n  runtime_type'
+        if handler != "kata-deaf":
+            shim = f'  pod_annotations = ["io.katacontainers.config.hypervisor.*"]\n{shim}'
         return text.replace("  runtime_type", shim) + f'    ConfigPath = "{self.settings}"\n'
 
 
@@ -122,6 +126,7 @@ def test_a_pod_starts_only_where_its_host_is_kept_out(agent, cluster):
 
     refused("the runtime 'runc' is not", "runc")
     refused("the runtime 'kata-qemu-tdx' is not", "kata-qemu-tdx")
+    refused("keep the init data from the runtime 'kata-deaf'", "kata-deaf")
     refused("has no annotation", annotations={})
     refused("not base64", annotations={ANNOTATION: "!"})
     refused("more than 2 MiB", annotations=annotate(" " * (3 << 20)))
