@@ -205,6 +205,17 @@ static int check_program(const char *option, const char *path, struct error *err
 	return 0;
 }
 
+/* An image's reference need not be a path. */
+static int check_hidden(const char *option, const char *source, struct error *err)
+{
+	_cleanup_free_ char *path = source && plan.public_folder ? realpath(source, NULL) : NULL;
+
+	if (path && text_path_below(path, plan.public_folder))
+		return error_set(err, EINVAL, "--%s %s is inside --public, which the host can read",
+		                 option, path);
+	return 0;
+}
+
 static int read_paths(struct error *err)
 {
 	int r = place_output(&plan.out, err);
@@ -217,6 +228,9 @@ static int read_paths(struct error *err)
 	r = r ?: place_source("public", &plan.public_folder, S_IFDIR, err);
 	r = r ?: place_source("folder", &plan.folder, S_IFDIR, err);
 	r = r ?: place_source("weights", &plan.weights, S_IFDIR, err);
+	r = r ?: check_hidden("image", plan.image, err);
+	r = r ?: check_hidden("folder", plan.folder, err);
+	r = r ?: check_hidden("weights", plan.weights, err);
 	r = r ?: check_program("prepare", plan.prepare, err);
 	r = r ?: check_program("attester", plan.attester, err);
 	return r ?: check_program("gpu-attester", plan.gpu_attester, err);

@@ -68,7 +68,7 @@ static Corpoclaw__Attestation *record_silence(const char *detail)
 	                          (struct attestation_use){ .purpose = ATTESTATION_LAUNCH });
 }
 
-static Attest__Evidence *receive_evidence(int line)
+Attest__Evidence *challenge_read_evidence(int line)
 {
 	_cleanup_buffer_ struct buffer packed = {};
 	uint32_t size;
@@ -83,7 +83,7 @@ static Attest__Evidence *receive_evidence(int line)
 static const ProtobufCMessage *judge_guest(const void *context)
 {
 	const struct challenge *challenge = context;
-	Attest__Evidence *evidence = receive_evidence(challenge->line);
+	Attest__Evidence *evidence = challenge_read_evidence(challenge->line);
 	Attest__Case question = ATTEST__CASE__INIT;
 
 	if (!evidence)
@@ -175,6 +175,9 @@ static int settle(struct supervisor *supervisor, struct error *err)
 		return error_set(err, EPERM, "the guest's evidence is refused (%s): %s",
 		                 record->decision->reason, record->decision->rule);
 	tell_acceptance(supervisor, record);
+	r = supervisor->request->detach ? supervisor_tell_started(supervisor, err) : 0;
+	if (r < 0)
+		return r;
 	/* If the guest has gone, its plugin says why. */
 	send(line, &(char){ CHALLENGE_GO }, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 	return 0;

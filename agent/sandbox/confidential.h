@@ -32,6 +32,8 @@ bool supervisor_is_sealed(const struct supervisor *supervisor);
 
 /* challenge.c. The first is the launch's last step; the guest waits until the verdict is logged. */
 int challenge_begin(struct supervisor *supervisor, struct error *err);
+/* For the judge's child. NULL if the guest's answer is cut short, too long or no evidence. */
+Attest__Evidence *challenge_read_evidence(int line);
 /* Readable when there is a verdict to hear; -1 if none is awaited. */
 int challenge_fd(const struct supervisor *supervisor);
 void challenge_hear(struct supervisor *supervisor);

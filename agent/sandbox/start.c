@@ -90,10 +90,22 @@ static int log_start(struct supervisor *supervisor, struct error *err)
 	return supervisor_log_start(supervisor, start, err);
 }
 
+int supervisor_tell_started(struct supervisor *supervisor, struct error *err)
+{
+	Corpoclaw__RunStarted started = CORPOCLAW__RUN_STARTED__INIT;
+	int r;
+
+	started.sandbox = supervisor->info.sandbox;
+	started.runtime = supervisor->info.runtime;
+	started.mechanisms = supervisor->mechanisms;
+	started.n_mechanisms = supervisor->mechanism_count;
+	r = attachment_begin(supervisor, &started);
+	return r < 0 ? error_errno(err, r, "the client has gone") : 0;
+}
+
 /* No command runs whose start could not be recorded. */
 static int commit(void *context)
 {
-	Corpoclaw__RunStarted started = CORPOCLAW__RUN_STARTED__INIT;
 	struct supervisor *supervisor = context;
 	int r;
 
@@ -103,12 +115,10 @@ static int commit(void *context)
 	if (r < 0)
 		return r;
 	honeytokens_log(supervisor);
-	started.sandbox = supervisor->info.sandbox;
-	started.runtime = supervisor->info.runtime;
-	started.mechanisms = supervisor->mechanisms;
-	started.n_mechanisms = supervisor->mechanism_count;
-	r = attachment_begin(supervisor, &started);
-	return r < 0 ? error_errno(&supervisor->refusal, r, "the client has gone") : 0;
+	/* That client would leave, and take a refused guest for a success. The verdict tells it. */
+	if (supervisor_is_sealed(supervisor) && supervisor->request->detach)
+		return 0;
+	return supervisor_tell_started(supervisor, &supervisor->refusal);
 }
 
 void supervisor_describe_slot(struct supervisor *supervisor)

@@ -168,6 +168,8 @@ int supervisor_choose_runtime(struct supervisor *supervisor, struct error *err);
 int supervisor_start_command(struct supervisor *supervisor, struct error *err);
 /* The same for a confidential guest, which is given no command. */
 int supervisor_start_sealed(struct supervisor *supervisor, struct error *err);
+/* Gives the client its streams, or with --detach lets it go. */
+int supervisor_tell_started(struct supervisor *supervisor, struct error *err);
 /* Adds to `start` what runs and pods have in common, and writes it out. */
 int supervisor_log_start(struct supervisor *supervisor, Corpoclaw__SandboxStart start,
                          struct error *err);

@@ -79,21 +79,31 @@ static int read_fields(json_t *json, struct sealed_guest *out, struct error *err
 	return 0;
 }
 
-int sealed_guest_read(int dir, json_t **json, struct sealed_guest *out, struct error *err)
+int sealed_guest_parse(const char *text, size_t size, json_t **json, struct sealed_guest *out,
+                       struct error *err)
 {
-	_cleanup_buffer_ struct buffer text = {};
-	int r = file_read(dir, FILE_GUEST, GUEST_FILE_MAX, &text);
-	size_t mark = text_mark_size(text.data, text.size);
+	size_t mark = text_mark_size(text, size);
 	json_error_t error;
 
-	if (r < 0)
-		return error_errno(err, r, "cannot read " FILE_GUEST);
-	*json = json_loadb(text.size ? text.data + mark : "", text.size - mark,
-	                   JSON_REJECT_DUPLICATES, &error);
+	*json = json_loadb(size ? text + mark : "", size - mark, JSON_REJECT_DUPLICATES, &error);
 	if (!*json)
 		return error_set(err, EBADMSG, FILE_GUEST ":%d:%d: %s", error.line, error.column,
 		                 error.text);
 	return read_fields(*json, out, err);
+}
+
+int sealed_guest_read(int dir, json_t **json, struct sealed_guest *out, struct error *err)
+{
+	_cleanup_buffer_ struct buffer text = {};
+	struct stat status;
+	int r;
+
+	if (!fstatat(dir, FILE_GUEST, &status, AT_SYMLINK_NOFOLLOW) && !S_ISREG(status.st_mode))
+		return error_set(err, EINVAL, FILE_GUEST " is not a plain file");
+	r = file_read(dir, FILE_GUEST, GUEST_FILE_MAX, &text);
+	if (r < 0)
+		return error_errno(err, r, "cannot read " FILE_GUEST);
+	return sealed_guest_parse(text.data, text.size, json, out, err);
 }
 
 static int copy(int from, int to_dir, const char *name, mode_t mode)

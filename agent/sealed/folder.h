@@ -29,6 +29,8 @@ const char *sealed_own_arguments(const char *command_line);
 
 int sealed_guest_write(int dir, const struct sealed_guest *guest, struct error *err);
 /* `out` points into *json, which the caller frees whatever the result. */
+int sealed_guest_parse(const char *text, size_t size, json_t **json, struct sealed_guest *out,
+                       struct error *err);
 int sealed_guest_read(int dir, json_t **json, struct sealed_guest *out, struct error *err);
 /* Copies the guest's files into a template's draft. */
 int sealed_copy_files(int from, int to, struct error *err);

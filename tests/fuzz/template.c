@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	static const char *const openings[] = { "", "-----BEGIN PRIVATE KEY-----\n", "ghp_",
 		                                "sk-" };
-	_cleanup_buffer_ struct buffer image = {}, manifest = {}, text = {};
+	_cleanup_buffer_ struct buffer image = {}, manifest = {}, guest = {}, text = {};
 	const char *data = (const char *)bytes + 1, *opening;
 
 	if (!size--)
@@ -24,9 +24,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	opening = openings[*bytes % ARRAY_SIZE(openings)];
 	overlay(&image, "", BOOT_MAGIC_AT, data, size);
 	overlay(&manifest, SAMPLE_MANIFEST, *bytes, data, size);
+	overlay(&guest, SAMPLE_GUEST, *bytes, data, size);
 	overlay(&text, opening, strlen(opening), data, size);
 	if (kernel_fault(data, size) || kernel_fault(image.data, image.size) ||
 	    modules_fault(data, size) || manifest_fault(manifest.data, manifest.size) ||
+	    guest_fault(guest.data, guest.size) || answer_fault(data, size) ||
 	    scanner_fault(text.data, text.size, 1 + *bytes))
 		abort();
 	return 0;

@@ -2,11 +2,17 @@
 /* What holds of a template's parsers for any input. Each gives the broken rule, or NULL. */
 #pragma once
 
+#include <sys/mman.h>
+
+#include "agent/sandbox/confidential.h"
+#include "agent/sealed/folder.h"
 #include "agent/template/manifest.h"
 #include "agent/template/pack/kernel.h"
 #include "agent/template/pack/modules.h"
 #include "agent/template/secrets.h"
 #include "base/alloc.h"
+#include "base/fd.h"
+#include "plugins/vm/vmm.h"
 
 #define SAMPLE_VALUE "hunter2-Hunter2"
 #define SAMPLE_MANIFEST                                                                            \
@@ -70,6 +76,51 @@ static inline const char *manifest_fault(const char *data, size_t size)
 		if (*path == '/' || *path == '.' || strstr(path, "/."))
 			return "a file is outside the template";
 	return NULL;
+}
+
+#define SAMPLE_GUEST                                                                 \
+	"{\"version\":1,\"platform\":\"snp\",\"cpus\":2,\"memory_bytes\":268435456," \
+	"\"command_line\":\"" VM_PROTECTED_KERNEL_ARGUMENTS " sealed_root=1:ab\"}"
+
+static inline const char *guest_fault(const char *data, size_t size)
+{
+	json_auto_t *json = NULL;
+	struct sealed_guest guest;
+	struct error err;
+
+	if (sealed_guest_parse(data, size, &json, &guest, &err) < 0)
+		return NULL;
+	if (strcmp(guest.platform, "snp") != 0 && strcmp(guest.platform, "tdx") != 0)
+		return "a guest of no known platform";
+	if (!guest.cpus || guest.cpus > TEMPLATE_CPUS_MAX ||
+	    guest.memory_bytes > TEMPLATE_BYTES_MAX)
+		return "a guest past the limits";
+	if (!sealed_own_arguments(guest.command_line) || strpbrk(guest.command_line, "\n\033"))
+		return "a command line that no build writes";
+	return NULL;
+}
+
+/* Its size, the platform SNP and a report of three bytes. */
+#define SAMPLE_ANSWER "\7\0\0\0\10\1\22\3abc"
+
+/* What a sealed guest answers to its challenge. */
+static inline const char *answer_fault(const char *data, size_t size)
+{
+	_cleanup_close_ int line = memfd_create("line", MFD_CLOEXEC);
+	Attest__Evidence *evidence;
+	uint32_t claimed;
+	bool fits;
+
+	if (fd_write_all(line, data, size) < 0 || lseek(line, 0, SEEK_SET) < 0)
+		abort();
+	evidence = challenge_read_evidence(line);
+	if (!evidence)
+		return NULL;
+	memcpy(&claimed, data, sizeof(claimed));
+	fits = evidence->report.len <= claimed &&
+	       lseek(line, 0, SEEK_CUR) == (off_t)sizeof(claimed) + claimed;
+	attest__evidence__free_unpacked(evidence, NULL);
+	return fits ? NULL : "evidence from outside its frame";
 }
 
 static inline void scan_in_pieces(struct scanner *scanner, const char *data, size_t size,

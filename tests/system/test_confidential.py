@@ -2,6 +2,7 @@
 """Confidential guests, booted unprotected by a plugin that only tests have. See sealed.py."""
 
 import json
+import os
 import shutil
 import socket
 import ssl
@@ -147,10 +148,10 @@ def test_a_prompt_is_answered_from_weights_that_the_host_never_sees(host, guest)
     assert [secret for secret in guest.secrets() if any(secret in data for data in visible)] == []
 
 
-def fail(host, guest, reference=None, keys=None):
+def fail(host, guest, reference=None, keys=None, options=()):
     """Runs a guest that must not get to its command. Gives what the user is told."""
     with surroundings(guest, keys or guest.key_broker(host)) as around:
-        result = host.run(policy(reference or guest.reference), options=OPTIONS)
+        result = host.run(policy(reference or guest.reference), options=(*OPTIONS, *options))
 
     assert (result.status, result.stdout) == (FAILED, ""), result.stderr
     if not keys:
@@ -174,12 +175,28 @@ def test_a_changed_bit_stops_the_guest_before_it_asks_for_a_key(host, guest, par
     assert f"the guest cannot verify {words}\n" in fail(host, guest)
 
 
-def test_another_measurement_is_refused(host, guest):
+def test_another_measurement_is_refused_before_a_client_detaches(host, guest):
     carry(host, guest)
+    other = guest.vendor.reference("snp", measurement=b"x" * 48)
 
-    told = fail(host, guest, guest.vendor.reference("snp", measurement=b"x" * 48))
+    told = fail(host, guest, other, options=["--detach"])
 
     assert "the guest's evidence is refused (measurement)" in told
+
+
+@on_request
+def test_a_client_detaches_once_the_guest_is_attested(host, guest):
+    carry(host, guest)
+
+    with surroundings(guest, guest.key_broker(host)):
+        result = host.run(policy(guest.reference), options=(*OPTIONS, "--detach")).check()
+        assert verdicts(host, "launch") == [("allow", "attested")]
+        with process(host, [host.machine.corpoclaw, "wait", result.stdout.strip()]) as waiter:
+            await_answer(waiter, guest)
+            ask(guest, "seen")
+            assert waiter.wait(PATIENCE) == 0
+
+    assert "the guest is attested" in result.stderr
 
 
 @on_request
@@ -344,6 +361,8 @@ def test_a_seal_that_fails_leaves_neither_a_folder_nor_a_key(agent, guest):
         (("--folder", home / "weights", *key, "--public", home / "tls"), 1, "a private key"),
         (("--public", home / "weights"), 2, "no key broker would judge"),
         (("--folder", home / "weights"), 2, "--key and --key-file go with"),
+        (("--weights", home / "weights", *key, "--public", home), 2, "which the host can read"),
+        (("--folder", home / "image", *key, "--public", home / "image"), 2, "the host can read"),
         (("--folder", ".", *key), 2, "would hold the guest or its key"),
         (("--public", home / "weights", "--secret", "a/b=../c"), 2, "REPOSITORY/TYPE/TAG=NAME"),
         (("--folder", home / "weights", *key, "--attester", "/none"), 2, "inside --public"),
@@ -371,4 +390,7 @@ def test_an_import_takes_only_what_a_seal_has_made(agent, guest):
     assert "cannot copy kernel" in complaint()
     (folder / "kernel").symlink_to(guest.folder / "kernel")
     assert "kernel is not a plain file" in complaint()
+    (folder / "guest.json").unlink()
+    os.mkfifo(folder / "guest.json")
+    assert "guest.json is not a plain file" in agent.cli("template", "import", "m", folder).stderr
     assert agent.cli("template", "list", "--json").check().stdout == ""

@@ -150,4 +150,6 @@ Test(template_parsers, properties_of_changed_inputs)
 	try_changes(image.data, image.size, 0x1f1, 0x250, kernel_fault);
 	try_changes(DEPENDENCIES, modules, 0, modules, modules_fault);
 	try_changes(SAMPLE_MANIFEST, manifest, 0, manifest, manifest_fault);
+	try_changes(SAMPLE_GUEST, strlen(SAMPLE_GUEST), 0, strlen(SAMPLE_GUEST), guest_fault);
+	try_changes(SAMPLE_ANSWER, sizeof(SAMPLE_ANSWER), 0, sizeof(SAMPLE_ANSWER), answer_fault);
 }
