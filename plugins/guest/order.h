@@ -77,7 +77,8 @@ enum guest_message_type {
 	X(GUEST_STEP_SEALED_KEYS, "get its keys from the key broker")                 \
 	X(GUEST_STEP_SEALED_DECRYPT, "open its disks with the key broker's key")      \
 	X(GUEST_STEP_SEALED_COMMAND, "start its command")                             \
-	X(GUEST_STEP_DEVICES, "load its devices' drivers")
+	X(GUEST_STEP_DEVICES, "load its devices' drivers")                            \
+	X(GUEST_STEP_SEALED_ACPI, "keep the host's ACPI code from running")
 
 enum guest_step {
 #define X(constant, words) constant,

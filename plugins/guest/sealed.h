@@ -29,10 +29,14 @@ enum sealed_disk {
 
 /* The kernel hands this argument to init as a variable. It names the public disk. */
 #define SEALED_ROOT_VARIABLE "sealed_root"
-/* No serial port, so no console and no SysRq. A seed from the host counts for nothing. */
+/*
+ * No serial port, so no console and no SysRq. A seed from the host counts for nothing. The host
+ * also writes the ACPI tables, whose code can read and write any memory. Without acpi_init() the
+ * kernel takes its processors from them and loads no code. It must then find the PCI bus by itself.
+ */
 #define SEALED_KERNEL_ARGUMENTS                                                       \
 	"8250.nr_uarts=0 sysctl.kernel.sysrq=0 pstore.backend=none ia32_emulation=0 " \
-	"random.trust_bootloader=0"
+	"random.trust_bootloader=0 initcall_blacklist=acpi_init pci=lastbus=1 reboot=p"
 
 /* On the public disk. */
 #define SEALED_FOLDER "/corpoclaw"

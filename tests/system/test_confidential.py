@@ -208,6 +208,16 @@ def test_a_plain_machine_cannot_pass_for_a_confidential_one(host, machine):
 
 
 @on_request
+def test_a_kernel_that_has_run_the_hosts_acpi_code_goes_no_further(host, guest):
+    copy = shutil.copytree(guest.folder, host.folder / "carried")
+    described = (copy / "guest.json").read_text()
+    (copy / "guest.json").write_text(described.replace("initcall_blacklist=acpi_init ", ""))
+    host.cli("template", "import", "model", copy).check()
+
+    assert "the guest cannot keep the host's ACPI code from running" in fail(host, guest)
+
+
+@on_request
 def test_a_gpu_that_is_not_attested_is_refused(host, guest):
     carry(host, guest)
 

@@ -22,9 +22,10 @@ struct order {
 	uint8_t body[SEALED_ORDER_MAX];
 };
 
+/* There is no ACPI to cut the power. QEMU ends at a reset. */
 static _Noreturn void power_off(void)
 {
-	reboot(RB_POWER_OFF);
+	reboot(RB_AUTOBOOT);
 	_exit(EXIT_FAILURE); /* and the kernel panics */
 }
 

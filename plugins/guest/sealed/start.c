@@ -80,6 +80,10 @@ static void execute(const struct sealed *sealed)
 
 enum guest_step sealed_start(struct sealed *sealed)
 {
+	/* A kernel without KALLSYMS passes over initcall_blacklist. Its owner should find that out.
+	 */
+	if (access("/sys/firmware/acpi", F_OK) == 0)
+		return GUEST_STEP_SEALED_ACPI;
 	if (open_public_disk(sealed) < 0)
 		return GUEST_STEP_SEALED_ROOT;
 	if (verify_encrypted_disks(sealed) < 0)

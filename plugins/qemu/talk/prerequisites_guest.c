@@ -95,9 +95,11 @@ static bool is_bzimage(const char *path)
 /* Only a kernel that has its configuration beside it, as in /boot, can be judged. */
 static void list_drivers(const struct prerequisites *wanted)
 {
-	static const char *const options[][6] = {
-		{ "AMD_MEM_ENCRYPT", "SEV_GUEST", "TSM_REPORTS", "EFI_STUB", "DM_VERITY" },
-		{ "INTEL_TDX_GUEST", "TDX_GUEST_DRIVER", "TSM_REPORTS", "EFI_STUB", "DM_VERITY" },
+	static const char *const options[][7] = {
+		{ "AMD_MEM_ENCRYPT", "SEV_GUEST", "TSM_REPORTS", "EFI_STUB", "DM_VERITY",
+		  "KALLSYMS" },
+		{ "INTEL_TDX_GUEST", "TDX_GUEST_DRIVER", "TSM_REPORTS", "EFI_STUB", "DM_VERITY",
+		  "KALLSYMS" },
 	};
 	const char *name = basename(wanted->kernel);
 	_cleanup_buffer_ struct buffer config = {}, absent = {};

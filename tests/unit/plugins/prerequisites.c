@@ -13,7 +13,8 @@
 		"\xd4\x54"
 #define SEV_METADATA "\x66\x65\x88\xdc\x4a\x98\x98\x47\xa7\x5e\x55\x85\xa7\xbf\x67\xcc"
 #define TDX_METADATA "\x35\x65\x7a\xe4\x4a\x98\x98\x47\x86\x5e\x46\x85\xa7\xbf\x8e\xc2"
-#define COMMON_OPTIONS "#\nCONFIG_TSM_REPORTS=m\nCONFIG_EFI_STUB=y\nCONFIG_DM_VERITY=m\n"
+#define COMMON_OPTIONS \
+	"#\nCONFIG_TSM_REPORTS=m\nCONFIG_EFI_STUB=y\nCONFIG_DM_VERITY=m\nCONFIG_KALLSYMS=y\n"
 
 static struct corpoclaw_protection protection;
 static struct prerequisites wanted;
