@@ -18,7 +18,6 @@
 #include "policy-compiler/values.h"
 
 #define CONFIG_SIZE_MAX (1U << 20)
-#define COLLATERAL_SIZE_MAX (256U << 10)
 #define LIFETIME_MAX_MS 3600000
 #define VERIFIER_WORDS_MAX 64
 #define RATE_MAX 60000
@@ -82,7 +81,7 @@ static char *read_public_file(struct draft *draft, const struct node *node, cons
                               struct buffer *out)
 {
 	char *path = read_path(draft, node, what);
-	int r = draft->failed ? 0 : file_read(AT_FDCWD, path, COLLATERAL_SIZE_MAX, out);
+	int r = draft->failed ? 0 : file_read(AT_FDCWD, path, ATTESTATION_COLLATERAL_SIZE_MAX, out);
 
 	if (r < 0)
 		draft_fail(draft, &node->place, "cannot read %s: %s", path, strerror(-r));

@@ -462,7 +462,7 @@ def test_a_configuration_is_checked_like_its_schema(agent):
     assert "already" in check(good | {"resources": [resource] * 2}).stderr
     assert "chmod o=" in check(changed(file="ca.pem")).stderr
     assert "tls.key: a certificate or CRL is not" in check(good | {"collateral": "tls.key"}).stderr
-    (keys.folder / "many.pem").write_bytes(keys.ca.read_bytes() * 64)
+    (keys.folder / "many.pem").write_bytes(keys.ca.read_bytes() * 64 + b"#" * 2**19)
     check(good | {"collateral": ["many.pem"]}).check()
     assert "ca.pem: the limit is 64" in check(good | {"collateral": ["many.pem", "ca.pem"]}).stderr
     (anyones := keys.folder / "anyones").mkdir()
