@@ -6,6 +6,7 @@ import shutil
 import statistics
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from bench.trial import Bench, Row
 from rig.agent import Agent
 from rig.internet.client import Internet
 
-TURNS = 6  # of each route in a round
+TURNS = 16  # of each route in a round
 LOG_SECONDS = 0.3  # by then the agent has taken in a turn's events
 ENDED_FLOWS = 1024  # from then on, each new connection also deletes an entry of conntrack's
 
@@ -33,10 +34,11 @@ class Work:
     worth: float = 1  # of each, in the unit
 
 
-UPLOAD = Work("one flow, upload", "Gbit/s", "upload", 128, 8e-9 * 2**20)
-DOWNLOAD = Work("one flow, download", "Gbit/s", "download", 128, 8e-9 * 2**20)
-CONNECT = Work("new TLS connections", "1/s", "connect", 50)
-REPLAY = Work("connections with no cryptography", "1/s", "replay", 300)
+UPLOAD = Work("one flow, upload", "Gbit/s", "upload", 48, 8e-9 * 2**20)
+DOWNLOAD = Work("one flow, download", "Gbit/s", "download", 48, 8e-9 * 2**20)
+CONNECT = Work("new TLS connections", "1/s", "connect", 25)
+REPLAY = Work("connections with no cryptography", "1/s", "replay", 120)
+BULK = UPLOAD, DOWNLOAD
 TARGETS = {UPLOAD: 0.97, DOWNLOAD: 0.97, CONNECT: 0.95, REPLAY: None}
 
 Costs = list[float]  # for each round, the seconds that a MiB or a connection took
@@ -51,6 +53,17 @@ def added(title: str, ours: Costs, plain: Costs, proxied: Costs) -> Row:
     sides = ([1024 * (a - b) for a, b in zip(c, plain, strict=True)] for c in (ours, proxied))
     title = f"processor time added{title}"
     return Row(title, "s/GiB", next(sides), next(sides), at_most=ADDED_TARGET, beside="HAProxy")
+
+
+def product_seconds() -> float:
+    """Of CorpoClaw's own processes, with the children that have ended, such as a log's packer."""
+    total = 0.0
+    for pid in our_pids():
+        with suppress(OSError):
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            reaped = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+            total += processor_seconds([pid]) + reaped
+    return total
 
 
 class Track:
@@ -87,13 +100,15 @@ class Track:
         costs: dict[Route, Costs] = {route: [] for route in runners}
         for _ in range(self.options.rounds):
             seconds = dict.fromkeys(runners, 0.0)
-            product = [] if by_clock else our_pids()
-            before = processor_seconds(product)
+            before = product_seconds()
+            for route in runners if work in BULK else ():
+                route.client.ask("flow")
             for turn in range(turns):
                 for route in reversed(runners) if turn % 2 else runners:
                     seconds[route] += self._take_turn(route, work, amount, by_clock)
-            time.sleep(LOG_SECONDS if product else 0)
-            seconds[runners[0]] += processor_seconds(product) - before
+            if not by_clock:
+                time.sleep(LOG_SECONDS)
+                seconds[runners[0]] += product_seconds() - before
             for route in runners:
                 costs[route].append(seconds[route] / turns / amount)
         return list(costs.values())
@@ -111,10 +126,11 @@ class Brake:
 
     def set(self, work: Work, seconds: float) -> None:
         """So much more for each MiB or connection, spread over its packets."""
+        self.track.ours.client.ask("flow")
         before = packets_sent()[self.link]
-        self.track.ours.client.ask(work.order, work.amount)
+        self.track.ours.client.ask(work.order, TURNS * work.amount)
         packets = packets_sent()[self.link] - before
-        self.burner.ask(round(1e9 * seconds * work.amount / packets))
+        self.burner.ask(round(1e9 * seconds * TURNS * work.amount / packets))
 
 
 def packets_sent() -> dict[str, int]:
@@ -129,7 +145,7 @@ def measure_plainly(track: Track, rows: list[Row]) -> dict[Work, list[float]]:
         costs = ours, plain, *proxied = track.race(work, track.all)
         usual[work] = list(map(statistics.median, costs))
         rows.append(replace(rates("", work, ours, plain), at_least=target))
-        if proxied and work in (UPLOAD, DOWNLOAD):
+        if proxied and work in BULK:
             rows.append(added(f", {work.order}", ours, plain, proxied[0]))
         elif proxied:
             row = rates(", beside a proxy", work, ours, proxied[0], "HAProxy")

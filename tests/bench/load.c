@@ -7,14 +7,16 @@
  *   load serve ADDRESS CERTIFICATE KEY
  *   load HOST SERVER_NAME
  *
- * The server prints the ids of its two processes. The client reads lines of `upload MIB`,
- * `download MIB`, `connect COUNT` or `replay COUNT`, and answers each with the seconds that it took.
+ * The server prints the ids of its two processes. The client reads orders, a line each, and answers
+ * with the seconds that they took: `connect COUNT`, `replay COUNT`, `flow` to keep a new connection
+ * in place of the last, and `upload MIB` or `download MIB` on that one.
  */
 #include <err.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <string.h>
@@ -28,17 +30,20 @@ DEFINE_CLEANUP(SSL *, SSL_free)
 enum request {
 	UPLOAD = 'u',
 	DOWNLOAD = 'd',
+	FLOW = 'f',
 	CONNECT = 'c',
 	REPLAY = 'r', /* has its own port */
 };
 
+/* On a flow that is kept, in the clear. */
 struct order {
 	uint32_t request;
-	uint32_t amount;
+	uint32_t mebibytes;
 };
 
 #define TLS_PORT "443"
 #define REPLAY_PORT "8443"
+#define FLOWS_MAX 16
 #define MIB (UINT64_C(1) << 20)
 
 struct peer {
@@ -68,11 +73,18 @@ static struct peer peer_of(const char *host, const char *port, const SSL_METHOD 
 	return peer;
 }
 
+/*
+ * No pacing, whose timers run in other processes' time. Buffers that fit a core's cache make a flow
+ * fast and steady, so that the filter stands out.
+ */
 static int open_socket(void)
 {
-	int fd = socket(AF_INET, SOCK_STREAM, 0), on = 1;
+	int fd = socket(AF_INET, SOCK_STREAM, 0), on = 1, size = 200 << 10;
 
-	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0)
+	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+	    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno")) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof(size)) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof(size)) < 0)
 		err(1, "socket");
 	return fd;
 }
@@ -90,7 +102,7 @@ static void flight_record(struct flight *flight, SSL *tls, int received)
 		errx(1, "cannot record a handshake");
 }
 
-static void attend_replay(SSL_CTX *context, int fd)
+static bool attend_replay(SSL_CTX *context, int fd)
 {
 	static struct flight answer;
 	ssize_t received = read(fd, bulk, sizeof(bulk));
@@ -103,6 +115,7 @@ static void attend_replay(SSL_CTX *context, int fd)
 	}
 	if (write(fd, answer.data, answer.size) < 0 || read(fd, bulk, sizeof(bulk)) < 0)
 		warn("replay");
+	return false;
 }
 
 static bool send_bulk(int fd, uint32_t mebibytes)
@@ -125,16 +138,46 @@ static bool receive_bulk(int fd, uint32_t mebibytes)
 	return true;
 }
 
-static void attend(SSL_CTX *context, int fd)
+/* True if the client wants to keep the connection. */
+static bool attend(SSL_CTX *context, int fd)
 {
 	_cleanup_(SSL_freep) SSL *tls = SSL_new(context);
+	char request;
+
+	return tls && SSL_set_fd(tls, fd) && SSL_accept(tls) == 1 &&
+	       SSL_read(tls, &request, 1) == 1 && SSL_write(tls, &request, 1) == 1 &&
+	       request == FLOW;
+}
+
+static bool attend_flow(int fd)
+{
 	struct order order;
 
-	if (!tls || !SSL_set_fd(tls, fd) || SSL_accept(tls) != 1 ||
-	    SSL_read(tls, &order, sizeof(order)) != sizeof(order) || SSL_write(tls, "", 1) != 1)
-		return;
-	if (!(order.request == UPLOAD ? receive_bulk : send_bulk)(fd, order.amount))
-		warnx("a flow broke");
+	if (recv(fd, &order, sizeof(order), MSG_WAITALL) != sizeof(order))
+		return false;
+	if (order.request == DOWNLOAD)
+		return send_bulk(fd, order.mebibytes);
+	return receive_bulk(fd, order.mebibytes) && write(fd, "", 1) == 1;
+}
+
+static _Noreturn void attend_all(SSL_CTX *context, int listener, bool replaying)
+{
+	struct pollfd sockets[1 + FLOWS_MAX] = { { listener, POLLIN, 0 } };
+
+	for (nfds_t count = 1; poll(sockets, count, -1) > 0;) {
+		_cleanup_close_ int fd = sockets[0].revents ? accept(listener, NULL, NULL) : -1;
+
+		for (nfds_t i = count; --i;) {
+			if (!sockets[i].revents || attend_flow(sockets[i].fd))
+				continue;
+			close(sockets[i].fd);
+			sockets[i] = sockets[--count];
+		}
+		if (fd >= 0 && (replaying ? attend_replay : attend)(context, fd) &&
+		    count <= FLOWS_MAX)
+			sockets[count++] = (struct pollfd){ TAKE_FD(fd), POLLIN, 0 };
+	}
+	err(1, "poll");
 }
 
 static _Noreturn void serve(const char *address, const char *certificate, const char *key)
@@ -153,12 +196,7 @@ static _Noreturn void serve(const char *address, const char *certificate, const 
 		err(1, "%s", address);
 	printf("%d\n", getpid());
 	fflush(stdout);
-	for (;;) {
-		_cleanup_close_ int fd = accept(listener, NULL, NULL);
-
-		if (fd >= 0)
-			(replaying ? attend_replay : attend)(self.tls, fd);
-	}
+	attend_all(self.tls, listener, replaying);
 }
 
 static SSL *client_new(const struct peer *server)
@@ -171,12 +209,12 @@ static SSL *client_new(const struct peer *server)
 	return tls;
 }
 
-static bool shake_hands(const struct peer *server, int fd, struct order order)
+static bool shake_hands(const struct peer *server, int fd, char request)
 {
 	_cleanup_(SSL_freep) SSL *tls = client_new(server);
 
-	return SSL_set_fd(tls, fd) && SSL_write(tls, &order, sizeof(order)) > 0 &&
-	       SSL_read(tls, bulk, 1) == 1;
+	return SSL_set_fd(tls, fd) && SSL_write(tls, &request, 1) == 1 &&
+	       SSL_read(tls, &request, 1) == 1;
 }
 
 static bool replay(const struct peer *server, int fd)
@@ -194,39 +232,62 @@ static bool replay(const struct peer *server, int fd)
 	       write(fd, finished, sizeof(finished)) > 0;
 }
 
-static void converse(const struct peer *server, struct order order)
+static int dial(const struct peer *server, char request)
 {
-	_cleanup_close_ int fd = open_socket();
+	int fd = open_socket();
 
 	if (connect(fd, server->address->ai_addr, server->address->ai_addrlen) < 0)
 		err(1, "connect");
-	if (!(order.request == REPLAY ? replay(server, fd) : shake_hands(server, fd, order)))
+	if (!(request == REPLAY ? replay(server, fd) : shake_hands(server, fd, request)))
 		errx(1, "the handshake failed");
-	/* The server closes first, so that TIME_WAIT does not use up our ports. */
-	if (!(order.request == UPLOAD ? send_bulk : receive_bulk)(fd, order.amount) ||
-	    read(fd, bulk, 1) != 0)
-		errx(1, "the connection broke");
+	return fd;
+}
+
+static bool connect_often(const struct peer *server, char request, uint32_t count)
+{
+	while (count--) {
+		_cleanup_close_ int fd = dial(server, request);
+
+		/* The server closes first, so that TIME_WAIT does not use up our ports. */
+		if (read(fd, bulk, 1) != 0)
+			return false;
+	}
+	return true;
+}
+
+static bool transfer(int flow, struct order order)
+{
+	if (write(flow, &order, sizeof(order)) != sizeof(order))
+		return false;
+	if (order.request == DOWNLOAD)
+		return receive_bulk(flow, order.mebibytes);
+	return send_bulk(flow, order.mebibytes) && read(flow, bulk, 1) == 1;
 }
 
 static void obey(const char *host, const char *server_name)
 {
 	struct peer plain = peer_of(host, TLS_PORT, TLS_client_method());
 	struct peer replayed = peer_of(host, REPLAY_PORT, TLS_client_method());
+	_cleanup_close_ int flow = -1;
 	char line[64];
 
 	plain.server_name = replayed.server_name = server_name;
 	while (fgets(line, sizeof(line), stdin)) {
-		uint32_t request = line[0], amount = strtoul(strchrnul(line, ' '), NULL, 10);
+		uint32_t amount = strtoul(strchrnul(line, ' '), NULL, 10);
 		uint64_t began = clock_ns(CLOCK_MONOTONIC);
+		char request = line[0];
+		bool done = request == FLOW;
 
-		if (request == UPLOAD || request == DOWNLOAD)
-			converse(&plain, (struct order){ request, amount });
-		else if (request == CONNECT || request == REPLAY)
-			while (amount--)
-				converse(request == REPLAY ? &replayed : &plain,
-				         (struct order){ .request = request });
-		else
-			errx(2, "unknown order: %s", line);
+		if (request == FLOW) {
+			closep(&flow);
+			flow = dial(&plain, FLOW);
+		} else if (request == UPLOAD || request == DOWNLOAD) {
+			done = transfer(flow, (struct order){ request, amount });
+		} else if (request == CONNECT || request == REPLAY) {
+			done = connect_often(request == REPLAY ? &replayed : &plain, request, amount);
+		}
+		if (!done)
+			errx(1, "failed: %s", line);
 		printf("%.9f\n", (double)(clock_ns(CLOCK_MONOTONIC) - began) / NS_PER_SECOND);
 		fflush(stdout);
 	}
