@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The filter on the host's end of a sandbox's link: nothing passes unless the policy names it. */
-#include <linux/errno.h>
-
-#include "bpf/doors.h"
+#include "bpf/checked_flow.h"
 #include "bpf/labelled_flows.h"
 #include "bpf/local.h"
 #include "bpf/loopback.h"
+#include "bpf/new_flow.h"
 #include "bpf/offload.h"
 #include "bpf/pod_link.h"
-#include "bpf/reject.h"
-#include "bpf/tls.h"
 
 /* Interface index to slot. */
 struct {
@@ -39,21 +36,6 @@ static __always_inline bool filter_begin(struct filter *filter)
 	return filter->scratch && filter->flows;
 }
 
-/* For what `audit` cannot let through. */
-static __always_inline enum action blocking_action(struct filter *filter)
-{
-	return violation_action(filter->sandbox, &filter->scratch->packet.key) == ACTION_KILL
-	               ? ACTION_KILL
-	               : ACTION_DENY;
-}
-
-/* After a kill there is no reply, so that the offender stays in its call until it is gone. */
-static __always_inline int refuse(struct filter *filter, enum action action, enum reason reason)
-{
-	flow_report(filter, NULL, EVENT_FLOW_REFUSED, action, reason);
-	return action == ACTION_KILL ? DROP : packet_reject(filter->skb, &filter->scratch->packet);
-}
-
 /* Anything but plain TCP or UDP from the sandbox's own address to a single host. */
 static __noinline int refuse_odd_packet(struct filter *filter, enum reason reason)
 {
@@ -68,208 +50,6 @@ static __noinline int refuse_odd_packet(struct filter *filter, enum reason reaso
 		flow_report(filter, NULL, EVENT_FLOW_REFUSED,
 		            innocent ? ACTION_DENY : blocking_action(filter), reason);
 	return DROP;
-}
-
-/* The last word on a packet that its rule allows. A flow that is stopped here is over. */
-static __noinline int flow_restrain(struct filter *filter, struct flow *flow)
-{
-	const struct packet *packet = &filter->scratch->packet;
-	bool opened = flow->phase == FLOW_OPEN || flow->hello.hellos;
-	enum reason reason = REASON_NARROWED;
-	enum action action = ACTION_DENY;
-
-	/* The change waits for a new flow, which began before it did. */
-	if (flow->phase != FLOW_NEW && *(volatile __u32 *)&filter->sandbox->changing)
-		return DROP;
-	if (!flow_is_closed_off(filter->sandbox, flow)) {
-		action = flow_charge(filter->sandbox, flow, packet);
-		reason = REASON_UPLOAD_BUDGET;
-	}
-	if (action == ACTION_ALLOW)
-		return PASS;
-	/* One that is still being filled in is this packet's alone. */
-	if (flow->phase != FLOW_NEW && !flow_lock(flow, &packet->key))
-		return DROP;
-	flow_report(filter, flow, opened ? EVENT_FLOW_CLOSED : EVENT_FLOW_REFUSED, action, reason);
-	flow_delete(filter, flow);
-	return action == ACTION_KILL ? DROP : packet_reject(filter->skb, packet);
-}
-
-static __always_inline int flow_create(struct filter *filter, __u32 rule, enum action action,
-                                       enum reason reason)
-{
-	const struct packet *packet = &filter->scratch->packet;
-	struct flow *flow;
-	int error; /* Linux 6.1 does not extend its sign */
-
-	error = (int)bpf_map_update_elem(filter->flows, &packet->key, &zeroed.flow, BPF_NOEXIST);
-	if (error == -E2BIG)
-		return refuse(filter, ACTION_DENY, REASON_FLOW_LIMIT);
-	flow = error ? NULL : bpf_map_lookup_elem(filter->flows, &packet->key);
-	if (!flow)
-		return DROP;
-
-	flow->key = packet->key;
-	flow->rule = rule;
-	flow->action = action;
-	flow->reason = reason;
-	flow->via = reason == REASON_NO_TUNNEL ? VIA_PROXY : VIA_NOTHING;
-	flow->client_start = packet->sequence + 1;
-	flow->opened_ns = flow->active_ns = bpf_ktime_get_ns();
-	if (flow_is_restrained(filter->sandbox, flow)) {
-		int verdict = flow_restrain(filter, flow);
-
-		if (verdict != PASS)
-			return verdict;
-	}
-	if (!needs_checking(reason))
-		flow_report(filter, flow, EVENT_FLOW_OPENED, action, reason);
-	flow->sent.bytes = packet->payload_size;
-	__sync_lock_test_and_set(&flow->phase, needs_checking(reason) ? FLOW_CHECKING : FLOW_OPEN);
-	return PASS;
-}
-
-/* Once narrowed, an address that was open to anything may still be open to a name. */
-static __always_inline bool only_names_stay_open(struct sandbox *sandbox,
-                                                 const struct flow_key *key)
-{
-	return sandbox->narrowed && key->protocol == IPPROTO_TCP &&
-	       match_scope(sandbox, key, SCOPE_OPEN, TARGET_STAYS_OPEN, 0) == NO_RULE &&
-	       match_scope(sandbox, key, SCOPE_ANY_NAME, TARGET_STAYS_OPEN, 0) != NO_RULE;
-}
-
-/* Decides on the first packet of a flow. */
-static __noinline int flow_begin(struct filter *filter)
-{
-	const struct packet *packet = &filter->scratch->packet;
-	struct sandbox *sandbox = filter->sandbox;
-	bool tcp = packet->key.protocol == IPPROTO_TCP;
-	__u32 kind = tcp ? 0 : TARGET_UDP;
-	__u32 rule = match_scope(sandbox, &packet->key, SCOPE_PROXY, kind, 0);
-	__u32 scope = rule == NO_RULE ? SCOPE_OPEN : SCOPE_PROXY;
-	enum reason reason = rule == NO_RULE ? REASON_RULE : REASON_NO_TUNNEL;
-	enum action action = ACTION_ALLOW;
-
-	if (rule == NO_RULE)
-		rule = match_scope(sandbox, &packet->key, SCOPE_OPEN, kind, 0);
-
-	if (rule == NO_RULE) {
-		if (match_scope(sandbox, &packet->key, SCOPE_ANY_NAME, 0, 0) != NO_RULE) {
-			/* Refused without a kill, so that the client falls back to TCP. */
-			if (!tcp)
-				return refuse(filter, ACTION_DENY, REASON_QUIC);
-			reason = REASON_NO_HELLO;
-		} else if (match_scope(sandbox, &packet->key, SCOPE_ELSEWHERE, kind, 0) !=
-		           NO_RULE) {
-			return refuse(filter, ACTION_DENY, REASON_ELSEWHERE);
-		} else if (sandbox->settings.egress_action == ACTION_AUDIT &&
-		           address_classify(&packet->key.remote) == ADDRESS_PUBLIC) {
-			action = ACTION_AUDIT;
-			reason = REASON_UNLISTED;
-		} else {
-			return refuse(filter, blocking_action(filter), REASON_UNLISTED);
-		}
-	} else if (scope == SCOPE_OPEN && only_names_stay_open(sandbox, &packet->key)) {
-		rule = NO_RULE;
-		reason = REASON_NO_HELLO;
-	}
-
-	/* A straggler of a flow that has ended. */
-	if (tcp && (packet->tcp_flags & (TCP_SYN | TCP_ACK | TCP_RST | TCP_FIN)) != TCP_SYN)
-		return packet_reject(filter->skb, packet);
-	/* Fast Open: the client sends the SYN again without its data. */
-	if (needs_checking(reason) && packet->payload_size)
-		return DROP;
-
-	if (address_is_door(&packet->key.remote)) {
-		if (!door_socket_port(sandbox, &packet->key))
-			return refuse(filter, ACTION_DENY, REASON_NOT_FORWARDED);
-	} else if (!host_would_forward(filter->skb, sandbox, packet)) {
-		rule = match_scope(sandbox, &packet->key, scope, kind, TARGET_EXACT);
-		if (rule == NO_RULE)
-			return refuse(filter, ACTION_DENY, REASON_NOT_FORWARDED);
-	}
-	return flow_create(filter, rule, action, reason);
-}
-
-static __always_inline void flow_take_fast_path(struct filter *filter, struct flow *flow)
-{
-	flow_forget_checked_bytes(filter, flow);
-	flow->phase = FLOW_OPEN;
-}
-
-/* `audit` passes only what leads to a public address, or into a tunnel that was allowed. */
-static __always_inline enum action problem_action(struct filter *filter, const struct flow *flow,
-                                                  enum reason problem)
-{
-	enum action action;
-
-	if (problem == REASON_IGNORED || problem == REASON_NARROWED)
-		return ACTION_DENY;
-	if (problem == REASON_UPLOAD_BUDGET)
-		return meters_charge(filter->sandbox, flow_meters(filter->sandbox, flow), 0, 0);
-	action = violation_action(filter->sandbox, &flow->key);
-	/* What would have passed before the narrowing is no reason to kill. */
-	if (filter->sandbox->narrowed &&
-	    (action == ACTION_AUDIT ||
-	     (flow->via != VIA_PROXY &&
-	      match_scope(filter->sandbox, &flow->key, SCOPE_OPEN, 0, 0) != NO_RULE)))
-		return ACTION_DENY;
-	if (action != ACTION_AUDIT)
-		return action;
-	if (flow->via == VIA_PROXY)
-		return tunnel_is_pending(flow) || flow->acknowledged < flow->hello.start
-		               ? ACTION_DENY
-		               : action;
-	return address_classify(&flow->key.remote) == ADDRESS_PUBLIC ? action : ACTION_DENY;
-}
-
-/* A packet of a flow that has yet to earn the fast path. */
-static __noinline int flow_check(struct filter *filter, struct flow *flow)
-{
-	__u32 problem = REASON_NONE;
-
-	if (flow->phase == FLOW_CUT) {
-		flow->sent.fin_sent = 1;
-		return packet_reject(filter->skb, &filter->scratch->packet);
-	}
-	if (filter->sandbox->changing || !flow_lock(flow, &filter->scratch->packet.key))
-		return DROP;
-	if (flow->phase == FLOW_OPEN || tls_settled(flow)) {
-		flow_take_fast_path(filter, flow);
-	} else if (tunnel_settled(flow)) {
-		flow_report(filter, flow, EVENT_FLOW_OPENED, flow->action, flow->reason);
-		flow_take_fast_path(filter, flow);
-	} else {
-		problem = tls_check_client(filter, flow);
-	}
-
-	if (problem == CHECK_TOO_LATE) {
-		flow_report(filter, flow, EVENT_FLOW_CLOSED, flow->action, flow->reason);
-		flow_delete(filter, flow);
-		return packet_reject(filter->skb, &filter->scratch->packet);
-	}
-	if (problem && problem != CHECK_NOT_NOW) {
-		enum action action = problem_action(filter, flow, problem);
-
-		if (flow->via != VIA_PROXY && problem != REASON_NARROWED &&
-		    problem != REASON_UPLOAD_BUDGET)
-			flow->rule = NO_RULE;
-		flow_report(filter, flow,
-		            action == ACTION_AUDIT ? EVENT_FLOW_OPENED : EVENT_FLOW_REFUSED, action,
-		            problem);
-		if (action != ACTION_AUDIT) {
-			flow_delete(filter, flow);
-			return action == ACTION_KILL
-			               ? DROP
-			               : packet_reject(filter->skb, &filter->scratch->packet);
-		}
-		flow->action = action;
-		flow->reason = problem;
-		flow_take_fast_path(filter, flow);
-	}
-	flow_unlock(flow);
-	return problem == CHECK_NOT_NOW ? DROP : PASS;
 }
 
 static __always_inline bool syn_is_repeat(const struct packet *packet, const struct flow *flow)
