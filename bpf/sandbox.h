@@ -9,6 +9,8 @@
 
 #include "schemas/sandbox_maps.h"
 
+#define SHORT_NAME_SIZE 48
+
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 /* A map of one sandbox's own, found by its slot. */
@@ -93,12 +95,22 @@ static __always_inline void sandbox_latch(struct sandbox *sandbox, struct kernel
 	ring_submit(sandbox, &cause->event, sizeof(cause->event), true);
 }
 
+/* Most names are short. Leaving their padding off keeps the ring from filling, and its reader
+ * asleep. */
+static __always_inline __u32 report_size(const struct kernel_report *report)
+{
+	if (!report->text.name[0])
+		return sizeof(report->event);
+	if (report_is_flow(report) && !report->text.name[SHORT_NAME_SIZE - 1])
+		return sizeof(report->event) + SHORT_NAME_SIZE;
+	return sizeof(*report);
+}
+
 static __always_inline void sandbox_report(struct sandbox *sandbox, struct kernel_report *report)
 {
 	report->event.time_ns = bpf_ktime_get_ns();
 	if (report->event.action == ACTION_KILL)
 		sandbox_latch(sandbox, report);
 	else
-		sandbox_send(sandbox, report,
-		             report->text.name[0] ? sizeof(*report) : sizeof(report->event));
+		sandbox_send(sandbox, report, report_size(report));
 }

@@ -152,3 +152,16 @@ FILTER_TEST(flows_end_with_their_byte_counts)
 	EXPECT(send_next(talk, IN, RST, NOTHING), "pass closed:no_hello");
 	cr_expect_eq(box_count(box, OWN_FLOWS) + box_count(box, OWN_HELLO_CHUNKS), 0);
 }
+
+FILTER_TEST(a_name_of_any_length_is_reported_whole)
+{
+	struct box *box = NAMED_BOX("deny");
+	char name[HELLO_NAME_MAX] = "";
+
+	for (size_t length = 1; length < sizeof(name); length++) {
+		name[length - 1] = 'x';
+		EXPECT(client_says(CONNECT(box), client_hello(name)),
+		       "reject deny:wrong_server_name");
+		cr_assert_str_eq(box->last.text.name, name);
+	}
+}
