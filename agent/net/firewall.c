@@ -60,6 +60,9 @@ static const struct {
 };
 
 static const struct rule hygiene[] = {
+	/* Nearly all packets end here. The rest would do nothing to them. */
+	{ RULE_TAG "routine, inward", .to = SANDBOXES, .match = MATCH_ROUTINE },
+	{ RULE_TAG "routine, outward", .from = SANDBOXES, .match = MATCH_ROUTINE },
 	{ RULE_TAG "only replies go in", .to = SANDBOXES, .match = MATCH_UNSOLICITED,
 	  .action = RULE_DROP },
 	{ RULE_TAG "nothing skips NAT", .from = SANDBOXES, .match = MATCH_INVALID,

@@ -3,6 +3,7 @@
 
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,13 +98,11 @@ static void match_states(struct nftnl_rule *rule, uint32_t states)
 	compare(rule, NFT_CMP_NEQ, &(uint32_t){ 0 }, sizeof(states));
 }
 
-static void match_syn(struct nftnl_rule *rule)
+static void match_syn_bit(struct nftnl_rule *rule, bool set)
 {
-	load_meta(rule, NFT_META_L4PROTO);
-	compare(rule, NFT_CMP_EQ, &(uint8_t){ IPPROTO_TCP }, 1);
 	load_payload(rule, NFT_PAYLOAD_TRANSPORT_HEADER, TCP_FLAGS_OFFSET, 1);
 	mask(rule, &(uint8_t){ TH_SYN }, 1);
-	compare(rule, NFT_CMP_NEQ, &(uint8_t){ 0 }, 1);
+	compare(rule, set ? NFT_CMP_NEQ : NFT_CMP_EQ, &(uint8_t){ 0 }, 1);
 }
 
 static void add_match(struct nftnl_rule *rule, enum rule_match match)
@@ -125,7 +124,14 @@ static void add_match(struct nftnl_rule *rule, enum rule_match match)
 		match_states(rule, NF_CT_STATE_INVALID_BIT);
 		break;
 	case MATCH_SYN:
-		match_syn(rule);
+		load_meta(rule, NFT_META_L4PROTO);
+		compare(rule, NFT_CMP_EQ, &(uint8_t){ IPPROTO_TCP }, 1);
+		match_syn_bit(rule, true);
+		break;
+	case MATCH_ROUTINE:
+		/* A datagram that has this bit only takes the long way. */
+		match_states(rule, NF_CT_STATE_BIT(IP_CT_ESTABLISHED));
+		match_syn_bit(rule, false);
 		break;
 	}
 }
@@ -173,6 +179,8 @@ struct nftnl_rule *rule_build(const struct rule *rule, uint8_t table_family)
 {
 	struct nftnl_udata_buf *notes = nftnl_udata_buf_alloc(NFT_USERDATA_MAXLEN);
 	struct nftnl_rule *built = nftnl_rule_alloc();
+	bool by_address =
+		rule->match == MATCH_SANDBOX_SOURCE || rule->match == MATCH_SANDBOX_DESTINATION;
 
 	if (!built || !notes)
 		abort();
@@ -180,9 +188,13 @@ struct nftnl_rule *rule_build(const struct rule *rule, uint8_t table_family)
 		load_meta(built, NFT_META_NFPROTO);
 		compare(built, NFT_CMP_EQ, &rule->family, 1);
 	}
+	/* An address is quicker to compare than a name, and rules out nearly every packet. */
+	if (by_address)
+		add_match(built, rule->match);
 	match_interface(built, NFT_META_IIFNAME, rule->from);
 	match_interface(built, NFT_META_OIFNAME, rule->to);
-	add_match(built, rule->match);
+	if (!by_address)
+		add_match(built, rule->match);
 	add_action(built, rule->action);
 
 	nftnl_udata_put_strz(notes, NFTNL_UDATA_RULE_COMMENT, rule->comment);

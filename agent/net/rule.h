@@ -18,6 +18,7 @@ enum rule_match {
 	MATCH_UNSOLICITED, /* belongs to no connection that conntrack has seen */
 	MATCH_INVALID,
 	MATCH_SYN,
+	MATCH_ROUTINE, /* established, and surely no SYN */
 };
 
 enum rule_action {
