@@ -17,7 +17,7 @@ from bench.trial import Bench, Row
 from rig.agent import Agent
 from rig.internet.client import Internet
 
-TURNS = 16  # of each route in a round
+CONTROL_ROUNDS = 5
 LOG_SECONDS = 0.3  # by then the agent has taken in a turn's events
 ENDED_FLOWS = 1024  # from then on, each new connection also deletes an entry of conntrack's
 
@@ -31,13 +31,14 @@ class Work:
     unit: str
     order: str
     amount: int  # in a turn: MiB, or connections
+    turns: int  # of each route in a round
     worth: float = 1  # of each, in the unit
 
 
-UPLOAD = Work("one flow, upload", "Gbit/s", "upload", 48, 8e-9 * 2**20)
-DOWNLOAD = Work("one flow, download", "Gbit/s", "download", 48, 8e-9 * 2**20)
-CONNECT = Work("new TLS connections", "1/s", "connect", 25)
-REPLAY = Work("connections with no cryptography", "1/s", "replay", 120)
+UPLOAD = Work("one flow, upload", "Gbit/s", "upload", 48, 16, 8e-9 * 2**20)
+DOWNLOAD = Work("one flow, download", "Gbit/s", "download", 48, 16, 8e-9 * 2**20)
+CONNECT = Work("new TLS connections", "1/s", "connect", 100, 6)
+REPLAY = Work("connections with no cryptography", "1/s", "replay", 500, 4)
 BULK = UPLOAD, DOWNLOAD
 TARGETS = {UPLOAD: 0.97, DOWNLOAD: 0.97, CONNECT: 0.95, REPLAY: None}
 
@@ -72,6 +73,7 @@ class Track:
     def __init__(self, bench: Bench, agent: Agent) -> None:
         internet = Internet(bench.machine, capture=False)
         self.options, self.cores = bench.options, sorted(os.sched_getaffinity(0))
+        self.rounds = bench.options.rounds
         program, self.server = network.start_load_server(agent, internet)
         self.ours = network.through_sandbox(agent, program)
         self.plain = network.through_nat(bench.machine, program)
@@ -79,7 +81,7 @@ class Track:
         if shutil.which("haproxy"):
             self.all.append(network.through_haproxy(bench.machine, program))
         for route in self.all:
-            route.client.ask(REPLAY.order, ENDED_FLOWS)
+            route.client.ask(REPLAY.order, round(ENDED_FLOWS * min(self.options.scale, 1)))
         wait_until_quiet(agent, sandboxes=1)
 
     def _take_turn(self, route: Route, work: Work, amount: int, by_clock: bool) -> float:
@@ -94,11 +96,11 @@ class Track:
         CorpoClaw's processes do in the round. By the clock, each end has a core.
         """
         amount = max(1, round(work.amount * self.options.scale))
-        turns = self.options.repeats or TURNS
+        turns = self.options.repeats or work.turns
         pin(self.server, self.cores[0 if by_clock else -1])
         pin((pid for route in runners for pid in route.pids), self.cores[-1])
         costs: dict[Route, Costs] = {route: [] for route in runners}
-        for _ in range(self.options.rounds):
+        for _ in range(self.rounds):
             seconds = dict.fromkeys(runners, 0.0)
             before = product_seconds()
             for route in runners if work in BULK else ():
@@ -126,11 +128,12 @@ class Brake:
 
     def set(self, work: Work, seconds: float) -> None:
         """So much more for each MiB or connection, spread over its packets."""
+        amount = max(1, round(4 * work.amount * min(self.track.options.scale, 1)))
         self.track.ours.client.ask("flow")
         before = packets_sent()[self.link]
-        self.track.ours.client.ask(work.order, TURNS * work.amount)
+        self.track.ours.client.ask(work.order, amount)
         packets = packets_sent()[self.link] - before
-        self.burner.ask(round(1e9 * seconds * TURNS * work.amount / packets))
+        self.burner.ask(round(1e9 * seconds * amount / packets))
 
 
 def packets_sent() -> dict[str, int]:
@@ -157,13 +160,14 @@ def measure_plainly(track: Track, rows: list[Row]) -> dict[Work, list[float]]:
 
 
 def measure_controls(track: Track, usual: dict[Work, list[float]], rows: list[Row]) -> None:
-    brake = Brake(track)
+    brake, track.rounds = Brake(track), min(track.rounds, CONTROL_ROUNDS)
     for work in UPLOAD, CONNECT:
-        target, (_, plain_cost, *_) = TARGETS[work], usual[work]
+        target, plain_cost = TARGETS[work], usual[work][1]
         assert target
         share = CONTROL_MARGINS * (1 - target)
         brake.set(work, share * plain_cost)
-        row = rates(f", slowed by {share:.1%}", work, *track.race(work, track.all[:2]))
+        ours, plain = track.race(work, track.all[:2])
+        row = rates(f", slowed by {share:.1%}", work, ours, plain)
         rows.append(replace(row, at_least=target, control=True))
     if not track.all[2:]:
         return

@@ -284,7 +284,8 @@ static void obey(const char *host, const char *server_name)
 		} else if (request == UPLOAD || request == DOWNLOAD) {
 			done = transfer(flow, (struct order){ request, amount });
 		} else if (request == CONNECT || request == REPLAY) {
-			done = connect_often(request == REPLAY ? &replayed : &plain, request, amount);
+			done = connect_often(request == REPLAY ? &replayed : &plain, request,
+			                     amount);
 		}
 		if (!done)
 			errx(1, "failed: %s", line);

@@ -93,7 +93,11 @@ class Servant:
 
     def __init__(self, argv: Sequence[Word], **options: Any) -> None:
         self.process = subprocess.Popen(
-            list(map(str, argv)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options
+            list(map(str, argv)),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            **options,
         )
 
     def hear(self) -> float:
@@ -134,7 +138,9 @@ def arguments_of(process: Path) -> str:
 
 
 def through_sandbox(agent: Agent, program: str) -> Route:
-    client = Servant(agent.run_argv(POLICY, program, NAME, NAME), cwd=agent.workspace, env=agent.env)
+    client = Servant(
+        agent.run_argv(POLICY, program, NAME, NAME), cwd=agent.workspace, env=agent.env
+    )
     client.ask("connect", 1)
     wanted = f"{program}\0{NAME}\0{NAME}\0"
     (pid,) = (int(at.name) for at in Path("/proc").glob("[0-9]*") if arguments_of(at) == wanted)

@@ -22,8 +22,9 @@
 #include "tests/bench/burn.skel.h"
 #include "tests/bench/verdict_traffic.h"
 
-#define FLOWS 4000 /* in a sample */
-#define MAKERS 32  /* threads, since making a sandbox's maps is mostly waiting for RCU */
+#define FLOWS 4000          /* in a sample */
+#define NAMES_EACH_MAX 1000 /* that a sandbox has resolved */
+#define MAKERS 32           /* threads, since making a sandbox's maps is mostly waiting for RCU */
 
 static struct programs programs;
 static struct policy *policy;
@@ -50,10 +51,21 @@ static int count_opened(void *context _unused_, void *record, size_t size _unuse
 	return 0;
 }
 
-/* Each name has been resolved by one sandbox. */
+/* The rule of a sandbox's Nth name. The names are dealt out in turn, as far as they last. */
+static uint32_t name_of(uint32_t slot, uint32_t n)
+{
+	return 2 * ((n * box_count + slot) % (rule_count / 2)) + 1;
+}
+
+static uint32_t names_each(uint32_t rules)
+{
+	return MIN(MAX(rules / 2 / box_count, 1), NAMES_EACH_MAX);
+}
+
 static void resolve_names(struct enforcer *enforcer)
 {
-	for (uint32_t rule = 2 * enforcer->slot + 1; rule < rule_count; rule += 2 * box_count) {
+	for (uint32_t n = 0; n < names_each(rule_count); n++) {
+		const uint32_t rule = name_of(enforcer->slot, n);
 		const struct address address = rule_address(rule);
 
 		if (enforcer_grant(enforcer, policy, rule_name(rule).name, &address) < 0)
@@ -151,11 +163,8 @@ static double judge(uint32_t rules, uint32_t sandboxes, uint64_t burn_ns)
 	for (size_t i = 0; i < FLOWS; i++) {
 		uint32_t rule = lrand48() % rules, slot = lrand48() % sandboxes;
 
-		/* The nearest name that this sandbox has resolved. */
-		if (rule_has_name(rule)) {
-			rule = 2 * (rule / 2 / box_count * box_count + slot) + 1;
-			rule = rule < rule_count ? rule : 2 * slot + 1;
-		}
+		if (rule_has_name(rule))
+			rule = name_of(slot, lrand48() % names_each(rules));
 		times[i] = time_flow(&boxes[slot], rule, burn_ns);
 	}
 	if (flows_opened != FLOWS)
@@ -209,8 +218,8 @@ int main(int argc, char **argv)
 		errx(2, "usage: verdict PINS CGROUP RULES SANDBOXES");
 	rule_count = strtoul(argv[3], NULL, 10);
 	box_count = strtoul(argv[4], NULL, 10);
-	if (!box_count || box_count > SANDBOX_SLOTS || rule_count < 2 * box_count)
-		errx(2, "it takes 1 to %d sandboxes, and two rules for each", SANDBOX_SLOTS);
+	if (!box_count || box_count > SANDBOX_SLOTS || rule_count < 2)
+		errx(2, "it takes 1 to %d sandboxes, and two rules or more", SANDBOX_SLOTS);
 	set_up(argv[1], argv[2]);
 	while (fgets(line, sizeof(line), stdin)) {
 		char *rest = strchrnul(line, ' ');

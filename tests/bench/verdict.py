@@ -46,7 +46,8 @@ def measure(bench: Bench) -> None:
     boxes = min(max(round(SANDBOXES * bench.options.scale), 1), SANDBOXES_MAX)
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024 + 3 * boxes,) * 2)
     bench.machine.sh(HOST.format(last=boxes - 1))
-    small, large = start_host(bench, FEW_RULES, 1), start_host(bench, rules, boxes)
+    sizes = (FEW_RULES, 1), (rules, 1), (FEW_RULES, boxes), (rules, boxes)
+    hosts = small, many_rules, many_boxes, large = [start_host(bench, *size) for size in sizes]
     bare = partial(small.ask, "judge", FEW_RULES, 1, 0)
     burn_ns = round(SLOWED_BY * statistics.median(bare() for _ in range(3)))
     beside = f"{FEW_RULES} rules, 1 sandbox"
@@ -60,13 +61,14 @@ def measure(bench: Bench) -> None:
     bench.compare(
         [
             trial(whole, large, rules, boxes, 0, at_most=TARGET),
-            trial("the same, with 1 sandbox busy", large, rules, 1, 0),
-            trial("the same, with 1 sandbox and a few rules busy", large, FEW_RULES, 1, 0),
+            trial("the same, with a few of each in use", large, FEW_RULES, 1, 0),
+            trial(f"at {rules:,} rules and 1 sandbox", many_rules, rules, 1, 0),
+            trial(f"at {FEW_RULES} rules and {boxes:,} sandboxes", many_boxes, FEW_RULES, boxes, 0),
             trial(slowed, small, FEW_RULES, 1, burn_ns, at_most=TARGET, control=True),
         ]
     )
     loads = (partial(small.ask, "load", count) for count in (rules, rules // 10))
     title, beside = f"compiling and loading {rules:,} rules", f"{rules // 10:,} rules"
     bench.compare([Trial(title, "ns a rule", next(loads), next(loads), beside=beside)], rounds=3)
-    small.dismiss()
-    large.dismiss()
+    for host in hosts:
+        host.dismiss()

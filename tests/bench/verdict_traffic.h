@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The rules and the frames of verdict.c. Of four rules, two are names, one a range, one an address. */
+/* The rules and the frames of verdict.c. Of four rules, two are names, one a range, one an address.
+ */
 #pragma once
 
 #include "base/buffer.h"
