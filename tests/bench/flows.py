@@ -18,7 +18,7 @@ from rig.agent import Agent
 from rig.internet.client import Internet
 
 CONTROL_ROUNDS = 5
-LOG_SECONDS = 0.3  # by then the agent has taken in a turn's events
+LOG_SECONDS = 0.3  # by then the agent has committed the last events
 ENDED_FLOWS = 1024  # from then on, each new connection also deletes an entry of conntrack's
 
 ADDED_TARGET = 0.1
@@ -92,27 +92,29 @@ class Track:
     def race(self, work: Work, runners: Sequence[Route], by_clock: bool = False) -> list[Costs]:
         """Short turns in changing order, so that whatever else the machine does hits all alike.
 
-        By processor time, both ends share a core, and the first runner also pays for all that
-        CorpoClaw's processes do in the round. By the clock, each end has a core.
+        By processor time, both ends share a core, and our route also pays for all that CorpoClaw's
+        processes do: evenly, or a median would lose their rare chores. By the clock, each end has
+        a core.
         """
         amount = max(1, round(work.amount * self.options.scale))
         turns = self.options.repeats or work.turns
         pin(self.server, self.cores[0 if by_clock else -1])
         pin((pid for route in runners for pid in route.pids), self.cores[-1])
         costs: dict[Route, Costs] = {route: [] for route in runners}
+        before = product_seconds()
         for _ in range(self.rounds):
             seconds = dict.fromkeys(runners, 0.0)
-            before = product_seconds()
             for route in runners if work in BULK else ():
                 route.client.ask("flow")
             for turn in range(turns):
                 for route in reversed(runners) if turn % 2 else runners:
                     seconds[route] += self._take_turn(route, work, amount, by_clock)
-            if not by_clock:
-                time.sleep(LOG_SECONDS)
-                seconds[runners[0]] += product_seconds() - before
             for route in runners:
                 costs[route].append(seconds[route] / turns / amount)
+        if not by_clock:
+            time.sleep(LOG_SECONDS)
+            share = (product_seconds() - before) / self.rounds / turns / amount
+            costs[self.ours] = [cost + share for cost in costs[self.ours]]
         return list(costs.values())
 
 
@@ -176,8 +178,8 @@ def measure_controls(track: Track, usual: dict[Work, list[float]], rows: list[Ro
     brake.set(UPLOAD, share * (proxied_cost - plain_cost))
     row = added(f", slowed by {share:.0%} of HAProxy's", *track.race(UPLOAD, track.all))
     rows.append(replace(row, control=True))
-    _, plain_cost, proxied_cost = usual[CONNECT]
-    brake.set(CONNECT, CONTROL_MARGINS * (proxied_cost - plain_cost))
+    our_cost, _, proxied_cost = usual[CONNECT]
+    brake.set(CONNECT, CONTROL_MARGINS * max(proxied_cost - our_cost, 0))
     ours, proxied = track.race(CONNECT, track.all[::2])
     row = rates(", slowed past the proxy", CONNECT, ours, proxied, "HAProxy")
     rows.append(replace(row, at_least=1, control=True))
@@ -191,5 +193,7 @@ def measure(bench: Bench) -> None:
     finally:
         track.ours.client.dismiss()
         agent.stop()
+    lost = agent.cli("events", "--type", "loss").check().stdout
+    bench.remark("the log", "LOST EVENTS, which cost it less" if lost else "has every event")
     if not track.all[2:]:
         bench.remark("beside HAProxy", "not measured; install the package haproxy")
