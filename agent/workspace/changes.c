@@ -2,6 +2,7 @@
 #include "agent/workspace/changes.h"
 
 #include <inttypes.h>
+#include <sys/fsuid.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
@@ -11,17 +12,23 @@
 
 int changes_open(const struct changes *changes, const struct change *change, enum side side)
 {
+	uid_t user = changes->acting_as ? changes->acting_as->uid : 0;
 	struct stat status;
 	char number[16];
 	int fd;
 
 	snprintf(number, sizeof(number), "%" PRIu32, change->number);
-	if (changes->acting_as)
-		identity_leave();
+	/* Root's id alone opens any file, and a whole change of identity costs more than the open.
+	 */
+	if (user)
+		setfsuid(0);
 	fd = tree_open_file(changes->trees[side], changes->numbered ? number : change->path,
 	                    &status);
-	if (changes->acting_as && identity_enter(changes->acting_as) < 0)
-		abort(); /* the caller would go on to write as root */
+	if (user) {
+		setfsuid(user);
+		if ((uid_t)setfsuid(-1) != user)
+			abort(); /* the caller would go on to write as root */
+	}
 	return fd;
 }
 

@@ -31,11 +31,14 @@ int overlay_mount(struct overlay *overlay, int layer, const char *mount_dir, str
 	/*
 	 * Descriptors need no escaping and tell the workload no host path. Without `volatile`, the
 	 * first write to each file waits for the disk; write-back flushes the layer once instead.
+	 * An overlay ignores its layer's noatime, and would journal the first read of each new
+	 * file.
 	 */
 	options = xasprintf("lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,"
 	                    "workdir=/proc/self/fd/%d/" WORK ",volatile," FEATURES,
 	                    overlay->base, overlay->upper, layer);
-	if (mount("workspace", mount_dir, "overlay", MS_NOSUID | MS_NODEV, options) < 0)
+	if (mount("workspace", mount_dir, "overlay", MS_NOSUID | MS_NODEV | MS_NOATIME, options) <
+	    0)
 		return error_errno(err, errno, "cannot mount the workspace as an overlay");
 	return 0;
 }
