@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from operator import attrgetter
 from pathlib import Path
 
-from bench.loop_sides import PEER_FOLDER, STEPS, Sample, Sides, find_peer
+from bench.loop_sides import PEER_FOLDER, STEPS, Sample, Sides, can_run, find_peer
 from bench.network import PROGRAMS, Servant
 from bench.trial import Bench, Row
 
@@ -65,6 +65,8 @@ def slowed_side(sides: Sides) -> Callable[[], Sample]:
 
 
 def measure(bench: Bench) -> None:
+    if not can_run(bench):
+        return
     sides, peer = Sides(bench.machine, bench.options.scale), find_peer()
     try:
         runs = {

@@ -15,8 +15,8 @@ from pathlib import Path
 from bench import loop_origin
 from bench.loop_content import FILES_A_PACKAGE, Project
 from bench.network import UNFILTERED_NETWORK
-from bench.trial import SETTLE_SECONDS
-from rig import SOURCE
+from bench.trial import SETTLE_SECONDS, Bench
+from rig import SOURCE, SYSTEM_PATH
 from rig.agent import Agent
 from rig.internet import RESOLVER
 from rig.internet.client import Internet
@@ -29,6 +29,7 @@ POLICY = f"""
 extends: [sensitive-paths]
 egress: {{allow: {json.dumps([{"name": name} for name in loop_origin.NAMES])}}}
 """
+NEEDS = ("git", "npm", "make", "gcc", "curl")
 PEER_FOLDER = SOURCE / ".cache/srt"
 PEER_NEEDS = ("bwrap", "socat", "rg")
 
@@ -53,6 +54,13 @@ class Sample:
     @property
     def seconds(self) -> float:
         return sum(self.steps.values())
+
+
+def can_run(bench: Bench) -> bool:
+    missing = [name for name in NEEDS if not shutil.which(name, path=SYSTEM_PATH)]
+    if missing:
+        bench.remark("an agent's loop", f"needs {', '.join(missing)} among the system's programs")
+    return not missing
 
 
 def find_peer() -> str | None:

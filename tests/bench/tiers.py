@@ -4,7 +4,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from bench.loop import TARGET, Rounds
-from bench.loop_sides import Sample, Sides
+from bench.loop_sides import Sample, Sides, can_run
 from bench.trial import Bench
 
 VMMS = ("cloud-hypervisor", "firecracker", "qemu")
@@ -13,6 +13,8 @@ ROUNDS = 3
 
 def compare(bench: Bench, tiers: Mapping[str, Sequence[str]], scale: float, rounds: int) -> None:
     """`tiers` has the options of `run` by title."""
+    if not can_run(bench):
+        return
     sides = Sides(bench.machine, scale)
 
     def works(title: str) -> bool:

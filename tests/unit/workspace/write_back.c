@@ -18,6 +18,11 @@ Test(workspace_write_back, no_change_writes_nothing)
 	as_root("no test -e " STATE "/quarantine; is \"$(ls " STATE "/sandboxes/run1)\" ''");
 }
 
+Test(workspace_write_back, reading_records_no_access_time)
+{
+	bench_run("put f; touch -a -d @1 f; has f x; is $(stat -c %X f) 1");
+}
+
 Test(workspace_write_back, every_kind_of_change_arrives)
 {
 	on_host("for f in edit gone mode to-dir to-link dir/a/b to-file/x moved/in/f anew/old; do"
