@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: Apache-2.0
 """What a decision on a new flow costs, as policies and hosts grow."""
 
+import os
 import resource
 import statistics
 from functools import partial
 from typing import Any
 
-from bench.network import PROGRAMS, Servant
+from bench.network import PROGRAMS, Servant, pin
 from bench.trial import Bench, Trial
 from rig import isolation
 
@@ -36,7 +37,9 @@ def start_host(bench: Bench, rules: int, sandboxes: int) -> Servant:
     cgroup.mkdir()
     bench.machine.run("mount", "-t", "bpf", "bpf", pins).check()
     host = Servant((PROGRAMS / "bench-verdict", pins, cgroup, str(rules), str(sandboxes)))
-    for _ in range(3):  # until the sandboxes' tables have their first elements
+    host.ask("judge", rules, sandboxes, 0)
+    pin([host.process.pid], max(os.sched_getaffinity(0)))
+    for _ in range(1 + sandboxes // 400):  # until that core has had each sandbox's tables in use
         host.ask("judge", rules, sandboxes, 0)
     return host
 
