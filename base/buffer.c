@@ -32,14 +32,20 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size)
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
+	char *end = buffer_extend(buffer, 0);
+	size_t room = buffer->capacity - buffer->size;
 	va_list arguments;
 	int length;
 
 	va_start(arguments, format);
-	length = vsnprintf(NULL, 0, format, arguments);
+	length = vsnprintf(end, room, format, arguments);
 	va_end(arguments);
 	if (length < 0)
 		abort();
+	if ((size_t)length < room) {
+		buffer->size += length;
+		return;
+	}
 
 	va_start(arguments, format);
 	vsnprintf(buffer_extend(buffer, length), (size_t)length + 1, format, arguments);

@@ -16,7 +16,7 @@
 #define WATCHED_NS (60 * NS_PER_SECOND)
 
 struct verdict_ring {
-	Corpoclaw__RecentVerdict items[VERDICTS_KEPT];
+	struct buffer events[VERDICTS_KEPT]; /* packed: few are ever put into words */
 	size_t added;
 };
 
@@ -41,23 +41,48 @@ static char *verdict_text(const Corpoclaw__Event *event)
 	return xstrndup(text, length);
 }
 
+static Corpoclaw__Verdict verdict_of(const Corpoclaw__Event *event)
+{
+	return event->type_case == CORPOCLAW__EVENT__TYPE_KILL ? CORPOCLAW__VERDICT__VERDICT_KILL
+	                                                       : event_decision(event)->verdict;
+}
+
+static void add_verdict(const struct supervisor *supervisor, const struct buffer *packed,
+                        Corpoclaw__RecentVerdict *items, Corpoclaw__ActivityReport *account)
+{
+	_cleanup_message_ Corpoclaw__Event *event =
+		corpoclaw__event__unpack(NULL, packed->size, (uint8_t *)packed->data);
+	Corpoclaw__RecentVerdict *item = &items[account->n_verdicts];
+
+	if (!event)
+		return;
+	corpoclaw__recent_verdict__init(item);
+	item->time_ns = event->time_ns;
+	item->sandbox = supervisor->info.sandbox;
+	item->verdict = verdict_of(event);
+	item->text = verdict_text(event);
+	account->verdicts[account->n_verdicts++] = item;
+}
+
 static void send_report(struct supervisor *supervisor, Corpoclaw__Activity *activity)
 {
 	Corpoclaw__ActivityReport account = CORPOCLAW__ACTIVITY_REPORT__INIT;
-	Corpoclaw__RecentVerdict *verdicts[2 * VERDICTS_KEPT];
+	Corpoclaw__RecentVerdict items[2 * VERDICTS_KEPT], *verdicts[2 * VERDICTS_KEPT];
 	Corpoclaw__Report report = CORPOCLAW__REPORT__INIT;
 
+	account.verdicts = verdicts;
 	for (size_t i = 0; i < VERDICTS_KEPT; i++) {
 		if (i < kept.allowed.added && activity)
-			verdicts[account.n_verdicts++] = &kept.allowed.items[i];
+			add_verdict(supervisor, &kept.allowed.events[i], items, &account);
 		if (i < kept.others.added)
-			verdicts[account.n_verdicts++] = &kept.others.items[i];
+			add_verdict(supervisor, &kept.others.events[i], items, &account);
 	}
-	account.verdicts = verdicts;
 	account.activity = activity;
 	report.type_case = CORPOCLAW__REPORT__TYPE_ACTIVITY;
 	report.activity = &account;
 	supervisor_report(supervisor, &report);
+	for (size_t i = 0; i < account.n_verdicts; i++)
+		free(items[i].text);
 }
 
 static bool is_watched(void)
@@ -67,23 +92,17 @@ static bool is_watched(void)
 
 void activity_see(struct supervisor *supervisor, const Corpoclaw__Event *event)
 {
-	bool is_kill = event->type_case == CORPOCLAW__EVENT__TYPE_KILL;
-	Corpoclaw__Verdict verdict =
-		is_kill ? CORPOCLAW__VERDICT__VERDICT_KILL : event_decision(event)->verdict;
+	Corpoclaw__Verdict verdict = verdict_of(event);
 	bool allowed = verdict == CORPOCLAW__VERDICT__VERDICT_ALLOW;
 	struct verdict_ring *ring = allowed ? &kept.allowed : &kept.others;
-	Corpoclaw__RecentVerdict *item;
+	struct buffer *packed;
 
 	if (!verdict || (allowed && !is_watched()))
 		return;
-	item = &ring->items[ring->added++ % VERDICTS_KEPT];
-	free(item->text);
-	corpoclaw__recent_verdict__init(item);
-	item->time_ns = event->time_ns;
-	item->sandbox = supervisor->info.sandbox;
-	item->verdict = verdict;
-	item->text = verdict_text(event);
-	if (is_kill)
+	packed = &ring->events[ring->added++ % VERDICTS_KEPT];
+	buffer_truncate(packed, 0);
+	message_pack(&event->base, packed);
+	if (event->type_case == CORPOCLAW__EVENT__TYPE_KILL)
 		send_report(supervisor, NULL);
 }
 

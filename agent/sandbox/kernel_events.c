@@ -139,10 +139,24 @@ static bool is_routine(enum reason reason)
 	       reason == REASON_AUTOLOAD || reason == REASON_ELSEWHERE;
 }
 
+/* The words for a flow also depend on what has been looked up since. */
+static bool repeats_call(const struct kernel_report *report, const struct kernel_report *last)
+{
+	const struct kernel_event *a = &report->event, *b = &last->event;
+
+	return !report_is_flow(report) && a->type == b->type && a->action == b->action &&
+	       a->reason == b->reason && a->operation == b->operation && a->rule == b->rule &&
+	       !strncmp(a->process.name, b->process.name, sizeof(a->process.name)) &&
+	       !strncmp(report->text.name, last->text.name, sizeof(last->text.name));
+}
+
 static void tell_user(struct supervisor *supervisor, const struct kernel_report *report)
 {
 	_cleanup_buffer_ struct buffer attempt = {}, change = {};
 
+	if (supervisor_has_said_enough(supervisor) || repeats_call(report, &supervisor->last_told))
+		return;
+	supervisor->last_told = *report;
 	report_describe_attempt(supervisor, report, &attempt);
 	report_suggest_change(supervisor, report, &change);
 	supervisor_notice(supervisor, "%s: %s: %s%s%s",

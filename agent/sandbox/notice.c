@@ -27,13 +27,18 @@ void supervisor_tell(struct supervisor *supervisor, const char *text, bool final
 	attachment_tell(&reply);
 }
 
+bool supervisor_has_said_enough(const struct supervisor *supervisor)
+{
+	return supervisor->notices.count > NOTICES_MAX;
+}
+
 void supervisor_notice(struct supervisor *supervisor, const char *format, ...)
 {
 	_cleanup_buffer_ struct buffer text = {};
 	char raw[4096];
 	va_list arguments;
 
-	if (supervisor->notices.count > NOTICES_MAX)
+	if (supervisor_has_said_enough(supervisor))
 		return;
 	va_start(arguments, format);
 	vsnprintf(raw, sizeof(raw), format, arguments);

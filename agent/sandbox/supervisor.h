@@ -148,6 +148,7 @@ struct supervisor {
 	bool disk_full;
 	bool saw_init;
 	struct strings notices;
+	struct kernel_report last_told;
 
 	enum ending ending;
 	uint64_t emptied_ns; /* when its last process was gone, or 0 */
@@ -259,6 +260,7 @@ bool supervisor_await_log(struct supervisor *supervisor);
 
 /* notice.c: tells the user, once for each text. */
 void supervisor_notice(struct supervisor *supervisor, const char *format, ...) _printf_(2, 3);
+bool supervisor_has_said_enough(const struct supervisor *supervisor);
 /* Tells them now, whatever was said before. The text is escaped already. */
 void supervisor_tell(struct supervisor *supervisor, const char *text, bool final);
 void supervisor_reply(struct supervisor *supervisor, const Corpoclaw__Reply *reply);

@@ -55,3 +55,16 @@ Test(base_reader, failure_sticks)
 	cr_expect_null(reader_bytes(&reader, 1));
 	cr_expect(reader.failed);
 }
+
+Test(base_buffer, formats_whatever_room_is_left)
+{
+	for (int width = 1; width < 200; width++) {
+		_cleanup_buffer_ struct buffer buffer = {};
+
+		buffer_printf(&buffer, "abc");
+		buffer_printf(&buffer, "%*s", width, "z");
+		cr_assert_eq(buffer.size, 3 + (size_t)width);
+		cr_assert_eq(strlen(buffer.data), buffer.size);
+		cr_assert(!strncmp(buffer.data, "abc", 3) && buffer.data[buffer.size - 1] == 'z');
+	}
+}
