@@ -7,6 +7,7 @@
 
 #include "bpf/marks.h"
 #include "bpf/refuse.h"
+#include "bpf/sieve.h"
 #include "bpf/watched_files.h"
 
 #define OPEN_FOR_EXEC 0x20 /* __FMODE_EXEC */
@@ -24,8 +25,7 @@ static __always_inline struct sandbox *sandbox_with_marks(void)
 /* A file that was opened by a handle can lack a parent, and so could lie in any folder. */
 static __always_inline bool is_adrift(const struct dentry *dentry)
 {
-	return BPF_CORE_READ(dentry, d_parent) == dentry &&
-	       BPF_CORE_READ(dentry, d_name.len) == 1 &&
+	return dentry->d_parent == dentry && BPF_CORE_READ(dentry, d_name.len) == 1 &&
 	       BPF_CORE_READ(dentry, d_sb, s_root) != dentry &&
 	       !(BPF_CORE_READ(dentry, d_sb, s_flags) & SB_KERNMOUNT) &&
 	       (BPF_CORE_READ(dentry, d_inode, i_mode) & 0170000) == 0100000;
@@ -47,6 +47,8 @@ int BPF_PROG(guard_open, struct file *file)
 	}
 	if (!sandbox->has_marked_files)
 		return 0;
+	if (!sandbox->holds_vmm && !sieve_catches(sandbox, file))
+		return is_adrift(file->f_path.dentry) ? -ESTALE : 0;
 	mark = marks_of_file(sandbox, file);
 	exec = file->f_flags & OPEN_FOR_EXEC;
 	if (sandbox->holds_vmm && !(mark.flags & FILE_VMM)) {
@@ -67,7 +69,7 @@ int BPF_PROG(guard_open, struct file *file)
 		report_file(sandbox, &mark, EVENT_FILE_OPEN, ACTION_DENY, file);
 		return -EPERM;
 	}
-	if (is_adrift(BPF_CORE_READ(file, f_path.dentry)))
+	if (is_adrift(file->f_path.dentry))
 		return -ESTALE;
 	watch_open(sandbox, mark.watches, file);
 	return 0;

@@ -6,7 +6,8 @@
 #include "schemas/policy_maps.h"
 
 #define FILE_MARKS_MAX 16384
-#define FILE_NAMES_MAX 16 /* from an anchor down to a marked name; a power of two */
+#define FILE_NAMES_MAX 16   /* from an anchor down to a marked name; a power of two */
+#define FILE_SIEVE_WORDS 16 /* see bpf/sieve.h */
 
 struct file_key {
 	__u64 inode; /* its address; the supervisor keeps it alive */
@@ -47,6 +48,17 @@ struct file_mark {
 static inline __u32 file_mark_rank(const struct file_mark *mark)
 {
 	return mark->open_action << 16 | mark->exec_action << 8 | (mark->flags & FILE_READ_ONLY);
+}
+
+static inline int file_mark_concerns_opens(const struct file_mark *mark)
+{
+	return mark->open_action || (mark->flags & FILE_READ_ONLY) || mark->watches;
+}
+
+/* Stands for a name in the sieve. `word` is its first eight bytes, padded with zeros. */
+static inline __u64 file_name_lead(__u64 word, __u64 length)
+{
+	return (word ^ word >> 32 ^ length << 24) << 2 | 2;
 }
 
 /*

@@ -478,6 +478,7 @@ struct sandbox {
 	__u8 taint_holds;
 	__u32 labels;
 	__u64 names_seed;
+	__u64 file_sieve[FILE_SIEVE_WORDS];
 	__u32 reader_polling; /* the supervisor will look again soon, and needs no wake-up */
 	__u32 unfinished_hello_bytes;
 	__u32 flows_ended;

@@ -41,7 +41,10 @@ int enforcer_arm(struct enforcer *enforcer, const struct policy *policy, struct 
 /* Lets the sandbox use `address` as the policy lets it use `name`. */
 int enforcer_grant(struct enforcer *enforcer, const struct policy *policy, const char *name,
                    const struct address *address);
-/* Needs BPF LSM. The caller keeps the inode alive for as long as the sandbox lives. */
+/*
+ * Needs BPF LSM. The caller keeps the inode alive for as long as the sandbox lives. A mark on
+ * `names` reaches the hooks only through enforcer_mark_names().
+ */
 int enforcer_mark_file(struct enforcer *enforcer, int fd, uint64_t names, struct file_mark mark);
 /* The same for a path below the folder `anchor`, whatever is or comes to be there. */
 int enforcer_mark_names(struct enforcer *enforcer, int anchor, const char *names,

@@ -10,6 +10,7 @@ import pytest
 
 from rig.agent import KILLED
 from rig.guest.disk import HARMLESS_MODULE
+from rig.probe import prepare, probe
 
 SECRET = "/opt/secret/key"
 DENY_SECRET = f"files: {{deny: [{SECRET}]}}"
@@ -83,3 +84,25 @@ def test_a_process_outside_is_untouched_while_a_sandbox_runs(agent, machine):
     assert result.status == KILLED  # so the rules were in force all along
     assert len(agent.events("file")) == 1
     assert agent.events("module") == []
+
+
+def test_the_sieve_lets_no_denied_file_pass(agent):
+    """Made after the start, these have no mask and no mark of their own: only their names tell.
+
+    The twins differ past the eighth byte of a name, or lie as deep as the sieve looks and deeper.
+    """
+    names = ["a", "seven-7", "eight--8", "nine----9", "sub/a-name-of-many-bytes", "\u00e9t\u00e9"]
+    deep = ["d/" * depth + "file" for depth in (0, 14, 15, 16, 30)]
+    denied = [*names, *(f"hidden/{path}" for path in deep)]
+    twins = [*(name[:-1] + "X" for name in names), *(f"shown/{path}" for path in deep)]
+    rules = f"files: {{deny: [hidden, {', '.join(names)}], on_violation: deny}}"
+    make = f'for f in {" ".join(denied + twins)}; do mkdir -p "$(dirname $f)"; echo x >$f; done'
+    prepare(agent)
+
+    calls = [f"read:{path}" for path in denied + twins]
+    held = probe(agent, f"workspace: {{mode: live}}\n{rules}", calls, make)
+
+    assert held.answers == {
+        call: "EPERM" if index < len(denied) else "ok" for index, call in enumerate(calls)
+    }
+    assert held.result.stderr.count("denied: open") == len(denied)
