@@ -16,3 +16,9 @@ add_executable(bench-append append.c)
 target_link_libraries(bench-append PRIVATE agent)
 
 add_executable(bench-tree tree.c)
+
+add_executable(bench-calls calls.c)
+add_bpf_skeletons(bench-slow-hook slow_open)
+add_executable(bench-slow-open slow_open.c)
+add_dependencies(bench-slow-open bench-slow-hook)
+target_link_libraries(bench-slow-open PRIVATE bpf)

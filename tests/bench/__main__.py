@@ -24,6 +24,7 @@ USUAL = {
     "kill": "kill",
     "memory": "memory",
     "loop": "loop",
+    "hooks": "hooks",
 }
 ON_REQUEST = {
     "broker": "broker",
