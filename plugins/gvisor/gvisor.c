@@ -112,7 +112,7 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 
 	if (r < 0)
 		return error_errno(err, r, "cannot compile the seccomp filter");
-	launch->flags |= LAUNCH_PARTIAL_TERMINAL;
+	launch->flags |= LAUNCH_PARTIAL_TERMINAL | LAUNCH_SPARING;
 	if (nvproxy.nodes.count)
 		admit_gpus(spec, launch);
 	spec->report_mechanism(spec->context, "kernel.socket_families", "gvisor-seccomp", NULL);

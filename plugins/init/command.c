@@ -64,7 +64,7 @@ static _Noreturn void execute(const struct launch *launch, const char *terminal)
 		        strerror(-r));
 		_exit(STATUS_OUR_FAULT);
 	}
-	for (int number = 1; number < NSIG; number++)
+	for (int number = 1; number < NSIG && !(launch->flags & LAUNCH_SPARING); number++)
 		signal(number, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
@@ -79,10 +79,16 @@ static _Noreturn void execute(const struct launch *launch, const char *terminal)
 
 pid_t command_start(const struct launch *launch, const char *terminal)
 {
-	pid_t pid = fork();
+	/*
+	 * For each address space gVisor starts a process on the host. Nothing else runs in there
+	 * yet that could hold the child up, and init needs nothing that the child changes.
+	 */
+	/* NOLINTBEGIN(*.vfork,*.Vfork,bugprone-unsafe-functions,cert-msc*) */
+	pid_t pid = launch->flags & LAUNCH_SPARING ? vfork() : fork();
 
 	if (pid == 0)
 		execute(launch, terminal);
+	/* NOLINTEND(*.vfork,*.Vfork,bugprone-unsafe-functions,cert-msc*) */
 	return pid < 0 ? -errno : pid;
 }
 

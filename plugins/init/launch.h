@@ -18,6 +18,7 @@ enum {
 	LAUNCH_PARTIAL_TERMINAL = 1 << 3, /* gVisor's: init makes up for what it lacks */
 	LAUNCH_PRIVILEGED = 1 << 4,       /* in a guest: the command keeps root's capabilities */
 	LAUNCH_EXECS = 1 << 5,            /* init runs further commands */
+	LAUNCH_SPARING = 1 << 6, /* gVisor's: calls are dear, and no signal starts ignored */
 };
 
 /* Lists end with NULL. */

@@ -56,7 +56,7 @@ int main(int argc, char **argv)
 	volatile uint64_t *stamp = map_stamp();
 	struct timespec now;
 	sigset_t trigger;
-	int fd, connects;
+	int fd, connects, r;
 
 	if (argc != 3)
 		errx(EXIT_FAILURE, "usage: bench-tree COUNT (ADDRESS | /PATH/cgroup.kill)");
@@ -71,9 +71,8 @@ int main(int argc, char **argv)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	*stamp = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
-	if (connects)
-		(void)connect(fd, (struct sockaddr *)&peer, sizeof(peer));
-	else if (write(fd, "1", 1) < 0)
+	r = connects ? connect(fd, (struct sockaddr *)&peer, sizeof(peer)) : (int)write(fd, "1", 1);
+	if (r < 0 && !connects) /* a connection may well be refused */
 		err(EXIT_FAILURE, "%s", argv[2]);
 	return pause();
 }

@@ -77,6 +77,12 @@ def test_a_failure_of_the_runtime_is_ours_and_quotes_it(agent, runtime):
     assert f"{program.name} failed: out of \\x1bluck" in result.stderr
 
 
+def test_a_command_starts_with_no_signal_ignored_or_blocked(agent, runtime):
+    listing = ("env", "--list-signal-handling", "true")
+    assert "PIPE" in agent.run("", "env", "--ignore-signal=PIPE", *listing).check().stderr
+    assert agent.run("", *listing).check().stderr == ""
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.every_tier
 def test_a_signal_reaches_the_whole_job(agent, runtime, number):
