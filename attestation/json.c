@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <openssl/crypto.h>
 
+#include "base/json.h"
 #include "base/text.h"
 
 bool attestation_json_starts(const uint8_t *bytes, size_t size)
@@ -27,7 +28,7 @@ json_t *attestation_json_read(const void *bytes, size_t size)
 
 const char *attestation_json_text(const json_t *object, const char *key)
 {
-	return json_string_value(json_object_get(object, key)) ?: "";
+	return json_member_text(object, key);
 }
 
 bool attestation_json_hex(const json_t *object, const char *key, uint8_t *out, size_t size)

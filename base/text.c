@@ -166,3 +166,10 @@ const char *text_path_below(const char *path, const char *folder)
 		return NULL;
 	return path + length + (path[length] == '/');
 }
+
+bool text_ends_with(const char *text, const char *end)
+{
+	size_t length = strlen(text), tail = strlen(end);
+
+	return length >= tail && !strcmp(text + length - tail, end);
+}

@@ -31,5 +31,6 @@ void text_hex(char *out, const void *bytes, size_t size); /* out holds 2 * size 
 /* How many of these bytes are a UTF-8 byte order mark at their start: 3 or 0. */
 size_t text_mark_size(const char *text, size_t size);
 bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *end);
 /* What follows `folder` in `path`, "" for the folder itself, NULL when the path lies elsewhere. */
 const char *text_path_below(const char *path, const char *folder);

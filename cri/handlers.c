@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/json.h"
 #include "base/text.h"
 
 /* Whether one of the words stands in the text, between characters that are not letters. */
@@ -37,11 +38,6 @@ enum handler_kind handler_kind_of_name(const char *name)
 	return HAS_WORD(name, "runc", "crun", "youki") ? HANDLER_RUNC : HANDLER_UNKNOWN;
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 /* containerd runs runtime_path, or else makes containerd-shim-NAME-v2 of io.containerd.NAME.v2. */
 static char *shim_name(const struct handler *handler)
 {
@@ -63,7 +59,8 @@ static enum handler_kind classify(const struct handler *handler)
 {
 	_cleanup_free_ char *shim = shim_name(handler);
 	enum handler_kind kind = handler_kind_of_name(shim);
-	const char *program = text_at(json_object_get(handler->settings, "options"), "BinaryName");
+	const char *program =
+		json_member_text(json_object_get(handler->settings, "options"), "BinaryName");
 
 	if (handler_kind_is_kata(kind))
 		return MAX(MAX(kata_variant(handler->name), kata_variant(basename(handler->type))),
@@ -89,18 +86,19 @@ int handlers_parse(const char *config, size_t size, struct handlers *out, struct
 	if (!json_is_object(runtimes))
 		return error_set(err, EPROTO,
 		                 "the runtime does not list its handlers as containerd does");
-	*out = (struct handlers){ .default_name = text_at(section, "defaultRuntimeName") };
+	*out = (struct handlers){ .default_name = json_member_text(section, "defaultRuntimeName") };
 	json_object_foreach(runtimes, name, settings) {
 		struct handler *handler = ARRAY_PUSH(out->items, out->count);
 
 		*handler = (struct handler){
 			.name = name,
-			.type = text_at(settings, "runtimeType"),
-			.path = text_at(settings, "runtimePath"),
-			.config_path = text_at(json_object_get(settings, "options"), "ConfigPath"),
-			.snapshotter = text_at(settings, "snapshotter"),
-			.base_spec = text_at(settings, "baseRuntimeSpec"),
-			.cni_dir = text_at(settings, "cniConfDir"),
+			.type = json_member_text(settings, "runtimeType"),
+			.path = json_member_text(settings, "runtimePath"),
+			.config_path = json_member_text(json_object_get(settings, "options"),
+			                                "ConfigPath"),
+			.snapshotter = json_member_text(settings, "snapshotter"),
+			.base_spec = json_member_text(settings, "baseRuntimeSpec"),
+			.cni_dir = json_member_text(settings, "cniConfDir"),
 			.settings = settings,
 		};
 		handler->kind = classify(handler);

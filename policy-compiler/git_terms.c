@@ -7,11 +7,6 @@
 #include "base/text.h"
 #include "policy-compiler/values.h"
 
-static bool ends_with(const char *text, const char *end)
-{
-	return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
-}
-
 bool git_ref_is_valid(const char *ref)
 {
 	static const char *const never[] = { "..", "//", "/.", "@{", ".lock/" };
@@ -23,7 +18,8 @@ bool git_ref_is_valid(const char *ref)
 		if (strstr(ref, never[i]))
 			return false;
 	return text_starts_with(ref, "refs/") && strlen(ref) <= GIT_REF_MAX &&
-	       !ends_with(ref, "/") && !ends_with(ref, ".") && !ends_with(ref, ".lock");
+	       !text_ends_with(ref, "/") && !text_ends_with(ref, ".") &&
+	       !text_ends_with(ref, ".lock");
 }
 
 bool git_repository_spell(const char *name, size_t length, char out[GIT_NAME_MAX + 1])
@@ -37,9 +33,9 @@ bool git_repository_spell(const char *name, size_t length, char out[GIT_NAME_MAX
 	out[length] = '\0';
 	/* With `.git` inside, a server may find another repository in the path than we do. */
 	return strspn(out, LOWER_CASE DIGITS "-_.~+/") == length && *out != '/' &&
-	       !ends_with(out, "/") && !strstr(out, "//") && !strstr(out, "..") &&
-	       !strstr(out, "./") && !ends_with(out, ".") && !strstr(out, ".git/") &&
-	       !ends_with(out, ".git");
+	       !text_ends_with(out, "/") && !strstr(out, "//") && !strstr(out, "..") &&
+	       !strstr(out, "./") && !text_ends_with(out, ".") && !strstr(out, ".git/") &&
+	       !text_ends_with(out, ".git");
 }
 
 static bool covers(const char *wide, const char *narrow,
@@ -47,7 +43,7 @@ static bool covers(const char *wide, const char *narrow,
 {
 	size_t length = strlen(wide);
 
-	return !compare(wide, narrow, ends_with(wide, "*") ? length - 1 : length + 1);
+	return !compare(wide, narrow, text_ends_with(wide, "*") ? length - 1 : length + 1);
 }
 
 bool git_pattern_covers(const char *wide, const char *narrow)

@@ -2,19 +2,15 @@
 #include "sinks/announcement.h"
 
 #include "base/alloc.h"
+#include "base/json.h"
 
 /* What every service takes whole, even with each byte escaped for Slack. */
 #define WORDS_SHOWN_MAX 512
 
-static const char *field(const json_t *event, const char *name)
-{
-	return json_string_value(json_object_get(event, name)) ?: "";
-}
-
 static void add_fields(struct announcement *out, const json_t *event, const char *const *names)
 {
 	for (; *names; names++)
-		if (*field(event, *names))
+		if (*json_member_text(event, *names))
 			json_object_set(out->fields, *names, json_object_get(event, *names));
 }
 
@@ -24,43 +20,47 @@ static void add_fields(struct announcement *out, const json_t *event, const char
 static void announce_kill(struct announcement *out, const json_t *event)
 {
 	out->title = "CorpoClaw killed a sandbox";
-	out->summary = xasprintf("CorpoClaw killed sandbox %s (%s)%s%s", field(event, "sandbox"),
-	                         field(event, "reason"), *field(event, "attempt") ? ": " : "",
-	                         field(event, "attempt"));
+	out->summary = xasprintf(
+		"CorpoClaw killed sandbox %s (%s)%s%s", json_member_text(event, "sandbox"),
+		json_member_text(event, "reason"), *json_member_text(event, "attempt") ? ": " : "",
+		json_member_text(event, "attempt"));
 	out->class = "reason";
-	out->severity = strcmp(field(event, "reason"), "operator") ? "critical" : "warning";
+	out->severity =
+		strcmp(json_member_text(event, "reason"), "operator") ? "critical" : "warning";
 	ADD_FIELDS(out, event, "reason", "attempt", "rule", "suggestion", "actor");
 }
 
 static void announce_detection(struct announcement *out, const json_t *event)
 {
 	out->title = "CorpoClaw detected something in a sandbox";
-	out->summary = xasprintf("CorpoClaw detected %s in sandbox %s (%s): %s",
-	                         field(event, "detector"), field(event, "sandbox"),
-	                         field(event, "response"), field(event, "explanation"));
+	out->summary = xasprintf(
+		"CorpoClaw detected %s in sandbox %s (%s): %s", json_member_text(event, "detector"),
+		json_member_text(event, "sandbox"), json_member_text(event, "response"),
+		json_member_text(event, "explanation"));
 	out->class = "detector";
-	out->severity = strcmp(field(event, "response"), "alert") ? "error" : "warning";
+	out->severity = strcmp(json_member_text(event, "response"), "alert") ? "error" : "warning";
 	ADD_FIELDS(out, event, "detector", "response", "explanation", "rule", "approval_id");
 }
 
 static void announce_approval(struct announcement *out, const json_t *event)
 {
-	const char *id = field(event, "approval_id");
+	const char *id = json_member_text(event, "approval_id");
 
-	out->ends = strcmp(field(event, "state"), "pending") != 0;
+	out->ends = strcmp(json_member_text(event, "state"), "pending") != 0;
 	out->title = out->ends ? "A sandbox no longer waits for approval"
 	                       : "A sandbox waits for approval";
-	out->summary = xasprintf("CorpoClaw: a %s of sandbox %s waits for approval as %s",
-	                         field(event, "kind"), field(event, "sandbox"), id);
+	out->summary =
+		xasprintf("CorpoClaw: a %s of sandbox %s waits for approval as %s",
+	                  json_member_text(event, "kind"), json_member_text(event, "sandbox"), id);
 	out->class = "kind";
 	out->severity = "warning";
-	out->key = xasprintf("%s/%s", field(event, "sandbox"), id);
+	out->key = xasprintf("%s/%s", json_member_text(event, "sandbox"), id);
 	ADD_FIELDS(out, event, "approval_id", "state", "actor", "kind");
 	if (!out->ends)
 		json_object_set_new(out->fields, "to_answer",
 		                    json_sprintf("corpoclaw approve [--deny] %s", id));
-	if (!out->ends && (strlen(field(event, "subject")) > WORDS_SHOWN_MAX ||
-	                   strlen(field(event, "detail")) > WORDS_SHOWN_MAX))
+	if (!out->ends && (strlen(json_member_text(event, "subject")) > WORDS_SHOWN_MAX ||
+	                   strlen(json_member_text(event, "detail")) > WORDS_SHOWN_MAX))
 		json_object_set_new(out->fields, "warning",
 		                    json_sprintf("this message may hold only its start; read all "
 		                                 "with corpoclaw approve --show %s",

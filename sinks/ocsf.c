@@ -3,6 +3,7 @@
 #include "sinks/ocsf.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "evidence/decision.h"
 #include "evidence/event_json.h"
 #include "sinks/ocsf_draft.h"
@@ -60,7 +61,7 @@ json_t *ocsf_take(struct ocsf_draft *draft, const char *field)
 
 const char *ocsf_text(const struct ocsf_draft *draft, const char *field)
 {
-	return json_string_value(json_object_get(draft->rest, field)) ?: "";
+	return json_member_text(draft->rest, field);
 }
 
 static bool is_empty(const json_t *value)

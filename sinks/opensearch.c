@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The bulk API of OpenSearch and Elasticsearch. The fixed id makes a repeat harmless. */
+#include "base/json.h"
 #include "sinks/document.h"
 #include "sinks/http_sink.h"
 
@@ -21,15 +22,11 @@ static void opensearch_encode(const struct sink *sink, struct parcel *const *par
 	}
 }
 
-static const char *text_in(const json_t *object, const char *name)
-{
-	return json_string_value(json_object_get(object, name)) ?: "";
-}
-
 /* A closed index, or an alias with nothing to write to, is a 400 too, and no fault of the event. */
 static bool blames_the_document(const json_t *error)
 {
-	const char *type = text_in(error, "type"), *reason = text_in(error, "reason");
+	const char *type = json_member_text(error, "type"),
+		   *reason = json_member_text(error, "reason");
 
 	if (!strcmp(type, "illegal_argument_exception"))
 		return strstr(reason, "immense term") || strstr(reason, "Limit of total fields") ||
@@ -47,7 +44,7 @@ static int settle_item(const struct sink *sink, const json_t *item, struct parce
 	_cleanup_buffer_ struct buffer words = {};
 	struct error why;
 
-	if (strcmp(text_in(item, "_id"), parcel->id.text) != 0)
+	if (strcmp(json_member_text(item, "_id"), parcel->id.text) != 0)
 		return error_set(err, EPROTO,
 		                 "the bulk reply is not about the events that were sent");
 	if (status / 100 == 2 || status == HTTP_CONFLICT) {
@@ -55,7 +52,7 @@ static int settle_item(const struct sink *sink, const json_t *item, struct parce
 		return 0;
 	}
 	buffer_printf(&words, "an event got %" JSON_INTEGER_FORMAT " %s: %s", status,
-	              text_in(error, "type"), text_in(error, "reason"));
+	              json_member_text(error, "type"), json_member_text(error, "reason"));
 	if (status != 400 || !blames_the_document(error))
 		return http_sink_complain(sink, EAGAIN, words.data, err);
 	http_sink_complain(sink, EINVAL, words.data, &why);
@@ -98,7 +95,7 @@ static int opensearch_probe(struct sink *sink, struct error *err)
 	if (r < 0)
 		return r;
 	reply = http_sink_reply_json(sink);
-	if (sink->reply.status == 400 && *text_in(json_object_get(reply, "error"), "type"))
+	if (sink->reply.status == 400 && *json_member_text(json_object_get(reply, "error"), "type"))
 		return 0;
 	return http_sink_complain(sink, EPROTO, NULL, err);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Announcements, one to a request: as a PagerDuty alert, a Slack message or plain JSON. */
 #include "base/alloc.h"
+#include "base/json.h"
 #include "evidence/event_time.h"
 #include "sinks/announcement.h"
 #include "sinks/document.h"
@@ -10,11 +11,6 @@
 #define PAGERDUTY_SUMMARY_MAX 1024
 #define SLACK_TEXT_MAX 3000
 #define DETAIL_MAX 2048
-
-static const char *field(const json_t *object, const char *name)
-{
-	return json_string_value(json_object_get(object, name)) ?: "";
-}
 
 /* So that it cannot pose as a line of ours. With `entities`, as Slack wants its three escaped. */
 static void append_line(struct buffer *out, const char *text, bool entities)
@@ -43,9 +39,9 @@ static json_t *pagerduty_payload(const struct announcement *news, uint64_t time_
 		                    document_cut_text(json_string_value(value), DETAIL_MAX));
 	return json_pack("{so ss ss ss ss sO* sO* so}", "summary",
 	                 document_cut_text(summary.data, PAGERDUTY_SUMMARY_MAX), "source",
-	                 field(news->fields, "node"), "severity", news->severity, "timestamp",
-	                 event_time_format(time_ns, 3).text, "component", "corpoclaw", "group",
-	                 json_object_get(custom, "tenant"), "class",
+	                 json_member_text(news->fields, "node"), "severity", news->severity,
+	                 "timestamp", event_time_format(time_ns, 3).text, "component", "corpoclaw",
+	                 "group", json_object_get(custom, "tenant"), "class",
 	                 json_object_get(custom, news->class), "custom_details", custom);
 }
 
@@ -68,10 +64,10 @@ static int pagerduty_settle(struct sink *sink, struct parcel *const *parcels, si
 	const char *text = sink->reply.body.data;
 	json_auto_t *reply = http_sink_reply_json(sink);
 	bool blames = sink->reply.status == 400 &&
-	              !strcmp(field(reply, "status"), "invalid event") &&
+	              !strcmp(json_member_text(reply, "status"), "invalid event") &&
 	              !strcasestr(text, "routing");
 
-	if (!http_sink_succeeded(sink) || strcmp(field(reply, "status"), "success") != 0)
+	if (!http_sink_succeeded(sink) || strcmp(json_member_text(reply, "status"), "success") != 0)
 		return http_sink_complain(sink, blames ? HTTP_FIND_CULPRIT : EAGAIN, NULL, err);
 	http_sink_accept(parcels, count);
 	return 0;

@@ -6,6 +6,7 @@
 #include "agent/cli/bundle.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/roll_call.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "evidence/event_json.h"
 #include "evidence/event_time.h"
@@ -71,7 +72,7 @@ static void hear(void *call, json_t *node, const Corpoclaw__Event *event, bool b
 {
 	json_auto_t *action = message_to_json(&event->admin->base),
 		    *time = json_string(event_time_format(event->time_ns, 3).text);
-	const char *last = json_string_value(json_object_get(node, "time")) ?: "";
+	const char *last = json_member_text(node, "time");
 
 	if (!believed || !event->admin->fleet ||
 	    event->time_ns < ((const struct roll_call *)call)->since_ns ||

@@ -44,19 +44,20 @@ static void print_finding(const json_t *finding)
 	char name[64];
 	size_t i;
 
-	snprintf(name, sizeof(name), *doctor_text(finding, "tier") ? "%s (tier %s)" : "%s%s",
-	         doctor_text(finding, "name"), doctor_text(finding, "tier"));
+	snprintf(name, sizeof(name), *json_member_text(finding, "tier") ? "%s (tier %s)" : "%s%s",
+	         json_member_text(finding, "name"), json_member_text(finding, "tier"));
 	printf("  %s%-4s%s %-26s %s\n",
 	       colour_on(STDOUT_FILENO, doctor_is_ok(finding) ? COLOUR_GOOD : COLOUR_FATAL),
 	       doctor_is_ok(finding) ? "yes" : "NO", colour_off(STDOUT_FILENO), name,
-	       doctor_text(finding, "detail"));
+	       json_member_text(finding, "detail"));
 	if (!doctor_is_ok(finding))
-		printf("%34sfix: %s\n", "", doctor_text(finding, "fix"));
+		printf("%34sfix: %s\n", "", json_member_text(finding, "fix"));
 	json_array_foreach(json_object_get(finding, "mechanisms"), i, mechanism) {
-		const char *limitation = doctor_text(mechanism, "limitation");
+		const char *limitation = json_member_text(mechanism, "limitation");
 
-		printf("         %-24s %s%s%s\n", doctor_text(mechanism, "rule"),
-		       doctor_text(mechanism, "mechanism"), *limitation ? ": " : "", limitation);
+		printf("         %-24s %s%s%s\n", json_member_text(mechanism, "rule"),
+		       json_member_text(mechanism, "mechanism"), *limitation ? ": " : "",
+		       limitation);
 	}
 }
 
@@ -68,7 +69,7 @@ static void print_confidential(const json_t *findings)
 	colour_print_heading("\nConfidential guests (only for policies that ask for one)");
 	json_array_foreach(findings, i, finding) {
 		printf("  %-4s %-26s %s\n", doctor_is_ok(finding) ? "yes" : "no",
-		       doctor_text(finding, "name"),
+		       json_member_text(finding, "name"),
 		       doctor_is_ok(finding) ? "nothing is missing; no guest was tried"
 		                             : "missing:");
 		json_array_foreach(json_object_get(finding, "missing"), j, reason)

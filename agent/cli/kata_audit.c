@@ -28,11 +28,12 @@ static void print_finding(const json_t *finding)
 {
 	json_int_t line = json_integer_value(json_object_get(finding, "line"));
 
-	printf("  %-6s %s", doctor_text(finding, "severity"), doctor_text(finding, "file"));
+	printf("  %-6s %s", json_member_text(finding, "severity"),
+	       json_member_text(finding, "file"));
 	if (line)
 		printf(":%" JSON_INTEGER_FORMAT, line);
-	printf(": %s\n         %s\n         fix: %s\n", doctor_text(finding, "check"),
-	       doctor_text(finding, "detail"), doctor_text(finding, "fix"));
+	printf(": %s\n         %s\n         fix: %s\n", json_member_text(finding, "check"),
+	       json_member_text(finding, "detail"), json_member_text(finding, "fix"));
 }
 
 void kata_audit_print(const json_t *audits)
@@ -42,11 +43,11 @@ void kata_audit_print(const json_t *audits)
 
 	json_array_foreach(audits, i, audit) {
 		const json_t *findings = json_object_get(audit, "findings");
-		const char *name = doctor_text(audit, "name"),
-			   *version = doctor_text(audit, "version");
+		const char *name = json_member_text(audit, "name"),
+			   *version = json_member_text(audit, "version");
 
 		printf("%s%s%s%s, Kata %s\n", i ? "\n" : "", name, *name ? ": " : "",
-		       doctor_text(audit, "config"),
+		       json_member_text(audit, "config"),
 		       *version ? version : "of an unknown release, so no advisory is checked");
 		json_array_foreach(findings, j, finding)
 			print_finding(finding);

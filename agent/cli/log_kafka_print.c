@@ -2,12 +2,8 @@
 #include <string.h>
 
 #include "agent/cli/log_kafka.h"
+#include "base/json.h"
 #include "base/text.h"
-
-static const char *text_at(const json_t *object, const char *name)
-{
-	return json_string_value(json_object_get(object, name)) ?: "";
-}
 
 static long long number_at(const json_t *object, const char *name)
 {
@@ -17,10 +13,11 @@ static long long number_at(const json_t *object, const char *name)
 static void add_place(struct buffer *out, const json_t *object)
 {
 	if (json_object_get(object, "offset"))
-		buffer_printf(out, " (%s, partition %lld, offset %lld)", text_at(object, "topic"),
-		              number_at(object, "partition"), number_at(object, "offset"));
+		buffer_printf(out, " (%s, partition %lld, offset %lld)",
+		              json_member_text(object, "topic"), number_at(object, "partition"),
+		              number_at(object, "offset"));
 	else if (json_object_get(object, "topic"))
-		buffer_printf(out, " (%s)", text_at(object, "topic"));
+		buffer_printf(out, " (%s)", json_member_text(object, "topic"));
 	buffer_printf(out, "\n");
 }
 
@@ -30,10 +27,11 @@ static void add_chain(struct buffer *out, const json_t *chain)
 		  signed_to = number_at(chain, "signed");
 
 	if (first > last)
-		buffer_printf(out, "  %s: no records up to %lld", text_at(chain, "topic"), last);
-	else
-		buffer_printf(out, "  %s: records %lld to %lld", text_at(chain, "topic"), first,
+		buffer_printf(out, "  %s: no records up to %lld", json_member_text(chain, "topic"),
 		              last);
+	else
+		buffer_printf(out, "  %s: records %lld to %lld", json_member_text(chain, "topic"),
+		              first, last);
 	if (signed_to)
 		buffer_printf(out, ", signed up to %lld", signed_to);
 	else
@@ -50,12 +48,15 @@ static void add_node(struct buffer *out, const json_t *node)
 	const json_t *item;
 	size_t i;
 
-	buffer_printf(out, "%s: %s", text_at(node, "node"), text_at(node, "status"));
-	if (*text_at(node, "last_checkpoint"))
-		buffer_printf(out, ", last checkpoint %.19sZ", text_at(node, "last_checkpoint"));
+	buffer_printf(out, "%s: %s", json_member_text(node, "node"),
+	              json_member_text(node, "status"));
+	if (*json_member_text(node, "last_checkpoint"))
+		buffer_printf(out, ", last checkpoint %.19sZ",
+		              json_member_text(node, "last_checkpoint"));
 	buffer_printf(out, "\n");
 	json_array_foreach(json_object_get(node, "findings"), i, item) {
-		buffer_printf(out, "  %s: %s", text_at(item, "kind"), text_at(item, "message"));
+		buffer_printf(out, "  %s: %s", json_member_text(item, "kind"),
+		              json_member_text(item, "message"));
 		add_place(out, item);
 	}
 	json_array_foreach(json_object_get(node, "chains"), i, item)
@@ -70,7 +71,7 @@ void cli_print_fleet(const json_t *report, bool silence_was_limited)
 
 	json_array_foreach(nodes, i, node) {
 		add_node(&out, node);
-		good += !strcmp(text_at(node, "status"), "ok");
+		good += !strcmp(json_member_text(node, "status"), "ok");
 	}
 	if (number_at(report, "unreadable")) {
 		buffer_printf(&out, "unreadable: %lld, which no sink wrote in the protobuf format",
@@ -80,8 +81,8 @@ void cli_print_fleet(const json_t *report, bool silence_was_limited)
 	buffer_printf(&out, "%s: %zu of %zu nodes are ok, in %lld messages\n",
 	              json_is_true(json_object_get(report, "ok")) ? "ok" : "FAILED", good,
 	              json_array_size(nodes), number_at(report, "messages"));
-	if (*text_at(report, "hint"))
-		buffer_printf(&out, "%s\n", text_at(report, "hint"));
+	if (*json_member_text(report, "hint"))
+		buffer_printf(&out, "%s\n", json_member_text(report, "hint"));
 	if (!silence_was_limited)
 		buffer_printf(&out,
 		              "To find a node that has stopped sending, add --max-silence.\n");

@@ -8,6 +8,7 @@
 #include "agent/cli/roll_call.h"
 #include "agent/fleet/order.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "policy-compiler/values.h"
 
@@ -116,7 +117,7 @@ static int sign(struct dispatch *dispatch, struct buffer *text, struct error *er
 
 static bool answer_is(const json_t *node, const char *word)
 {
-	return !strcmp(json_string_value(json_object_get(node, "answer")) ?: "", word);
+	return !strcmp(json_member_text(node, "answer"), word);
 }
 
 /* No signature is to be waited for from a node that the roster lacks. */

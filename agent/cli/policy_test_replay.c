@@ -4,6 +4,7 @@
 
 #include "agent/author/replay.h"
 #include "agent/cli/policy_test.h"
+#include "base/json.h"
 #include "policy-compiler/intersect.h"
 
 #define RUNS_SHOWN 20
@@ -17,11 +18,6 @@ static const struct {
 	[REPLAY_ALLOWED] = { "allowed", "allowed something that was denied to" },
 };
 
-static const char *text_at(const json_t *run, const char *key)
-{
-	return json_string_value(json_object_get(run, key)) ?: "";
-}
-
 static void print_change(const struct replay *replay, enum replay_change change)
 {
 	uint64_t count = replay->changed[change];
@@ -34,9 +30,10 @@ static void print_change(const struct replay *replay, enum replay_change change)
 	for (size_t i = 0; i < MIN(count, RUNS_SHOWN); i++) {
 		const json_t *run = json_array_get(replay->listed[change], i);
 
-		printf("  %s%s%s\n    %s\n    now: %s, by %s\n", text_at(run, "sandbox"),
-		       *text_at(run, "task") ? ", task " : "", text_at(run, "task"),
-		       text_at(run, "event"), text_at(run, "verdict"), text_at(run, "rule"));
+		printf("  %s%s%s\n    %s\n    now: %s, by %s\n", json_member_text(run, "sandbox"),
+		       *json_member_text(run, "task") ? ", task " : "",
+		       json_member_text(run, "task"), json_member_text(run, "event"),
+		       json_member_text(run, "verdict"), json_member_text(run, "rule"));
 	}
 	if (count > RUNS_SHOWN)
 		printf("  and %" PRIu64 " more; see --json\n", count - RUNS_SHOWN);

@@ -6,6 +6,7 @@
 #include "agent/ship/cursor.h"
 #include "agent/ship/roster.h"
 #include "base/clock.h"
+#include "base/json.h"
 
 static const struct cli_parser parser = {
 	.usage =
@@ -34,17 +35,12 @@ static uint64_t find_time(struct log_reader *reader, uint64_t sequence)
 	return event ? event->time_ns : 0;
 }
 
-static const char *text_of(const json_t *sink, const char *key)
-{
-	return json_string_value(json_object_get(sink, key)) ?: "";
-}
-
 static void add_progress(json_t *sink, struct log_reader *reader, uint64_t last)
 {
 	uint64_t now = clock_ns(CLOCK_REALTIME), lag, since, age_ms;
 	struct ship_cursor cursor = {};
 	struct error err;
-	int r = ship_cursor_read(cli_state_dir(), text_of(sink, "name"), &cursor, &err);
+	int r = ship_cursor_read(cli_state_dir(), json_member_text(sink, "name"), &cursor, &err);
 
 	if (r < 0 && r != -ENOENT) {
 		cursor.down = true;
@@ -69,15 +65,17 @@ static void print_table(const json_t *sinks)
 	size_t i;
 
 	json_array_foreach(sinks, i, sink)
-		width = MAX(width, (int)strlen(text_of(sink, "name")));
+		width = MAX(width, (int)strlen(json_member_text(sink, "name")));
 	printf("%-*s  %-10s  %-5s %10s %10s %10s %10s %10s  %s\n", width, "NAME", "TYPE", "STATE",
 	       "CURSOR", "LAG", "SECONDS", "SET ASIDE", "MISSED", "LAST ERROR");
 	json_array_foreach(sinks, i, sink) {
-		printf("%-*s  %-10s  %-5s", width, text_of(sink, "name"), text_of(sink, "type"),
+		printf("%-*s  %-10s  %-5s", width, json_member_text(sink, "name"),
+		       json_member_text(sink, "type"),
 		       json_is_true(json_object_get(sink, "down")) ? "down" : "up");
 		for (size_t j = 0; j < ARRAY_SIZE(numbers); j++)
 			printf(" %10lld", json_integer_value(json_object_get(sink, numbers[j])));
-		printf("  %s\n", *text_of(sink, "error") ? text_of(sink, "error") : "-");
+		printf("  %s\n",
+		       *json_member_text(sink, "error") ? json_member_text(sink, "error") : "-");
 	}
 }
 

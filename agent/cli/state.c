@@ -9,6 +9,7 @@
 #include "agent/workspace/tree.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/strings.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
@@ -33,7 +34,7 @@ typedef int visitor(struct choice *choice, const struct kept *kept);
 
 static const char *field(const struct kept *kept, const char *key)
 {
-	return json_string_value(json_object_get(kept->label, key)) ?: "";
+	return json_member_text(kept->label, key);
 }
 
 static int list_sorted(int dir, struct strings *names)

@@ -8,17 +8,11 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/strings.h"
+#include "base/text.h"
 
 #define LIST ".conflist"
 /* Added to a lone plugin's name, which thus keeps its place in the order. */
 #define WRAPPED ".corpoclaw" LIST
-
-static bool ends_with(const char *name, const char *ending)
-{
-	size_t size = strlen(name), length = strlen(ending);
-
-	return size >= length && !strcmp(name + size - length, ending);
-}
 
 /* Their paths, in the runtime's order. A folder that is not there is empty. */
 static int list_files(const char *dir, struct strings *out, struct error *err)
@@ -44,7 +38,8 @@ static int read_active(const char *dir, char **path, struct buffer *text, struct
 	for (size_t i = 0; i < files.count; i++) {
 		const char *file = files.items[i];
 
-		if (ends_with(file, LIST) || ends_with(file, ".conf") || ends_with(file, ".json")) {
+		if (text_ends_with(file, LIST) || text_ends_with(file, ".conf") ||
+		    text_ends_with(file, ".json")) {
 			*path = xstrdup(file);
 			r = edits_read(file, text, err);
 			return r == -ENOENT ? -EAGAIN : r;
@@ -68,7 +63,7 @@ static int check_followers(const char *dir, const struct buffer *text, struct er
 	if (cni_is_id(name) && !json_is_true(json_object_get(root, "loadOnlyInlinedPlugins")))
 		list_files(folder, &files, NULL);
 	for (size_t i = 0; i < files.count; i++)
-		if (ends_with(files.items[i], ".conf"))
+		if (text_ends_with(files.items[i], ".conf"))
 			return error_set(err, EEXIST,
 			                 "%s runs after " CNI_TYPE
 			                 "; move it into the chain's file",
@@ -84,7 +79,7 @@ int cni_chain_check(const char *dir, struct error *err)
 
 	if (r < 0)
 		return r;
-	if (!ends_with(path, LIST))
+	if (!text_ends_with(path, LIST))
 		return error_set(err, ESRCH, CNI_TYPE " is not in %s", path);
 	return chain_text_check(path, &text, err) ?: check_followers(dir, &text, err);
 }
@@ -116,7 +111,7 @@ int cni_chain_install(struct edits *edits, const char *dir, const char *entry, s
 	if (r < 0)
 		return r;
 	buffer_append(&text, old.data ?: "", old.size);
-	if (!ends_with(path, LIST))
+	if (!text_ends_with(path, LIST))
 		return wrap(edits, path, &text, entry, err);
 	r = chain_text_add(path, &text, entry, err);
 	if (!r)
@@ -150,7 +145,7 @@ static int leave(struct edits *edits, const char *path, struct error *err)
 	r = chain_text_remove(path, &text, err);
 	if (r < 0)
 		return r;
-	if (ends_with(path, WRAPPED) && chain_text_unwrap(&text))
+	if (text_ends_with(path, WRAPPED) && chain_text_unwrap(&text))
 		return unwrap(edits, path, &text, err);
 	return edits_write(edits, path, &old, &text, "take " CNI_TYPE " out", err);
 }

@@ -158,7 +158,7 @@ void sealing_close(struct daemon *daemon);
 int daemon_reload(struct daemon *daemon, uid_t caller, const char *actor, Corpoclaw__Reply **out,
                   struct error *err);
 
-/* clients.c */
+/* clients.c and sandbox_requests.c */
 void clients_accept(struct daemon *daemon);
 void client_free(struct daemon *daemon, struct client *client);
 /* The connection closes once the reply is out, so the client may be gone after either. */

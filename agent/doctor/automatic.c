@@ -13,8 +13,8 @@ static int has_passed(void *findings, const char *name, struct error *detail)
 	size_t i;
 
 	json_array_foreach(findings, i, finding)
-		if (!strcmp(doctor_text(finding, "name"), name) && doctor_is_ok(finding) &&
-		    strcmp(doctor_text(finding, "accel"), "tcg") != 0)
+		if (!strcmp(json_member_text(finding, "name"), name) && doctor_is_ok(finding) &&
+		    strcmp(json_member_text(finding, "accel"), "tcg") != 0)
 			return 0;
 	return error_set(detail, ENODEV, "its trial failed");
 }

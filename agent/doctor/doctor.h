@@ -8,6 +8,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "base/json.h"
+
 struct doctor_options {
 	const char *scratch;   /* an empty folder */
 	const char *state_dir; /* gets the record of each VMM that is booted under KVM */
@@ -40,11 +42,6 @@ json_t *doctor_check_gpus(const char *configuration, const char *state_dir);
 
 /* `fix` is left out when all is well. */
 json_t *doctor_finding(const char *name, int ok, const char *detail, const char *fix);
-
-static inline const char *doctor_text(const json_t *finding, const char *key)
-{
-	return json_string_value(json_object_get(finding, key)) ?: "";
-}
 
 static inline bool doctor_is_ok(const json_t *finding)
 {

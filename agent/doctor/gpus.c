@@ -11,7 +11,7 @@ static const json_t *lasting_obstacle(const json_t *mechanism)
 	size_t i;
 
 	json_array_foreach(json_object_get(mechanism, "obstacles"), i, obstacle) {
-		const char *kind = doctor_text(obstacle, "kind");
+		const char *kind = json_member_text(obstacle, "kind");
 
 		if (strcmp(kind, "lent") != 0 && strcmp(kind, "returning") != 0)
 			return obstacle;
@@ -25,7 +25,8 @@ static json_t *judge(const json_t *gpu)
 	const char *fix = NULL;
 	bool usable = false;
 
-	buffer_printf(&detail, "%s", *doctor_text(gpu, "model") ? doctor_text(gpu, "model") : "?");
+	buffer_printf(&detail, "%s",
+	              *json_member_text(gpu, "model") ? json_member_text(gpu, "model") : "?");
 	for (enum gpu_mechanism by = 0; by < GPU_MECHANISMS; by++) {
 		const json_t *mechanism = json_object_get(gpu, gpu_mechanism_name(by));
 		const json_t *obstacle = lasting_obstacle(mechanism);
@@ -33,17 +34,18 @@ static json_t *judge(const json_t *gpu)
 		if (!json_array_size(json_object_get(mechanism, "tenants")))
 			continue;
 		usable |= !obstacle;
-		fix = fix ?: doctor_text(obstacle, "fix");
+		fix = fix ?: json_member_text(obstacle, "fix");
 		if (obstacle)
 			buffer_printf(&detail, "; not by %s, as %s", gpu_mechanism_name(by),
-			              doctor_text(obstacle, "reason"));
+			              json_member_text(obstacle, "reason"));
 		else
 			buffer_printf(&detail, "; lent by %s%s", gpu_mechanism_name(by),
 			              by == GPU_NVPROXY ? ", which trusts the host's driver" : "");
 	}
 	if (!fix)
 		buffer_printf(&detail, "; no tenant may borrow it");
-	return doctor_finding(doctor_text(gpu, "address"), usable || !fix, detail.data, fix ?: "");
+	return doctor_finding(json_member_text(gpu, "address"), usable || !fix, detail.data,
+	                      fix ?: "");
 }
 
 json_t *doctor_check_gpus(const char *configuration, const char *state_dir)

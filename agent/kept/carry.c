@@ -7,6 +7,7 @@
 #include "agent/sandbox/supervisor.h"
 #include "agent/workspace/tree.h"
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "policy-compiler/state.h"
 #include "policy-compiler/taint.h"
@@ -104,7 +105,7 @@ static int take(int locker, const struct locker_key *key, char **kept_by)
 	int fd = locker_take(locker, file, &status, &label);
 
 	if (fd >= 0)
-		*kept_by = xstrdup(json_string_value(json_object_get(label, "sandbox")) ?: "");
+		*kept_by = xstrdup(json_member_text(label, "sandbox"));
 	return fd;
 }
 

@@ -8,6 +8,7 @@
 #include "agent/confine/confine.h"
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/json.h"
 #include "base/text.h"
 
 #define OLLAMA_LAYER "application/vnd.ollama.image."
@@ -17,11 +18,6 @@ struct answer {
 	struct error err;
 	struct model_blobs blobs;
 };
-
-static const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
 
 /* Ollama takes the digest's own spelling for the file's name, so only one will do. */
 static bool is_sound(const struct model_blob *blob)
@@ -36,7 +32,7 @@ static bool is_sound(const struct model_blob *blob)
 static int add_blob(const json_t *entry, struct model_blobs *out, struct error *err)
 {
 	const json_t *size = json_object_get(entry, "size");
-	const char *digest = text_at(entry, "digest");
+	const char *digest = json_member_text(entry, "digest");
 	struct model_blob blob = { .bytes = json_integer_value(size) };
 
 	if (strlen(digest) < sizeof(blob.digest.text))
@@ -69,7 +65,7 @@ int model_manifest_parse(const char *text, size_t size, struct model_blobs *out,
 	if (json_integer_value(json_object_get(root, "schemaVersion")) != 2)
 		return error_set(err, EBADMSG, "its schemaVersion is not 2");
 	for (size_t i = 0; i < json_array_size(layers); i++) {
-		const char *type = text_at(json_array_get(layers, i), "mediaType");
+		const char *type = json_member_text(json_array_get(layers, i), "mediaType");
 
 		has_weights |=
 			!strcmp(type, OLLAMA_LAYER "model") || !strcmp(type, OLLAMA_LAYER "tensor");

@@ -12,12 +12,8 @@
 #include "agent/pod/pod.h"
 #include "agent/tenant/select.h"
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/text.h"
-
-static const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
 
 /* containerd drops any other annotation without a word, and Kata then starts an open guest. */
 static bool passes_init_data(const struct handler *handler)
@@ -72,9 +68,10 @@ static int check_class(struct supervisor *supervisor, const struct handler *hand
 	first = json_array_get(findings, 0);
 	if (!first)
 		return 0;
-	return error_set(err, EOPNOTSUPP, "%s:%d: %s: %s; %s", text_at(first, "file"),
+	return error_set(err, EOPNOTSUPP, "%s:%d: %s: %s; %s", json_member_text(first, "file"),
 	                 (int)json_integer_value(json_object_get(first, "line")),
-	                 text_at(first, "check"), text_at(first, "detail"), text_at(first, "fix"));
+	                 json_member_text(first, "check"), json_member_text(first, "detail"),
+	                 json_member_text(first, "fix"));
 }
 
 /* Each list of that name has to have it, and there has to be one. */
@@ -160,10 +157,10 @@ static bool is_from_the_cluster(const json_t *mount)
 		                             "/dev/shm", "/dev/termination-log" };
 	static const char *const volumes[] = { "empty-dir", "configmap", "secret", "projected",
 		                               "downward-api" };
-	const char *source = text_at(mount, "source");
+	const char *source = json_member_text(mount, "source");
 
 	for (size_t i = 0; i < ARRAY_SIZE(usual); i++)
-		if (!strcmp(text_at(mount, "destination"), usual[i]))
+		if (!strcmp(json_member_text(mount, "destination"), usual[i]))
 			return true;
 	for (size_t i = 0; i < ARRAY_SIZE(volumes); i++) {
 		_cleanup_free_ char *folder = xasprintf("/volumes/kubernetes.io~%s/", volumes[i]);
@@ -181,7 +178,7 @@ int pod_check_confidential_mounts(const struct supervisor *supervisor,
 
 	for (size_t i = 0; supervisor->policy->confidential && i < json_array_size(mounts); i++) {
 		const json_t *mount = json_array_get(mounts, i);
-		const char *target = text_at(mount, "destination");
+		const char *target = json_member_text(mount, "destination");
 		_cleanup_buffer_ struct buffer shown = {};
 
 		if (!container_mount_is_bind(mount) || is_from_the_cluster(mount))

@@ -5,16 +5,12 @@
 
 #include "agent/rootfs/builder.h"
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "policy-compiler/policy.h"
 
 #define HOMES_MAX 32
 #define VOLUME_LINKS_MAX 8 /* so that a path in it has the rest of the kernel's 40 */
-
-static const char *text_at(const json_t *mount, const char *key)
-{
-	return json_string_value(json_object_get(mount, key)) ?: "";
-}
 
 static void add_home(struct strings *homes, const char *name)
 {
@@ -42,7 +38,8 @@ static void list_homes(const struct container_spec *spec, const char *root, stru
 	strings_add(out, xstrdup("/root"));
 	/* Those with a volume come first, or an image could crowd them out. */
 	json_array_foreach(json_object_get(spec->json, "mounts"), i, mount) {
-		add_home(out, text_path_below(text_at(mount, "destination"), "/home") ?: "");
+		add_home(out,
+		         text_path_below(json_member_text(mount, "destination"), "/home") ?: "");
 	}
 	if (view_resolve(top, "/home", NULL, &place) == 0)
 		listing = fdopendir(openat(place.fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -106,7 +103,7 @@ static int check_volume(int top, const struct strings *paths, const json_t *moun
                         struct error *err)
 {
 	_cleanup_free_ char *destination =
-		policy_expand_path(text_at(mount, "destination"), "/", "/");
+		policy_expand_path(json_member_text(mount, "destination"), "/", "/");
 
 	if (builder_is_runtime_path(destination) || !container_mount_is_bind(mount))
 		return 0;
@@ -114,7 +111,7 @@ static int check_volume(int top, const struct strings *paths, const json_t *moun
 		const char *path = paths->items[i];
 
 		if ((text_path_below(path, destination) || text_path_below(destination, path)) &&
-		    !rule_reaches(top, path, destination, text_at(mount, "source")))
+		    !rule_reaches(top, path, destination, json_member_text(mount, "source")))
 			return error_set(
 				err, EPERM,
 				"a symlink leads the volume at %.200s out from under the rule "

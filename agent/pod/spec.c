@@ -4,12 +4,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/text.h"
-
-static const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
 
 int container_spec_parse(const char *text, size_t size, struct container_spec *out,
                          struct error *err)
@@ -26,12 +22,12 @@ int container_spec_parse(const char *text, size_t size, struct container_spec *o
 		                 problem.text);
 	process = json_object_get(out->json, "process");
 	annotations = json_object_get(out->json, "annotations");
-	out->name = text_at(annotations, "io.kubernetes.cri.container-name");
-	out->image = text_at(annotations, "io.kubernetes.cri.image-name");
-	out->root = text_at(json_object_get(out->json, "root"), "path");
+	out->name = json_member_text(annotations, "io.kubernetes.cri.container-name");
+	out->image = json_member_text(annotations, "io.kubernetes.cri.image-name");
+	out->root = json_member_text(json_object_get(out->json, "root"), "path");
 	out->read_only_root =
 		json_is_true(json_object_get(json_object_get(out->json, "root"), "readonly"));
-	out->directory = text_at(process, "cwd");
+	out->directory = json_member_text(process, "cwd");
 	out->home = "";
 	json_array_foreach(json_object_get(process, "env"), i, entry) {
 		const char *variable = json_string_value(entry) ?: "";
@@ -63,7 +59,7 @@ bool container_mount_is_bind(const json_t *mount)
 {
 	const json_t *options = json_object_get(mount, "options");
 
-	return !strcmp(text_at(mount, "type"), "bind") || list_has(options, "bind") ||
+	return !strcmp(json_member_text(mount, "type"), "bind") || list_has(options, "bind") ||
 	       list_has(options, "rbind");
 }
 
@@ -92,8 +88,8 @@ static bool has_writable_cgroups(const json_t *mounts)
 	json_array_foreach(mounts, i, mount) {
 		const json_t *options = json_object_get(mount, "options");
 
-		if ((text_starts_with(text_at(mount, "type"), "cgroup") ||
-		     text_path_below(text_at(mount, "source"), "/sys/fs/cgroup")) &&
+		if ((text_starts_with(json_member_text(mount, "type"), "cgroup") ||
+		     text_path_below(json_member_text(mount, "source"), "/sys/fs/cgroup")) &&
 		    (!list_has(options, "ro") || list_has(options, "rw")))
 			return true;
 	}
@@ -116,7 +112,8 @@ int container_spec_check_confined(const struct container_spec *spec, struct erro
 	if (has_writable_cgroups(json_object_get(spec->json, "mounts")))
 		return error_set(err, EPERM,
 		                 "it could leave its cgroup; mount none that is writable");
-	if (strstr(text_at(json_object_get(spec->json, "linux"), "rootfsPropagation"), "shared"))
+	if (strstr(json_member_text(json_object_get(spec->json, "linux"), "rootfsPropagation"),
+	           "shared"))
 		return error_set(
 			err, EPERM,
 			"its mounts would reach the host; use no Bidirectional propagation");

@@ -327,3 +327,11 @@ void rootfs_free(struct rootfs *rootfs)
 	free(rootfs->objects);
 	*rootfs = (struct rootfs){};
 }
+
+bool rootfs_masks(const struct rootfs *rootfs, const char *path)
+{
+	for (size_t i = 0; i < rootfs->masked_count; i++)
+		if (text_path_below(path, rootfs->masked_paths[i]))
+			return true;
+	return false;
+}

@@ -117,3 +117,6 @@ void rootfs_free(struct rootfs *rootfs);
 int rootfs_find_targets(const struct rootfs_options *options, struct rootfs *out,
                         struct error *err);
 void rootfs_free_targets(struct rootfs *rootfs);
+
+/* Whether that path is a masked one, or lies below one. */
+bool rootfs_masks(const struct rootfs *rootfs, const char *path);

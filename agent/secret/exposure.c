@@ -7,14 +7,6 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-static bool is_masked(const struct rootfs *rootfs, const char *path)
-{
-	for (size_t i = 0; i < rootfs->masked_count; i++)
-		if (text_path_below(path, rootfs->masked_paths[i]))
-			return true;
-	return false;
-}
-
 static bool is_in_workspace(const struct supervisor *supervisor, const char *path)
 {
 	const struct workspace_options *repository = workspace_repository(supervisor->workspace);
@@ -35,7 +27,7 @@ static bool is_readable_inside(const struct supervisor *supervisor, const struct
 	readable = view_resolve(root, file->path, NULL, &place) == 0 &&
 	           faccessat(place.fd, "", R_OK, AT_EMPTY_PATH | AT_EACCESS) == 0;
 	identity_leave();
-	if (!readable || is_masked(&supervisor->rootfs, view_place_path(&place)))
+	if (!readable || rootfs_masks(&supervisor->rootfs, view_place_path(&place)))
 		return false;
 	/* An image that was made from this host has a copy there. */
 	if (supervisor->image.root && place.status.st_size == file->status.st_size)
@@ -70,7 +62,7 @@ static int check_file(const struct supervisor *supervisor, const char *written,
 			"to another file; name %s",
 			file->path);
 	if (text_path_below(file->path, SLOT_MOUNTS) ||
-	    (in_workspace ? !is_masked(&supervisor->rootfs, file->path)
+	    (in_workspace ? !rootfs_masks(&supervisor->rootfs, file->path)
 	                  : is_readable_inside(supervisor, file)))
 		return error_set(
 			err, EPERM,

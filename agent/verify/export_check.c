@@ -3,6 +3,7 @@
 
 #include "agent/verify/export.h"
 #include "agent/verify/proof_json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "evidence/heads.h"
 
@@ -100,7 +101,7 @@ static int check_line(struct checker *checker, const json_t *line, struct error 
 static int check_opening(const json_t *line, struct trust *trust, struct checkpoint *out,
                          struct error *err)
 {
-	if (strcmp(json_string_value(json_object_get(line, "type")) ?: "", "export") != 0)
+	if (strcmp(json_member_text(line, "type"), "export") != 0)
 		return error_set(err, ENOEXEC, "this is not an export");
 	return proof_json_read_opening(line, trust, out, err)
 	               ?: proof_json_check_no_event(line, err);

@@ -21,14 +21,6 @@ struct survey {
 	enum file_watch watch;
 };
 
-static bool is_masked(const struct rootfs *rootfs, const char *path)
-{
-	for (size_t i = 0; i < rootfs->masked_count; i++)
-		if (text_path_below(path, rootfs->masked_paths[i]))
-			return true;
-	return false;
-}
-
 static int list_mounts(struct watched *watched)
 {
 	_cleanup_fclose_ FILE *mounts = fopen("/proc/self/mounts", "re");
@@ -40,7 +32,7 @@ static int list_mounts(struct watched *watched)
 		const char *inside = text_path_below(mount->mnt_dir, watched->rootfs->root);
 		_cleanup_free_ char *path = xasprintf("/%s", inside ?: "");
 
-		if (inside && !is_masked(watched->rootfs, path))
+		if (inside && !rootfs_masks(watched->rootfs, path))
 			strings_add(&watched->mounts, TAKE_PTR(path));
 	}
 	strings_sort_unique(&watched->mounts);

@@ -101,13 +101,6 @@ static const struct rule git_rules[] = {
 	{ "objects/info/alternates", HOLD_GIT_LAYOUT },
 };
 
-static bool ends_with(const char *text, const char *end)
-{
-	size_t length = strlen(text), tail = strlen(end);
-
-	return length >= tail && !strcmp(text + length - tail, end);
-}
-
 /* Is `rest` the rule's path or below it? With `redirects`, or on the way to it? */
 static enum hold rule_find(const struct rule *rule, size_t count, const char *rest, bool redirects)
 {
@@ -158,13 +151,13 @@ bool holds_is_git_config(struct holds *holds, const char *path)
 
 bool holds_may_be_policy(const char *path)
 {
-	return ends_with(path, ".yaml") || ends_with(path, ".yml");
+	return text_ends_with(path, ".yaml") || text_ends_with(path, ".yml");
 }
 
 static bool is_sample_hook(const char *rest, mode_t mode)
 {
 	return S_ISREG(mode) && text_starts_with(rest, "hooks/") &&
-	       path_name(rest) == rest + strlen("hooks/") && ends_with(rest, ".sample");
+	       path_name(rest) == rest + strlen("hooks/") && text_ends_with(rest, ".sample");
 }
 
 static enum hold check_names(struct holds *holds, const char *path, const char *folded, mode_t mode,
@@ -187,7 +180,7 @@ static enum hold check_names(struct holds *holds, const char *path, const char *
 		rest = strchr(rest, '/');
 		spelled = strchr(spelled, '/');
 		if (!rest || !spelled)
-			return ends_with(folded, ".code-workspace") ? HOLD_EDITOR : HOLD_NONE;
+			return text_ends_with(folded, ".code-workspace") ? HOLD_EDITOR : HOLD_NONE;
 	}
 }
 

@@ -4,6 +4,7 @@
 #include "agent/broker/mcp/veil.h"
 #include "agent/broker/proxy/secrets.h"
 #include "base/alloc.h"
+#include "base/json.h"
 
 #define STATES_MAX 1024
 #define ASKED_MAX 16
@@ -68,7 +69,7 @@ static void remember_state(struct gateway *gateway, const json_t *state)
 static json_t *in_place_of(const struct call *call, const json_t *body, size_t size)
 {
 	const json_t *first = json_array_get(json_object_get(body, "content"), 0);
-	const char *text = json_string_value(json_object_get(first, "text")) ?: "";
+	const char *text = json_member_text(first, "text");
 	size_t room = limit_of(call) - MIN(limit_of(call), EXCERPT_MARGIN), length = 0;
 	json_t *words = rpc_words("the call has run, but its result of %zu bytes is over the limit "
 	                          "of %zu; ask for less",

@@ -24,14 +24,14 @@ static bool is_unset_or(const char *value, const char *wanted)
 
 bool choice_runs_here(const json_t *platform)
 {
-	return is_unset_or(json_text(platform, "os"), "linux") &&
-	       is_unset_or(json_text(platform, "architecture"), choice_architecture());
+	return is_unset_or(json_member_text(platform, "os"), "linux") &&
+	       is_unset_or(json_member_text(platform, "architecture"), choice_architecture());
 }
 
 /* Variants above the base one need CPU features that this machine may lack. */
 static bool is_base_variant(const json_t *entry)
 {
-	const char *variant = json_text(json_object_get(entry, "platform"), "variant");
+	const char *variant = json_member_text(json_object_get(entry, "platform"), "variant");
 
 	return is_unset_or(variant, "v1") || !strcmp(variant, "v8");
 }
@@ -72,8 +72,8 @@ static void describe(struct buffer *out, const json_t *entry, const json_t *name
 	                      ?: platform ? ""
 	                                  : "one without a name");
 	if (platform)
-		buffer_printf(out, "%s%s/%s", name ? " for " : "", json_text(platform, "os"),
-		              json_text(platform, "architecture"));
+		buffer_printf(out, "%s%s/%s", name ? " for " : "", json_member_text(platform, "os"),
+		              json_member_text(platform, "architecture"));
 }
 
 /* Whether the two are different images, rather than two names or two variants of one. */

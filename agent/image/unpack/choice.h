@@ -6,15 +6,10 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "base/json.h"
 
 /* From an OCI index's `manifests` or a `docker save` list. The result is borrowed from it. */
 int choice_pick(json_t *list, const char *name, json_t **picked, struct error *err);
 /* Whether a descriptor's `platform`, or a config, runs here or does not say. */
 bool choice_runs_here(const json_t *platform);
 const char *choice_architecture(void);
-
-/* "" when the member is absent or is not a string. */
-static inline const char *json_text(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}

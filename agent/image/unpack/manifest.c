@@ -64,7 +64,7 @@ static int read_blob(const struct source *source, const char *folder, const json
 {
 	_cleanup_free_ char *file = NULL;
 	struct digest digest;
-	int r = parse_digest(json_text(descriptor, "digest"), &digest, err);
+	int r = parse_digest(json_member_text(descriptor, "digest"), &digest, err);
 
 	if (r < 0)
 		return r;
@@ -95,12 +95,12 @@ static int load_oci(const struct source *source, const char *folder, const struc
 	for (size_t i = 0; r == 0 && i < json_array_size(layers); i++) {
 		struct manifest_layer *layer = ARRAY_PUSH(manifest->layers, manifest->layer_count);
 		const json_t *descriptor = json_array_get(layers, i);
-		const char *type = json_text(descriptor, "mediaType");
+		const char *type = json_member_text(descriptor, "mediaType");
 
 		if (*type && (!strstr(type, "tar") || strstr(type, "encrypted")))
 			return error_set(err, EINVAL, "layer %zu has the unknown type %s", i + 1,
 			                 type);
-		r = parse_digest(json_text(descriptor, "digest"), &layer->digest, err);
+		r = parse_digest(json_member_text(descriptor, "digest"), &layer->digest, err);
 		layer->file = xasprintf("%s%s", folder, digest_hex(layer->digest.text));
 	}
 	return r;
@@ -145,11 +145,11 @@ static int load_saved(const struct source *source, const char *name, json_t *lis
 
 	if (r < 0)
 		return r;
-	if (strlen(json_text(picked, "Config")) > UNPACK_NAME_MAX)
+	if (strlen(json_member_text(picked, "Config")) > UNPACK_NAME_MAX)
 		return error_set(err, ENAMETOOLONG, "the name of its config is too long");
 	files = json_object_get(picked, "Layers");
 	r = check_layer_list(files, err);
-	r = r ?: read_saved_config(source, json_text(picked, "Config"), &config, err);
+	r = r ?: read_saved_config(source, json_member_text(picked, "Config"), &config, err);
 	if (r < 0)
 		return r;
 	manifest->digest = config.digest;
@@ -196,8 +196,8 @@ int manifest_load(const struct source *source, const char *name, struct manifest
 
 	if (r == 0 && !choice_runs_here(manifest->config))
 		return error_set(err, ENOEXEC, "it is for %s/%s, and this machine is linux/%s",
-		                 json_text(manifest->config, "os"),
-		                 json_text(manifest->config, "architecture"),
+		                 json_member_text(manifest->config, "os"),
+		                 json_member_text(manifest->config, "architecture"),
 		                 choice_architecture());
 	return r;
 }

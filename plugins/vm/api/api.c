@@ -10,6 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "plugins/vm/api/process.h"
 
 #define RETRY_NS 250000
@@ -101,7 +102,7 @@ static int check_version(int node, const struct api_version *oldest, struct erro
 
 	if (r < 0)
 		return r;
-	text = json_string_value(json_object_get(answer, oldest->field)) ?: "";
+	text = json_member_text(answer, oldest->field);
 	number = xstrndup(text, strspn(text, "0123456789."));
 	if (!*number)
 		return error_set(err, EBADMSG, "the VMM does not say which version it is");
