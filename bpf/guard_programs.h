@@ -21,14 +21,14 @@ SEC("lsm/bprm_check_security")
 int BPF_PROG(guard_exec, struct linux_binprm *program)
 {
 	struct sandbox *sandbox = sandbox_of_current();
-	struct file_mark mark;
+	__u8 flags;
 
 	if (!sandbox || (sandbox->init_started && !sandbox->unlisted_action))
 		return 0;
-	mark = marks_of_file(sandbox, program->file);
-	if (mark.flags & FILE_INIT)
+	flags = first_flags_of_file(sandbox, program->file, FILE_INIT | FILE_PROGRAM);
+	if (flags & FILE_INIT)
 		sandbox->init_started = 1;
-	if (!sandbox->init_started || (mark.flags & (FILE_INIT | FILE_PROGRAM)))
+	if (!sandbox->init_started || flags)
 		return 0;
 	/* `sh script` would do the same. The hook runs again, for the interpreter. */
 	if (program->buf[0] == '#' && program->buf[1] == '!')
@@ -50,7 +50,7 @@ int BPF_PROG(guard_mapping, struct file *file, unsigned long asked, unsigned lon
 	if (!sandbox || !sandbox->init_started || !sandbox->unlisted_action || !file ||
 	    (flags & MAP_SHARED))
 		return 0;
-	if (marks_of_file(sandbox, file).flags & (FILE_INIT | FILE_PROGRAM | FILE_LIBRARY))
+	if (first_flags_of_file(sandbox, file, FILE_INIT | FILE_PROGRAM | FILE_LIBRARY))
 		return 0;
 	return refuse_unlisted(sandbox, file, EVENT_FILE_LOAD, ACTION_DENY);
 }

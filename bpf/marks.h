@@ -31,6 +31,7 @@ struct mark_walk {
 	__u64 seed;
 	__u64 depth; /* of the next name on the way down from an anchor; the file's own is 0 */
 	struct file_mark found;
+	__u64 enough; /* flags, any one of which ends the walk */
 	void *marks;
 };
 
@@ -101,14 +102,14 @@ static long walk_up(__u32 depth, struct mark_walk *walk)
 
 	walk->passed[depth % FILE_NAMES_MAX] = child;
 	walk->dentry = parent;
-	if (parent == child)
+	if (parent == child || (walk->found.flags & walk->enough))
 		return 1;
 	walk->key = (struct file_key){ .inode = (__u64)BPF_CORE_READ(parent, d_inode) };
 	mark = bpf_map_lookup_elem(walk->marks, &walk->key);
 	if (!mark)
 		return 0;
 	mark_merge(&walk->found, mark);
-	if (mark->flags & FILE_ANCHOR) {
+	if ((mark->flags & FILE_ANCHOR) && !(walk->found.flags & walk->enough)) {
 		walk->key.names = walk->seed;
 		walk->depth = depth;
 		bpf_loop(FILE_NAMES_MAX, walk_down, walk, 0);
@@ -117,7 +118,7 @@ static long walk_up(__u32 depth, struct mark_walk *walk)
 }
 
 /* A struct file_mark. `inode` is 0 for a name that is being made. */
-__noinline __u64 marks_find(__u32 slot, __u64 seed, __u64 inode, __u64 dentry)
+__noinline __u64 marks_find(__u32 slot, __u64 seed, __u64 inode, __u64 dentry, __u64 enough)
 {
 	const union mark_bits unknown = { .mark = { NO_RULE, ACTION_DENY, ACTION_DENY,
 		                                    REASON_DENIED_FILE, 0, 0 } };
@@ -125,6 +126,7 @@ __noinline __u64 marks_find(__u32 slot, __u64 seed, __u64 inode, __u64 dentry)
 		.dentry = (void *)dentry, /* NOLINT(performance-no-int-to-ptr) */
 		.key.inode = inode,
 		.seed = seed,
+		.enough = enough,
 	};
 	const struct file_mark *own;
 
@@ -140,14 +142,21 @@ __noinline __u64 marks_find(__u32 slot, __u64 seed, __u64 inode, __u64 dentry)
 	return (union mark_bits){ .mark = walk.found }.bits;
 }
 
-static __always_inline struct file_mark
-marks_of(const struct sandbox *sandbox, const struct inode *inode, const struct dentry *dentry)
+static __always_inline struct file_mark marks_until(const struct sandbox *sandbox,
+                                                    const struct inode *inode,
+                                                    const struct dentry *dentry, __u8 enough)
 {
 	__u64 address = (__u64)dentry, bits;
 
 	FORGET(address); /* a global function takes numbers, and no pointer to the kernel's types */
-	bits = marks_find(sandbox->slot, sandbox->names_seed, (__u64)inode, address);
+	bits = marks_find(sandbox->slot, sandbox->names_seed, (__u64)inode, address, enough);
 	return (union mark_bits){ .bits = bits }.mark;
+}
+
+static __always_inline struct file_mark
+marks_of(const struct sandbox *sandbox, const struct inode *inode, const struct dentry *dentry)
+{
+	return marks_until(sandbox, inode, dentry, 0);
 }
 
 static __always_inline struct file_mark marks_of_name(const struct sandbox *sandbox,
@@ -161,4 +170,14 @@ static __always_inline struct file_mark marks_of_file(const struct sandbox *sand
                                                       const struct file *file)
 {
 	return marks_of(sandbox, BPF_CORE_READ(file, f_inode), BPF_CORE_READ(file, f_path.dentry));
+}
+
+/* Those of `flags` that the walk meets first, from the file itself up. */
+static __always_inline __u8 first_flags_of_file(const struct sandbox *sandbox,
+                                                const struct file *file, __u8 flags)
+{
+	return marks_until(sandbox, BPF_CORE_READ(file, f_inode),
+	                   BPF_CORE_READ(file, f_path.dentry), flags)
+	               .flags &
+	       flags;
 }
