@@ -2,6 +2,7 @@
 """What the hooks add to `open` and `exec`, and what an event costs, in a guest's instructions."""
 
 import json
+import shutil
 import statistics
 import subprocess
 from collections.abc import Callable, Iterator
@@ -10,8 +11,9 @@ from contextlib import closing, contextmanager
 from bench import watchers
 from bench.counted import CALLS, DENIED, DENIED_PROGRAM, PROJECT, READ_ONLY, CountedGuest, Samples
 from bench.trial import Bench, Row
-from rig import bare_pod
+from rig import SYSTEM_PATH, bare_pod
 from rig.agent import Agent
+from rig.guest.disk import PROGRAMS
 
 ROUNDS = 5  # counts vary only when a kernel thread has a chore
 LOOPS = ("open", "exec")
@@ -157,6 +159,10 @@ class Study:
 
 
 def measure(bench: Bench) -> None:
+    needed = ("qemu-system-x86_64", *PROGRAMS.split())
+    if not all(shutil.which(program, path=SYSTEM_PATH) for program in needed):
+        bench.remark("hooks", "not measured: its guest needs `scripts/setup test`")
+        return
     peers = watchers.find_files()
     with CountedGuest(min(bench.options.rounds, ROUNDS), bench.options.scale, peers) as guest:
         study = Study(bench, guest)
