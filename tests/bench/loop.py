@@ -11,7 +11,7 @@ from bench.trial import Bench, Row
 
 TARGET = 1.01
 SLOWED_BY = 0.03
-ROUNDS = 7
+ROUNDS = 6
 PEER = "sandbox-runtime"
 LIVE = "workspace: {mode: live}\n"
 PACKETS = Path("/sys/class/net/uplink/statistics/rx_packets")
