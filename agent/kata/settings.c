@@ -153,15 +153,19 @@ bool setting_is_true(struct setting setting)
 
 uint64_t setting_number(struct setting setting)
 {
+	static const struct {
+		const char *prefix;
+		int base;
+	} bases[] = { { "0x", 16 }, { "0o", 8 }, { "0b", 2 } };
 	const char *at = setting.item ? setting.file->text.data + setting.item->value : "";
 	char digits[80] = {};
 	int base = 10;
 
 	at += *at == '+';
-	if (*at == '0' && at[1] && strchr("xob", at[1])) {
-		base = at[1] == 'x' ? 16 : at[1] == 'o' ? 8 : 2;
-		at += 2;
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(bases); i++)
+		if (text_starts_with(at, bases[i].prefix))
+			base = bases[i].base;
+	at += base == 10 ? 0 : 2;
 	for (size_t n = 0; n + 1 < sizeof(digits) && (isxdigit((unsigned char)*at) || *at == '_');
 	     at++)
 		if (*at != '_')
