@@ -108,7 +108,7 @@ class Sides:
         self.machine.run("runc", "spec", cwd=bundle).check()
         config = json.loads((bundle / "config.json").read_text())
         config["process"] |= {"terminal": False, "args": self._command, "cwd": str(workspace)}
-        config["process"]["env"] += ["HOME=/root", "LANG=C.UTF-8"]
+        config["process"]["env"] += ["HOME=/root"]  # with a LANG, each program would load a locale
         config["process"]["rlimits"] = []
         shown = {folder: folder for folder in ("/usr", "/opt", "/etc") if Path(folder).exists()}
         writable = {"/root": self._home, "/tmp": self._tmp, workspace: workspace}
@@ -142,8 +142,11 @@ class Sides:
 
     def _start_afresh(self) -> None:
         """No sample finds a cache, or pays for writing out what the last one left in memory."""
-        folders = self.agent.workspace / "project", self._home, self._tmp
-        self.machine.run("rm", "-rf", "--one-file-system", *folders).check()
+        # Moved and not removed: ext4 without a journal is slow to reuse an inode that it just freed.
+        aside = self.machine.make_folder()
+        for folder in self.agent.workspace / "project", self._home, self._tmp:
+            if folder.exists():
+                folder.rename(aside / folder.name)
         self.machine.run("mkdir", self._home, self._tmp).check()
         self.machine.sh(f"{ADDRESS_AGAIN}sync --file-system .")
 
