@@ -86,7 +86,7 @@ class Starts:
         self.ours()
         delay = CONTROL_DELAY * min(self.bare(), self.bare())
         bench.compare([trial(f"run -- true on {self._program}", self.ours, repeats=repeats)])
-        in_a_row = trial(f"the same, {runs} in a row", partial(self.ours, runs), runs)
+        in_a_row = trial(f"run -- true, {runs} in a row", partial(self.ours, runs), runs)
         bench.compare([in_a_row], rounds_in_a_row)
         slowed = trial("control: with a delay", partial(self.slowed, delay), control=True)
         bench.compare([slowed], 5)
