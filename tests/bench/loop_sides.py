@@ -142,7 +142,7 @@ class Sides:
 
     def _start_afresh(self) -> None:
         """No sample finds a cache, or pays for writing out what the last one left in memory."""
-        # Moved and not removed: ext4 without a journal is slow to reuse an inode that it just freed.
+        # Not removed: ext4 without a journal is slow to reuse an inode that it has just freed.
         aside = self.machine.make_folder()
         for folder in self.agent.workspace / "project", self._home, self._tmp:
             if folder.exists():

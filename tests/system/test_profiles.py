@@ -5,6 +5,7 @@ import io
 import json
 import re
 import zipfile
+from functools import partial
 
 import pytest
 
@@ -78,7 +79,7 @@ def go_module():
     return packed.getvalue()
 
 
-def serve_registries(request):
+def serve_registries(folder, request):
     """The rig's packages under the registries' names, with the redirect that Go's proxy makes."""
     host, pages = request.headers["host"], packages.pages()
     index = pages[f"pypi.example.com/simple/{PACKAGE}/"][1]
@@ -94,7 +95,8 @@ def serve_registries(request):
         "storage.googleapis.com/m.zip": go_module(),
     }
     if host == "github.com":
-        kind, body = packages.git(request.method, request.target, request.headers, request.body)
+        asked = request.method, request.target, request.headers, request.body
+        kind, body = packages.git(*asked, packages.repositories(folder))
         request.reply(200, body, {"Content-Type": kind})
     elif host + request.path == f"{version}.zip":
         request.reply(302, b"", {"Location": "https://storage.googleapis.com/m.zip"})
@@ -125,10 +127,9 @@ CLIENTS = {
 
 
 @pytest.mark.parametrize("profile", CLIENTS)
-def test_a_real_client_needs_its_add_on_and_no_more(agent, origin, monkeypatch, profile):
+def test_a_real_client_needs_its_add_on_and_no_more(agent, origin, profile):
     script, hosts = CLIENTS[profile]
-    monkeypatch.chdir(agent.folder)
-    origin.handlers["*"] = serve_registries
+    origin.handlers["*"] = partial(serve_registries, agent.folder)
 
     def run(*profiles):
         return agent.run("", "bash", "-ec", TRUST + script, options=options(*profiles))

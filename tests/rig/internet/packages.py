@@ -65,8 +65,8 @@ def pages() -> dict[str, Page]:
 
 
 @cache
-def repositories() -> Path:
-    repository = Path("git", PACKAGE).absolute()
+def repositories(folder: Path) -> Path:
+    repository = folder / "git" / PACKAGE
     repository.mkdir(parents=True)
     (repository / "README").write_text(GREETING)
     (repository / "large").write_bytes(LARGE)
@@ -76,12 +76,12 @@ def repositories() -> Path:
     return repository.parent
 
 
-def git(method: str, target: str, headers: Message, body: bytes, root: Path | None = None) -> Page:
+def git(method: str, target: str, headers: Message, body: bytes, root: Path) -> Page:
     """Hands the request to git's own CGI program."""
     path, _, query = target.partition("?")
     env = {
         **os.environ,
-        "GIT_PROJECT_ROOT": str(root or repositories()),
+        "GIT_PROJECT_ROOT": str(root),
         "GIT_HTTP_EXPORT_ALL": "1",
         "GIT_PROTOCOL": headers.get("Git-Protocol", ""),
         "REQUEST_METHOD": method,

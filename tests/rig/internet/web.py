@@ -5,6 +5,7 @@ import socket
 import ssl
 import subprocess
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -58,7 +59,8 @@ class Handler(BaseHTTPRequestHandler):
             }
         )
         if host == "git.example.com":
-            self.reply(200, *packages.git(self.command, self.path, self.headers, body))
+            root = packages.repositories(Path.cwd())
+            self.reply(200, *packages.git(self.command, self.path, self.headers, body, root))
         elif self.path in ("/hello", "/upload"):
             self.reply(200, "text/plain", GREETING.encode())
         elif self.path == "/large":
