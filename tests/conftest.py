@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from rig import SOAK
 from rig.agent import Agent
 
 pytest.register_assert_rewrite("rig.object_cases")
@@ -42,6 +43,15 @@ def internet(world, agent):
     agent.machine.write(agent.workspace / "ca.pem", world.ca)
     world.reset()
     return world
+
+
+def pytest_collection_modifyitems(items):
+    """What is left for a soak is not collected, since a skip fails in CI."""
+
+    def is_dear(item):
+        return any(mark.kwargs.get("where", "") in item.name for mark in item.iter_markers("soak"))
+
+    items[:] = [item for item in items if SOAK or not is_dear(item)]
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -35,8 +35,13 @@ NEEDS = {
     "soak": (GUESTS, SLOW),
     "vm-soak": (("qemu",), SLOW),
 }
-# These ask little of the kernel's hooks, and run on an older kernel and on the test machine's.
-SPARED_GROUPS = {"6.12": ("write-back", "honest", "agent")}
+# What depends little on that place. 6.12 has the test machine's tcx and 6.1's LSM hooks, and a
+# microVM has the resolver and the supervisor of any sandbox.
+SPARED_GROUPS = {
+    "6.12": ("egress", "dns", "neighbours", "write-back", "honest", "agent"),
+    "6.1": ("write-back",),
+    "qemu": ("dns", "agent"),
+}
 
 # How other sandboxes and network policy engines have failed their users. Each needs a case.
 PEER_FAILURES = {

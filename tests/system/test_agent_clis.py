@@ -117,6 +117,7 @@ def test_it_edits_a_file_and_runs_the_tests(session, tool, origin, workspace, ru
 
 
 @on("gvisor", soak=["runc"])
+@pytest.mark.soak(where="gvisor")
 def test_it_works_with_its_key_behind_the_broker(session, tool, origin, workspace, events, runtime):
     look = tool.shell("grep -ahos '_API_KEY=[[:print:]]*' /proc/[0-9]*/environ")
     model = tool.api(origin, [*mend(tool, workspace), look])

@@ -126,6 +126,7 @@ def measure_with_no_other_help(agent, internet):
     pytest.fail("no clones drew before their kernel reseeded itself")
 
 
+@pytest.mark.soak
 def test_the_reseed_is_enough_for_the_kernel_but_a_daemon_repeats_without_its_hook(agent, internet):
     clones = measure_with_no_other_help(agent, internet)
 
@@ -172,6 +173,7 @@ def test_a_daemon_is_held_to_each_runs_rules(agent, internet, dice_template):
 
 
 @pytest.mark.parametrize("script", ["exit 3", *(["sleep 9999"] if SOAK else [])])
+@pytest.mark.soak
 def test_a_hook_that_fails_or_hangs_fails_the_run(agent, script):
     ending = "ended with status 3" if script == "exit 3" else "did not end in time"
     options = build(

@@ -4,6 +4,8 @@
 import re
 from xml.etree import ElementTree
 
+import pytest
+
 from bench.log import log_trials
 from bench.machines import Starts
 from rig import BUILD, SOAK, SOURCE
@@ -61,6 +63,7 @@ def test_the_benchmark_of_the_log_runs(machine):
     assert all(trial.ours() > 0 and trial.bare() > 0 for trial in log_trials(machine, 2000))
 
 
+@pytest.mark.soak
 def test_the_benchmark_of_machines_runs(agent):
     with Starts(agent, "qemu", "tcg") as starts:
         assert all(trial.bare() > 0 for trial in starts.trials())

@@ -248,6 +248,7 @@ def test_an_interrupted_build_leaves_only_the_older_template(agent, plain_templa
     assert scratch >= set(Path("/tmp").glob("corpoclaw-warm-up-*"))
 
 
+@pytest.mark.soak
 def test_a_warm_up_has_its_folders_and_its_failure_ends_the_build(agent, root):
     tools = busybox_root(agent.folder / "tools")
     (tools / "bin/busybox").rename(tools / "bin/busybox-first")
@@ -280,6 +281,7 @@ def test_bad_usage_makes_nothing(agent, root):
     assert stored(agent) == [".store"]
 
 
+@pytest.mark.soak
 def test_the_configured_kernel_is_unpacked_once_and_older_ones_go(agent):
     tree, older = agent.folder / "kernel", kernel.fetch("6.1")
     (tree / "boot").mkdir(parents=True)

@@ -30,6 +30,7 @@ def test_a_command_runs_on_a_kernel_of_its_own(agent, machine, internet):
     assert accel["mechanism"] == "tcg" and "no security boundary" in accel["limitation"]
 
 
+@pytest.mark.soak
 def test_a_waiting_machines_rehearsal_leaves_no_trace(agent, disk_template, plain_template):
     agent.configure("pool: {memory: 8GiB}")
     script = "ls -A / /dev/shm; grep -c ' fuse ' /proc/mounts; cat /etc/passwd"

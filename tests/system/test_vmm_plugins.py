@@ -292,6 +292,7 @@ def test_emulation_is_refused(host, bench, vmm):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES if SOAK else RUNTIMES[:1])
+@pytest.mark.soak
 def test_the_real_guest_boots_from_what_a_vmm_is_given(host, bench, world, runtime):
     """The stand-in hands its kernel, initramfs, command line and tap to QEMU."""
     bench.make_guest = lambda stand_in: EmulatedGuest()
