@@ -22,7 +22,8 @@ collect_ignore += [] if SOAK else ["test_guest_enclave.py", "test_guest_service.
 
 
 def pytest_collection_modifyitems(config, items):
-    slow = [item for item in items if any(row.soaks_in(place_of(item)) for row in rows_of(item))]
+    own = [item for item in items if "/guest/" in item.nodeid]
+    slow = [item for item in own if any(row.soaks_in(place_of(item)) for row in rows_of(item))]
     if not SOAK:
         config.hook.pytest_deselected(items=slow)
         items[:] = [item for item in items if item not in slow]
