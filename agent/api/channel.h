@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #include "base/buffer.h"
+#include "base/guarded.h"
 
 #define API_VERSION 1
 #define CHANNEL_MESSAGE_MAX (80u << 20)
@@ -60,6 +61,12 @@ void *message_copy(const ProtobufCMessage *message);
 
 /* Up to the first NUL. The caller frees it. */
 char *message_text(ProtobufCBinaryData bytes);
+
+/* Borrows them, so a secret is not copied out of its guarded pages. */
+static inline ProtobufCBinaryData message_guarded_bytes(const struct guarded *guarded)
+{
+	return (ProtobufCBinaryData){ guarded->size, (uint8_t *)guarded->data };
+}
 
 /* Borrows the string. */
 static inline ProtobufCBinaryData message_bytes(const char *text)

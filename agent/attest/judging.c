@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
+#include "agent/api/channel.h"
 #include "agent/confine/confine.h"
 #include "attestation/judge.h"
 #include "base/fd.h"
@@ -35,8 +36,7 @@ static _Noreturn void be_judge(const struct judging *judging, uid_t id, pid_t pa
 	if (confine_shed_inheritance((const int[]){ judging->ended, judging->answer, input }, 3) ||
 	    confine_process(&confinement) || !(answer = work(context)))
 		_exit(EXIT_FAILURE);
-	protobuf_c_message_pack(answer,
-	                        buffer_extend(&packed, protobuf_c_message_get_packed_size(answer)));
+	message_pack(answer, &packed);
 	/* The last byte says that the answer is whole. */
 	_exit(fd_write_all(judging->answer, packed.data, packed.size) ||
 	      fd_write_all(judging->ended, "", 1));

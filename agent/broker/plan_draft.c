@@ -142,18 +142,14 @@ static int add_route(struct plan_draft *draft, const struct egress_rule *rule, s
 	                          : want_file(draft, ca_file, !source, SECRET_ROOTS, roots, err);
 }
 
-static ProtobufCBinaryData bytes_of(const struct guarded *guarded)
-{
-	return (ProtobufCBinaryData){ guarded->size, (uint8_t *)guarded->data };
-}
-
 static void add_roots(struct plan_draft *draft)
 {
 	Broker__Plan *plan = &draft->message;
 
 	for (size_t i = 0; i < plan->n_routes; i++) {
 		if (draft->roots[i])
-			plan->routes[i]->roots = bytes_of(&draft->roots[i]->value.value);
+			plan->routes[i]->roots =
+				message_guarded_bytes(&draft->roots[i]->value.value);
 		else if (!draft->supervisor->broker->enclave)
 			rootfs_read_host_roots(&draft->system_roots);
 	}
@@ -173,7 +169,7 @@ int plan_draft_make(struct supervisor *supervisor, const struct policy *policy,
 	plan->dns =
 		*supervisor->request->dns ? supervisor->request->dns : supervisor->slot.plan->dns;
 	plan->ipv6 = supervisor->slot.link.ipv6;
-	plan->token_key = bytes_of(&supervisor->broker->token_key);
+	plan->token_key = message_guarded_bytes(&supervisor->broker->token_key);
 	plan->honeytokens = (char **)honeytoken_needles(supervisor);
 	while (plan->honeytokens[plan->n_honeytokens])
 		plan->n_honeytokens++;

@@ -15,6 +15,7 @@
 #include "base/fd.h"
 #include "base/pidfd.h"
 #include "base/spawn.h"
+#include "base/text.h"
 
 #define DOUBT_PAUSE_NS (5 * NS_PER_SECOND)
 #define WAIT_MAX_MS 60000
@@ -30,11 +31,6 @@ struct kept_secret {
 static const struct enclave_settings *settings;
 static struct kept_secret *kept;
 static struct channel warden = { .fd = -1, .wipes_sent = true };
-
-static ProtobufCBinaryData bytes_of(const struct guarded *guarded)
-{
-	return (ProtobufCBinaryData){ guarded->size, (uint8_t *)guarded->data };
-}
 
 /* Of a warden that has gone we hear when its errands end. */
 static void deliver(const Enclave__Delivery *delivery)
@@ -104,11 +100,11 @@ static void fetch(uint32_t index, bool asked_for)
 	news.subject = message.name = source->name;
 	news.detail = message_bytes(secret->failures || !secret->wanted ? err.message : "");
 	news.expires_ns = message.expires_ns = secret->last.expires_ns;
-	message.value = bytes_of(&secret->last.value);
+	message.value = message_guarded_bytes(&secret->last.value);
 	delivery.asked_for = asked_for;
 	delivery.index = index;
 	delivery.secret = &message;
-	delivery.roots = bytes_of(&roots.value);
+	delivery.roots = message_guarded_bytes(&roots.value);
 	delivery.news = &news;
 	if (news.action)
 		deliver(&delivery);
@@ -126,8 +122,7 @@ static void attest(const uint8_t *nonce)
 	struct fetched_secret evidence = {};
 	struct error err;
 
-	for (size_t i = 0; i < ENCLAVE_NONCE_SIZE; i++)
-		snprintf(digits + 2 * i, 3, "%02x", nonce[i]);
+	text_hex(digits, nonce, ENCLAVE_NONCE_SIZE);
 	for (size_t i = 0; i < attester->count; i++)
 		command[source.n_command++] = attester->items[i];
 	command[source.n_command++] = digits;
@@ -137,7 +132,7 @@ static void attest(const uint8_t *nonce)
 	delivery.asked_for = true;
 	if (secret_fetch_now(&request, &evidence, &err) < 0)
 		delivery.failure = err.message;
-	delivery.evidence = bytes_of(&evidence.value);
+	delivery.evidence = message_guarded_bytes(&evidence.value);
 	deliver(&delivery);
 	guarded_free(&evidence.value);
 }
