@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The input stands for a packed case, for each platform's report, for collateral and for a
- * reference file. `evidence.py --case` makes seeds, whose signatures lead to the inner parsers.
+ * reference file. The signatures of its seeds lead to the inner parsers.
  */
 #include "tests/fuzz/attest_invariants.h"
 
