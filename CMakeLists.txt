@@ -54,6 +54,7 @@ set(CORPOCLAW_SHARE_DIR ${PROJECT_BINARY_DIR}/share/corpoclaw)
 
 find_package(PkgConfig REQUIRED)
 
-foreach(folder base schemas cri evidence attestation keys sinks policy-compiler bpf plugins agent deploy tests)
+foreach(folder base schemas wire cri evidence attestation keys sinks policy-compiler bpf plugins
+               agent deploy tests)
   add_subdirectory(${folder})
 endforeach()

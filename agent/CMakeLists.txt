@@ -2,9 +2,8 @@ pkg_check_modules(agent_libraries REQUIRED IMPORTED_TARGET
                   libbpf libelf libcrypto jansson libmnl libnftnl libseccomp libcares yaml-0.1 zlib)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
-add_library(agent STATIC ${sources} broker/git/target.c ../plugins/init/lanes.c ../plugins/init/launch.c
-            ../plugins/guest/order.c)
-target_link_libraries(agent PUBLIC policy-compiler keys attestation evidence cri schemas base
+add_library(agent STATIC ${sources} broker/git/target.c)
+target_link_libraries(agent PUBLIC policy-compiler keys attestation evidence cri wire schemas base
                                    bpf-skeletons PkgConfig::agent_libraries ${CMAKE_DL_LIBS})
 
 file(GLOB report_assets CONFIGURE_DEPENDS report/*.html report/*.css report/*.json report/*.txt)

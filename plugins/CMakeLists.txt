@@ -11,18 +11,19 @@ function(add_init target name)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS init/*.c)
-add_init(sandbox-init init ${sources} ../base/text.c)
+add_init(sandbox-init init ${sources} ../base/text.c ../wire/lanes.c ../wire/launch.c)
 file(GLOB sources CONFIGURE_DEPENDS guest/*.c guest/init/*.c)
 add_init(guest-init guest-init ${sources} ../base/file.c ../base/packet.c ../base/spawn.c
-         ../base/strings.c)
+         ../base/strings.c ../wire/order.c)
 file(GLOB sources CONFIGURE_DEPENDS guest/*.c guest/sealed/*.c)
 add_init(sealed-init sealed-init ${sources} guest/init/boot.c guest/init/channel.c
          guest/init/devices.c guest/init/furnish.c guest/init/network.c guest/init/workload.c
-         ../base/file.c ../base/packet.c ../base/spawn.c ../base/strings.c ../base/text.c)
+         ../base/file.c ../base/packet.c ../base/spawn.c ../base/strings.c ../base/text.c
+         ../wire/order.c)
 
 file(GLOB sources CONFIGURE_DEPENDS oci/*.c)
-add_library(plugin-oci STATIC ${sources} init/launch.c)
-target_link_libraries(plugin-oci PUBLIC base PkgConfig::oci_libraries)
+add_library(plugin-oci STATIC ${sources})
+target_link_libraries(plugin-oci PUBLIC wire base PkgConfig::oci_libraries)
 
 # libseccomp takes longer over the allowlist than runc takes to start, so that is done here.
 add_executable(write-allowlist oci/generate/allowlist.c)
@@ -46,7 +47,7 @@ add_plugin(runc plugin-allowlist)
 add_plugin(gvisor plugin-oci)
 
 file(GLOB sources CONFIGURE_DEPENDS vm/*.c vm/files/*.c)
-add_library(plugin-vm STATIC ${sources} guest/mux.c guest/order.c guest/relay.c init/confine.c)
+add_library(plugin-vm STATIC ${sources} guest/mux.c guest/relay.c init/confine.c)
 target_link_libraries(plugin-vm PUBLIC plugin-allowlist)
 
 add_executable(vm-bridge vm/bridge/main.c)
@@ -61,9 +62,9 @@ install(TARGETS file-server DESTINATION lib/corpoclaw)
 
 add_plugin(kata plugin-vm)
 target_link_libraries(plugin-kata PRIVATE cri)
-add_init(kata-init kata-init kata/guest/main.c guest/mux.c guest/order.c guest/relay.c
+add_init(kata-init kata-init kata/guest/main.c guest/mux.c guest/relay.c
          guest/init/furnish.c guest/init/inheritance.c ../base/file.c ../base/packet.c
-         ../base/spawn.c)
+         ../base/spawn.c ../wire/order.c)
 file(GLOB sources CONFIGURE_DEPENDS kata/keeper/*.c)
 add_executable(kata-keeper ${sources} kata/classes.c)
 target_link_libraries(kata-keeper PRIVATE cri plugin-oci)

@@ -10,8 +10,8 @@
 #include "base/fd.h"
 #include "base/packet.h"
 #include "base/text.h"
-#include "plugins/init/lanes.h"
-#include "plugins/init/launch.h"
+#include "wire/lanes.h"
+#include "wire/launch.h"
 
 int exec_line_open(struct exec_line *line, const struct supervisor *supervisor, struct error *err)
 {

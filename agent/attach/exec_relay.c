@@ -9,7 +9,7 @@
 #include "agent/confine/confine.h"
 #include "base/fd.h"
 #include "base/packet.h"
-#include "plugins/init/lanes.h"
+#include "wire/lanes.h"
 
 static void tell_status(_unused_ struct lanes *lanes, unsigned int lane, unsigned int status)
 {

@@ -13,8 +13,8 @@
 #include "base/alloc.h"
 #include "base/packet.h"
 #include "base/text.h"
-#include "plugins/init/lanes.h"
-#include "plugins/init/protocol.h"
+#include "schemas/init_protocol.h"
+#include "wire/lanes.h"
 
 #define CLIENT_REQUEST_MAX 4096
 #define NOTICES_QUEUED_MAX (64u << 10)

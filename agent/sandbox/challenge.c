@@ -16,7 +16,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "plugins/guest/sealed.h"
+#include "schemas/sealed_guest.h"
 
 #define COLLATERAL_FOLDER "collateral"
 #define COLLATERAL_FILES_MAX 16

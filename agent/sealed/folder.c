@@ -9,7 +9,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "plugins/vm/vmm.h"
 
 #define GUEST_FILE_MAX 65536
 #define COMMAND_LINE_MAX 2000

@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
-#include "plugins/guest/sealed.h"
+#include "schemas/sealed_guest.h"
 
 #define SEALED_FOLDER_VERSION 1
 #define FILE_GUEST "guest.json"

@@ -14,7 +14,7 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
-#include "plugins/guest/order.h"
+#include "wire/order.h"
 
 #define STAGE "public"
 #define KEY_CLIENT "corpoclaw-key-client"

@@ -13,7 +13,7 @@
 #include "agent/workspace/tree.h"
 #include "base/alloc.h"
 #include "base/file.h"
-#include "plugins/guest/protocol.h"
+#include "schemas/guest_protocol.h"
 
 #define BLOCK 4096
 #define HOOK_NAME_MAX 128

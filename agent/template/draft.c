@@ -20,7 +20,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
-#include "plugins/guest/protocol.h"
+#include "schemas/guest_protocol.h"
 
 struct draft {
 	const struct build_plan *plan;

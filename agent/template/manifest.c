@@ -6,7 +6,7 @@
 #include "agent/template/layout.h"
 #include "agent/template/store.h"
 #include "base/text.h"
-#include "plugins/guest/protocol.h"
+#include "schemas/guest_protocol.h"
 
 static bool are_strings(const json_t *list)
 {

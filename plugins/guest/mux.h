@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
-#include "plugins/guest/protocol.h"
+#include "schemas/guest_protocol.h"
 
 #define MUX_WINDOW (512u << 10)
 #define MUX_FRAME_MAX FUSE_MESSAGE_MAX

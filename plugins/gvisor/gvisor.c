@@ -7,11 +7,11 @@
 #include "base/alloc.h"
 #include "plugins/gvisor/nvproxy.h"
 #include "plugins/gvisor/trace.h"
-#include "plugins/init/protocol.h"
 #include "plugins/oci/config.h"
 #include "plugins/oci/filter.h"
 #include "plugins/oci/sandbox.h"
 #include "plugins/oci/stage.h"
+#include "schemas/init_protocol.h"
 
 #define NETNS_PATH "/run/netns"
 #define NET_SYSCTLS "/proc/sys/net/core"

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/text.h"
-#include "plugins/init/protocol.h"
+#include "schemas/init_protocol.h"
 
 int command_watch_children(void)
 {

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "plugins/init/launch.h"
+#include "wire/launch.h"
 
 enum {
 	STATUS_OUR_FAULT = 125,

@@ -5,7 +5,7 @@
 #include <linux/landlock.h>
 #include <sys/syscall.h>
 
-#include "plugins/init/launch.h"
+#include "wire/launch.h"
 
 /* Before this version, any Landlock domain forbids moving a file to another folder. */
 #define LANDLOCK_ABI_MIN 2

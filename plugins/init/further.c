@@ -7,8 +7,8 @@
 
 #include "base/fd.h"
 #include "plugins/init/command.h"
-#include "plugins/init/protocol.h"
 #include "plugins/init/terminal.h"
+#include "schemas/init_protocol.h"
 
 static const struct launch *first_launch;
 static struct lanes line = { .fd = -1 };

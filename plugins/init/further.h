@@ -7,8 +7,8 @@
 
 #include <sys/types.h>
 
-#include "plugins/init/lanes.h"
-#include "plugins/init/launch.h"
+#include "wire/lanes.h"
+#include "wire/launch.h"
 
 /* `first` is borrowed. Without a line on INIT_FD_EXECS, the rest does nothing. */
 void further_begin(const struct launch *first);

@@ -8,8 +8,8 @@
 #include "plugins/init/command.h"
 #include "plugins/init/confine.h"
 #include "plugins/init/further.h"
-#include "plugins/init/protocol.h"
 #include "plugins/init/terminal.h"
+#include "schemas/init_protocol.h"
 
 struct init {
 	struct launch launch;

@@ -16,6 +16,21 @@ static const char *const step_names[INIT_STEP_COUNT] = {
 	[INIT_STEP_WAIT] = "wait for the command",
 };
 
+struct launch launch_of_spec(const struct corpoclaw_spec *spec)
+{
+	return (struct launch){
+		.flags = (spec->terminal ? LAUNCH_TERMINAL : 0) |
+		         (spec->stdio[2] < 0 ? LAUNCH_STDERR_ON_TERMINAL : 0),
+		.uid = spec->uid,
+		.rows = spec->rows,
+		.columns = spec->columns,
+		.pids_limit = spec->pids_limit,
+		.directory = spec->directory,
+		.argv = spec->argv,
+		.environment = spec->environment,
+	};
+}
+
 int control_send(const struct control *control, enum init_message_type type, uint16_t value,
                  uint16_t detail)
 {

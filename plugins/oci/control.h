@@ -6,7 +6,9 @@
 #include <stddef.h>
 
 #include "base/error.h"
-#include "plugins/init/protocol.h"
+#include "plugins/plugin.h"
+#include "schemas/init_protocol.h"
+#include "wire/launch.h"
 
 struct control {
 	int fd; /* a stream socket */
@@ -16,6 +18,8 @@ struct control {
 	struct init_message incoming;
 };
 
+/* All but the filters and the writable paths. It borrows from the spec. */
+struct launch launch_of_spec(const struct corpoclaw_spec *spec);
 /* Never blocks. */
 int control_send(const struct control *control, enum init_message_type type, uint16_t value,
                  uint16_t detail);

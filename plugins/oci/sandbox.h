@@ -8,8 +8,8 @@
 #include <jansson.h>
 
 #include "base/error.h"
-#include "plugins/init/launch.h"
 #include "plugins/plugin.h"
+#include "wire/launch.h"
 
 struct oci_runtime {
 	const char *program;

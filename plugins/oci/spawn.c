@@ -6,9 +6,9 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "plugins/init/protocol.h"
 #include "plugins/oci/config.h"
 #include "plugins/oci/stage.h"
+#include "schemas/init_protocol.h"
 
 static int write_bundle(const struct oci_runtime *runtime, const struct corpoclaw_spec *spec,
                         struct error *err)

@@ -5,13 +5,13 @@
 
 #include "base/alloc.h"
 #include "plugins/init/confine.h"
-#include "plugins/init/protocol.h"
 #include "plugins/oci/allowlist.h"
 #include "plugins/oci/config.h"
 #include "plugins/oci/filter.h"
 #include "plugins/oci/sandbox.h"
 #include "plugins/oci/stage.h"
 #include "plugins/runc/lsm.h"
+#include "schemas/init_protocol.h"
 
 #define CPU_FOLDER "/sys/devices/system/cpu"
 #define CGROUP_FOLDER "/sys/fs/cgroup"

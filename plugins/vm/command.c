@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "plugins/init/launch.h"
 #include "plugins/oci/allowlist.h"
+#include "plugins/oci/control.h"
 #include "plugins/oci/filter.h"
 
 void order_wipe(struct buffer *buffer)

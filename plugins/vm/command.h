@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "plugins/guest/order.h"
 #include "plugins/plugin.h"
+#include "wire/order.h"
 
 /* Adds FIELD_LAUNCH to an order: the command, and the filters that it gets in its guest. */
 int command_put(const struct corpoclaw_spec *spec, struct buffer *order, struct error *err);

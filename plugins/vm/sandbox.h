@@ -2,9 +2,9 @@
 /* What the files of this folder share. */
 #pragma once
 
-#include "plugins/guest/order.h"
 #include "plugins/oci/control.h"
 #include "plugins/vm/bridge.h"
+#include "wire/order.h"
 
 enum phase {
 	PHASE_WAKING,

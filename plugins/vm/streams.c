@@ -5,9 +5,9 @@
 #include <sys/un.h>
 
 #include "plugins/guest/relay.h"
-#include "plugins/guest/sealed.h"
 #include "plugins/vm/files/server.h"
 #include "plugins/vm/sandbox.h"
+#include "schemas/sealed_guest.h"
 
 #define ORDER_PATIENCE_S 60
 

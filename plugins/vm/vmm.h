@@ -7,17 +7,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "plugins/guest/protocol.h"
 #include "plugins/plugin.h"
 #include "plugins/vm/jail.h"
-
-/* A VMM appends its own, and one of the two GUEST_CHANNEL_* words. */
-#define VM_KERNEL_ARGUMENTS                                                     \
-	"console=ttyS0 loglevel=3 panic=-1 oops=panic reboot=k no_timer_check " \
-	"lsm=landlock,bpf audit=0 cryptomgr.notests"
-
-/* All that a protected guest gets before its own arguments. A change alters every measurement. */
-#define VM_PROTECTED_KERNEL_ARGUMENTS VM_KERNEL_ARGUMENTS " reboot=a " GUEST_CHANNEL_SERIAL
+#include "schemas/guest_protocol.h"
 
 struct vm_note {
 	const char *rule;

@@ -2,8 +2,8 @@
 /* The frames that a guest sends, and the orders that it reads. */
 #include <string.h>
 
-#include "plugins/guest/order.h"
 #include "tests/fuzz/channel_invariants.h"
+#include "wire/order.h"
 
 static void read_order(const uint8_t *data, size_t size)
 {

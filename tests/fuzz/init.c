@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "plugins/init/launch.h"
 #include "plugins/oci/control.h"
+#include "wire/launch.h"
 
 static void decode_launch(const uint8_t *data, size_t size)
 {

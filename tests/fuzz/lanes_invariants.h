@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "plugins/init/lanes.h"
+#include "wire/lanes.h"
 
 static inline void lanes_check_status(struct lanes *lanes, unsigned int lane, unsigned int status)
 {

@@ -12,7 +12,6 @@
 #include "agent/template/secrets.h"
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "plugins/vm/vmm.h"
 
 #define SAMPLE_VALUE "hunter2-Hunter2"
 #define SAMPLE_MANIFEST                                                                            \

@@ -12,8 +12,8 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/spawn.h"
-#include "plugins/guest/protocol.h"
 #include "plugins/vm/files/server.h"
+#include "schemas/guest_protocol.h"
 
 static char message[FUSE_MESSAGE_MAX];
 

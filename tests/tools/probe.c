@@ -27,7 +27,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "plugins/guest/protocol.h"
+#include "schemas/guest_protocol.h"
 
 #define PAGE 4096
 

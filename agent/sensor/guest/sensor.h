@@ -6,7 +6,7 @@
 
 #include "agent/enforce/enforcer.h"
 #include "agent/rootfs/rootfs.h"
-#include "plugins/guest/protocol.h"
+#include "schemas/guest_protocol.h"
 #include "schemas/guest_sensor.pb-c.h"
 
 #define SENSOR_PINS "/sys/fs/bpf/sensor"

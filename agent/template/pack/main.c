@@ -13,7 +13,7 @@
 #include "agent/template/pack/modules.h"
 #include "base/alloc.h"
 #include "base/file.h"
-#include "plugins/guest/protocol.h"
+#include "schemas/guest_protocol.h"
 
 DEFINE_CLEANUP(struct archive *, archive_write_free)
 DEFINE_CLEANUP(struct archive_entry *, archive_entry_free)

@@ -5,8 +5,8 @@
 #include <sys/types.h>
 
 #include "base/strings.h"
-#include "plugins/guest/order.h"
 #include "plugins/plugin.h"
+#include "wire/order.h"
 
 #define GUEST_STAGE "/stage" /* what each root gets as /dev and /sys */
 #define GUEST_BOOT_ID \

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "plugins/guest/order.h"
+#include "wire/order.h"
 
 #define INIT_FD_COUNT (INIT_FD_END - INIT_FD_STDIN)
 

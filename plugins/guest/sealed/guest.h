@@ -6,7 +6,7 @@
 #pragma once
 
 #include "plugins/guest/init/guest.h"
-#include "plugins/guest/sealed.h"
+#include "schemas/sealed_guest.h"
 
 /* The public disk, with the kernel's filesystems in it: where the guest's own programs run. */
 #define SYSTEM_ROOT GUEST_VIEW

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "plugins/guest/protocol.h"
 #include "plugins/kata/keeper/parts.h"
 #include "plugins/oci/config.h"
+#include "schemas/guest_protocol.h"
 
 #define CPU_PERIOD_US 100000
 #define CPU_QUOTA_MIN_US 1000

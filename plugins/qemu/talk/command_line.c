@@ -4,9 +4,9 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "plugins/guest/protocol.h"
 #include "plugins/qemu/talk/protection.h"
 #include "plugins/vm/vmm.h"
+#include "schemas/sealed_guest.h"
 
 /* Emulation is no boundary, and QEMU can reuse the code that it has translated only at one address.
  */

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "plugins/guest/protocol.h"
 #include "plugins/vm/api/http.h"
 #include "plugins/vm/vmm.h"
+#include "schemas/guest_protocol.h"
 
 /* Names inside the jail. A snapshot holds them, so they never change. */
 #define API_FOLDER "/sockets"

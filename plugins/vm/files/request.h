@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/reader.h"
-#include "plugins/guest/protocol.h"
 #include "plugins/vm/files/service.h"
+#include "schemas/guest_protocol.h"
 
 struct request {
 	struct service *service;

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 DATA, CREDIT, END, REFUSE, BYE = range(1, 6)  # plugins/guest/mux.h
 CONTROL, STDIN, STDOUT, STDERR, FILES, SENSOR = range(6)
-WAKE, LAUNCH, TO_INIT, PARK = range(1, 5)  # plugins/guest/order.h
+WAKE, LAUNCH, TO_INIT, PARK = range(1, 5)  # wire/order.h
 STARTED, EXITED, READY, PARKED = 4, 5, 0x100, 0x101
 SENSOR_HELLO, SENSOR_END = b"\0\0\0\2\x08\1", b"\0\0\0\2\x18\1"
 

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "base/alloc.h"
-#include "plugins/init/launch.h"
+#include "wire/launch.h"
 
 static const struct launch sample = {
 	.flags = LAUNCH_TERMINAL | LAUNCH_LANDLOCK,

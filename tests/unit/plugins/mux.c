@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "plugins/guest/order.h"
 #include "tests/fuzz/channel_invariants.h"
+#include "wire/order.h"
 
 #define ROUNDS_MAX 100000
 

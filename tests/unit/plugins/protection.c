@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "plugins/qemu/talk/command_line.h"
-#include "plugins/vm/vmm.h"
+#include "schemas/sealed_guest.h"
 #include "tests/unit/plugins/scratch_host.h"
 
 #define SNP CORPOCLAW_PROTECTION_SNP

@@ -7,7 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/reader.h"
-#include "plugins/guest/protocol.h"
+#include "schemas/guest_protocol.h"
 
 #define ORDER_SIZE_MAX (64u << 20)
 #define GUEST_REHEARSAL_SHARE "/.corpoclaw-rehearsal"

@@ -1,24 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "plugins/init/launch.h"
+#include "wire/launch.h"
 
 #include "base/alloc.h"
 #include "base/reader.h"
-#include "plugins/init/protocol.h"
-
-struct launch launch_of_spec(const struct corpoclaw_spec *spec)
-{
-	return (struct launch){
-		.flags = (spec->terminal ? LAUNCH_TERMINAL : 0) |
-		         (spec->stdio[2] < 0 ? LAUNCH_STDERR_ON_TERMINAL : 0),
-		.uid = spec->uid,
-		.rows = spec->rows,
-		.columns = spec->columns,
-		.pids_limit = spec->pids_limit,
-		.directory = spec->directory,
-		.argv = spec->argv,
-		.environment = spec->environment,
-	};
-}
+#include "schemas/init_protocol.h"
 
 static void put_number(struct buffer *out, uint64_t value, size_t width)
 {

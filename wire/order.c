@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "plugins/guest/order.h"
+#include "wire/order.h"
 
 #include <string.h>
 

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "plugins/guest/protocol.h"
+#include "schemas/guest_protocol.h"
 
 /*
  * Each disk is ext4, encrypted or not, and then its dm-verity tree. There is no superblock and no
@@ -26,6 +26,9 @@ enum sealed_disk {
 };
 
 #define SEALED_KEYS_SIZE ((size_t)(SEALED_DISKS - 1) * SEALED_KEY_SIZE)
+
+/* All that a protected guest gets before its own arguments. A change alters every measurement. */
+#define VM_PROTECTED_KERNEL_ARGUMENTS VM_KERNEL_ARGUMENTS " reboot=a " GUEST_CHANNEL_SERIAL
 
 /* The kernel hands this argument to init as a variable. It names the public disk. */
 #define SEALED_ROOT_VARIABLE "sealed_root"

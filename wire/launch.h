@@ -6,7 +6,6 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
-#include "plugins/plugin.h"
 
 #define LAUNCH_SIZE_MAX (16u << 20)
 #define LAUNCH_FILTERS 2
@@ -35,8 +34,6 @@ struct launch {
 	const char *const *writable; /* for Landlock */
 };
 
-/* All but the filters and the writable paths. It borrows from the spec. */
-struct launch launch_of_spec(const struct corpoclaw_spec *spec);
 void launch_encode(const struct launch *launch, struct buffer *out);
 /* The strings in `out` point into `data`. Call launch_free() whatever the result. */
 int launch_decode(const void *data, size_t size, struct launch *out);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "plugins/init/lanes.h"
+#include "wire/lanes.h"
 
 #include <errno.h>
 #include <string.h>

@@ -16,7 +16,7 @@ enum {
 	INIT_FD_STDERR,
 	INIT_FD_CONTROL,
 	INIT_FD_LAUNCH, /* a struct launch, encoded; complete once INIT_GO arrives */
-	INIT_FD_EXECS,  /* with LAUNCH_EXECS, the line of lanes.h */
+	INIT_FD_EXECS,  /* with LAUNCH_EXECS, the line of wire/lanes.h */
 	INIT_FD_END,
 };
 

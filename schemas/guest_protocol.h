@@ -5,9 +5,14 @@
  */
 #pragma once
 
-#include "plugins/init/protocol.h"
+#include "schemas/init_protocol.h"
 
 #define GUEST_PROTOCOL_VERSION 1
+
+/* A VMM appends its own, and one of the two GUEST_CHANNEL_* words. */
+#define VM_KERNEL_ARGUMENTS                                                     \
+	"console=ttyS0 loglevel=3 panic=-1 oops=panic reboot=k no_timer_check " \
+	"lsm=landlock,bpf audit=0 cryptomgr.notests"
 
 /* One of these goes on the kernel's command line, and reaches init as its environment. */
 #define GUEST_CHANNEL_SERIAL "channel=serial" /* the only virtio-serial port */
