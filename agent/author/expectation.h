@@ -2,8 +2,8 @@
 /* A file of expectations about a policy. docs/authoring.md has its keys. */
 #pragma once
 
+#include "agent/author/answer.h"
 #include "agent/author/brokered.h"
-#include "agent/cli/policy_answer.h"
 #include "policy-compiler/arena.h"
 
 #define EXPECTATIONS_FILE_MAX (4u << 20)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/audit/event_line.h"
 #include "agent/cli/detect.h"
-#include "agent/cli/policy_files.h"
 #include "agent/detect/engine.h"
+#include "agent/loader/policy_files.h"
 #include "base/text.h"
 #include "evidence/event_json.h"
 #include "evidence/event_time.h"

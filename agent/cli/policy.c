@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "agent/cli/commands.h"
-#include "agent/cli/policy_files.h"
+#include "agent/loader/policy_files.h"
 #include "agent/sandbox/bounds.h"
 #include "base/text.h"
 

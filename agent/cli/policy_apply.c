@@ -4,7 +4,7 @@
 
 #include "agent/api/client.h"
 #include "agent/cli/policy.h"
-#include "agent/cli/policy_input.h"
+#include "agent/loader/policy_input.h"
 #include "evidence/event_json.h"
 #include "policy-compiler/values.h"
 

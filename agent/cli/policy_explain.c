@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "agent/author/answer.h"
 #include "agent/cli/policy.h"
-#include "agent/cli/policy_answer.h"
 #include "base/text.h"
 #include "policy-compiler/phases.h"
 

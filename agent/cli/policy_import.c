@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/cli/policy.h"
-#include "agent/cli/policy_files.h"
+#include "agent/loader/policy_files.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy-compiler/import/import.h"

@@ -3,7 +3,7 @@
 #include "agent/author/study.h"
 #include "agent/cli/detect.h"
 #include "agent/cli/policy.h"
-#include "agent/cli/policy_files.h"
+#include "agent/loader/policy_files.h"
 #include "base/alloc.h"
 #include "base/strings.h"
 

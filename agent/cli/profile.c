@@ -3,7 +3,7 @@
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/policy.h"
-#include "agent/cli/policy_files.h"
+#include "agent/loader/policy_files.h"
 #include "agent/paths/paths.h"
 #include "base/alloc.h"
 #include "base/text.h"

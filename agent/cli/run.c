@@ -2,12 +2,12 @@
 /* `corpoclaw run`: from the command line to a request. */
 #include <sys/stat.h>
 
-#include "agent/cli/allow.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
-#include "agent/cli/policy_input.h"
 #include "agent/cli/run_audit.h"
 #include "agent/cli/run_setup.h"
+#include "agent/loader/allow.h"
+#include "agent/loader/policy_input.h"
 #include "agent/run/explain.h"
 #include "agent/run/session.h"
 #include "base/alloc.h"

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "agent/cli/cli.h"
-#include "agent/cli/policy_input.h"
+#include "agent/loader/policy_input.h"
 #include "base/alloc.h"
 #include "policy-compiler/values.h"
 

@@ -2,7 +2,7 @@
 /* `run --setup` and `--setup-profile`. */
 #pragma once
 
-#include "agent/cli/policy_input.h"
+#include "agent/loader/policy_input.h"
 #include "base/strings.h"
 
 struct run_setup {

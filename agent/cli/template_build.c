@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "agent/cli/cli.h"
-#include "agent/cli/policy_input.h"
 #include "agent/cli/template.h"
+#include "agent/loader/policy_input.h"
 #include "agent/template/build.h"
 #include "agent/template/disk.h"
 #include "agent/template/manifest.h"

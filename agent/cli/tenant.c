@@ -4,7 +4,7 @@
 #include "agent/api/channel.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/policy.h"
-#include "agent/cli/policy_input.h"
+#include "agent/loader/policy_input.h"
 #include "agent/paths/paths.h"
 #include "agent/sandbox/bounds.h"
 #include "agent/tenant/rights.h"

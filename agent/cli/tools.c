@@ -8,7 +8,7 @@
 
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
-#include "agent/cli/policy_files.h"
+#include "agent/loader/policy_files.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy-compiler/json/text.h"

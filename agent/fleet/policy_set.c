@@ -2,7 +2,7 @@
 #include "agent/fleet/policy_set.h"
 
 #include "agent/api/channel.h"
-#include "agent/cli/policy_files.h"
+#include "agent/loader/policy_files.h"
 #include "agent/paths/paths.h"
 #include "base/alloc.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Compiling the policy in a request, from the request alone and the profiles that came with us. */
-#include "agent/cli/policy_input.h"
+#include "agent/loader/policy_input.h"
 #include "agent/sandbox/bounds.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"

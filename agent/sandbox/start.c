@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "agent/attach/attachment.h"
-#include "agent/cli/allow.h"
+#include "agent/loader/allow.h"
 #include "agent/sandbox/bounds.h"
 #include "agent/sandbox/environment.h"
 #include "base/alloc.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/cli/policy_files.h"
+#include "agent/loader/policy_files.h"
 
 #include <string.h>
 

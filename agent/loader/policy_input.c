@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/cli/policy_input.h"
+#include "agent/loader/policy_input.h"
 
-#include "agent/cli/policy_files.h"
+#include "agent/loader/policy_files.h"
 #include "base/alloc.h"
 
 static int read_and_keep(void *context, const char *path, struct buffer *out)

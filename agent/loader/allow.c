@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/cli/allow.h"
+#include "agent/loader/allow.h"
 
-#include "agent/cli/policy_input.h"
+#include "agent/loader/policy_input.h"
 #include "base/alloc.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/values.h"
