@@ -27,12 +27,9 @@ int log_note(struct log *log, const char *action, const char *detail, const char
              struct error *err)
 {
 	Corpoclaw__Event event = event_now(CORPOCLAW__EVENT__TYPE_AGENT);
-	Corpoclaw__AgentNote note = CORPOCLAW__AGENT_NOTE__INIT;
 
-	note.action = (char *)action;
-	note.detail = (char *)detail;
-	note.actor = (char *)actor;
-	event.agent = &note;
+	event.agent = AGENT_NOTE(.action = (char *)action, .detail = (char *)detail,
+	                         .actor = (char *)actor);
 	return append_redacted(log, &event, err);
 }
 

@@ -18,4 +18,14 @@ int log_attestation(struct log *log, const Corpoclaw__Attestation *attestation, 
 		.base = PROTOBUF_C_MESSAGE_INIT(&corpoclaw__admin_action__descriptor), \
 		__VA_ARGS__ })
 
+#define AGENT_NOTE(...)                                                              \
+	(&(Corpoclaw__AgentNote){                                                    \
+		.base = PROTOBUF_C_MESSAGE_INIT(&corpoclaw__agent_note__descriptor), \
+		__VA_ARGS__ })
+
+#define EVENTS_LOST(from, number)                                                           \
+	(&(Corpoclaw__Loss){ .base = PROTOBUF_C_MESSAGE_INIT(&corpoclaw__loss__descriptor), \
+	                     .source = (char *)(from),                                      \
+	                     .count = (number) })
+
 int log_admin_action(struct log *log, const Corpoclaw__AdminAction *action, struct error *err);

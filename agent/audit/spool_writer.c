@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/api/channel.h"
 #include "agent/audit/chain.h"
+#include "agent/audit/notes.h"
 #include "agent/audit/spool.h"
 #include "agent/audit/spool_file.h"
 #include "base/alloc.h"
@@ -73,16 +74,13 @@ static void add(struct spool_writer *writer, Corpoclaw__Event *event)
 
 static void add_loss(struct spool_writer *writer)
 {
-	Corpoclaw__Loss loss = CORPOCLAW__LOSS__INIT;
 	Corpoclaw__Event event = writer->owner;
 
 	if (!writer->lost || !writer->has_owner)
 		return;
-	loss.count = writer->lost;
-	loss.source = "spool";
 	event.time_ns = clock_ns(CLOCK_REALTIME);
 	event.type_case = CORPOCLAW__EVENT__TYPE_LOSS;
-	event.loss = &loss;
+	event.loss = EVENTS_LOST("spool", writer->lost);
 	add(writer, &event);
 	writer->lost = 0;
 }

@@ -39,13 +39,10 @@ static void remove_from_kernel(const struct daemon *daemon, const Corpoclaw__San
 /* Returns how many records the spool had. */
 static uint64_t spool_death(struct spool_writer *spool, const struct ward *ward)
 {
-	Corpoclaw__AgentNote note = CORPOCLAW__AGENT_NOTE__INIT;
 	Corpoclaw__Event event = record_event(ward->info);
 
-	note.action = "orphan";
-	note.detail = "the supervisor died";
 	event.type_case = CORPOCLAW__EVENT__TYPE_AGENT;
-	event.agent = &note;
+	event.agent = AGENT_NOTE(.action = "orphan", .detail = "the supervisor died");
 	spool_writer_append(spool, &event);
 	return event.sandbox_sequence - 1;
 }
@@ -53,12 +50,9 @@ static uint64_t spool_death(struct spool_writer *spool, const struct ward *ward)
 static void spool_loss(struct spool_writer *spool, const struct ward *ward, uint64_t count)
 {
 	Corpoclaw__Event event = record_event(ward->info);
-	Corpoclaw__Loss loss = CORPOCLAW__LOSS__INIT;
 
-	loss.count = count;
-	loss.source = "supervisor";
 	event.type_case = CORPOCLAW__EVENT__TYPE_LOSS;
-	event.loss = &loss;
+	event.loss = EVENTS_LOST("supervisor", count);
 	spool_writer_append(spool, &event);
 }
 

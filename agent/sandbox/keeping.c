@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Keeping the record true when refusals come too fast to be worth logging, or the disk is full. */
+#include "agent/audit/notes.h"
 #include "agent/pod/pod.h"
 #include "agent/sandbox/activity.h"
 #include "agent/sandbox/supervisor.h"
@@ -70,16 +71,14 @@ static void log_held(struct supervisor *supervisor, enum loss_source source)
 		[LOSS_RATE] = { "rate", CORPOCLAW__OBSERVER__OBSERVER_HOST },
 	};
 	Corpoclaw__Event event = record_event(&supervisor->info);
-	Corpoclaw__Loss loss = CORPOCLAW__LOSS__INIT;
+	uint64_t count = supervisor->losses_held[source];
 
-	loss.count = supervisor->losses_held[source];
-	if (!loss.count)
+	if (!count)
 		return;
-	loss.source = (char *)sources[source].word;
 	event.observer = sources[source].observer;
 	event.type_case = CORPOCLAW__EVENT__TYPE_LOSS;
-	event.loss = &loss;
-	append(supervisor, &event, loss.count);
+	event.loss = EVENTS_LOST(sources[source].word, count);
+	append(supervisor, &event, count);
 	supervisor->losses_held[source] = 0;
 }
 
