@@ -47,11 +47,6 @@ int resolver_listen(struct resolver *resolver, const struct net_link *link, stru
 	return 0;
 }
 
-static int switch_on(int fd, int level, int option)
-{
-	return setsockopt(fd, level, option, &(int){ 1 }, sizeof(int));
-}
-
 /* Returns the socket. It answers from whichever address was asked. */
 static int bind_to_all(bool ipv6, int type)
 {
@@ -60,9 +55,9 @@ static int bind_to_all(bool ipv6, int type)
 	_cleanup_close_ int fd =
 		socket(place.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	if (fd < 0 || switch_on(fd, SOL_IP, IP_TRANSPARENT) < 0 ||
-	    (type == SOCK_DGRAM && (ipv6 ? switch_on(fd, SOL_IPV6, IPV6_RECVPKTINFO)
-	                                 : switch_on(fd, SOL_IP, IP_PKTINFO)) < 0) ||
+	if (fd < 0 || socket_switch_on(fd, SOL_IP, IP_TRANSPARENT) < 0 ||
+	    (type == SOCK_DGRAM && (ipv6 ? socket_switch_on(fd, SOL_IPV6, IPV6_RECVPKTINFO)
+	                                 : socket_switch_on(fd, SOL_IP, IP_PKTINFO)) < 0) ||
 	    bind(fd, &place.any, sizeof(place)) < 0 ||
 	    (type == SOCK_STREAM && listen(fd, BACKLOG) < 0))
 		return -errno;

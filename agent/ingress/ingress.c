@@ -24,11 +24,6 @@ struct listener {
 	uint16_t port; /* in the sandbox */
 };
 
-static int switch_on(int fd, int level, int option)
-{
-	return setsockopt(fd, level, option, &(int){ 1 }, sizeof(int));
-}
-
 struct endpoint_text ingress_endpoint(const struct published_port *entry)
 {
 	struct endpoint_text out;
@@ -45,9 +40,10 @@ static int listen_at(const struct published_port *entry)
 	_cleanup_close_ int fd =
 		socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	if (fd < 0 || switch_on(fd, SOL_SOCKET, SO_REUSEADDR) < 0 ||
-	    switch_on(fd, IPPROTO_TCP, TCP_NODELAY) < 0 ||
-	    (place.any.sa_family == AF_INET6 && switch_on(fd, IPPROTO_IPV6, IPV6_V6ONLY) < 0) ||
+	if (fd < 0 || socket_switch_on(fd, SOL_SOCKET, SO_REUSEADDR) < 0 ||
+	    socket_switch_on(fd, IPPROTO_TCP, TCP_NODELAY) < 0 ||
+	    (place.any.sa_family == AF_INET6 &&
+	     socket_switch_on(fd, IPPROTO_IPV6, IPV6_V6ONLY) < 0) ||
 	    bind(fd, &place.any, sizeof(place)) < 0 || listen(fd, BACKLOG) < 0)
 		return -errno;
 	return TAKE_FD(fd);
@@ -134,7 +130,7 @@ static int bind_to_link(const struct enforcer *enforcer, struct flow_key *key)
 	_cleanup_close_ int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	socklen_t size = sizeof(place);
 
-	if (fd < 0 || switch_on(fd, IPPROTO_TCP, TCP_NODELAY) < 0 ||
+	if (fd < 0 || socket_switch_on(fd, IPPROTO_TCP, TCP_NODELAY) < 0 ||
 	    setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &enforcer->ifindex, sizeof(int)) < 0 ||
 	    bind(fd, &place.any, size) < 0 || getsockname(fd, &place.any, &size) < 0)
 		return -errno;

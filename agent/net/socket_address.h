@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* An address and a port, as the socket calls want them. */
+/* An address with its port, and a flag, as the socket calls want them. */
 #pragma once
 
 #include <netinet/in.h>
@@ -25,4 +25,9 @@ static inline union socket_address socket_address_of(struct address address, uin
 		memcpy(&place.ipv6.sin6_addr, &address, sizeof(address));
 	}
 	return place;
+}
+
+static inline int socket_switch_on(int fd, int level, int option)
+{
+	return setsockopt(fd, level, option, &(int){ 1 }, sizeof(int));
 }
