@@ -16,7 +16,6 @@
 
 #define ID_PREFIX "ask-"
 #define ID_BYTES 6
-#define ANSWER_PATIENCE_MS 1000
 
 static const char *const kinds[] = { "request", "push", "tool", "detection", "destination" };
 
@@ -196,14 +195,13 @@ void approval_withdraw(struct supervisor *supervisor, const char *id)
 
 void approvals_answer(struct supervisor *supervisor, const Corpoclaw__Ruling *ruling)
 {
-	_cleanup_(channel_close) struct channel caller = CHANNEL_INIT;
+	_cleanup_caller_ struct channel caller = supervisor_take_caller(supervisor);
 	Corpoclaw__ApprovalList list = CORPOCLAW__APPROVAL_LIST__INIT;
 	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	_cleanup_message_ Corpoclaw__Event *event = NULL;
 	struct open_question *question;
 	struct error err;
 
-	caller.fd = channel_take_fd(&supervisor->agent, 0);
 	approvals_expire(supervisor);
 	question = find(supervisor, ruling->approval_id);
 	if (question) {
@@ -221,7 +219,6 @@ void approvals_answer(struct supervisor *supervisor, const Corpoclaw__Ruling *ru
 		error_format(&err, 0, "%s no longer waits for an answer", ruling->approval_id);
 		supervisor_refuse(supervisor, &caller, ruling->actor, &err);
 	}
-	channel_flush(&caller, ANSWER_PATIENCE_MS);
 }
 
 uint64_t approvals_expire(struct supervisor *supervisor)

@@ -4,9 +4,11 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include "agent/api/replies.h"
 #include "agent/attach/backlog.h"
 #include "agent/attach/ended.h"
 #include "agent/attach/execs.h"
+#include "agent/audit/notes.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
 #include "base/fd.h"
@@ -28,17 +30,13 @@ static struct {
 static int log_action(struct supervisor *supervisor, const char *action, const char *actor,
                       const char *detail, bool refused, struct error *err)
 {
-	Corpoclaw__AdminAction admin = CORPOCLAW__ADMIN_ACTION__INIT;
 	Corpoclaw__Event event = record_event(&supervisor->info);
 	int r;
 
-	admin.action = (char *)action;
-	admin.actor = (char *)actor;
-	admin.subject = supervisor->info.sandbox;
-	admin.detail = (char *)detail;
-	admin.refused = refused;
 	event.type_case = CORPOCLAW__EVENT__TYPE_ADMIN;
-	event.admin = &admin;
+	event.admin = ADMIN_ACTION(.action = (char *)action, .actor = (char *)actor,
+	                           .subject = supervisor->info.sandbox, .detail = (char *)detail,
+	                           .refused = refused);
 	supervisor_log(supervisor, &event);
 	r = supervisor_flush_log(supervisor, err);
 	supervisor_await_log(supervisor);
@@ -54,16 +52,11 @@ int attachment_log(struct supervisor *supervisor, const char *action, const char
 void attachment_refuse(struct supervisor *supervisor, struct channel *caller, const char *action,
                        const char *actor, const struct error *why)
 {
-	Corpoclaw__Failure failure = CORPOCLAW__FAILURE__INIT;
-	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	_cleanup_buffer_ struct buffer message = {};
 
 	text_escape_message(&message, why->message);
 	log_action(supervisor, action, actor, message.data, true, NULL);
-	failure.message = message.data;
-	reply.type_case = CORPOCLAW__REPLY__TYPE_FAILURE;
-	reply.failure = &failure;
-	channel_send(caller, &reply.base);
+	channel_send(caller, &REPLY_FAILURE(message.data)->base);
 }
 
 static const char *attached_actor(const struct supervisor *supervisor)
@@ -214,10 +207,9 @@ static int add_waiter(struct channel *caller, struct error *err)
 
 void attachment_visit(struct supervisor *supervisor, const Corpoclaw__Visit *visit)
 {
-	_cleanup_(channel_close) struct channel caller = CHANNEL_INIT;
+	_cleanup_caller_ struct channel caller = supervisor_take_caller(supervisor);
 	struct error err;
 
-	caller.fd = channel_take_fd(&supervisor->agent, 0);
 	if (visit->exec && execs_add(supervisor, &caller, visit, &err) < 0)
 		attachment_refuse(supervisor, &caller, "exec", visit->actor, &err);
 	else if (visit->attach && attach(supervisor, &caller, visit, &err) < 0)

@@ -57,7 +57,7 @@ int supervisor_start_broker(struct supervisor *supervisor, struct error *err)
 
 	if (!policy_first_brokered_rule(whole))
 		return 0;
-	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+	if (supervisor_is_warm_up(supervisor))
 		return policy_refuse_broker(whole, "a template's warm-up",
 		                            "every clone would get what the credential fetched",
 		                            err);

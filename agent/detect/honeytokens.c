@@ -35,7 +35,7 @@ int honeytokens_make(struct supervisor *supervisor, _unused_ struct error *err)
 {
 	const struct policy_honeytokens *wanted = supervisor->policy->detect.honeytokens;
 
-	if (wanted && supervisor->request->template_use != CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE) {
+	if (wanted && !supervisor_is_warm_up(supervisor)) {
 		make_each(&supervisor->honeytokens, &wanted->files, false);
 		make_each(&supervisor->honeytokens, &wanted->variables, true);
 	}

@@ -34,9 +34,7 @@ static int conclude(struct supervisor *supervisor, const Attest__Case *question,
 		limitation = "its evidence ends at a test root, so no vendor vouches for it";
 	else if (verdict->debug)
 		limitation = "it runs in debug mode, so its host may read it";
-	supervisor_add_mechanism(supervisor, RULE, mechanism, limitation);
-	if (limitation)
-		supervisor_notice(supervisor, RULE " is held by %s: %s", mechanism, limitation);
+	supervisor_add_asked_mechanism(supervisor, RULE, mechanism, limitation);
 	return 0;
 }
 

@@ -66,7 +66,7 @@ int pod_guard_files(struct supervisor *supervisor, struct container *container,
 {
 	_cleanup_(places_free) struct places places = {};
 	struct rootfs_options paths = { .workspace = "/",
-		                        .wants_targets = pod_has_lsm(supervisor) };
+		                        .wants_targets = supervisor_has_lsm(supervisor) };
 	const struct file_rules *files = &supervisor->files;
 
 	places_start(&places, spec, root);

@@ -18,7 +18,7 @@ static int check_requirements(const struct supervisor *supervisor, struct error 
 {
 	const struct policy *policy = supervisor->policy;
 
-	if ((policy->requirements & REQUIRE_BPF_LSM) && !pod_has_lsm(supervisor) &&
+	if ((policy->requirements & REQUIRE_BPF_LSM) && !supervisor_has_lsm(supervisor) &&
 	    !supervisor->pod->has_sensor)
 		return error_set(
 			err, EOPNOTSUPP, "the policy requires bpf-lsm, and %s",
@@ -53,7 +53,8 @@ static void add_paths(struct supervisor *supervisor, const char *mechanism, cons
 
 static void add_host_calls(struct supervisor *supervisor)
 {
-	bool traced = supervisor->slot.enforcer->has_tracepoints, lsm = pod_has_lsm(supervisor);
+	bool traced = supervisor->slot.enforcer->has_tracepoints,
+	     lsm = supervisor_has_lsm(supervisor);
 	bool watched = supervisor->pod->record.parent_id;
 
 	if (lsm)

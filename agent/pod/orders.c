@@ -5,8 +5,6 @@
 #include "agent/sandbox/pod_network.h"
 #include "base/alloc.h"
 
-#define ANSWER_PATIENCE_MS 1000
-
 static void fail(struct supervisor *supervisor, const char *why)
 {
 	error_format(&supervisor->failure, 0, "%s", why);
@@ -51,8 +49,7 @@ static int check(struct supervisor *supervisor, const Corpoclaw__PodReference *r
 
 static void answer(struct supervisor *supervisor, const Corpoclaw__Order *order)
 {
-	_cleanup_(channel_close) struct channel caller = { .fd = channel_take_fd(&supervisor->agent,
-		                                                                 0) };
+	_cleanup_caller_ struct channel caller = supervisor_take_caller(supervisor);
 	struct error err;
 	int r = order->type_case == CORPOCLAW__ORDER__TYPE_POD_CHECK
 	                ? check(supervisor, order->pod_check, &err)
@@ -68,7 +65,6 @@ static void answer(struct supervisor *supervisor, const Corpoclaw__Order *order)
 		supervisor_refuse(supervisor, &caller, supervisor->assignment->assign->actor, &err);
 	else
 		pod_answer(supervisor, &caller);
-	channel_flush(&caller, ANSWER_PATIENCE_MS);
 }
 
 void pod_obey(struct supervisor *supervisor, const Corpoclaw__Order *order)

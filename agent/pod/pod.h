@@ -98,11 +98,6 @@ int pod_mask_paths(const char *root, const struct rootfs_options *paths, struct 
 /* teardown.c: stage two of the kill, and any other end. */
 void pod_tear_down(struct supervisor *supervisor);
 
-static inline bool pod_has_lsm(const struct supervisor *supervisor)
-{
-	return supervisor_sees_calls(supervisor) && enforcer_has_lsm(supervisor->slot.enforcer);
-}
-
 static inline bool pod_has_path_rules(const struct policy *policy)
 {
 	return policy->denied_files.count || policy->read_only_files.count ||

@@ -14,7 +14,6 @@
 #include "policy-compiler/change.h"
 
 #define CHANGES_LISTED 200
-#define ANSWER_PATIENCE_MS 1000
 
 struct swap {
 	struct supervisor *supervisor;
@@ -260,12 +259,10 @@ static int apply(struct supervisor *supervisor, const Corpoclaw__Apply *order,
 
 void supervisor_apply(struct supervisor *supervisor, const Corpoclaw__Apply *order)
 {
-	_cleanup_(channel_close) struct channel caller = { .fd = channel_take_fd(&supervisor->agent,
-		                                                                 0) };
+	_cleanup_caller_ struct channel caller = supervisor_take_caller(supervisor);
 	struct error err;
 
 	if ((supervisor->responses.awaiting ? error_set(&err, ESRCH, "its command has ended")
 	                                    : apply(supervisor, order, &caller, &err)) < 0)
 		supervisor_refuse(supervisor, &caller, order->actor, &err);
-	channel_flush(&caller, ANSWER_PATIENCE_MS);
 }

@@ -121,7 +121,7 @@ static int open_template(const struct supervisor *supervisor, struct template *o
 	const Corpoclaw__RunRequest *request = supervisor->request;
 
 	if (!*request->template_ || supervisor->machine.origin == MACHINE_POOLED ||
-	    request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+	    supervisor_is_warm_up(supervisor))
 		return 0;
 	return template_open(supervisor->slot.plan->state_dir, request->template_,
 	                     supervisor->info.tenant, out, err);

@@ -18,11 +18,6 @@ struct objection {
 	const char *why;
 };
 
-bool supervisor_is_sealed(const struct supervisor *supervisor)
-{
-	return supervisor->confidential.protection.kind;
-}
-
 static int object(const struct policy *policy, const struct objection *list, struct error *err)
 {
 	const struct policy_place *place = &policy->confidential_place;
@@ -90,8 +85,7 @@ int confidential_check(struct supervisor *supervisor, struct error *err)
 	const Corpoclaw__RunRequest *request = supervisor->request;
 	const struct objection objections[] = {
 		{ *request->image, "--image", HOST_SEES "; seal it with `template seal --image`" },
-		{ supervisor->machine.origin == MACHINE_POOLED ||
-		          request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE,
+		{ supervisor->machine.origin == MACHINE_POOLED || supervisor_is_warm_up(supervisor),
 		  "a snapshot or a pool", "those are its memory, in the host's hands" },
 		{ !*request->template_, "the host's kernel and root",
 		  "give --template, with one from `template seal` and `template import`" },
@@ -173,35 +167,30 @@ static const char *weakness_of(const Attest__Reference *reference)
 	                                          "guest of that platform passes";
 }
 
-static void name(struct supervisor *supervisor, bool asked, const char *rule, const char *mechanism,
-                 const char *limitation)
-{
-	supervisor_add_mechanism(supervisor, rule, mechanism, limitation);
-	if (asked && limitation)
-		supervisor_notice(supervisor, "%s is held by %s: %s", rule, mechanism, limitation);
-}
-
 void confidential_add_mechanisms(struct supervisor *supervisor)
 {
 	static const char no_files[] = "the guest has none of the host's files, and " HOST_IS_BLIND;
 	const struct policy *policy = supervisor->policy;
 	const struct policy_limits *limits = &policy->limits;
 
-	name(supervisor, true, "confidential",
-	     attestation_platform_name(policy->confidential->platform),
-	     weakness_of(policy->confidential));
-	name(supervisor, false, "log.exec", "none", HOST_IS_BLIND);
-	name(supervisor, false, "kernel.modules", "none", HOST_IS_BLIND);
-	name(supervisor, false, "kernel.socket_families", "none", HOST_IS_BLIND);
-	name(supervisor, limits->pids, "limits.pids", "none", HOST_IS_BLIND);
+	supervisor_add_asked_mechanism(supervisor, "confidential",
+	                               attestation_platform_name(policy->confidential->platform),
+	                               weakness_of(policy->confidential));
+	supervisor_add_mechanism(supervisor, "log.exec", "none", HOST_IS_BLIND);
+	supervisor_add_mechanism(supervisor, "kernel.modules", "none", HOST_IS_BLIND);
+	supervisor_add_mechanism(supervisor, "kernel.socket_families", "none", HOST_IS_BLIND);
+	if (limits->pids)
+		supervisor_add_asked_mechanism(supervisor, "limits.pids", "none", HOST_IS_BLIND);
+	else
+		supervisor_add_mechanism(supervisor, "limits.pids", "none", HOST_IS_BLIND);
 	if (policy->denied_files.count)
-		name(supervisor, true, "files.deny", "none", no_files);
+		supervisor_add_asked_mechanism(supervisor, "files.deny", "none", no_files);
 	if (policy->read_only_files.count)
-		name(supervisor, true, "files.read_only", "none", no_files);
-	name(supervisor, false, "limits.memory", "cgroup", NULL);
-	name(supervisor, false, "limits.disk", "read-only-disks", NULL);
+		supervisor_add_asked_mechanism(supervisor, "files.read_only", "none", no_files);
+	supervisor_add_mechanism(supervisor, "limits.memory", "cgroup", NULL);
+	supervisor_add_mechanism(supervisor, "limits.disk", "read-only-disks", NULL);
 	if (limits->millicpus)
-		name(supervisor, true, "limits.cpus", "cgroup", NULL);
+		supervisor_add_mechanism(supervisor, "limits.cpus", "cgroup", NULL);
 	if (limits->time_ms)
-		name(supervisor, true, "limits.time", "supervisor", NULL);
+		supervisor_add_mechanism(supervisor, "limits.time", "supervisor", NULL);
 }

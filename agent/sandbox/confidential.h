@@ -27,8 +27,6 @@ int confidential_check(struct supervisor *supervisor, struct error *err);
 int confidential_plan_machine(struct supervisor *supervisor, struct error *err);
 /* In place of those of a guest that has our sensor. */
 void confidential_add_mechanisms(struct supervisor *supervisor);
-/* Whether the machine is such a guest. */
-bool supervisor_is_sealed(const struct supervisor *supervisor);
 
 /* challenge.c. The first is the launch's last step; the guest waits until the verdict is logged. */
 int challenge_begin(struct supervisor *supervisor, struct error *err);

@@ -5,8 +5,6 @@
 #include "agent/token/root.h"
 #include "base/clock.h"
 
-#define ANSWER_PATIENCE_MS 1000
-
 void credentials_log(struct supervisor *supervisor, const char *kind, const char *action,
                      const char *subject, const char *detail, uint64_t expires, const char *actor)
 {
@@ -43,13 +41,12 @@ static int find_answer(struct supervisor *supervisor, const Corpoclaw__Credentia
 
 void credentials_answer(struct supervisor *supervisor, const Corpoclaw__CredentialOrder *order)
 {
-	_cleanup_(channel_close) struct channel caller = CHANNEL_INIT;
+	_cleanup_caller_ struct channel caller = supervisor_take_caller(supervisor);
 	Corpoclaw__CredentialAnswer answer = CORPOCLAW__CREDENTIAL_ANSWER__INIT;
 	_cleanup_(strings_free) struct strings texts = {};
 	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	struct error err;
 
-	caller.fd = channel_take_fd(&supervisor->agent, 0);
 	reply.type_case = CORPOCLAW__REPLY__TYPE_CREDENTIAL;
 	reply.credential = &answer;
 	if (find_answer(supervisor, order, &answer, &texts, &err) < 0) {
@@ -59,5 +56,4 @@ void credentials_answer(struct supervisor *supervisor, const Corpoclaw__Credenti
 		supervisor_await_log(supervisor);
 		channel_send(&caller, &reply.base);
 	}
-	channel_flush(&caller, ANSWER_PATIENCE_MS);
 }

@@ -9,11 +9,9 @@
 #include "agent/enforce/flows.h"
 #include "agent/kept/carry.h"
 #include "agent/pod/pod.h"
-#include "agent/sandbox/decision.h"
 #include "agent/service/service.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "policy-compiler/intersect.h"
 
 #define LINGER_STALL_NS (2 * NS_PER_SECOND)
 #define LINGER_MAX_NS (30 * NS_PER_SECOND)
@@ -77,7 +75,7 @@ static void end_processes(struct supervisor *supervisor)
 	                                         : 0);
 	supervisor_dismiss_broker(supervisor);
 	/* Nothing answers a guest's opens while its snapshot is taken. */
-	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+	if (supervisor_is_warm_up(supervisor))
 		opens_close(&supervisor->watching.opens);
 	if (supervisor->ending == ENDING_EXIT &&
 	    supervisor_save_machine(supervisor, &supervisor->failure) < 0)
@@ -116,117 +114,13 @@ static void end_processes(struct supervisor *supervisor)
 	supervisor_report(supervisor, &report);
 }
 
-struct kill_story {
-	struct decision decision;
-	struct buffer attempt;
-	struct buffer suggestion;
-	const char *why;
-};
-
-static void kill_story_free(struct kill_story *story)
-{
-	decision_free(&story->decision);
-	buffer_free(&story->attempt);
-	buffer_free(&story->suggestion);
-}
-
-static void tell_phase_limit(const struct policy_phase *phase, struct kill_story *story)
-{
-	buffer_printf(&story->decision.rule, "the time of the phase '%s' (%s:%u)", phase->name,
-	              phase->place.file, phase->place.line);
-	decision_set(&story->decision, ACTION_KILL, "time_limit");
-	buffer_printf(&story->attempt, "stay in the phase '%s' for longer than %.15g s",
-	              phase->name, (double)phase->time_ms / 1000);
-	buffer_printf(&story->suggestion, "raise that phase's time");
-	story->why = "its phase's time is up";
-}
-
-static void tell_time_limit(const struct policy *policy, struct kill_story *story)
-{
-	const struct policy_limits *limits = &policy->limits;
-	const struct bounding *against = policy_bound_at(policy, &limits->time_place);
-
-	buffer_printf(&story->decision.rule, "limits.time (%s:%u)", limits->time_place.file,
-	              limits->time_place.line);
-	decision_set(&story->decision, ACTION_KILL, "time_limit");
-	buffer_printf(&story->attempt, "run for longer than %.15g s",
-	              (double)limits->time_ms / 1000);
-	if (against)
-		policy_advise_asking(against, &story->suggestion);
-	else
-		buffer_printf(&story->suggestion, "raise limits.time");
-	story->why = "its time is up";
-}
-
-static void log_kill(struct supervisor *supervisor, struct buffer *report)
-{
-	const struct kernel_report *cause = enforcer_violation(supervisor->slot.enforcer);
-	_cleanup_(kill_story_free) struct kill_story story = {};
-	Corpoclaw__Kill kill = CORPOCLAW__KILL__INIT;
-	Corpoclaw__Process process;
-	Corpoclaw__Event event;
-
-	if (cause) {
-		const struct process_info *offender =
-			report_is_flow(cause)
-				? attempts_blame(&supervisor->attempts, &cause->event.flow.key)
-				: &cause->event.process;
-
-		if (cause->event.type == EVENT_SILENCE || cause->event.type == EVENT_DETECTION)
-			offender = NULL;
-		else
-			supervisor_record(supervisor, cause);
-		decision_of_report(supervisor, cause, &story.decision);
-		report_describe_attempt(supervisor, cause, &story.attempt);
-		report_suggest_change(supervisor, cause, &story.suggestion);
-		story.why = report_reason_words(cause);
-		if (supervisor->emptied_ns > cause->event.time_ns)
-			kill.latency_ns = supervisor->emptied_ns - cause->event.time_ns;
-		if (offender) {
-			process = process_message(offender);
-			kill.process = &process;
-		} else if (cause->event.type == EVENT_DETECTION) {
-			kill.process = supervisor->responses.fatal->process;
-		}
-	} else if (supervisor->phases.out_of_time) {
-		tell_phase_limit(policy_own_phase(supervisor->policy), &story);
-	} else if (supervisor->ending == ENDING_TIME) {
-		tell_time_limit(supervisor->policy, &story);
-	} else {
-		decision_set(&story.decision, ACTION_KILL, "operator");
-		kill.actor = supervisor->killed_by;
-	}
-
-	if (story.why)
-		buffer_printf(report,
-		              "sandbox %s was killed: %s\n  attempt:   %s\n  rule:      %s\n  to "
-		              "allow:  %s\n",
-		              supervisor->info.sandbox, story.why, story.attempt.data,
-		              story.decision.rule.data,
-		              story.suggestion.size ? story.suggestion.data
-		                                    : "no policy can allow this");
-	else
-		buffer_printf(report, "sandbox %s was killed by %s\n", supervisor->info.sandbox,
-		              kill.actor);
-	if (cause)
-		report_suggest_option(supervisor, cause, report);
-
-	kill.decision = &story.decision.message;
-	kill.attempt = story.attempt.data ?: "";
-	kill.suggestion = story.suggestion.data ?: "";
-	event = record_event(&supervisor->info);
-	event.type_case = CORPOCLAW__EVENT__TYPE_KILL;
-	event.kill = &kill;
-	supervisor_log(supervisor, &event);
-}
-
 /* After a failure supervisor->workspace stays set, and the layer is left for the agent to recover.
  */
 static void finish_workspace(struct supervisor *supervisor, struct workspace_outcome *outcome)
 {
 	enum workspace_ending ending = WORKSPACE_WRITE_BACK;
 
-	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+	if (supervisor_is_warm_up(supervisor))
 		ending = WORKSPACE_DISCARD;
 	else if (supervisor->ending != ENDING_EXIT)
 		ending = supervisor->policy->trust == TRUST_UNTRUSTED ? WORKSPACE_DISCARD
@@ -294,7 +188,7 @@ static void finish_run(struct supervisor *supervisor)
 	supervisor_log_held_losses(supervisor);
 	if (supervisor->ending == ENDING_VIOLATION || supervisor->ending == ENDING_OPERATOR ||
 	    supervisor->ending == ENDING_TIME)
-		log_kill(supervisor, &report);
+		supervisor_log_kill(supervisor, &report);
 	/* Neither the log nor the user waits for the workspace to learn of a kill. */
 	if (report.size) {
 		supervisor_flush_log(supervisor, NULL);

@@ -66,7 +66,7 @@ int gpus_check(struct supervisor *supervisor, struct error *err)
 		                 "%s:%u:%u: CorpoClaw lends no GPU to a pod; remove `gpu`, and ask "
 		                 "for one in the pod's resources",
 		                 place->file, place->line, place->column);
-	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+	if (supervisor_is_warm_up(supervisor))
 		return error_set(
 			err, EOPNOTSUPP,
 			"%s:%u:%u: a snapshot cannot hold a GPU; build the template under a "

@@ -17,11 +17,6 @@
 #define HELPER_PIDS 256 /* the VMM's threads, the bridge and the file server */
 #define EMULATION_SLOWNESS 10
 
-bool supervisor_is_machine(const struct supervisor *supervisor)
-{
-	return supervisor->plugin->flags & CORPOCLAW_IS_MACHINE;
-}
-
 static int check_snapshot(const struct supervisor *supervisor, struct error *err)
 {
 	const struct template *template = &supervisor->machine.template;
@@ -76,7 +71,7 @@ static int open_template(struct supervisor *supervisor, struct error *err)
 	if (!*request->template_)
 		return template_open_kernel(plan->state_dir, plan->lib_dir, plan->vm_kernel,
 		                            template, err);
-	if (request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+	if (supervisor_is_warm_up(supervisor))
 		return template_open_draft(plan->state_dir, request->template_, template, err);
 	return template_open(plan->state_dir, request->template_, supervisor->info.tenant, template,
 	                     err);
@@ -119,7 +114,7 @@ int supervisor_plan_machine(struct supervisor *supervisor, struct error *err)
 	machine->origin = restores && machine->template.snapshot ? MACHINE_RESTORED : MACHINE_COLD;
 	describe_template(machine);
 	machine->description.emulate = !strcmp(request->accel, "tcg");
-	if (request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+	if (supervisor_is_warm_up(supervisor))
 		machine->description.save_to = machine->template.snapshot;
 	if (!machine->template.name)
 		fit_to_limits(&supervisor->policy->limits, &machine->description);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What holds each rule in this sandbox on this host, for the log and the user. */
-#include "agent/sandbox/supervisor.h"
+#include "agent/sandbox/mechanisms.h"
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -36,31 +36,15 @@ void supervisor_add_mechanism(void *context, const char *rule, const char *mecha
 	supervisor->mechanisms[at] = message_copy(&entry.base);
 }
 
-bool supervisor_sees_calls(const struct supervisor *supervisor)
-{
-	return supervisor->plugin->flags & CORPOCLAW_SHARES_HOST_KERNEL;
-}
-
-static bool is_hosted_machine(const struct supervisor *supervisor)
-{
-	return supervisor->plugin->flags & CORPOCLAW_IS_HOSTED_MACHINE;
-}
-
-static bool has_lsm(const struct supervisor *supervisor)
-{
-	return supervisor_sees_calls(supervisor) && enforcer_has_lsm(supervisor->slot.enforcer);
-}
-
-static bool has_landlock(const struct supervisor *supervisor)
+bool mechanisms_have_landlock(const struct supervisor *supervisor)
 {
 	const Corpoclaw__Mechanism *landlock = find(supervisor, "files.landlock");
 
 	return landlock && !*landlock->limitation;
 }
 
-/* For a rule that the policy spells out, so the user hears of any weakness too. */
-static void add_asked_for(struct supervisor *supervisor, const char *rule, const char *mechanism,
-                          const char *limitation)
+void supervisor_add_asked_mechanism(struct supervisor *supervisor, const char *rule,
+                                    const char *mechanism, const char *limitation)
 {
 	supervisor_add_mechanism(supervisor, rule, mechanism, limitation);
 	if (limitation)
@@ -76,8 +60,8 @@ void supervisor_add_detours(struct supervisor *supervisor)
 		return;
 	policy_describe_detours(supervisor->policy, &detours);
 	escaped = detours.size ? text_escaped(detours.data) : NULL;
-	add_asked_for(supervisor, "egress.broker_only", supervisor->slot.enforcer->attachment,
-	              escaped);
+	supervisor_add_asked_mechanism(supervisor, "egress.broker_only",
+	                               supervisor->slot.enforcer->attachment, escaped);
 }
 
 void supervisor_add_egress_mechanism(struct supervisor *supervisor)
@@ -94,13 +78,12 @@ void supervisor_add_egress_mechanism(struct supervisor *supervisor)
 		              "%swithout BPF tracepoint programs, a raw frame can have two of its "
 		              "bytes changed after the check",
 		              limitation.size ? "; " : "");
-	add_asked_for(supervisor, "egress", enforcer->attachment, limitation.data);
+	supervisor_add_asked_mechanism(supervisor, "egress", enforcer->attachment, limitation.data);
 	supervisor_add_detours(supervisor);
 }
 
-/* Of a rule that the guest's kernel holds. With `host`, something of the host's holds it too. */
-static void add_guest_rule(struct supervisor *supervisor, const char *rule, const char *mechanism,
-                           const char *host)
+void mechanisms_add_in_guest(struct supervisor *supervisor, const char *rule, const char *mechanism,
+                             const char *host)
 {
 	_cleanup_free_ char *limitation = NULL;
 
@@ -110,62 +93,11 @@ static void add_guest_rule(struct supervisor *supervisor, const char *rule, cons
 	supervisor_add_mechanism(supervisor, rule, mechanism, limitation);
 }
 
-/* The guest knows a denied file by its path. The file server knows it by its other names. */
-static const char *weakness_of_links(const struct supervisor *supervisor, const char *rule)
-{
-	if (supervisor->files.watch_fd < 0)
-		return "an attempt by another hard link fails, but is neither logged nor killed";
-	if (!strcmp(rule, "exec.deny") && supervisor->policy->exec_action == ACTION_KILL)
-		return "an attempt by another hard link fails and is logged, but is not killed";
-	return NULL;
-}
-
-static void add_guest_denial(struct supervisor *supervisor, const char *rule)
-{
-	if (supervisor->spec.privileged)
-		add_guest_rule(supervisor, rule, "guest-lsm+mask",
-		               "the host's files that were there at the start stay masked");
-	else
-		add_asked_for(supervisor, rule, "guest-lsm+mask",
-		              weakness_of_links(supervisor, rule));
-}
-
-static void add_denial(struct supervisor *supervisor, const char *rule)
-{
-	const char *watch = "", *limitation = "the path is out of reach, but an attempt on it is "
-					      "neither logged nor killed";
-	_cleanup_free_ char *mechanism = NULL;
-
-	if (supervisor_has_guest_sensor(supervisor))
-		return add_guest_denial(supervisor, rule);
-	if (has_lsm(supervisor)) {
-		watch = "bpf-lsm+";
-		limitation = NULL;
-	} else if (supervisor_has_sensor(supervisor)) {
-		watch = "guest-sensor+";
-		limitation = "the path is out of reach, but a kill lands only after the failed "
-			     "call has returned, and a disguised attempt can fail unseen";
-	} else if (supervisor->files.watch_fd >= 0 && is_hosted_machine(supervisor)) {
-		watch = "fanotify+";
-		limitation = !strcmp(rule, "exec.deny")
-		                     ? "the program is out of reach, and an attempt on it is "
-		                       "logged but not killed"
-		                     : "a later file is not covered, and the event names the file "
-		                       "server, not the guest's process";
-	} else if (supervisor->files.watch_fd >= 0) {
-		watch = "fanotify+";
-		limitation = "without BPF LSM the path is guarded and not the file, and the "
-			     "verdict comes from user space";
-	}
-	mechanism = xasprintf("%smask%s", watch, has_landlock(supervisor) ? "+landlock" : "");
-	add_asked_for(supervisor, rule, mechanism, limitation);
-}
-
 static void add_machine_calls(struct supervisor *supervisor)
 {
-	add_guest_rule(supervisor, "log.exec", "guest-tracepoint", NULL);
+	mechanisms_add_in_guest(supervisor, "log.exec", "guest-tracepoint", NULL);
 	if (supervisor->spec.privileged)
-		add_guest_rule(supervisor, "kernel.modules", "guest-lsm", NULL);
+		mechanisms_add_in_guest(supervisor, "kernel.modules", "guest-lsm", NULL);
 	else
 		supervisor_add_mechanism(supervisor, "kernel.modules", "guest-lsm+seccomp",
 		                         supervisor->policy->modules_action == ACTION_KILL
@@ -188,37 +120,6 @@ static void add_guest_calls(struct supervisor *supervisor)
 		supervisor->policy->modules_action == ACTION_KILL
 			? "the call fails, and the kill lands only after it has returned"
 			: NULL);
-}
-
-static void add_read_only(struct supervisor *supervisor)
-{
-	const char *rule = "files.read_only";
-
-	if (has_lsm(supervisor))
-		supervisor_add_mechanism(supervisor, rule, "bpf-lsm+mount", NULL);
-	else if (supervisor_has_guest_sensor(supervisor))
-		add_guest_rule(supervisor, rule, "guest-lsm+mount",
-		               "the host's files that were there at the start stay read-only");
-	else if (supervisor->policy->live_workspace)
-		add_asked_for(supervisor, rule, "mount",
-		              "a path that is missing at the start, or that the host replaces, "
-		              "can be written");
-	else
-		supervisor_add_mechanism(supervisor, rule, "mount",
-		                         "a path that is missing at the start can be made, but is "
-		                         "never written back");
-}
-
-static void add_allowed_programs(struct supervisor *supervisor)
-{
-	if (has_lsm(supervisor))
-		supervisor_add_mechanism(supervisor, "exec.allow", "bpf-lsm", NULL);
-	else if (supervisor_has_guest_sensor(supervisor))
-		add_guest_rule(supervisor, "exec.allow", "guest-lsm", NULL);
-	else
-		add_asked_for(supervisor, "exec.allow", "mount",
-		              "without BPF LSM a refusal is neither logged nor killed, and a "
-		              "program in a memfd or a library folder still runs");
 }
 
 static void add_host_calls(struct supervisor *supervisor)
@@ -244,10 +145,11 @@ static void add_host_calls(struct supervisor *supervisor)
 	else if (!traced)
 		limitation =
 			"a module call kills its caller but not the sandbox, and is not logged";
-	else if (!has_lsm(supervisor))
+	else if (!supervisor_has_lsm(supervisor))
 		limitation = "without BPF LSM, autoload is narrowed by seccomp but not denied";
 	supervisor_add_mechanism(supervisor, "kernel.modules",
-	                         has_lsm(supervisor) ? "bpf-lsm+seccomp" : "seccomp", limitation);
+	                         supervisor_has_lsm(supervisor) ? "bpf-lsm+seccomp" : "seccomp",
+	                         limitation);
 }
 
 /* Kata drops a container's limit on processes, and the kernel's own spares user 0. */
@@ -264,7 +166,7 @@ static void add_hosted_limits(struct supervisor *supervisor)
 	if (limits->memory_bytes)
 		supervisor_add_mechanism(supervisor, "limits.memory", "guest-cgroup", NULL);
 	if (limits->pids)
-		add_asked_for(supervisor, "limits.pids", "guest-rlimit", unbound);
+		supervisor_add_asked_mechanism(supervisor, "limits.pids", "guest-rlimit", unbound);
 	else if (supervisor->pids_limit)
 		supervisor_add_mechanism(supervisor, "limits.pids", "guest-rlimit", unbound);
 }
@@ -277,17 +179,18 @@ static void add_limits(struct supervisor *supervisor)
 	if (limits->millicpus)
 		supervisor_add_mechanism(supervisor, "limits.cpus", "cgroup", NULL);
 	if (limits->memory_bytes && in_machine)
-		add_guest_rule(supervisor, "limits.memory", "guest-cgroup+cgroup",
-		               "the host still holds it to the machine's memory");
+		mechanisms_add_in_guest(supervisor, "limits.memory", "guest-cgroup+cgroup",
+		                        "the host still holds it to the machine's memory");
 	else if (limits->memory_bytes)
 		supervisor_add_mechanism(supervisor, "limits.memory", "cgroup", NULL);
 	if (supervisor->pids_limit && in_machine)
-		add_guest_rule(supervisor, "limits.pids", "guest-cgroup", NULL);
+		mechanisms_add_in_guest(supervisor, "limits.pids", "guest-cgroup", NULL);
 	else if (supervisor->pids_limit)
 		supervisor_add_mechanism(supervisor, "limits.pids", "cgroup+rlimit", NULL);
 	if (limits->disk_bytes && supervisor->policy->live_workspace)
-		add_asked_for(supervisor, "limits.disk", "loop-device",
-		              "it covers the home and temporary folders, but not a live workspace");
+		supervisor_add_asked_mechanism(
+			supervisor, "limits.disk", "loop-device",
+			"it covers the home and temporary folders, but not a live workspace");
 	else
 		supervisor_add_mechanism(supervisor, "limits.disk", "loop-device", NULL);
 	if (limits->time_ms)
@@ -303,8 +206,9 @@ static const char *why_no_lsm(const struct supervisor *supervisor)
 		               : NULL;
 	if (!supervisor_sees_calls(supervisor))
 		return "the host's hooks do not see inside this runtime";
-	return has_lsm(supervisor) ? NULL
-	                           : "this host lacks it; `corpoclaw doctor` says how to get it";
+	return supervisor_has_lsm(supervisor)
+	               ? NULL
+	               : "this host lacks it; `corpoclaw doctor` says how to get it";
 }
 
 int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *err)
@@ -314,7 +218,7 @@ int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *er
 	if ((policy->requirements & REQUIRE_BPF_LSM) && why_no_lsm(supervisor))
 		return error_set(err, EOPNOTSUPP, "the policy requires bpf-lsm, and %s",
 		                 why_no_lsm(supervisor));
-	if ((policy->requirements & REQUIRE_LANDLOCK) && !has_landlock(supervisor))
+	if ((policy->requirements & REQUIRE_LANDLOCK) && !mechanisms_have_landlock(supervisor))
 		return error_set(err, EOPNOTSUPP,
 		                 "the policy requires landlock, which %s does not get on this host",
 		                 supervisor->plugin->name);
@@ -324,14 +228,7 @@ int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *er
 		confidential_add_mechanisms(supervisor);
 		return 0;
 	}
-	if (policy->denied_files.count)
-		add_denial(supervisor, "files.deny");
-	if (policy->denied_programs.count)
-		add_denial(supervisor, "exec.deny");
-	if (policy->read_only_files.count)
-		add_read_only(supervisor);
-	if (policy->allowed_programs.count)
-		add_allowed_programs(supervisor);
+	mechanisms_add_path_rules(supervisor);
 	if (supervisor_has_guest_sensor(supervisor))
 		add_machine_calls(supervisor);
 	else if (supervisor_has_sensor(supervisor))
@@ -339,7 +236,7 @@ int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *er
 	else
 		add_host_calls(supervisor);
 	add_limits(supervisor);
-	if (is_hosted_machine(supervisor))
+	if (supervisor_is_hosted_machine(supervisor))
 		add_hosted_limits(supervisor);
 	return 0;
 }

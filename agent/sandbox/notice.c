@@ -2,11 +2,14 @@
 /* Telling the user while their command runs. */
 #include <stdarg.h>
 
+#include "agent/api/replies.h"
 #include "agent/attach/attachment.h"
+#include "agent/audit/notes.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/text.h"
 
 #define NOTICES_MAX 32
+#define ANSWER_PATIENCE_MS 1000
 
 void supervisor_reply(struct supervisor *supervisor, const Corpoclaw__Reply *reply)
 {
@@ -14,17 +17,35 @@ void supervisor_reply(struct supervisor *supervisor, const Corpoclaw__Reply *rep
 		channel_send(&supervisor->client, &reply->base);
 }
 
+static Corpoclaw__Reply reply_of(Corpoclaw__Notice *notice)
+{
+	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+
+	reply.type_case = CORPOCLAW__REPLY__TYPE_NOTICE;
+	reply.notice = notice;
+	return reply;
+}
+
 void supervisor_tell(struct supervisor *supervisor, const char *text, bool final)
 {
 	Corpoclaw__Notice notice = CORPOCLAW__NOTICE__INIT;
-	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
+	const Corpoclaw__Reply reply = reply_of(&notice);
 
 	notice.text = (char *)text;
 	notice.final = final;
-	reply.type_case = CORPOCLAW__REPLY__TYPE_NOTICE;
-	reply.notice = &notice;
 	supervisor_reply(supervisor, &reply);
 	attachment_tell(&reply);
+}
+
+void supervisor_tell_step(struct supervisor *supervisor, const char *title)
+{
+	Corpoclaw__Notice notice = CORPOCLAW__NOTICE__INIT;
+	const Corpoclaw__Reply reply = reply_of(&notice);
+
+	notice.text = (char *)title;
+	notice.step = true;
+	if (supervisor->request->tell_steps)
+		supervisor_reply(supervisor, &reply);
 }
 
 bool supervisor_has_said_enough(const struct supervisor *supervisor)
@@ -60,22 +81,28 @@ void supervisor_notice(struct supervisor *supervisor, const char *format, ...)
 void supervisor_note(struct supervisor *supervisor, const char *action, const char *detail,
                      const char *actor)
 {
-	Corpoclaw__AgentNote note = CORPOCLAW__AGENT_NOTE__INIT;
 	Corpoclaw__Event event = record_event(&supervisor->info);
 
-	note.action = (char *)action;
-	note.detail = (char *)detail;
-	note.actor = (char *)actor;
 	event.type_case = CORPOCLAW__EVENT__TYPE_AGENT;
-	event.agent = &note;
+	event.agent = AGENT_NOTE(.action = (char *)action, .detail = (char *)detail,
+	                         .actor = (char *)actor);
 	supervisor_log(supervisor, &event);
+}
+
+struct channel supervisor_take_caller(struct supervisor *supervisor)
+{
+	return (struct channel){ .fd = channel_take_fd(&supervisor->agent, 0) };
+}
+
+void caller_dismiss(struct channel *caller)
+{
+	channel_flush(caller, ANSWER_PATIENCE_MS);
+	channel_close(caller);
 }
 
 void supervisor_refuse(struct supervisor *supervisor, struct channel *caller, const char *actor,
                        const struct error *err)
 {
-	Corpoclaw__Failure failure = CORPOCLAW__FAILURE__INIT;
-	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	_cleanup_buffer_ struct buffer message = {};
 
 	text_escape_message(&message, err->message);
@@ -84,8 +111,5 @@ void supervisor_refuse(struct supervisor *supervisor, struct channel *caller, co
 		supervisor_flush_log(supervisor, NULL);
 		supervisor_await_log(supervisor);
 	}
-	failure.message = message.data;
-	reply.type_case = CORPOCLAW__REPLY__TYPE_FAILURE;
-	reply.failure = &failure;
-	channel_send(caller, &reply.base);
+	channel_send(caller, &REPLY_FAILURE(message.data)->base);
 }

@@ -12,8 +12,6 @@
 #include "base/text.h"
 #include "policy-compiler/change.h"
 
-#define ANSWER_PATIENCE_MS 1000
-
 void phases_select(const struct supervisor *supervisor, struct policy **policy)
 {
 	struct policy *whole = *policy;
@@ -63,7 +61,7 @@ int phases_furnish(struct supervisor *supervisor, struct error *err)
 
 	if (!whole->phase_count)
 		return 0;
-	if (supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE)
+	if (supervisor_is_warm_up(supervisor))
 		return error_set(err, EOPNOTSUPP, "a template's warm-up cannot have 'phases'");
 	if (whole->phases->run && !supervisor_may_run_inside_program(supervisor))
 		return error_set(err, EPERM,
@@ -200,12 +198,10 @@ static int check_order(const struct supervisor *supervisor, const char *from, st
 
 void phases_obey(struct supervisor *supervisor, const Corpoclaw__PhaseOrder *order)
 {
-	_cleanup_(channel_close) struct channel caller = CHANNEL_INIT;
+	_cleanup_caller_ struct channel caller = supervisor_take_caller(supervisor);
 	struct error err;
 
-	caller.fd = channel_take_fd(&supervisor->agent, 0);
 	if (check_order(supervisor, order->request->from, &err) < 0 ||
 	    move_on(supervisor, order->actor, &caller, &err) < 0)
 		supervisor_refuse(supervisor, &caller, order->actor, &err);
-	channel_flush(&caller, ANSWER_PATIENCE_MS);
 }

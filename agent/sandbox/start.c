@@ -80,7 +80,7 @@ static int log_start(struct supervisor *supervisor, struct error *err)
 	start.n_models = supervisor->extras.models.pins.count;
 	start.argv = supervisor->request->argv;
 	start.n_argv = supervisor->request->n_argv;
-	if (!supervisor_is_sealed(supervisor)) {
+	if (supervisor->workspace) {
 		start.workspace = message_bytes(supervisor->workspace_options.path);
 		start.workspace_mode = supervisor->policy->live_workspace ? "live" : "staged";
 	}

@@ -157,10 +157,49 @@ struct supervisor {
 	struct error failure;
 };
 
+/* What kind of sandbox it is. */
+
+/* The workload makes its calls to the host's kernel. */
+static inline bool supervisor_sees_calls(const struct supervisor *supervisor)
+{
+	return supervisor->plugin->flags & CORPOCLAW_SHARES_HOST_KERNEL;
+}
+
+/* And there BPF LSM judges them. */
+static inline bool supervisor_has_lsm(const struct supervisor *supervisor)
+{
+	return supervisor_sees_calls(supervisor) && enforcer_has_lsm(supervisor->slot.enforcer);
+}
+
+static inline bool supervisor_is_machine(const struct supervisor *supervisor)
+{
+	return supervisor->plugin->flags & CORPOCLAW_IS_MACHINE;
+}
+
+/* A virtual machine that another program boots, as Kata does. */
+static inline bool supervisor_is_hosted_machine(const struct supervisor *supervisor)
+{
+	return supervisor->plugin->flags & CORPOCLAW_IS_HOSTED_MACHINE;
+}
+
+/* A confidential guest. */
+static inline bool supervisor_is_sealed(const struct supervisor *supervisor)
+{
+	return supervisor->confidential.protection.kind;
+}
+
+/* The run whose machine becomes a template's snapshot. */
+static inline bool supervisor_is_warm_up(const struct supervisor *supervisor)
+{
+	return supervisor->request->template_use == CORPOCLAW__TEMPLATE_USE__TEMPLATE_SAVE;
+}
+
 /* launch.c: from the request to a running command. */
 int supervisor_launch(struct supervisor *supervisor, struct error *err);
 int supervisor_compile_first(struct supervisor *supervisor, struct error *err);
 int supervisor_announce(struct supervisor *supervisor, struct error *err);
+
+/* launch_network.c */
 int supervisor_start_resolver(struct supervisor *supervisor, struct error *err);
 /* choose.c: sets supervisor->plugin. For `run --explain` it answers the client instead, and fails.
  */
@@ -185,13 +224,15 @@ void supervisor_end(struct supervisor *supervisor, enum ending ending);
 /* finish.c: stage two of the kill, the workspace, the last events and the client's answer. */
 void supervisor_finish(struct supervisor *supervisor);
 
+/* kill_story.c: logs the `kill` event, and appends what the user is told of it. */
+void supervisor_log_kill(struct supervisor *supervisor, struct buffer *report);
+
 /* machine.c: for a plugin that boots a virtual machine. The first two do nothing for another. */
 int supervisor_plan_machine(struct supervisor *supervisor, struct error *err);
 int supervisor_boot_machine(struct supervisor *supervisor, struct error *err);
 /* Both, in a supervisor that has no request yet. */
 int supervisor_boot_pooled(struct supervisor *supervisor, const char *template, const char *tenant,
                            struct error *err);
-bool supervisor_is_machine(const struct supervisor *supervisor);
 int supervisor_limit_machine(struct supervisor *supervisor, uint64_t millicpus, struct error *err);
 int supervisor_await_machine(struct supervisor *supervisor, struct error *err);
 /* Takes the snapshot, if this is a template's warm-up and it has succeeded. */
@@ -263,11 +304,17 @@ void supervisor_notice(struct supervisor *supervisor, const char *format, ...) _
 bool supervisor_has_said_enough(const struct supervisor *supervisor);
 /* Tells them now, whatever was said before. The text is escaped already. */
 void supervisor_tell(struct supervisor *supervisor, const char *text, bool final);
+/* Names the long step of the launch that begins now, for a client that shows those. */
+void supervisor_tell_step(struct supervisor *supervisor, const char *title);
 void supervisor_reply(struct supervisor *supervisor, const Corpoclaw__Reply *reply);
 
 /* Logs an `agent` event of this sandbox's. */
 void supervisor_note(struct supervisor *supervisor, const char *action, const char *detail,
                      const char *actor);
+/* The client that came with the agent's last order. caller_dismiss() sends what is queued. */
+struct channel supervisor_take_caller(struct supervisor *supervisor);
+void caller_dismiss(struct channel *caller);
+#define _cleanup_caller_ _cleanup_(caller_dismiss)
 /* Logs that a request was refused, and tells its caller why. */
 void supervisor_refuse(struct supervisor *supervisor, struct channel *caller, const char *actor,
                        const struct error *err);
@@ -275,12 +322,14 @@ void supervisor_refuse(struct supervisor *supervisor, struct channel *caller, co
 /* mechanisms.c */
 void supervisor_add_mechanism(void *context, const char *rule, const char *mechanism,
                               const char *limitation);
+/* For a rule that the policy spells out, so the user hears of any weakness too. */
+void supervisor_add_asked_mechanism(struct supervisor *supervisor, const char *rule,
+                                    const char *mechanism, const char *limitation);
 /* Adds those that the plugin does not know of. Fails if the policy requires more than they give. */
 int supervisor_settle_mechanisms(struct supervisor *supervisor, struct error *err);
 void supervisor_add_egress_mechanism(struct supervisor *supervisor);
 /* Names the ways around the broker that no filter can close. Also after a change of policy. */
 void supervisor_add_detours(struct supervisor *supervisor);
-bool supervisor_sees_calls(const struct supervisor *supervisor);
 
 /* vmm_guard.c: the spec's calls of these names. */
 int supervisor_allow_vmm_file(void *context, int fd);
