@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "agent/api/socket.h"
@@ -13,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/pidfd.h"
 
 /* An idle agent may leave just as we call. */
 #define CALL_TRIES 5
@@ -189,7 +189,7 @@ int client_stop_agent(const char *state_dir, bool end_pools, struct error *err)
 		return r == -ESRCH ? 0 : r;
 
 	if (getsockopt(channel.fd, SOL_SOCKET, SO_PEERCRED, &agent, &size) == 0)
-		process = (int)syscall(SYS_pidfd_open, agent.pid, 0);
+		process = pidfd_open(agent.pid, 0);
 	if (process >= 0)
 		poll(&(struct pollfd){ .fd = process, .events = POLLIN }, 1, EXIT_PATIENCE_MS);
 	error_format(err, 0, "%s", reply->warning);

@@ -25,6 +25,12 @@ int child_start(struct daemon *daemon, struct child *child, const char *path,
 /* Kills it if need be, and sets the time for the next. */
 void child_end(struct daemon *daemon, struct child *child);
 
+/*
+ * As fork(), for one piece of work. The child has that name, keeps no descriptor but `fd`, and dies
+ * with the agent.
+ */
+pid_t child_fork(const char *name, int fd);
+
 static inline bool child_is_running(const struct child *child)
 {
 	return child->channel.fd >= 0;

@@ -2,6 +2,7 @@
 /* The API socket: one request on each connection. */
 #include <sys/socket.h>
 
+#include "agent/api/replies.h"
 #include "agent/confine/confine.h"
 #include "agent/daemon/daemon.h"
 #include "agent/daemon/requests.h"
@@ -38,16 +39,11 @@ void client_answer(struct daemon *daemon, struct client *client, const Corpoclaw
 void client_refuse(struct daemon *daemon, struct client *client, const char *action,
                    const char *message)
 {
-	Corpoclaw__Failure failure = CORPOCLAW__FAILURE__INIT;
-	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	_cleanup_buffer_ struct buffer text = {};
 
 	actions_log_refusal(daemon, &client->peer, action, message);
 	text_escape_message(&text, message);
-	failure.message = text.data;
-	reply.type_case = CORPOCLAW__REPLY__TYPE_FAILURE;
-	reply.failure = &failure;
-	client_answer(daemon, client, &reply);
+	client_answer(daemon, client, REPLY_FAILURE(text.data));
 }
 
 static void client_ready(struct daemon *daemon, struct watch *watch)

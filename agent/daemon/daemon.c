@@ -46,6 +46,14 @@ void daemon_log_action(struct daemon *daemon, const Corpoclaw__AdminAction *acti
 		daemon_complain("%s", err.message);
 }
 
+void daemon_log_event(struct daemon *daemon, const Corpoclaw__Event *event)
+{
+	struct error err;
+
+	if (log_append(daemon->log, event, &err) < 0 || log_flush(daemon->log, &err) < 0)
+		daemon_complain("%s", err.message);
+}
+
 static void watch_fd(struct daemon *daemon, struct watch *watch, int fd, uint32_t events)
 {
 	struct epoll_event event = { .events = events, .data.ptr = watch };

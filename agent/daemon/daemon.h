@@ -143,6 +143,8 @@ void daemon_unwatch(struct daemon *daemon, struct channel *channel);
 void daemon_leave(struct daemon *daemon, char *actor);
 void daemon_note(struct daemon *daemon, const char *action, const char *detail, const char *actor);
 void daemon_log_action(struct daemon *daemon, const Corpoclaw__AdminAction *action);
+/* Logs an event that is whole already, such as one of a sandbox that is gone. */
+void daemon_log_event(struct daemon *daemon, const Corpoclaw__Event *event);
 void daemon_complain(const char *format, ...) _printf_(1, 2);
 
 /* sealing.c. Signs and commits all that was appended. */
@@ -207,8 +209,12 @@ int admission_check(const struct daemon *daemon, const struct peer *peer,
 int admission_check_label(const char *what, const char *label, size_t most, struct error *err);
 int admission_check_policy(const Corpoclaw__PolicyInput *policy, struct error *err);
 
-/* wards.c */
+/* adoption.c */
 int wards_adopt(struct daemon *daemon, struct error *err);
+/* Removes the pins of other builds that no adopted sandbox uses any more. */
+void wards_prune_pins(struct daemon *daemon);
+
+/* spares.c */
 /* Takes `client_fd` if it succeeds. */
 int wards_assign(struct daemon *daemon, Corpoclaw__Order *order, int *client_fd, struct error *err);
 /* Finds another supervisor for a run that a pooled one has given back. `assign` may be NULL. */
@@ -216,9 +222,16 @@ void ward_take_back(struct daemon *daemon, struct ward *ward, Corpoclaw__Assign 
 /* A new supervisor: a spare, if `place` is NULL. */
 int ward_create(struct daemon *daemon, bool ahead, Corpoclaw__PoolPlace *place, struct ward **out,
                 struct error *err);
-bool wards_any_running(const struct daemon *daemon);
 void wards_refill(struct daemon *daemon);
 void wards_dismiss(struct daemon *daemon, bool spares_only);
+
+/* wards.c */
+struct ward *ward_new(struct daemon *daemon);
+/* Copies `info`, which is NULL for a supervisor without a run. */
+void ward_set_info(struct ward *ward, const Corpoclaw__SandboxInfo *info);
+/* Cleans up after a supervisor that is gone, and frees the ward. */
+void ward_bury(struct daemon *daemon, struct ward *ward);
+bool wards_any_running(const struct daemon *daemon);
 /* Takes `client_fd`, if there is one. -EBUSY while an earlier one is still on its way. */
 int ward_send(struct daemon *daemon, struct ward *ward, const Corpoclaw__Order *order,
               int *client_fd);

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sys/resource.h>
 
+#include "agent/api/replies.h"
 #include "agent/audit/query.h"
 #include "agent/daemon/daemon.h"
 #include "base/fd.h"
@@ -48,7 +49,6 @@ static _Noreturn void be_searcher(const struct daemon *daemon, struct client *cl
                                   const Corpoclaw__DeadLetters *wanted, bool sees_all)
 {
 	struct approval_listing listing = { .list = CORPOCLAW__APPROVAL_LIST__INIT };
-	Corpoclaw__Failure failure = CORPOCLAW__FAILURE__INIT;
 	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	struct buffer message = {};
 	struct error err;
@@ -62,11 +62,10 @@ static _Noreturn void be_searcher(const struct daemon *daemon, struct client *cl
 	if (search(daemon->state_dir, wanted, sees_all ? NULL : client->peer.name, &listing,
 	           &err)) {
 		text_escape_message(&message, err.message);
-		failure.message = message.data;
-		reply.type_case = CORPOCLAW__REPLY__TYPE_FAILURE;
-		reply.failure = &failure;
+		channel_send(&client->channel, &REPLY_FAILURE(message.data)->base);
+	} else {
+		channel_send(&client->channel, &reply.base);
 	}
-	channel_send(&client->channel, &reply.base);
 	channel_flush(&client->channel, CHANNEL_FOREVER);
 	_exit(EXIT_SUCCESS);
 }

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
+#include "agent/api/replies.h"
 #include "agent/daemon/daemon.h"
 #include "agent/gpu/handover.h"
 #include "base/backoff.h"
 #include "base/clock.h"
-#include "base/fd.h"
+#include "base/pidfd.h"
+#include "base/spawn.h"
 
 #define PATIENCE_MS 30000
 
@@ -44,7 +44,7 @@ static void send_use(void *events, const struct loan *loan, Corpoclaw__DeviceUse
 	channel_flush(events, PATIENCE_MS);
 }
 
-static _Noreturn void be_child(const struct daemon *daemon, pid_t parent, int fd)
+static _Noreturn void be_child(const struct daemon *daemon, int fd)
 {
 	struct channel events = { .fd = fd };
 	const struct handover handover = { daemon->state_dir, &events, send_use };
@@ -52,10 +52,6 @@ static _Noreturn void be_child(const struct daemon *daemon, pid_t parent, int fd
 	struct error err;
 	struct loan loan;
 
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
-	    fd_close_others(&fd, 1) < 0)
-		_exit(EXIT_FAILURE);
-	prctl(PR_SET_NAME, "corpoclaw-gpu");
 	loans_list(daemon->state_dir, &addresses);
 	for (size_t i = 0; i < addresses.count; i++) {
 		_cleanup_(claim_release) int claim = -1;
@@ -73,13 +69,11 @@ static _Noreturn void be_child(const struct daemon *daemon, pid_t parent, int fd
 static int hear_child(struct daemon *daemon, int timeout_ms)
 {
 	_cleanup_message_ Corpoclaw__Event *event = NULL;
-	struct error err;
 	int r = channel_receive(&daemon->gpu_sweep.events, &corpoclaw__event__descriptor,
 	                        timeout_ms, (void *)&event);
 
-	if (r >= 0 &&
-	    (log_append(daemon->log, event, &err) < 0 || log_flush(daemon->log, &err) < 0))
-		daemon_complain("%s", err.message);
+	if (r >= 0)
+		daemon_log_event(daemon, event);
 	return MIN(r, 0);
 }
 
@@ -110,24 +104,23 @@ static void on_event(struct daemon *daemon, _unused_ struct watch *watch)
 static void try_now(struct daemon *daemon)
 {
 	struct gpu_sweep *sweep = &daemon->gpu_sweep;
-	pid_t parent, child;
-	int ends[2];
+	_cleanup_close_ int theirs = -1;
+	pid_t child;
+	int ours;
 
 	sweep->due_at = 0;
 	if (sweep->running || !any_is_orphaned(daemon))
 		return;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+	if (spawn_socket_pair(SOCK_STREAM, &ours, &theirs) < 0)
 		return look_again(sweep);
-	parent = getpid();
-	child = fork();
+	child = child_fork("corpoclaw-gpu", theirs);
 	if (child == 0)
-		be_child(daemon, parent, ends[1]);
-	close(ends[1]);
+		be_child(daemon, theirs);
 	/* Without a child the stream ends at once, and it is tried again. */
 	sweep->running = true;
 	sweep->watch.ready = on_event;
-	sweep->pidfd = (int)syscall(SYS_pidfd_open, child, 0);
-	sweep->events = (struct channel){ .fd = ends[0] };
+	sweep->pidfd = pidfd_open(child, 0);
+	sweep->events = (struct channel){ .fd = ours };
 	daemon_watch(daemon, &sweep->watch, &sweep->events);
 }
 
@@ -151,7 +144,7 @@ void gpu_sweep_close(struct daemon *daemon)
 		return;
 	while (hear_child(daemon, daemon->impatient ? 0 : PATIENCE_MS) == 0)
 		;
-	syscall(SYS_pidfd_send_signal, daemon->gpu_sweep.pidfd, SIGKILL, NULL, 0);
+	pidfd_send_signal(daemon->gpu_sweep.pidfd, SIGKILL, NULL, 0);
 	finish(daemon);
 }
 
@@ -178,8 +171,6 @@ static int clear(struct daemon *daemon, const char *address, const char *actor, 
 int gpu_sweep_serve_clear(struct daemon *daemon, struct client *client, const char *given,
                           struct error *err)
 {
-	Corpoclaw__Noted noted = CORPOCLAW__NOTED__INIT;
-	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	struct pci_address address;
 	int r;
 
@@ -189,9 +180,7 @@ int gpu_sweep_serve_clear(struct daemon *daemon, struct client *client, const ch
 	            ?: clear(daemon, address.text, client->peer.actor, err);
 	if (r < 0)
 		return r;
-	reply.type_case = CORPOCLAW__REPLY__TYPE_NOTED;
-	reply.noted = &noted;
-	client_answer(daemon, client, &reply);
+	client_answer(daemon, client, REPLY_NOTED);
 	gpu_sweep_start(daemon);
 	return 0;
 }

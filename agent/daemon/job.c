@@ -2,13 +2,12 @@
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "agent/daemon/daemon.h"
 #include "base/fd.h"
+#include "base/pidfd.h"
 
 #define YIELDING_NICENESS 10
 
@@ -19,16 +18,12 @@ struct outcome {
 	struct error err;
 };
 
-static _Noreturn void be_child(const struct daemon *daemon, pid_t parent)
+static _Noreturn void be_child(const struct daemon *daemon)
 {
 	const struct storage *storage = &daemon->storage;
 	struct outcome outcome = { .is_there = true };
 	struct buffer result = {};
 
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
-	    fd_close_others(&storage->result_fd, 1) < 0)
-		_exit(EXIT_FAILURE);
-	prctl(PR_SET_NAME, "corpoclaw-store");
 	if (storage->job->yields)
 		setpriority(PRIO_PROCESS, 0, YIELDING_NICENESS);
 	outcome.r = storage->job->work(daemon, &result, &outcome.err);
@@ -67,16 +62,16 @@ void job_start(struct daemon *daemon, const struct job *job)
 {
 	struct storage *storage = &daemon->storage;
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = &storage->watch };
-	pid_t parent = getpid(), child;
+	pid_t child;
 	struct error err;
 
 	storage->job = job;
 	storage->watch.ready = on_end;
 	storage->result_fd = memfd_create("result", MFD_CLOEXEC);
-	child = storage->result_fd < 0 ? -1 : fork();
+	child = storage->result_fd < 0 ? -1 : child_fork("corpoclaw-store", storage->result_fd);
 	if (child == 0)
-		be_child(daemon, parent);
-	storage->pidfd = child < 0 ? -1 : (int)syscall(SYS_pidfd_open, child, 0);
+		be_child(daemon);
+	storage->pidfd = child < 0 ? -1 : pidfd_open(child, 0);
 	if (storage->pidfd >= 0 &&
 	    epoll_ctl(daemon->epoll_fd, EPOLL_CTL_ADD, storage->pidfd, &event) == 0)
 		return;
@@ -93,8 +88,8 @@ void job_abandon(struct daemon *daemon, const char *why)
 
 	if (!daemon->storage.job)
 		return;
-	syscall(SYS_pidfd_send_signal, daemon->storage.pidfd, SIGKILL, NULL, 0);
-	waitid((idtype_t)P_PIDFD, daemon->storage.pidfd, &(siginfo_t){}, WEXITED);
+	pidfd_send_signal(daemon->storage.pidfd, SIGKILL, NULL, 0);
+	waitid(P_PIDFD, daemon->storage.pidfd, &(siginfo_t){}, WEXITED);
 	store_open(&store, daemon->state_dir, STORE_CHANGE_IF_FREE, NULL);
 	store_close(&store);
 	error_format(&err, 0, "%s", why);

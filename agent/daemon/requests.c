@@ -2,6 +2,7 @@
 /* Who serves which request of the API, and those that have no file of their own. */
 #include "agent/daemon/requests.h"
 
+#include "agent/api/replies.h"
 #include "agent/daemon/visits.h"
 #include "agent/net/host.h"
 #include "base/alloc.h"
@@ -71,8 +72,6 @@ static int serve_checkpoint(struct daemon *daemon, struct client *client,
 static int serve_note(struct daemon *daemon, struct client *client,
                       const Corpoclaw__Request *request, struct error *err)
 {
-	Corpoclaw__Noted noted = CORPOCLAW__NOTED__INIT;
-	Corpoclaw__Reply reply = CORPOCLAW__REPLY__INIT;
 	int r;
 
 	if (request->type_case == CORPOCLAW__REQUEST__TYPE_TEMPLATE)
@@ -83,10 +82,8 @@ static int serve_note(struct daemon *daemon, struct client *client,
 		r = actions_log_key_broker(daemon, &client->peer, request->keys, err);
 	else
 		r = actions_log_workspace(daemon, &client->peer, request->workspace, err);
-	reply.type_case = CORPOCLAW__REPLY__TYPE_NOTED;
-	reply.noted = &noted;
 	if (!r)
-		client_answer(daemon, client, &reply);
+		client_answer(daemon, client, REPLY_NOTED);
 	return r;
 }
 

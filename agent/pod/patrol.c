@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Running the survey of pods in a child, and acting on what it finds. */
 #include <openssl/sha.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "agent/daemon/daemon.h"
@@ -24,7 +23,6 @@ static void stop_stray(struct daemon *daemon, const Corpoclaw__PodFinding *findi
 		xasprintf("CorpoClaw stopped a pod that it must govern: %s", problem);
 	Corpoclaw__SandboxInfo info = CORPOCLAW__SANDBOX_INFO__INIT;
 	Corpoclaw__PodOrigin origin = CORPOCLAW__POD_ORIGIN__INIT;
-	Corpoclaw__AgentNote note = CORPOCLAW__AGENT_NOTE__INIT;
 	const Corpoclaw__PodFacts *pod = finding->pod;
 	_cleanup_free_ char *name = text_escaped(pod->name),
 			    *space = text_escaped(pod->pod_namespace),
@@ -33,7 +31,6 @@ static void stop_stray(struct daemon *daemon, const Corpoclaw__PodFinding *findi
 	_cleanup_buffer_ struct buffer images = {};
 	char sandbox[SANDBOX_ID_LENGTH + 1];
 	Corpoclaw__Event event;
-	struct error err;
 
 	pods_join_images(pod, &images);
 	origin.pod = name;
@@ -42,13 +39,10 @@ static void stop_stray(struct daemon *daemon, const Corpoclaw__PodFinding *findi
 	origin.image = images.data ?: "";
 	info.tenant = finding->tenant;
 	info.in_pod = &origin;
-	note.action = "ungoverned";
-	note.detail = problem;
 	event = record_event(&info);
 	event.type_case = CORPOCLAW__EVENT__TYPE_AGENT;
-	event.agent = &note;
-	if (log_append(daemon->log, &event, &err) < 0 || log_flush(daemon->log, &err) < 0)
-		daemon_complain("%s", err.message);
+	event.agent = AGENT_NOTE(.action = "ungoverned", .detail = problem);
+	daemon_log_event(daemon, &event);
 
 	text_hex(sandbox,
 	         SHA256((const uint8_t *)pod->id, strlen(pod->id),
@@ -121,15 +115,11 @@ static void on_report(struct daemon *daemon, _unused_ struct watch *watch)
 		finish(daemon, survey);
 }
 
-static _Noreturn void be_child(const struct daemon *daemon, pid_t parent, int fd)
+static _Noreturn void be_child(const struct daemon *daemon, int fd)
 {
 	Corpoclaw__PodSurvey survey = CORPOCLAW__POD_SURVEY__INIT;
 	struct channel agent = { .fd = fd };
 
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
-	    fd_close_others(&fd, 1) < 0)
-		_exit(EXIT_FAILURE);
-	prctl(PR_SET_NAME, "corpoclaw-pods");
 	pods_survey(daemon, &survey);
 	_exit(channel_send(&agent, &survey.base) < 0 || channel_flush(&agent, CHANNEL_FOREVER) < 0);
 }
@@ -138,7 +128,7 @@ static void start(struct daemon *daemon, uint64_t now)
 {
 	struct patrol *patrol = &daemon->patrol;
 	_cleanup_close_ int theirs = -1;
-	pid_t parent = getpid(), child = -1;
+	pid_t child = -1;
 
 	if (!patrol->spared.count ||
 	    now - patrol->spared_since >=
@@ -148,9 +138,9 @@ static void start(struct daemon *daemon, uint64_t now)
 	}
 	patrol->wanted_again = false;
 	if (spawn_socket_pair(SOCK_STREAM, &patrol->channel.fd, &theirs) == 0)
-		child = fork();
+		child = child_fork("corpoclaw-pods", theirs);
 	if (child == 0)
-		be_child(daemon, parent, theirs);
+		be_child(daemon, theirs);
 	if (child < 0)
 		return finish(daemon, NULL);
 	patrol->pidfd = pidfd_open(child, 0);
