@@ -3,6 +3,7 @@
 
 #include "attestation/platform.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "evidence/base64.h"
 
 static const char *platform_of(const Attest__Case *question)
@@ -26,8 +27,7 @@ static char *encode_case(const Attest__Case *question)
 	_cleanup_buffer_ struct buffer packed = {}, text = {};
 
 	if (question) {
-		attest__case__pack(question,
-		                   buffer_extend(&packed, attest__case__get_packed_size(question)));
+		message_pack(&question->base, &packed);
 		base64_encode(&text, packed.data, packed.size);
 	}
 	return xstrdup(text.data ?: "");

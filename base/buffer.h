@@ -23,5 +23,7 @@ void buffer_drop_front(struct buffer *buffer, size_t size);
 /* Hands the contents to the caller as a string, never NULL, and leaves the buffer empty. */
 char *buffer_take(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
+/* Zeroes it first. Growing may have left copies, so give a secret all its room at the start. */
+void buffer_wipe(struct buffer *buffer);
 
 #define _cleanup_buffer_ _cleanup_(buffer_free)

@@ -4,7 +4,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <sys/stat.h>
+
+#include "base/file.h"
 
 int fd_write_all(int fd, const void *data, size_t size)
 {
@@ -64,7 +65,7 @@ bool fd_is_same_file(int one, int other)
 	struct stat first, second;
 
 	return fstat(one, &first) == 0 && fstat(other, &second) == 0 &&
-	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+	       stat_is_same_file(&first, &second);
 }
 
 int fd_set_nonblocking(int fd)

@@ -4,7 +4,6 @@
 #include <linux/openat2.h>
 #include <stdarg.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
@@ -91,6 +90,14 @@ int file_open_resolved(int dir, const char *path, int flags, mode_t mode, unsign
 			break;
 	}
 	return fd < 0 ? -errno : fd;
+}
+
+bool file_is_same(const char *one, const char *other)
+{
+	struct stat first, second;
+
+	return stat(one, &first) == 0 && stat(other, &second) == 0 &&
+	       stat_is_same_file(&first, &second);
 }
 
 #define REMOVE_DEPTH_MAX 64

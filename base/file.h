@@ -4,7 +4,7 @@
 
 #include <fcntl.h>
 #include <stdbool.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/buffer.h"
 
@@ -23,3 +23,10 @@ int file_make_dirs(int dir, const char *path, mode_t mode);
 int file_remove_tree(int dir, const char *path);
 /* openat2(2), always close-on-exec. Returns the descriptor. */
 int file_open_resolved(int dir, const char *path, int flags, mode_t mode, unsigned int resolve);
+/* Follows symlinks. False if either is missing. */
+bool file_is_same(const char *one, const char *other);
+
+static inline bool stat_is_same_file(const struct stat *one, const struct stat *other)
+{
+	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}

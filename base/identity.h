@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+#define NOBODY 65534 /* the user and the group that own nothing */
+
 struct identity {
 	uid_t uid;
 	gid_t gid;

@@ -22,6 +22,20 @@ const char *const *strings_list(const struct strings *strings)
 	return strings->items ? (const char *const *)strings->items : empty;
 }
 
+bool strings_have(const struct strings *strings, const char *text)
+{
+	for (size_t i = 0; i < strings->count; i++)
+		if (!strcmp(strings->items[i], text))
+			return true;
+	return false;
+}
+
+void strings_add_once(struct strings *strings, const char *text)
+{
+	if (!strings_have(strings, text))
+		strings_add(strings, xstrdup(text));
+}
+
 void strings_free(struct strings *strings)
 {
 	for (size_t i = 0; i < strings->count; i++)

@@ -13,8 +13,11 @@ struct strings {
 
 /* Takes `text`. */
 void strings_add(struct strings *strings, char *text);
+/* Adds a copy, unless the list has one. It looks at each item. */
+void strings_add_once(struct strings *strings, const char *text);
 /* Never NULL. */
 const char *const *strings_list(const struct strings *strings);
+bool strings_have(const struct strings *strings, const char *text);
 void strings_free(struct strings *strings);
 
 /* For qsort() and bsearch() over any array of strings. */

@@ -153,6 +153,19 @@ size_t text_mark_size(const char *text, size_t size)
 	return size >= mark && !memcmp(text, BYTE_ORDER_MARK, mark) ? mark : 0;
 }
 
+char *text_lower(char *text)
+{
+	for (char *at = text; *at; at++)
+		if (*at >= 'A' && *at <= 'Z')
+			*at += 'a' - 'A';
+	return text;
+}
+
+bool text_equal(const char *a, const char *b)
+{
+	return a && b ? !strcmp(a, b) : a == b;
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
 	return !strncmp(text, prefix, strlen(prefix));

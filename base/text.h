@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Turning bytes of any origin into text that is safe to show. */
+/* Small jobs on strings, and turning bytes of any origin into text that is safe to show. */
 #pragma once
 
 #include <stdarg.h>
@@ -30,6 +30,10 @@ const char *text_nearest(const char *word, const char *const *candidates);
 void text_hex(char *out, const void *bytes, size_t size); /* out holds 2 * size + 1 */
 /* How many of these bytes are a UTF-8 byte order mark at their start: 3 or 0. */
 size_t text_mark_size(const char *text, size_t size);
+/* Of ASCII letters, in place. Returns `text`. */
+char *text_lower(char *text);
+/* Either may be NULL, which equals only NULL. */
+bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *end);
 /* What follows `folder` in `path`, "" for the folder itself, NULL when the path lies elsewhere. */

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "cri/reply.h"
 
 #define CONNECT_PATIENCE_MS 10000
@@ -170,7 +171,7 @@ static void frame(const ProtobufCMessage *message, struct buffer *out)
 
 	buffer_append(out, "", 1);
 	buffer_append(out, &(uint32_t){ htonl(size) }, sizeof(uint32_t));
-	protobuf_c_message_pack(message, buffer_extend(out, size));
+	message_pack(message, out);
 }
 
 int grpc_call_on(int fd, const struct grpc_call *call, void *answer, struct error *err)

@@ -67,9 +67,7 @@ static json_t *enum_to_json(const ProtobufCEnumDescriptor *schema, int number)
 
 	if (!value)
 		return json_integer(number);
-	word = xstrdup(value->name);
-	for (char *letter = word; *letter; letter++)
-		*letter = (char)tolower(*letter);
+	word = text_lower(xstrdup(value->name));
 	for (rest = word; *rest && (*rest == '_' || *rest == tolower(*type)) && *type; rest++)
 		type += *rest != '_';
 	return json_string(!*type && *rest == '_' ? rest + 1 : word);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/strings.h"
+#include "base/text.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/values.h"
 
@@ -76,10 +77,7 @@ static void read_volumes(struct draft *draft, const struct node *node, struct ba
 	for (size_t i = 0; i < count && !draft->failed; i++) {
 		char *destination = (char *)keep_entry(draft, node->pairs[i].key, "'sent'");
 
-		for (char *at = destination; *at; at++)
-			if (*at >= 'A' && *at <= 'Z')
-				*at += 'a' - 'A';
-		volumes[i].destination = destination;
+		volumes[i].destination = text_lower(destination);
 		NODE_PARSE(draft, node->pairs[i].value, "'sent'", policy_parse_budget,
 		           &volumes[i].bytes);
 	}

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Walks `extends`. Each file is read once, and applied after all that it extends. */
-#include <ctype.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -234,8 +233,7 @@ static void read_profile(struct compiler *compiler, const char *given,
 	_cleanup_free_ char *name = xstrdup(given), *path = NULL;
 	int r;
 
-	for (char *at = name; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	text_lower(name);
 	if (!folder || name[strspn(name, LOWER_CASE DIGITS "-_")])
 		return refuse_profile(compiler, given, from);
 	path = xasprintf("%s/%s.yaml", folder, name);

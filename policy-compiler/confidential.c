@@ -157,21 +157,12 @@ static Attest__Reference *meet(struct overlap *overlap, const Attest__Reference 
 	return out;
 }
 
-static bool are_alike(const Attest__Reference *a, const Attest__Reference *b)
-{
-	_cleanup_buffer_ struct buffer first = {}, second = {};
-
-	terms_pack(a, &first);
-	terms_pack(b, &second);
-	return first.size == second.size && !memcmp(first.data, second.data, first.size);
-}
-
 bool confidential_is_within(const Attest__Reference *own, const Attest__Reference *other)
 {
 	_cleanup_(arena_free) struct arena arena = {};
 	struct overlap overlap = { .arena = &arena };
 
-	return are_alike(meet(&overlap, own, other), own) && !overlap.conflict;
+	return !terms_compare(meet(&overlap, own, other), own) && !overlap.conflict;
 }
 
 void meet_confidential(struct meeting *meeting)
@@ -190,6 +181,6 @@ void meet_confidential(struct meeting *meeting)
 		draft_fail(meeting->draft, &asked->confidential_place,
 		           "'confidential' and %s have no '%s' in common, so no guest could start",
 		           meeting->bounding->role, overlap.conflict);
-	else if (!are_alike(out->confidential, asked->confidential))
+	else if (terms_compare(out->confidential, asked->confidential))
 		meeting_cut(meeting, "confidential: evidence must meet the bound's values too");
 }

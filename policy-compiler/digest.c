@@ -11,6 +11,7 @@
 #include <openssl/sha.h>
 #include <string.h>
 
+#include "base/message.h"
 #include "base/text.h"
 #include "policy-compiler/baseline.h"
 #include "policy-compiler/budgets.h"
@@ -47,7 +48,7 @@ static void put_message(SHA256_CTX *hash, const char *tag, const void *message)
 
 	if (!message)
 		return;
-	terms_pack(message, &packed);
+	message_pack(message, &packed);
 	put_number(hash, tag, 1 + packed.size);
 	SHA256_Update(hash, packed.data, packed.size);
 }

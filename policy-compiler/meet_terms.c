@@ -1,16 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <string.h>
 
+#include "base/message.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/git_terms.h"
 #include "policy-compiler/ssh.h"
 #include "policy-compiler/tools.h"
-
-void terms_pack(const void *message, struct buffer *out)
-{
-	protobuf_c_message_pack(message,
-	                        buffer_extend(out, protobuf_c_message_get_packed_size(message)));
-}
 
 int terms_compare(const void *a, const void *b)
 {
@@ -18,8 +13,8 @@ int terms_compare(const void *a, const void *b)
 
 	if (!a || !b || a == b)
 		return !a - !b;
-	terms_pack(a, &first);
-	terms_pack(b, &second);
+	message_pack(a, &first);
+	message_pack(b, &second);
 	return COMPARE(first.size, second.size) ?: memcmp(first.data, second.data, first.size);
 }
 

@@ -6,22 +6,17 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "policy-compiler/values.h"
 
 #define DEFAULT_HOST "registry.ollama.ai"
 #define DEFAULT_SPACE "library"
 #define PREFIX "sha256:"
 
-static void lower(char *text)
-{
-	for (; *text; text++)
-		*text = (char)tolower((unsigned char)*text);
-}
-
 int model_parse_digest(const char *text, struct model_digest *out, struct error *err)
 {
 	snprintf(out->text, sizeof(out->text), "%s", text);
-	lower(out->text);
+	text_lower(out->text);
 	if (strlen(text) != sizeof(out->text) - 1 ||
 	    strncmp(out->text, PREFIX, strlen(PREFIX)) != 0 ||
 	    strspn(out->text + strlen(PREFIX), DIGITS "abcdef") != strlen(text) - strlen(PREFIX))
@@ -58,16 +53,16 @@ static void spell(struct model_name *name)
 {
 	char *at = name->text;
 
-	lower(name->host);
+	text_lower(name->host);
 	if (strcmp(name->host, DEFAULT_HOST) != 0)
 		at += sprintf(at, "%s/", name->host);
 	if (at != name->text || strcasecmp(name->space, DEFAULT_SPACE) != 0)
 		at += sprintf(at, "%s/", name->space);
 	else
-		lower(name->space);
+		text_lower(name->space);
 	sprintf(at, "%s:%s", name->model, name->tag);
 	memcpy(name->key, name->text, sizeof(name->key));
-	lower(name->key);
+	text_lower(name->key);
 }
 
 int model_parse_name(const char *text, struct model_name *out, struct error *err)

@@ -63,6 +63,20 @@ int policy_parse_path(const char *text, struct buffer *out, struct error *err)
 	return 0;
 }
 
+int policy_parse_absolute_path(const char *text, char **out, struct error *err)
+{
+	*out = xstrdup(text);
+	return *text == '/' ? 0 : error_set(err, EINVAL, "'%s' is not an absolute path", text);
+}
+
+bool path_rules_hold(const struct path_rules *list, const char *path)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (text_path_below(path, list->rules[i].path))
+			return true;
+	return false;
+}
+
 char *policy_expand_path(const char *path, const char *home, const char *workspace)
 {
 	const char *in_home = text_path_below(path, "~");

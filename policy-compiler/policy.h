@@ -220,6 +220,8 @@ void policy_describe_published_port(const struct published_port *entry, struct b
 /* "files.deny: ~/.ssh (p.yaml:9)", where `key` is "files.deny". */
 void policy_describe_path_rule(const char *key, const struct path_rule *rule, struct buffer *out);
 
+/* Whether the path is one of the list's or lies in one, as both are spelled. */
+bool path_rules_hold(const struct path_rules *list, const char *path);
 /* The caller frees the absolute path. */
 char *policy_expand_path(const char *path, const char *home, const char *workspace);
 /* What opening a file that `rule` denies leads to. */

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "policy-compiler/git_terms.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/ssh.h"
@@ -25,8 +26,7 @@ static char *read_lower_case(struct draft *draft, const struct node *node, const
 {
 	char *text = arena_string(draft->kept, node_text(draft, node, what));
 
-	for (char *at = text; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	text_lower(text);
 	return text;
 }
 

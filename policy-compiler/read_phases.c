@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include <ctype.h>
 
 #include "base/alloc.h"
 #include "base/strings.h"
+#include "base/text.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/values.h"
 
@@ -15,8 +15,7 @@ static const char *read_name(struct draft *draft, const struct node *node)
 {
 	char *name = arena_string(draft->kept, node_text(draft, node, "a phase's name"));
 
-	for (char *at = name; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	text_lower(name);
 	if (name[strspn(name, LOWER_CASE DIGITS "-_")] || strlen(name) > PHASE_NAME_MAX)
 		draft_fail(draft, &node->place,
 		           "'%.80s' cannot name a phase; use up to %d letters, digits, '-' and '_'",

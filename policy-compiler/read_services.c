@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/services.h"
 #include "policy-compiler/values.h"
@@ -32,8 +32,7 @@ static const char *read_trait(struct draft *draft, const struct node *node, enum
 		           client_trait_keys[trait], TRAIT_LENGTH_MAX);
 	if (trait != CLIENT_DIGEST)
 		return text;
-	for (char *at = text; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	text_lower(text);
 	if (strlen(text) != prefix + digits || strncmp(text, DIGEST_PREFIX, prefix) != 0 ||
 	    strspn(text + prefix, DIGITS "abcdef") != digits)
 		draft_fail(draft, &node->place,

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include <ctype.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "policy-compiler/json/pattern.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/tools.h"
@@ -18,8 +18,7 @@ static char *read_pin(struct draft *draft, const struct node *node)
 	char *pin = arena_string(draft->kept, node_text(draft, node, "'pin'"));
 	size_t skip = strlen(PIN_PREFIX);
 
-	for (char *at = pin; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	text_lower(pin);
 	if (strlen(pin) != skip + PIN_DIGITS || strncmp(pin, PIN_PREFIX, skip) != 0 ||
 	    strspn(pin + skip, DIGITS "abcdef") != PIN_DIGITS)
 		draft_fail(draft, &node->place,

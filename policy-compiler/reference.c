@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/strings.h"
 #include "base/text.h"
 #include "policy-compiler/node.h"
@@ -271,15 +272,10 @@ int reference_parse(const char *file, struct buffer *text, Attest__Reference **o
 	root = document_parse(&draft, file, text);
 	if (root)
 		reference = draft_read_reference(&draft, root, "a reference");
-	if (reference) {
-		_cleanup_free_ uint8_t *packed =
-			xcalloc(attest__reference__get_packed_size(reference), 1);
-
-		*out = attest__reference__unpack(NULL, attest__reference__pack(reference, packed),
-		                                 packed);
-	}
+	if (reference)
+		*out = message_copy(&reference->base);
 	draft_free(&draft);
-	return reference && *out ? 0 : -EINVAL;
+	return reference ? 0 : -EINVAL;
 }
 
 static bool pins(const Attest__Reference *reference, const char *name)

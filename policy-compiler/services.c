@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "policy-compiler/meeting.h"
 
 const char *const client_trait_keys[CLIENT_TRAITS] = { "tenant", "user", "task", "policy",
@@ -58,16 +59,11 @@ bool policy_permits_service(const struct policy *bound, const char *name)
 	return permits(bound, *service_name_split(name).tenant);
 }
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? !strcmp(a, b) : a == b;
-}
-
 static bool fits_but_for_tenant(const struct service_entry *entry, const char *name, uint16_t port,
                                 const char *const client[static CLIENT_TRAITS])
 {
 	for (enum client_trait trait = CLIENT_USER; trait < CLIENT_TRAITS; trait++)
-		if (entry->client[trait] && !same_text(entry->client[trait], client[trait]))
+		if (entry->client[trait] && !text_equal(entry->client[trait], client[trait]))
 			return false;
 	return entry->port == port && !strcmp(entry->name, name);
 }
@@ -79,7 +75,7 @@ const struct service_entry *policy_admit_client(const struct policy *policy, con
 	for (size_t i = 0; i < policy->services.count; i++) {
 		const struct service_entry *entry = &policy->services.entries[i];
 
-		if (same_text(entry->client[CLIENT_TENANT] ?: own_tenant, client[CLIENT_TENANT]) &&
+		if (text_equal(entry->client[CLIENT_TENANT] ?: own_tenant, client[CLIENT_TENANT]) &&
 		    fits_but_for_tenant(entry, name, port, client))
 			return entry;
 	}
@@ -160,7 +156,7 @@ static bool add_common(struct draft *draft, struct service_entry own,
 {
 	for (enum client_trait trait = CLIENT_USER; trait < CLIENT_TRAITS; trait++)
 		own.client[trait] = own.client[trait] ?: other->client[trait];
-	if (!same_text(own.client[CLIENT_TENANT], other->client[CLIENT_TENANT]) ||
+	if (!text_equal(own.client[CLIENT_TENANT], other->client[CLIENT_TENANT]) ||
 	    !fits_but_for_tenant(other, own.name, own.port, own.client))
 		return false;
 	draft_add_service(draft, &own);

@@ -1,24 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "policy-compiler/state.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/values.h"
 
-static bool covers(const struct path_rules *list, const char *path)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (text_path_below(path, list->rules[i].path))
-			return true;
-	return false;
-}
-
 bool policy_state_covers(const struct policy_state *state, const char *path)
 {
-	return covers(&state->paths, path);
+	return path_rules_hold(&state->paths, path);
 }
 
 const struct policy_state *policy_find_state(const struct policy *policy, const char *name)
@@ -64,7 +55,7 @@ void draft_add_state_path(struct draft *draft, struct path_rules *list,
 	struct path_rule *rules = (struct path_rule *)list->rules;
 	size_t kept = 0;
 
-	if (covers(list, rule->path))
+	if (path_rules_hold(list, rule->path))
 		return;
 	if (!rules)
 		list->rules = rules = arena_alloc(draft->kept, STATE_PATHS_MAX * sizeof(*rules));
@@ -102,8 +93,7 @@ static const char *read_name(struct draft *draft, const struct node *node)
 {
 	char *name = arena_string(draft->kept, node_text(draft, node, "a state's name"));
 
-	for (char *at = name; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	text_lower(name);
 	if (name[strspn(name, LOWER_CASE DIGITS "-_")] || strlen(name) > STATE_NAME_MAX)
 		draft_fail(draft, &node->place,
 		           "'%.80s' cannot name a state; use up to %d letters, digits, '-' and '_'",

@@ -30,7 +30,6 @@ Terms__Rate *meet_rates(struct arena *arena, Terms__Rate *a, Terms__Rate *b);
 
 /* A total order of messages of one type by their packed bytes, with NULL last. */
 int terms_compare(const void *a, const void *b);
-void terms_pack(const void *message, struct buffer *out);
 /* One line of bounded length, which differs if the terms do. */
 void terms_describe(const Terms__Terms *terms, struct buffer *out);
 

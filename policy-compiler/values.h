@@ -18,6 +18,8 @@ int policy_parse_ports(const char *text, struct port_range *out, struct error *e
 int policy_parse_listener(const char *text, struct address *out, struct error *err);
 /* Appends the form that struct path_rule holds. */
 int policy_parse_path(const char *text, struct buffer *out, struct error *err);
+/* As it is written. The caller frees *out, even on failure. */
+int policy_parse_absolute_path(const char *text, char **out, struct error *err);
 
 int policy_parse_size(const char *text, uint64_t *bytes, struct error *err);
 /* A size that may be small, but not 0. */

@@ -5,13 +5,13 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/identity.h"
 #include "evidence/kafka_topic.h"
 #include "schemas/fleet.pb-c.h"
 #include "sinks/confine.h"
 #include "sinks/fleet_node.h"
 #include "sinks/kafka_reader.h"
 
-#define NOBODY 65534
 #define REQUEST_MAX (256U << 20)
 /* librdkafka unpacks a compressed batch whole, whatever that comes to. */
 #define MEMORY_MAX (UINT64_C(4) << 30)

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/fd.h"
+#include "base/message.h"
 #include "sinks/confine.h"
 #include "sinks/kafka_follow.h"
 #include "sinks/vouch.h"
@@ -21,7 +22,7 @@ static void tell(const Corpoclaw__FollowNews *news)
 	if (size > FOLLOW_NEWS_MAX)
 		return;
 	buffer_append(&out, &(uint32_t){ htonl(size) }, sizeof(uint32_t));
-	corpoclaw__follow_news__pack(news, buffer_extend(&out, size));
+	message_pack(&news->base, &out);
 	if (fd_write_all(FOLLOW_FD, out.data, out.size) < 0)
 		_exit(EXIT_FAILURE);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "sinks/kafka_message.h"
 
+#include "base/message.h"
 #include "sinks/document.h"
 
 #define HEADERS_MAX 3
@@ -15,9 +16,8 @@ static void append_without_personal(const struct parcel *parcel, const char *jso
 
 	envelope.personal = (ProtobufCBinaryData){};
 	if (!json_format) {
-		size_t size = corpoclaw__envelope__get_packed_size(&envelope);
 
-		corpoclaw__envelope__pack(&envelope, buffer_extend(out, size));
+		message_pack(&envelope.base, out);
 		return;
 	}
 	log_record_parse(&lesser.record, envelope.record, &parcel->record.hash);

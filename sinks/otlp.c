@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "evidence/event_json.h"
 #include "sinks/document.h"
@@ -116,8 +117,7 @@ static void pack_request(const char *node, Otlp__ScopeLogs *scope, struct buffer
 	logs.n_scope_logs = 1;
 	request.resource_logs = &all_logs;
 	request.n_resource_logs = 1;
-	otlp__request__pack(&request,
-	                    buffer_extend(body, otlp__request__get_packed_size(&request)));
+	message_pack(&request.base, body);
 }
 
 static void otlp_encode(const struct sink *sink, struct parcel *const *parcels, size_t count,
@@ -139,12 +139,6 @@ static void otlp_encode(const struct sink *sink, struct parcel *const *parcels, 
 		entry_free(&entries[i]);
 }
 
-static void reply_free(void *message)
-{
-	if (*(ProtobufCMessage **)message)
-		protobuf_c_message_free_unpacked(*(ProtobufCMessage **)message, NULL);
-}
-
 static void *reply_unpack(const struct sink *sink, const ProtobufCMessageDescriptor *type)
 {
 	return protobuf_c_message_unpack(type, NULL, sink->reply.body.size,
@@ -162,7 +156,7 @@ static int complain_with(const struct sink *sink, int code, ProtobufCBinaryData 
 
 static int complain(const struct sink *sink, int code, struct error *err)
 {
-	_cleanup_(reply_free) Otlp__Status *status = reply_unpack(sink, &otlp__status__descriptor);
+	_cleanup_message_ Otlp__Status *status = reply_unpack(sink, &otlp__status__descriptor);
 
 	return complain_with(sink, code, status ? status->message : (ProtobufCBinaryData){}, err);
 }
@@ -170,7 +164,7 @@ static int complain(const struct sink *sink, int code, struct error *err)
 /* A request with no records is to succeed, and stores nothing. */
 static int otlp_probe(struct sink *sink, struct error *err)
 {
-	_cleanup_(reply_free) Otlp__Response *response = NULL;
+	_cleanup_message_ Otlp__Response *response = NULL;
 	int r = http_sink_post(sink, sink->url, &(struct buffer){}, err);
 
 	if (r < 0)
@@ -203,7 +197,7 @@ static void refuse_all(const struct sink *sink, const Otlp__PartialSuccess *part
 static int otlp_settle(struct sink *sink, struct parcel *const *parcels, size_t count,
                        struct error *err)
 {
-	_cleanup_(reply_free) Otlp__Response *response = NULL;
+	_cleanup_message_ Otlp__Response *response = NULL;
 
 	if (!http_sink_succeeded(sink)) {
 		bool again = may_be_retried(sink->reply.status);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Tool calls as spans, by OpenTelemetry's conventions for GenAI and MCP. */
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "sinks/otlp.h"
 
@@ -166,8 +167,7 @@ void otlp_encode_spans(_unused_ const struct sink *sink, struct parcel *const *p
 	of_node.n_scope_spans = 1;
 	request.resource_spans = &nodes;
 	request.n_resource_spans = 1;
-	otlp__trace_request__pack(
-		&request, buffer_extend(body, otlp__trace_request__get_packed_size(&request)));
+	message_pack(&request.base, body);
 	for (size_t i = 0; i < count; i++) {
 		otlp_attributes_free(&spans[i].attributes);
 		free(spans[i].message.name);

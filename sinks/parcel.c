@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "base/alloc.h"
+#include "base/message.h"
 #include "evidence/checkpoint.h"
 #include "evidence/event_json.h"
 #include "evidence/wire.h"
@@ -93,8 +94,7 @@ static Corpoclaw__Event *make_event(const struct parcel *parcel)
 		event.checkpoint = &checkpoint;
 		event.time_ns = checkpoint_parse(checkpoint.note, &says, NULL) ? 0 : says.time_ns;
 	}
-	corpoclaw__event__pack(&event,
-	                       buffer_extend(&packed, corpoclaw__event__get_packed_size(&event)));
+	message_pack(&event.base, &packed);
 	return corpoclaw__event__unpack(NULL, packed.size, (uint8_t *)packed.data);
 }
 

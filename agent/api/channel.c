@@ -19,35 +19,6 @@ union control {
 	char space[CMSG_SPACE(CHANNEL_FDS_MAX * sizeof(int))];
 };
 
-void message_free(void *message)
-{
-	protobuf_c_message_free_unpacked(message, NULL);
-}
-
-void message_freep(void *pointer)
-{
-	message_free(*(void **)pointer);
-}
-
-void message_pack(const ProtobufCMessage *message, struct buffer *out)
-{
-	protobuf_c_message_pack(message,
-	                        buffer_extend(out, protobuf_c_message_get_packed_size(message)));
-}
-
-void *message_copy(const ProtobufCMessage *message)
-{
-	_cleanup_buffer_ struct buffer packed = {};
-	void *copy;
-
-	message_pack(message, &packed);
-	copy = protobuf_c_message_unpack(message->descriptor, NULL, packed.size,
-	                                 (uint8_t *)packed.data);
-	if (!copy)
-		abort();
-	return copy;
-}
-
 static void close_all(int *fds, size_t *count)
 {
 	while (*count)
@@ -243,9 +214,4 @@ void channel_close(struct channel *channel)
 	buffer_free(&channel->in);
 	channel->in_at = 0;
 	free_sent(channel);
-}
-
-char *message_text(ProtobufCBinaryData bytes)
-{
-	return xstrndup((char *)bytes.data ?: "", bytes.len);
 }

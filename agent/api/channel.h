@@ -3,11 +3,10 @@
  */
 #pragma once
 
-#include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 
 #include "base/buffer.h"
-#include "base/guarded.h"
+#include "base/message.h"
 
 #define API_VERSION 1
 #define CHANNEL_MESSAGE_MAX (80u << 20)
@@ -51,25 +50,3 @@ bool channel_has_message(const struct channel *channel);
 /* Descriptor number `index` of the last message, or -1. */
 int channel_take_fd(struct channel *channel, size_t index);
 void channel_close(struct channel *channel);
-
-void message_free(void *message);
-void message_freep(void *pointer);
-#define _cleanup_message_ _cleanup_(message_freep)
-void message_pack(const ProtobufCMessage *message, struct buffer *out);
-/* A deep copy. */
-void *message_copy(const ProtobufCMessage *message);
-
-/* Up to the first NUL. The caller frees it. */
-char *message_text(ProtobufCBinaryData bytes);
-
-/* Borrows them, so a secret is not copied out of its guarded pages. */
-static inline ProtobufCBinaryData message_guarded_bytes(const struct guarded *guarded)
-{
-	return (ProtobufCBinaryData){ guarded->size, (uint8_t *)guarded->data };
-}
-
-/* Borrows the string. */
-static inline ProtobufCBinaryData message_bytes(const char *text)
-{
-	return (ProtobufCBinaryData){ .len = __builtin_strlen(text), .data = (uint8_t *)text };
-}

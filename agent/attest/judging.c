@@ -7,14 +7,14 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "agent/api/channel.h"
 #include "agent/confine/confine.h"
 #include "attestation/judge.h"
 #include "base/fd.h"
+#include "base/identity.h"
+#include "base/message.h"
 
 #define ANSWER_MAX (16u << 20)
 #define PATIENCE_MS 60000
-#define NOBODY 65534
 
 static _Noreturn void be_judge(const struct judging *judging, uid_t id, pid_t parent, int input,
                                judging_work *work, const void *context)

@@ -19,7 +19,7 @@ typedef const ProtobufCMessage *judging_work(const void *context);
 /* `id` becomes the child's user, if the caller is root. `input` may be -1. */
 int judging_start(struct judging *judging, uid_t id, int input, judging_work *work,
                   const void *context, struct error *err);
-/* Ends the child. The caller frees *out with protobuf_c_message_free_unpacked(). */
+/* Ends the child. The caller frees *out with message_free(). */
 int judging_finish(struct judging *judging, const ProtobufCMessageDescriptor *type, void **out,
                    struct error *err);
 void judging_abandon(struct judging *judging);

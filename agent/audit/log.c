@@ -12,6 +12,7 @@
 #include "agent/audit/notes.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/message.h"
 
 /* log_open() checks the newest segment, so this bounds the agent's start time. */
 #define SEGMENT_SIZE (8U << 20)
@@ -246,8 +247,7 @@ int log_append(struct log *log, const Corpoclaw__Event *event, struct error *err
 	_cleanup_buffer_ struct buffer packed = {};
 	struct event_outline outline;
 
-	corpoclaw__event__pack(event,
-	                       buffer_extend(&packed, corpoclaw__event__get_packed_size(event)));
+	message_pack(&event->base, &packed);
 	if (!event_outline_read(&outline, buffer_field(&packed)))
 		return error_set(err, E2BIG, "a tenant's name is longer than %d bytes",
 		                 RECORD_TENANT_MAX);

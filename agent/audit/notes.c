@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/audit/notes.h"
 
-#include "agent/api/channel.h"
 #include "agent/redact/redact.h"
 #include "base/clock.h"
+#include "base/message.h"
 
 static Corpoclaw__Event event_now(Corpoclaw__Event__TypeCase type)
 {

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/api/channel.h"
 #include "agent/audit/chain.h"
 #include "agent/audit/notes.h"
 #include "agent/audit/spool.h"
 #include "agent/audit/spool_file.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 
 #define FLUSH_SIZE (256U << 10)
 #define PENDING_MAX (4U << 20)

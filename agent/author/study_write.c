@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The learned policy as YAML, section by section. */
 #include "agent/author/study_writer.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
 
@@ -57,7 +58,7 @@ static void write_head(struct study_writer *writer)
 static void write_egress(struct study_writer *writer)
 {
 	const struct study *study = writer->study;
-	_cleanup_free_ const char **names = table_sorted_keys(study->lookups);
+	_cleanup_free_ const char **names = json_sorted_keys(study->lookups);
 	bool needs_action = !study->base || study->base->settings.egress_action == ACTION_AUDIT;
 	size_t start = writer->out->size, bare, listed = 0;
 
@@ -111,7 +112,7 @@ static bool is_system_program(const char *path)
 
 static void write_programs(struct study_writer *writer)
 {
-	_cleanup_free_ const char **paths = table_sorted_keys(writer->study->programs);
+	_cleanup_free_ const char **paths = json_sorted_keys(writer->study->programs);
 
 	for (const char **path = paths; *path; path++) {
 		if (path == paths)
@@ -129,8 +130,8 @@ static void write_programs(struct study_writer *writer)
 static void write_rest(struct study_writer *writer)
 {
 	const struct study *study = writer->study;
-	_cleanup_free_ const char **names = table_sorted_keys(study->requests);
-	_cleanup_free_ const char **notes = table_sorted_keys(study->left_out);
+	_cleanup_free_ const char **names = json_sorted_keys(study->requests);
+	_cleanup_free_ const char **notes = json_sorted_keys(study->left_out);
 
 	for (const char **name = names; *name; name++) {
 		if (study_brokers(study, *name))

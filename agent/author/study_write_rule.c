@@ -2,6 +2,7 @@
 /* One rule of the learned policy, under the comments that explain it. */
 #include "agent/author/study_writer.h"
 #include "agent/report/fact.h"
+#include "base/json.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/request.h"
 
@@ -47,7 +48,7 @@ static void explain_rule(struct study_writer *writer, const struct need *rule)
 void writer_patterns(struct study_writer *writer, const char *name, const char *margin)
 {
 	json_t *table = json_object_get(writer->study->requests, name);
-	_cleanup_free_ const char **patterns = table_sorted_keys(table);
+	_cleanup_free_ const char **patterns = json_sorted_keys(table);
 
 	for (const char **pattern = patterns; *pattern; pattern++) {
 		bool is_covered = false;

@@ -41,17 +41,6 @@ void writer_name(struct buffer *out, const char *name)
 	buffer_printf(out, strchr(name, '.') ? "%s" : "\"%s\"", name); /* such as null */
 }
 
-const char **table_sorted_keys(json_t *table)
-{
-	const char **keys = (const char **)xcalloc(json_object_size(table) + 1, sizeof(*keys));
-	size_t count = 0;
-
-	for (void *at = json_object_iter(table); at; at = json_object_iter_next(table, at))
-		keys[count++] = json_object_iter_key(at);
-	qsort((void *)keys, count, sizeof(*keys), strings_compare);
-	return keys;
-}
-
 uint64_t table_count(const json_t *table, const char *key)
 {
 	return json_integer_value(json_object_get(table, key));

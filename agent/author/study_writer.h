@@ -27,6 +27,4 @@ const struct need *writer_rule(struct study_writer *writer, const struct need *f
 /* The name's requests, one a line after the margin. */
 void writer_patterns(struct study_writer *writer, const char *name, const char *margin);
 
-/* Ends with NULL. The caller frees the list alone. */
-const char **table_sorted_keys(json_t *table);
 uint64_t table_count(const json_t *table, const char *key);

@@ -4,7 +4,6 @@
 
 #include <openssl/pem.h>
 
-#include "agent/api/channel.h"
 #include "agent/attest/judging.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
@@ -14,6 +13,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "base/strings.h"
 #include "evidence/event_time.h"
 #include "policy-compiler/reference.h"

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "agent/api/channel.h"
 #include "agent/cli/log_kafka.h"
 #include "agent/confine/confine.h"
 #include "agent/daemon/config.h"
@@ -12,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "policy-compiler/values.h"

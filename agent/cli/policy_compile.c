@@ -53,14 +53,6 @@ static int write_output(const char *path, const struct buffer *bytes)
 	return fd < 0 ? -errno : fd_write_all(fd, bytes->data, bytes->size);
 }
 
-static bool same_file(const char *a, const char *b)
-{
-	struct stat first, second;
-
-	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
-}
-
 int command_policy_compile(int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -88,7 +80,7 @@ int command_policy_compile(int argc, char **argv)
 			argv[i++] = "--output";
 	while (policy_request_next(&request, &parser, argc, argv) == 'o')
 		output = optarg;
-	if (request.path && same_file(request.path, output))
+	if (request.path && file_is_same(request.path, output))
 		return cli_fail(EXIT_BAD_INPUT, "%s is the policy itself; choose another output",
 		                output);
 	if (policy_request_load(&request, &policy) < 0)

@@ -10,6 +10,7 @@
 #include "agent/report/private_file.h"
 #include "agent/report/survey.h"
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/status_line.h"
 #include "base/text.h"
 
@@ -239,10 +240,8 @@ static int make_report(struct request *request)
 static bool key_is_the_bundles(const struct request *request)
 {
 	_cleanup_free_ char *own = xasprintf("%s/%s", request->verify, bundle_names[BUNDLE_KEY]);
-	struct stat a, b;
 
-	return !request->key || (stat(request->key, &a) == 0 && stat(own, &b) == 0 &&
-	                         a.st_dev == b.st_dev && a.st_ino == b.st_ino);
+	return !request->key || file_is_same(request->key, own);
 }
 
 static void print_check(const struct bundle_check *check, bool own_key)

@@ -12,6 +12,7 @@
 #include "agent/template/store.h"
 #include "agent/template/template.h"
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "policy-compiler/values.h"
 
@@ -191,14 +192,6 @@ static int read_path(int letter, mode_t type, const char **path, struct error *e
 	return template_resolve(option_name(letter), given[letter], type, path, err);
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-	struct stat first, second;
-
-	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
-}
-
 static int read_paths(struct error *err)
 {
 	_cleanup_free_ char *state = realpath(cli_state_dir(), NULL);
@@ -208,13 +201,13 @@ static int read_paths(struct error *err)
 	plan.image = given['i'];
 	if (r < 0 || !plan.folder)
 		return r;
-	if (is_same_file(plan.folder, "/"))
+	if (file_is_same(plan.folder, "/"))
 		return error_set(
 			err, EINVAL,
 			"--folder / would give every clone this host's files; leave it out, "
 			"and a run sees the host's system folders");
 	if (text_path_below(state ?: plan.state_dir, plan.folder) ||
-	    is_same_file(plan.folder, plan.state_dir))
+	    file_is_same(plan.folder, plan.state_dir))
 		return error_set(err, EINVAL, "--folder %s holds the state directory", given['f']);
 	return 0;
 }

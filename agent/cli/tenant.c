@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `corpoclaw tenant`: what a configuration gives a pod or a user. It asks no agent and no cluster.
  */
-#include "agent/api/channel.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/policy.h"
 #include "agent/loader/policy_input.h"
@@ -10,6 +9,7 @@
 #include "agent/tenant/rights.h"
 #include "agent/tenant/users.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 
 static const struct option options[] = {

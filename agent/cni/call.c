@@ -4,10 +4,10 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "agent/api/channel.h"
 #include "agent/cni/json_text.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/message.h"
 
 #define ID_MAX 200
 #define PATIENCE_MAX_SECONDS 600

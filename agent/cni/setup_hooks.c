@@ -37,14 +37,6 @@ static bool is_own(const char *path)
 	return strstr(path, "/" OWN_SPEC);
 }
 
-static bool is_listed(const struct strings *list, const char *text)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (!strcmp(list->items[i], text))
-			return true;
-	return false;
-}
-
 static int hook_spec(struct setup *setup, const char *path, bool kata, struct error *err)
 {
 	_cleanup_free_ char *program = xasprintf("%s/" HOOK_NAME, setup->where.bin_dir);
@@ -84,8 +76,9 @@ static int hook_runtime(struct setup *setup, const struct strings *runtimes, con
 	_cleanup_free_ char *path =
 		has_base ? xstrdup(base_of(setup, name)) : own_spec(setup, kata);
 	bool shared = kata && serves_other_than_kata(setup, runtimes, path);
-	int r = is_listed(&setup->where.specs, path) ? 0
-	                                             : hook_spec(setup, path, kata && !shared, err);
+	int r = strings_have(&setup->where.specs, path)
+	                ? 0
+	                : hook_spec(setup, path, kata && !shared, err);
 
 	if (r >= 0 && shared)
 		return error_set(
@@ -154,7 +147,7 @@ static void list_specs(struct setup *setup, const struct strings *runtimes)
 	for (size_t i = 0; i < runtimes->count; i++) {
 		const char *path = base_of(setup, runtimes->items[i]);
 
-		if (*path && !is_listed(&setup->where.specs, path))
+		if (*path && !strings_have(&setup->where.specs, path))
 			strings_add(&setup->where.specs, xstrdup(path));
 	}
 }

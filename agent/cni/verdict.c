@@ -3,11 +3,11 @@
 
 #include <string.h>
 
-#include "agent/api/channel.h"
 #include "agent/cni/state.h"
 #include "agent/kube/facts.h"
 #include "agent/tenant/select.h"
 #include "base/cleanup.h"
+#include "base/message.h"
 
 /* With no configuration at all, a node can still start what is needed to mend it. */
 #define SYSTEM_NAMESPACE "kube-system"

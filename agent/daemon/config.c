@@ -76,12 +76,6 @@ static int parse_tenant(const char *text, char **out, struct error *err)
 	return admission_check_label("tenant", text, LABEL_MAX, err);
 }
 
-static int parse_kernel(const char *text, char **out, struct error *err)
-{
-	*out = xstrdup(text);
-	return *text == '/' ? 0 : error_set(err, EINVAL, "'%s' is not an absolute path", text);
-}
-
 static void read_pool(struct draft *draft, const struct node *node, struct config *out)
 {
 	const struct node *memory = NULL, *grace = NULL;
@@ -99,7 +93,7 @@ static void read_vm(struct draft *draft, const struct node *node, struct config 
 
 	NODE_FIELDS(draft, node, "'vm'", { "kernel", &kernel }, { "boot_patience", &patience });
 	if (kernel)
-		NODE_PARSE(draft, kernel, "'kernel'", parse_kernel, &out->vm_kernel);
+		NODE_PARSE(draft, kernel, "'kernel'", policy_parse_absolute_path, &out->vm_kernel);
 	if (patience)
 		NODE_PARSE(draft, patience, "'boot_patience'", parse_patience,
 		           &out->boot_patience_ms);

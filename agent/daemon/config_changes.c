@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/daemon/config_changes.h"
 
-#include "agent/api/channel.h"
 #include "agent/daemon/config.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "evidence/event_json.h"
 #include "policy-compiler/document.h"
 

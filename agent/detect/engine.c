@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/detect/engine.h"
 
-#include "agent/api/channel.h"
 #include "agent/detect/gauge.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 
 struct engine {

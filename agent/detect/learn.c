@@ -2,6 +2,7 @@
 #include "agent/detect/learn.h"
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/strings.h"
 #include "policy-compiler/baseline.h"
 
@@ -70,22 +71,10 @@ int learning_add(struct learning *learning, const struct lesson *lesson)
 	               : 0;
 }
 
-/* The list ends with NULL. The caller frees the list alone. */
-static const char **sorted_keys(json_t *object)
-{
-	const char **keys = (const char **)xcalloc(json_object_size(object) + 1, sizeof(*keys));
-	size_t count = 0;
-
-	for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-		keys[count++] = json_object_iter_key(at);
-	qsort((void *)keys, count, sizeof(*keys), strings_compare);
-	return keys;
-}
-
 json_t *learning_to_json(const struct learning *learning)
 {
-	_cleanup_free_ const char **destinations = sorted_keys(learning->sent);
-	_cleanup_free_ const char **launches = sorted_keys(learning->launches);
+	_cleanup_free_ const char **destinations = json_sorted_keys(learning->sent);
+	_cleanup_free_ const char **launches = json_sorted_keys(learning->launches);
 	json_t *sent = json_object(), *list = json_array();
 
 	for (const char **key = destinations; *key; key++)
@@ -99,8 +88,8 @@ json_t *learning_to_json(const struct learning *learning)
 /* Neither kind of key has a character that needs an escape between quotes. */
 void learning_to_yaml(const struct learning *learning, struct buffer *out)
 {
-	_cleanup_free_ const char **destinations = sorted_keys(learning->sent);
-	_cleanup_free_ const char **launches = sorted_keys(learning->launches);
+	_cleanup_free_ const char **destinations = json_sorted_keys(learning->sent);
+	_cleanup_free_ const char **launches = json_sorted_keys(learning->launches);
 
 	buffer_printf(out, "baseline: %d\nruns: %llu\nsent: # the most bytes that one run sent\n",
 	              BASELINE_VERSION, (unsigned long long)learning->runs);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/enclave/settings.h"
 
-#include "agent/api/channel.h"
 #include "agent/enclave/address.h"
+#include "base/message.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/reference.h"
 

@@ -23,8 +23,7 @@ static int read_if_changed(const char *path, size_t limit, struct watched_file *
 	struct stat new = {};
 	int r = stat(path, &new) < 0 ? -errno : S_ISREG(new.st_mode) ? 0 : -EBADFD;
 
-	if (file->is_read &&
-	    new.st_ino == old->st_ino &&new.st_dev == old->st_dev &&new.st_size == old->st_size &&
+	if (file->is_read && stat_is_same_file(&new, old) && new.st_size == old->st_size &&
 	    !memcmp(&new.st_ctim, &old->st_ctim, sizeof(new.st_ctim)))
 		return 0;
 	file->is_read = true;

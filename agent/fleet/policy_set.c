@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/fleet/policy_set.h"
 
-#include "agent/api/channel.h"
 #include "agent/loader/policy_files.h"
 #include "agent/paths/paths.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "policy-compiler/values.h"
 

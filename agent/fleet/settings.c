@@ -6,17 +6,12 @@
 #include "base/alloc.h"
 #include "evidence/kafka_topic.h"
 #include "policy-compiler/node.h"
+#include "policy-compiler/values.h"
 
 static int parse_name(const char *text, char **out, struct error *err)
 {
 	*out = xstrdup(text);
 	return fleet_check_name(text, err);
-}
-
-static int parse_path(const char *text, char **out, struct error *err)
-{
-	*out = xstrdup(text);
-	return *text == '/' ? 0 : error_set(err, EINVAL, "'%s' is not an absolute path", text);
 }
 
 static int parse_key(const char *text, struct trust *keys, struct error *err)
@@ -114,11 +109,12 @@ void fleet_config_read(struct draft *draft, const struct node *node, const struc
 		NODE_PARSE(draft, name, "'name'", parse_name, &out->name);
 	read_keys(draft, keys, &out->keys);
 	if (bundle)
-		NODE_PARSE(draft, bundle, "'bundle'", parse_path, &out->bundle);
+		NODE_PARSE(draft, bundle, "'bundle'", policy_parse_absolute_path, &out->bundle);
 	if (labels)
 		read_labels(draft, labels, out);
 	if (labels_file)
-		NODE_PARSE(draft, labels_file, "'labels_file'", parse_path, &out->labels_file);
+		NODE_PARSE(draft, labels_file, "'labels_file'", policy_parse_absolute_path,
+		           &out->labels_file);
 	list = node_list(draft, tenants);
 	for (size_t i = 0; i < list.count; i++)
 		NODE_PARSE(draft, list.items[i], "'tenants'", parse_tenant, &out->tenants);

@@ -3,9 +3,9 @@
 
 #include <openssl/x509v3.h>
 
-#include "agent/api/channel.h"
 #include "agent/identity/name.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 
 int authority_open(const struct authority_place *place, Corpoclaw__Authority **out,

@@ -3,10 +3,10 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "agent/api/channel.h"
 #include "agent/identity/authority.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/message.h"
 
 #define STORE_FOLDER "identity"
 #define STORE_VERSION 1

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The node's own CA. Whoever opens it moves it on, so it needs no process of its own. */
-#include "agent/api/channel.h"
 #include "agent/identity/authority.h"
 #include "agent/identity/name.h"
 #include "base/alloc.h"
+#include "base/message.h"
 
 static bool has_expired_signer(const Corpoclaw__Authority *authority, uint64_t now)
 {

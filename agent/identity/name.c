@@ -41,8 +41,7 @@ int spiffe_parse_trust_domain(const char *text, char **out, struct error *err)
 	_cleanup_free_ char *name = xstrdup(text + skipped);
 	size_t length = strlen(name);
 
-	for (char *at = name; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	text_lower(name);
 	/* Go's X.509 parser refuses a URI whose host has an empty label. */
 	if (!length || length > TRUST_DOMAIN_MAX || name[strspn(name, LOWER_CASE DIGITS "._-")] ||
 	    *name == '.' || name[length - 1] == '.' || strstr(name, ".."))

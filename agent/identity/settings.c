@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/identity/settings.h"
 
-#include "agent/api/channel.h"
 #include "agent/identity/authority.h"
 #include "agent/identity/name.h"
+#include "base/message.h"
 #include "policy-compiler/values.h"
 
 #define HOUR_MS UINT64_C(3600000)

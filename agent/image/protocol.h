@@ -26,7 +26,6 @@ enum {
 	UNPACK_SCRATCH_FD = 4,
 };
 
-#define UNPACK_ID 65534 /* nobody */
 #define UNPACK_NAME_MAX 255
 #define DIGEST_PREFIX "sha256:"
 #define DIGEST_HEX_LENGTH 64

@@ -8,6 +8,7 @@
 #include "agent/image/protocol.h"
 #include "agent/image/reference.h"
 #include "base/alloc.h"
+#include "base/identity.h"
 
 static int open_member(const struct image_unpacker *unpacker, const char *path)
 {
@@ -98,7 +99,7 @@ int image_unpacker_describe(const struct image_unpacker *unpacker, int folder,
 int image_unpacker_extract(const struct image_unpacker *unpacker, int root, const char *digest,
                            struct buffer *description, struct error *err)
 {
-	if (fchown(root, UNPACK_ID, UNPACK_ID) < 0 || fchmod(root, 0755) < 0)
+	if (fchown(root, NOBODY, NOBODY) < 0 || fchmod(root, 0755) < 0)
 		return error_errno(err, errno, "cannot give the unpacker a folder");
 	return run(unpacker, root, "extract", digest, description, err);
 }

@@ -26,14 +26,6 @@ struct carried {
 	bool had_login;
 };
 
-static bool is_in(const struct path_rules *list, const char *path)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (text_path_below(path, list->rules[i].path))
-			return true;
-	return false;
-}
-
 /* A mask's mount point and a honeytoken are ours, and are made anew for each run. */
 static bool wants(const void *context, const char *relative, bool is_folder)
 {
@@ -42,13 +34,13 @@ static bool wants(const void *context, const char *relative, bool is_folder)
 	const struct path_rules *paths = &carried->state->paths;
 	_cleanup_free_ char *path = path_join("~", relative);
 
-	if (is_in(&carried->policy->denied_files, path) ||
-	    (honeytokens && is_in(&honeytokens->files, path)))
+	if (path_rules_hold(&carried->policy->denied_files, path) ||
+	    (honeytokens && path_rules_hold(&honeytokens->files, path)))
 		return false;
 	for (size_t i = 0; is_folder && i < paths->count; i++)
 		if (text_path_below(paths->rules[i].path, path))
 			return true;
-	return is_in(paths, path);
+	return path_rules_hold(paths, path);
 }
 
 static struct archive_scope scope_of(const struct carried *carried, int home)

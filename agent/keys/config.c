@@ -3,7 +3,6 @@
 
 #include <sys/stat.h>
 
-#include "agent/api/channel.h"
 #include "agent/attest/judging.h"
 #include "agent/daemon/daemon.h"
 #include "agent/paths/trust.h"
@@ -11,6 +10,7 @@
 #include "attestation/platform.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "keys/address.h"
 #include "keys/protocol.h"
 #include "policy-compiler/node.h"

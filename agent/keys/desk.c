@@ -3,13 +3,13 @@
 
 #include <poll.h>
 
-#include "agent/api/channel.h"
 #include "agent/attest/judging.h"
 #include "agent/confine/confine.h"
 #include "agent/keys/examine.h"
 #include "attestation/platform.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "keys/jwe.h"
 #include "keys/protocol.h"

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/keys/examine.h"
 
-#include "agent/api/channel.h"
 #include "attestation/judge.h"
 #include "attestation/record.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "keys/protocol.h"
 

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "agent/api/channel.h"
 #include "agent/kube/call.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "evidence/hash.h"
 
 #define CACHE_FOLDER "namespaces"

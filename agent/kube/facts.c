@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "agent/api/channel.h"
 #include "agent/kube/cache.h"
 #include "agent/kube/call.h"
+#include "base/message.h"
 #include "base/text.h"
 
 #define EVENT_TEXT_MAX 1000 /* the API server takes 1 KiB */

@@ -41,12 +41,6 @@ static int parse_server(const char *text, char **out, struct error *err)
 	return 0;
 }
 
-static int parse_path(const char *text, char **out, struct error *err)
-{
-	*out = xstrdup(text);
-	return *text == '/' ? 0 : error_set(err, EINVAL, "'%s' is not an absolute path", text);
-}
-
 static int parse_timeout(const char *text, uint64_t *ms, struct error *err)
 {
 	int r = policy_parse_duration(text, ms, err);
@@ -87,8 +81,8 @@ void kube_config_read(struct draft *draft, const struct node *node, struct kube_
 		return;
 	}
 	NODE_PARSE(draft, server, "'server'", parse_server, &out->server);
-	NODE_PARSE(draft, ca, "'ca_file'", parse_path, &out->ca_file);
-	NODE_PARSE(draft, token, "'token_file'", parse_path, &out->token_file);
+	NODE_PARSE(draft, ca, "'ca_file'", policy_parse_absolute_path, &out->ca_file);
+	NODE_PARSE(draft, token, "'token_file'", policy_parse_absolute_path, &out->token_file);
 	NODE_PARSE(draft, name, "'node'", parse_name, &out->node);
 	read_exempt(draft, exempt, &out->exempt_namespaces);
 	out->timeout_ms = 10000;
@@ -110,8 +104,5 @@ void kube_config_free(struct kube_config *config)
 
 bool kube_namespace_is_exempt(const struct kube_config *config, const char *name)
 {
-	for (size_t i = 0; i < config->exempt_namespaces.count; i++)
-		if (!strcmp(config->exempt_namespaces.items[i], name))
-			return true;
-	return false;
+	return strings_have(&config->exempt_namespaces, name);
 }

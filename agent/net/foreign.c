@@ -9,6 +9,7 @@
 #include "agent/net/device.h"
 #include "agent/net/link.h"
 #include "agent/net/order.h"
+#include "base/file.h"
 
 /* With no tie to another namespace these lead nowhere. Each loaded tunnel module makes one. */
 static const char *const inner_kinds[] = {
@@ -112,7 +113,7 @@ static bool is_own_namespace(int fd)
 	struct stat given, own;
 
 	return fstat(fd, &given) == 0 && stat("/proc/thread-self/ns/net", &own) == 0 &&
-	       given.st_dev == own.st_dev && given.st_ino == own.st_ino;
+	       stat_is_same_file(&given, &own);
 }
 
 static int inspect(struct foreign_link *link, const char *interface, struct error *err)

@@ -68,8 +68,7 @@ static bool is_in_namespace(int process, const char *name, const struct stat *na
 {
 	struct stat status;
 
-	return !fstatat(process, name, &status, 0) && status.st_dev == namespace->st_dev &&
-	       status.st_ino == namespace->st_ino;
+	return !fstatat(process, name, &status, 0) && stat_is_same_file(&status, namespace);
 }
 
 /* Masks must not land on the host, and the hooks take the host's processes for the runtime's. */

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/pod/eviction.h"
 
-#include "agent/api/channel.h"
 #include "agent/kube/facts.h"
 #include "agent/pod/shelf.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/message.h"
 
 #define VERSION 1
 #define FIRST_PAUSE_MS 100

@@ -5,6 +5,7 @@
 
 #include "agent/rootfs/builder.h"
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "policy-compiler/policy.h"
@@ -92,7 +93,7 @@ static bool rule_reaches(int top, const char *path, const char *destination, con
 	    builder_is_runtime_path(view_place_path(&volume)))
 		return false;
 	if (*origin == '/' && stat(origin, &source) == 0 &&
-	    (source.st_dev != volume.status.st_dev || source.st_ino != volume.status.st_ino))
+	    !stat_is_same_file(&source, &volume.status))
 		return false;
 	return text_path_below(path, destination) ||
 	       (view_resolve(top, path, NULL, &ruled) == 0 &&

@@ -3,10 +3,10 @@
 
 #include <sys/stat.h>
 
-#include "agent/api/channel.h"
 #include "agent/sandbox/record.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/message.h"
 
 #define ITEM_MAX (64u << 10)
 

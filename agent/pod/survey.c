@@ -113,12 +113,7 @@ static bool was_running(const struct survey *survey, const char *id)
 
 static bool was_spared(const struct survey *survey, const char *id)
 {
-	const struct strings *spared = &survey->daemon->patrol.spared;
-
-	for (size_t i = 0; i < spared->count; i++)
-		if (!strcmp(spared->items[i], id))
-			return true;
-	return false;
+	return strings_have(&survey->daemon->patrol.spared, id);
 }
 
 static void add_finding(struct survey *survey, Corpoclaw__PodFinding finding)

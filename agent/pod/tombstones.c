@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/pod/tombstones.h"
 
-#include "agent/api/channel.h"
 #include "agent/fleet/order.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "evidence/event_time.h"
 
 #define FOLDER "tombstones"

@@ -2,9 +2,9 @@
 /* Walks a message by its descriptor, once to look and, only if that finds something, in a copy. */
 #include "agent/redact/redact.h"
 
-#include "agent/api/channel.h"
 #include "agent/redact/scan.h"
 #include "base/alloc.h"
+#include "base/message.h"
 
 /* The kernel cuts a process's name here. */
 #define PROCESS_NAME_MAX 15

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/report/attestations.h"
 
-#include "agent/api/channel.h"
 #include "agent/attest/judging.h"
 #include "attestation/record.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "evidence/decision.h"
 #include "evidence/hash.h"
 

@@ -4,6 +4,7 @@
 
 #include "agent/rootfs/builder.h"
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
 
 /* Per denied folder. An entry past these is still denied, but an open of it is not seen. */
@@ -198,8 +199,7 @@ static int mask_in_workspace(struct denial *denial)
 
 static bool is_host_object(const struct denial *denial, const struct view_place *place)
 {
-	return place->status.st_dev == denial->host_status.st_dev &&
-	       place->status.st_ino == denial->host_status.st_ino;
+	return stat_is_same_file(&place->status, &denial->host_status);
 }
 
 /* ~/.ssh may be a symlink into a toolchain, or into a workspace of dotfiles. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/sandbox/shadow.h"
 
-#include "agent/api/channel.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"

@@ -5,10 +5,10 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "agent/api/channel.h"
 #include "agent/sandbox/record.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/message.h"
 
 #define SLOT_LAYER SLOT_MOUNTS "/layer"
 

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 
 struct sealer {
 	struct log *log;
@@ -153,11 +154,6 @@ static void name_after_host(char name[NOTE_NAME_MAX + 1])
 		snprintf(name, NOTE_NAME_MAX, "corpoclaw");
 }
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? !strcmp(a, b) : a == b;
-}
-
 int sealer_configure(struct sealer *sealer, const struct seal_config *config, const char *actor,
                      struct error *err)
 {
@@ -173,7 +169,8 @@ int sealer_configure(struct sealer *sealer, const struct seal_config *config, co
 	wanted.uri = config->key ? xstrdup(config->key) : NULL;
 	wanted.provider = config->provider ? xstrdup(config->provider) : NULL;
 	if (strcmp(wanted.key.name, current->key.name) != 0 ||
-	    !same_text(wanted.uri, current->uri) || !same_text(wanted.provider, current->provider))
+	    !text_equal(wanted.uri, current->uri) ||
+	    !text_equal(wanted.provider, current->provider))
 		r = adopt_key(sealer, &wanted, actor, err);
 	else if (!sealer->signer.pid)
 		r = start_signer(sealer, err);

@@ -5,6 +5,7 @@
 #include "agent/rootfs/view.h"
 #include "agent/sandbox/environment.h"
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
 
 static bool is_in_workspace(const struct supervisor *supervisor, const char *path)
@@ -32,8 +33,7 @@ static bool is_readable_inside(const struct supervisor *supervisor, const struct
 	/* An image that was made from this host has a copy there. */
 	if (supervisor->image.root && place.status.st_size == file->status.st_size)
 		return true;
-	return place.status.st_dev == file->status.st_dev &&
-	       place.status.st_ino == file->status.st_ino;
+	return stat_is_same_file(&place.status, &file->status);
 }
 
 /* Whether a symlink that the sandbox can change is on the way from `written` to the file. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/secret/settings.h"
 
-#include "agent/api/channel.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/ssh.h"

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "agent/api/channel.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "base/reader.h"
 #include "schemas/guest_sensor.pb-c.h"
 

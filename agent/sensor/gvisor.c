@@ -8,9 +8,9 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
-#include "agent/api/channel.h"
 #include "agent/sensor/route.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/reader.h"
 #include "schemas/gvisor.pb-c.h"
 

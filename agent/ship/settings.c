@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/ship/settings.h"
 
-#include "agent/api/channel.h"
 #include "agent/ship/cursor.h"
 #include "agent/ship/entry.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/strings.h"
 
 static const struct {

@@ -4,13 +4,13 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "agent/api/channel.h"
 #include "agent/confine/confine.h"
 #include "agent/paths/paths.h"
 #include "agent/ship/lines_file.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "base/packet.h"
 #include "base/spawn.h"
 #include "evidence/base64.h"

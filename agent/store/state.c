@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/store/state.h"
 
-#include "agent/api/channel.h"
 #include "agent/audit/frame.h"
 #include "base/file.h"
+#include "base/message.h"
 
 #define STATE_VERSION 1
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The operator's policies as text, taken when the configuration is. */
-#include "agent/api/channel.h"
 #include "agent/fleet/bundle.h"
 #include "agent/loader/policy_files.h"
 #include "agent/paths/paths.h"
 #include "agent/paths/trust.h"
 #include "agent/tenant/tenancy.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 
 struct gathering {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/tenant/rights.h"
 
-#include "agent/api/channel.h"
 #include "agent/fleet/bundle.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 
 static int resolve(const struct daemon *daemon, const struct policy_reference *reference,

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/tenant/tenancy.h"
 
-#include "agent/api/channel.h"
 #include "agent/daemon/daemon.h"
 #include "agent/fleet/bundle.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "policy-compiler/values.h"
 

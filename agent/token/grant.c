@@ -14,19 +14,13 @@ const char *const grant_words[GRANT_PART_COUNT] = {
 	"host", "request", "tool", "effect", "repository", "ref",
 };
 
-static void lower(char *text)
-{
-	for (; *text; text++)
-		*text = (char)tolower((unsigned char)*text);
-}
-
 /* Each returns advice if the value is wrong, and may change it in place. */
 
 static const char *tidy_host(char *name)
 {
 	size_t length = strlen(name);
 
-	lower(name);
+	text_lower(name);
 	if (length > 1 && name[length - 1] == '.')
 		name[length - 1] = '\0';
 	if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.")])
@@ -47,7 +41,7 @@ static const char *tidy_repository(char *name)
 {
 	size_t length = strlen(name);
 
-	lower(name);
+	text_lower(name);
 	if (length > strlen(".git") && !strcmp(name + length - strlen(".git"), ".git"))
 		name[length - strlen(".git")] = '\0';
 	if (*name == '/' || strchr(name, ':'))
@@ -57,7 +51,7 @@ static const char *tidy_repository(char *name)
 
 static const char *tidy_effect(char *effect)
 {
-	lower(effect);
+	text_lower(effect);
 	if (!strcmp(effect, "read") || !strcmp(effect, "write") || !strcmp(effect, "external"))
 		return NULL;
 	return "write read, write or external";

@@ -95,22 +95,14 @@ void token_config_free(struct token_config *config)
 	*config = (struct token_config){};
 }
 
-static bool has_name(const struct strings *names, const char *name)
-{
-	for (size_t i = 0; i < names->count; i++)
-		if (!strcmp(names->items[i], name))
-			return true;
-	return false;
-}
-
 static bool is_for(const struct user_rights *rights, const struct peer *user, const char *tenant)
 {
-	if (rights->tenants.count && !has_name(&rights->tenants, tenant))
+	if (rights->tenants.count && !strings_have(&rights->tenants, tenant))
 		return false;
 	for (size_t i = 0; i < rights->groups.count; i++)
 		if (peer_in_group(user, rights->groups.items[i]))
 			return true;
-	return has_name(&rights->users, user->name) ||
+	return strings_have(&rights->users, user->name) ||
 	       (!rights->users.count && !rights->groups.count);
 }
 

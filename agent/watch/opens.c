@@ -6,6 +6,7 @@
 #include "agent/rootfs/view.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/pidfd.h"
 #include "base/text.h"
@@ -45,14 +46,6 @@ int opens_open(struct opens *opens)
 	return opens->fd < 0 ? -errno : 0;
 }
 
-static bool is_same(int one, int other)
-{
-	struct stat first, second;
-
-	return fstat(one, &first) == 0 && fstat(other, &second) == 0 &&
-	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 /* The root's own filesystem was made for this sandbox, so whoever has it for a root is in it. */
 static int find_root_in(const char *cgroup, const char *part, int root)
 {
@@ -70,7 +63,7 @@ static int find_root_in(const char *cgroup, const char *part, int root)
 		if (end == at)
 			return -EAGAIN;
 		fd = open(link, O_PATH | O_DIRECTORY | O_CLOEXEC);
-		if (fd >= 0 && is_same(fd, root))
+		if (fd >= 0 && fd_is_same_file(fd, root))
 			return TAKE_FD(fd);
 	}
 }
@@ -109,7 +102,7 @@ static int mark_mount(const struct opens *opens, int our_root, int their_root, c
 	if (view_open(our_root, path, &ours) < 0 || text_path_below(path, "/dev"))
 		return 0;
 	r = view_open(their_root, path, &theirs);
-	if (r < 0 || !is_same(ours.fd, theirs.fd))
+	if (r < 0 || !fd_is_same_file(ours.fd, theirs.fd))
 		return r ?: -EXDEV;
 	if (fanotify_mark(opens->fd, FAN_MARK_ADD | FAN_MARK_MOUNT, FAN_OPEN_PERM, AT_FDCWD,
 	                  link_to(theirs.fd).text) < 0)

@@ -52,8 +52,7 @@ static int sight(void *context, const struct tree_entry *entry)
 		survey->unread++;
 		return 0;
 	}
-	if (status->st_dev == survey->live->state_dir.st_dev &&
-	    status->st_ino == survey->live->state_dir.st_ino)
+	if (stat_is_same_file(status, &survey->live->state_dir))
 		return TREE_SKIP;
 	if (S_ISDIR(status->st_mode) && !owner_can_search(survey, entry))
 		return TREE_SKIP;

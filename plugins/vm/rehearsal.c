@@ -6,11 +6,11 @@
  */
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/identity.h"
 #include "base/pidfd.h"
 #include "plugins/vm/sandbox.h"
 
 #define PART_PATIENCE_MS 60000
-#define NOBODY 65534
 
 static int make_view(const char *root)
 {

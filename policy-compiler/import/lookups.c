@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Cilium opens a name's addresses only once a DNS rule has let the pod look the name up. */
-#include <ctype.h>
 
 #include "base/strings.h"
 #include "base/text.h"
@@ -27,9 +26,7 @@ const char *lookups_read(struct job *job, const struct node *entry)
 		job_fail(job, entry, "this name is too long");
 	if (length > 1 && text[length - 1] == '.')
 		text[length - 1] = '\0';
-	for (char *at = text; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
-	return text;
+	return text_lower(text);
 }
 
 void lookups_allow(struct job *job, const struct node *entry)

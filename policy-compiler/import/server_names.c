@@ -3,7 +3,6 @@
  * Cilium merges the rules for one peer and port. If one of them has `serverNames`, the others need
  * such a name too, so a rule that reads as plain is not.
  */
-#include <ctype.h>
 
 #include "base/text.h"
 #include "policy-compiler/import/cilium.h"
@@ -43,8 +42,7 @@ static const char *identity(struct job *job, enum peer_kind kind, const struct n
 		peer = node_member(node_member(peer, "k8sService"), "serviceName") ?: peer;
 	node_dump(peer, &text);
 	job_charge(job, text.size / 32);
-	for (char *at = text.data; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	text_lower(text.data);
 	if (kind == TO_ENTITIES && text_starts_with(text.data, WORLD))
 		return WORLD;
 	return arena_string(&job->draft.scratch, text.data);

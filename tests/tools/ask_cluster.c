@@ -5,10 +5,10 @@
  */
 #include <string.h>
 
-#include "agent/api/channel.h"
 #include "agent/cli/cli.h"
 #include "agent/daemon/config.h"
 #include "agent/kube/facts.h"
+#include "base/message.h"
 #include "evidence/event_json.h"
 
 int main(int argc, char **argv)

@@ -3,12 +3,12 @@
 
 #include <netinet/tcp.h>
 
-#include "agent/api/channel.h"
 #include "agent/broker/proxy/locate.h"
 #include "agent/broker/proxy/loop.h"
 #include "agent/broker/trunk/strands.h"
 #include "agent/net/socket_address.h"
 #include "base/alloc.h"
+#include "base/message.h"
 
 #define ATTEMPT_MS 4000 /* while another address is left to try */
 #define LAST_ATTEMPT_MS 20000

@@ -4,9 +4,9 @@
 
 #include <openssl/rand.h>
 
-#include "agent/api/channel.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "base/text.h"
 
 /* How long the result of a call with a key is waited for, once its caller has gone. */

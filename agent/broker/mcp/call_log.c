@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What the log gets of a call: never an argument, nor a result. */
-#include "agent/api/channel.h"
 #include "agent/broker/mcp/call.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 
 #define CHANGES_MAX 1024
 #define NAME_SHOWN_MAX 256

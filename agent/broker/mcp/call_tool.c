@@ -3,10 +3,10 @@
  * The checks of a tool's call. Nothing says that a server announces a change, so the definition is
  * fetched for each call; and after any wait every check is made again, against the plan of then.
  */
-#include "agent/api/channel.h"
 #include "agent/broker/mcp/call.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "policy-compiler/json/schema.h"
 
 #define PAGES_MAX 64

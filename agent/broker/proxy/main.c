@@ -8,7 +8,6 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "agent/api/channel.h"
 #include "agent/broker/mcp/gateway.h"
 #include "agent/broker/program.h"
 #include "agent/broker/proxy/authority.h"
@@ -18,6 +17,7 @@
 #include "agent/broker/proxy/secrets.h"
 #include "agent/broker/proxy/visitor.h"
 #include "agent/confine/confine.h"
+#include "base/message.h"
 #include "base/spawn.h"
 
 #define DESCRIPTORS_MAX 1024

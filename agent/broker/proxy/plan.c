@@ -4,11 +4,11 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
-#include "agent/api/channel.h"
 #include "agent/broker/proxy/authority.h"
 #include "agent/broker/proxy/monitor.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 
 static struct plan *current;
 static bool narrowed;

@@ -2,8 +2,8 @@
 /* The one event of each request. */
 #include <string.h>
 
-#include "agent/api/channel.h"
 #include "agent/broker/proxy/visitor.h"
+#include "base/message.h"
 #include "base/text.h"
 
 #define LOGGED_PATH_MAX 1024

@@ -2,7 +2,6 @@
 /* The OCI hook: a container is made, and its program runs only if this succeeds. */
 #include <fcntl.h>
 
-#include "agent/api/channel.h"
 #include "agent/cli/cli.h"
 #include "agent/cni/ask.h"
 #include "agent/cni/container.h"
@@ -12,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/message.h"
 
 static const struct cli_parser parser = {
 	.usage = "Usage: " CNI_TYPE " hook [--config FILE] [--state-dir DIR]\n"

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The chained CNI plugin. It changes nothing in a pod's network, and only tells the agent of it. */
-#include "agent/api/channel.h"
 #include "agent/cli/cli.h"
 #include "agent/cni/ask.h"
 #include "agent/cni/pod_cgroup.h"
@@ -8,6 +7,7 @@
 #include "agent/cni/state.h"
 #include "agent/cni/verdict.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "base/text.h"
 
 /* A supervisor also notices by itself that its pod's link is gone. */

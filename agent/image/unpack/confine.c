@@ -55,7 +55,7 @@ static void load_host_settings(void)
 
 int confine(struct error *err)
 {
-	const struct identity nobody = { .uid = UNPACK_ID, .gid = UNPACK_ID };
+	const struct identity nobody = { .uid = NOBODY, .gid = NOBODY };
 	const struct rlimit memory = { MEMORY_MAX, MEMORY_MAX };
 	int r;
 

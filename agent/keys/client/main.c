@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "keys/protocol.h"
 
@@ -101,8 +102,7 @@ static int print_evidence(struct key_attester *attester)
 		free(evidence->gpu_token.data);
 		evidence->gpu_token = key_bytes_take(&token);
 	}
-	attest__evidence__pack(evidence,
-	                       buffer_extend(&packed, attest__evidence__get_packed_size(evidence)));
+	message_pack(&evidence->base, &packed);
 	attest__evidence__free_unpacked(evidence, NULL);
 	if (fd_write_all(STDOUT_FILENO, packed.data, packed.size) < 0)
 		return fail(EXIT_FAILURE, "cannot write the evidence");

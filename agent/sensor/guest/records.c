@@ -6,6 +6,7 @@
 
 #include "agent/sensor/guest/sensor.h"
 #include "base/fd.h"
+#include "base/message.h"
 
 #define BATCH_BYTES (64u << 10)
 #define RUN_BY_DESCRIPTOR "/dev/fd/"
@@ -15,7 +16,7 @@ static void put(struct guest_sensor *sensor, const Guest__Record *record)
 	size_t size = guest__record__get_packed_size(record);
 
 	buffer_append(&sensor->output, &(uint32_t){ htonl(size) }, sizeof(uint32_t));
-	guest__record__pack(record, buffer_extend(&sensor->output, size));
+	message_pack(&record->base, &sensor->output);
 }
 
 static ProtobufCBinaryData bytes_of(const char *text, size_t room)

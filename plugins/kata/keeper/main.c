@@ -32,14 +32,6 @@ static struct {
 	bool asked; /* containerd may have something of ours */
 } keeper;
 
-static bool is_same_file(const char *one, const char *other)
-{
-	struct stat first, second;
-
-	return stat(one, &first) == 0 && stat(other, &second) == 0 &&
-	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 /* Paths then mean to us what they do to a shim, and we keep no mount of the supervisor's busy. */
 static int join_containerd(char *socket, struct error *err)
 {
@@ -51,7 +43,7 @@ static int join_containerd(char *socket, struct error *err)
 		return pid;
 	mounts = xasprintf("/proc/%d/ns/mnt", pid);
 	pids = xasprintf("/proc/%d/ns/pid", pid);
-	if (!is_same_file(pids, "/proc/self/ns/pid"))
+	if (!file_is_same(pids, "/proc/self/ns/pid"))
 		return error_set(
 			err, EXDEV,
 			"containerd is in another PID namespace; run the agent in the host's");
@@ -70,7 +62,7 @@ static char *choose_cgroup(const char *ours)
 	const char *below = text_path_below(ours, CGROUP_ROOT);
 
 	if (below && access(CGROUP_ROOT "/cgroup.controllers", F_OK) == 0 &&
-	    is_same_file(ours, opened))
+	    file_is_same(ours, opened))
 		return xasprintf("/%s/machine", below);
 	return xasprintf("/%s", keeper.container.name);
 }

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "plugins/kata/keeper/parts.h"
 #include "schemas/containerd.pb-c.h"
@@ -49,9 +50,7 @@ static Containerd__Any wrap_options(const char *config_path, struct buffer *pack
 	Containerd__ShimOptions options = CONTAINERD__SHIM_OPTIONS__INIT;
 
 	options.config_path = (char *)config_path;
-	containerd__shim_options__pack(
-		&options,
-		buffer_extend(packed, containerd__shim_options__get_packed_size(&options)));
+	message_pack(&options.base, packed);
 	return wrap("runtimeoptions.v1.Options", packed->data, packed->size);
 }
 

@@ -4,10 +4,10 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/identity.h"
 #include "plugins/vm/files/denied.h"
 #include "plugins/vm/files/request.h"
 
-#define NOBODY 65534
 #define RANGE_SHIFT 48
 #define RANGES_MAX (1u << (63 - RANGE_SHIFT))
 

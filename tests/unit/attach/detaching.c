@@ -3,12 +3,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/api/channel.h"
 #include "agent/attach/backlog.h"
 #include "agent/attach/ended.h"
 #include "agent/run/detach_keys.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/message.h"
 
 Test(detach_keys, they_are_read_in_any_case_and_nonsense_is_refused)
 {

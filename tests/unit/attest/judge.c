@@ -2,8 +2,8 @@
 /* What `attest verify` cannot put in a case, and random edits under the sanitizers. */
 #include <criterion/criterion.h>
 
-#include "agent/api/channel.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "tests/fuzz/attest_invariants.h"
 
 #define NONCE_INPUT "challenge"

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "agent/api/channel.h"
 #include "agent/audit/encoder.h"
 #include "base/fd.h"
+#include "base/message.h"
 
 char audit_state[64];
 struct error audit_error;

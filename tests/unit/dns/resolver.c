@@ -15,13 +15,13 @@
 #include "agent/dns/server.h"
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/identity.h"
 #include "schemas/address_text.h"
 #include "tests/unit/dns/fixture.h"
 #include "tests/unit/net/netns.h"
 #include "tests/unit/policy/sample.h"
 #include "tests/unit/timeout.h"
 
-#define NOBODY 65534
 #define PATIENCE_MS 20000
 #define QUIET_MS 100
 

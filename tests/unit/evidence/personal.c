@@ -3,8 +3,8 @@
 
 #include <criterion/criterion.h>
 
-#include "agent/api/channel.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "evidence/record.h"
 #include "evidence/wire.h"
 

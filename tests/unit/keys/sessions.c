@@ -3,8 +3,8 @@
 
 #include <criterion/criterion.h>
 
-#include "agent/api/channel.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "tests/unit/timeout.h"
 
 #define SNP ATTEST__PLATFORM__PLATFORM_SNP

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <criterion/criterion.h>
 
-#include "agent/api/channel.h"
 #include "agent/audit/notes.h"
 #include "agent/report/findings.h"
 #include "agent/report/page.h"
 #include "agent/report/sandboxes.h"
 #include "agent/report/survey.h"
+#include "base/message.h"
 #include "tests/unit/audit/fixture.h"
 
 static const struct log_filter scope = { .sandbox = "s" };

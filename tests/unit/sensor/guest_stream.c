@@ -2,8 +2,8 @@
 #include <arpa/inet.h>
 #include <criterion/criterion.h>
 
-#include "agent/api/channel.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "schemas/guest_sensor.pb-c.h"
 #include "tests/fuzz/guest_stream_invariants.h"
 

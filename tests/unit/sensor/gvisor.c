@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <string.h>
 
-#include "agent/api/channel.h"
+#include "base/message.h"
 #include "schemas/gvisor.pb-c.h"
 #include "tests/fuzz/sensor_invariants.h"
 

@@ -3,7 +3,7 @@
 
 #include <criterion/criterion.h>
 
-#include "agent/api/channel.h"
+#include "base/message.h"
 
 static void count(struct tally *tally, Corpoclaw__Event__TypeCase type, void *body)
 {

@@ -4,8 +4,8 @@
 #include <endian.h>
 #include <inttypes.h>
 
-#include "agent/api/channel.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/reader.h"
 #include "tests/unit/store/fixture.h"
 
