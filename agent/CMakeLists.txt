@@ -11,13 +11,14 @@ set_source_files_properties(report/assets.c PROPERTIES OBJECT_DEPENDS "${report_
   COMPILE_DEFINITIONS REPORT_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/report")
 
 add_executable(corpoclaw main.c)
-target_link_libraries(corpoclaw PRIVATE agent)
+target_link_libraries(corpoclaw PRIVATE libcrypto-on-demand agent)
 set_target_properties(corpoclaw PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_BIN_DIR})
 add_dependencies(corpoclaw corpoclaw-sink)
 install(TARGETS corpoclaw DESTINATION bin)
 
 add_subdirectory(broker)
 add_subdirectory(cli/inside)
+add_subdirectory(cli/libcrypto)
 add_subdirectory(cni/program)
 add_subdirectory(identity/spire)
 add_subdirectory(image/unpack)

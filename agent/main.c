@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include <string.h>
+
 #include "agent/attach/exec_relay.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
+#include "agent/cli/libcrypto/on_demand.h"
 #include "agent/cli/top.h"
 
 static const struct cli_command commands[] = {
@@ -55,5 +58,10 @@ static const struct cli_command commands[] = {
 
 int main(int argc, char **argv)
 {
+	/* Each sandbox has these two. Other commands may lose sight of the library on their way. */
+	if (argc > 1 && (!strcmp(argv[1], "run") || !strcmp(argv[1], "supervise")))
+		libcrypto_defer();
+	else
+		libcrypto_load();
 	return cli_main(commands, argc, argv);
 }

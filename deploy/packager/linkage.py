@@ -45,13 +45,21 @@ def programs_under(root: Path) -> list[Path]:
     return list(filter(is_elf, files_under(root)))
 
 
+def opened(program: Path) -> list[str]:
+    """What it loads by itself, and says so in a note."""
+    note = output("readelf", "--string-dump=.note.dlopen", program, check=False)
+    return re.findall(r'"soname":\["(.+?)"', note)
+
+
 def needed(program: Path) -> list[str]:
-    return re.findall(r"\(NEEDED\).*\[(.*)\]", output("readelf", "--dynamic", program))
+    dynamic = output("readelf", "--dynamic", program)
+    return re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic) + opened(program)
 
 
 def loaded(program: Path) -> dict[str, Path]:
     """Every library that the loader would map here, and the loader, by the names asked for."""
-    listing = output("ldd", program) if needed(program) else ""
+    preload = f"LD_PRELOAD={' '.join(opened(program))}"
+    listing = output("env", preload, "ldd", program) if needed(program) else ""
     if missing := re.findall(r"(\S+) => not found", listing):
         raise SystemExit(f"{program.name} needs {missing[0]}, which this host lacks")
     return {Path(path).name: Path(path) for path in re.findall(r"(/\S+) \(0x", listing)}

@@ -285,6 +285,8 @@ def test_the_resolver_runs_unprivileged_under_seccomp(agent, internet):
     assert "0" not in status["Uid"] + status["Gid"]
     assert (int(status["CapEff"][0], 16), status["Seccomp"]) == (0, ["2"])
     assert "bpf-map" not in mappings
+    # Nor has a usual run's supervisor loaded that, which would cost each sandbox 400 KiB.
+    assert "libcrypto" not in mappings
 
 
 @pytest.mark.parametrize("propagation", ["shared", "private"])
