@@ -5,14 +5,16 @@ import math
 from collections import defaultdict
 
 from bench.footprint import Footprint, wait_until_quiet
-from bench.network import POLICY
 from bench.trial import Bench, Row
 from rig.agent import Agent
 from rig.internet.client import Internet
+from rig.machine import wait_for
 
 SANDBOXES = 10
 IDLE_MIB = 30
 EACH_KIB = 256
+POLICY = "egress: {allow: [{name: files.example.com}]}"
+FETCH_AND_STAY = "curl -fsS --cacert ca.pem https://files.example.com/hello && exec sleep infinity"
 
 
 def parts(agent: Agent, sandboxes: int, spares: int = 2) -> dict[str, float]:
@@ -34,13 +36,16 @@ def largest(sizes: dict[str, float]) -> str:
 
 
 def measure(bench: Bench) -> None:
-    Internet(bench.machine, capture=False)
+    internet = Internet(bench.machine, capture=False)
     agent, added = Agent(bench.machine), math.ceil(SANDBOXES * bench.options.scale)
 
     def detach(count: int) -> None:
+        internet.forget()
         for _ in range(count):
-            agent.run(POLICY, "sleep", "infinity", options=["--detach"]).check()
+            agent.run(POLICY, "sh", "-c", FETCH_AND_STAY, options=["--detach"]).check()
+        wait_for(lambda: len(internet.seen().requests) == count, "each sandbox's request")
 
+    (agent.workspace / "ca.pem").write_text(internet.ca)
     try:
         agent.start("")
         agent.run(POLICY, "true").check()
