@@ -15,6 +15,7 @@
 #include "agent/dns/upstream.h"
 #include "agent/net/socket_address.h"
 #include "base/alloc.h"
+#include "base/memory.h"
 #include "policy-compiler/narrowed.h"
 
 #define REQUESTS_MAX UPSTREAM_PENDING_MAX
@@ -298,6 +299,7 @@ int server_run(const struct resolver *sockets, const struct resolver_options *op
 	            ?: upstream_open(&server.upstream, options->upstream, &server.names,
 	                             take_answer, &server);
 	r = r ?: confine_server(options->id, parent);
+	memory_give_back();
 	while (!r)
 		r = serve_once(&server);
 	return r;

@@ -15,7 +15,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
-#define ARRAY_BYTES (SANDBOX_SLOTS * sizeof(struct sandbox))
+#define THREAD_STACK_BYTES (256 << 10)
 
 static const struct {
 	const char *name; /* of the pinned outer map */
@@ -54,9 +54,25 @@ static void *update_slot(void *argument)
 	return NULL;
 }
 
+static bool start_update(pthread_t *thread, void *stack, struct slot_update *update)
+{
+	pthread_attr_t attributes;
+	bool started;
+
+	pthread_attr_init(&attributes);
+	started = !pthread_attr_setstack(&attributes, stack, THREAD_STACK_BYTES) &&
+	          !pthread_create(thread, &attributes, update_slot, update);
+	pthread_attr_destroy(&attributes);
+	return started;
+}
+
 /* Each change to a map of maps waits out an RCU grace period. Side by side, they share one. */
 static int update_slots(const struct enforcer *enforcer, bool install)
 {
+	/* The C library would keep stacks of its own making for as long as the sandbox lasts. */
+	char(*stacks)[THREAD_STACK_BYTES] =
+		mmap(NULL, OWN_MAP_COUNT * sizeof(*stacks), PROT_READ | PROT_WRITE,
+	             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
 	struct slot_update updates[OWN_MAP_COUNT];
 	pthread_t threads[OWN_MAP_COUNT];
 	bool threaded[OWN_MAP_COUNT];
@@ -65,7 +81,8 @@ static int update_slots(const struct enforcer *enforcer, bool install)
 	for (int i = 0; i < OWN_MAP_COUNT; i++) {
 		updates[i] =
 			(struct slot_update){ .enforcer = enforcer, .map = i, .install = install };
-		threaded[i] = pthread_create(&threads[i], NULL, update_slot, &updates[i]) == 0;
+		threaded[i] =
+			stacks != MAP_FAILED && start_update(&threads[i], stacks[i], &updates[i]);
 	}
 	for (int i = 0; i < OWN_MAP_COUNT; i++) {
 		if (threaded[i])
@@ -74,6 +91,8 @@ static int update_slots(const struct enforcer *enforcer, bool install)
 			update_slot(&updates[i]);
 		r = r ?: updates[i].result;
 	}
+	if (stacks != MAP_FAILED)
+		munmap(stacks, OWN_MAP_COUNT * sizeof(*stacks));
 	return r;
 }
 
@@ -97,10 +116,20 @@ static int create_own_maps(struct enforcer *enforcer)
 	return update_slots(enforcer, true);
 }
 
+static size_t place_in_page(const struct enforcer *enforcer)
+{
+	return enforcer->slot * sizeof(struct sandbox) % getpagesize();
+}
+
+static size_t mapped_bytes(const struct enforcer *enforcer)
+{
+	return place_in_page(enforcer) + sizeof(struct sandbox);
+}
+
 static void enforcer_free(struct enforcer *enforcer)
 {
-	if (enforcer->all)
-		munmap(enforcer->all, ARRAY_BYTES);
+	if (enforcer->state)
+		munmap((char *)enforcer->state - place_in_page(enforcer), mapped_bytes(enforcer));
 	for (int i = 0; i < OWN_MAP_COUNT; i++)
 		closep(&enforcer->own[i]);
 	closep(&enforcer->release_flows_fd);
@@ -118,7 +147,7 @@ static int enforcer_open(const char *pins, uint32_t slot, int ifindex, uint64_t 
 	_cleanup_(enforcer_freep) struct enforcer *enforcer = xcalloc(1, sizeof(*enforcer));
 	_cleanup_close_ int array = pin_open(pins, "sandboxes");
 	_cleanup_close_ int tracepoints = pin_open(pins, PIN_TRACEPOINTS);
-	void *all;
+	char *pages;
 
 	for (int i = 0; i < OWN_MAP_COUNT; i++)
 		enforcer->own[i] = -1;
@@ -132,13 +161,13 @@ static int enforcer_open(const char *pins, uint32_t slot, int ifindex, uint64_t 
 	if (array < 0 || slot >= SANDBOX_SLOTS)
 		return array < 0 ? array : -EINVAL;
 
-	all = mmap(NULL, ARRAY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, array, 0);
-	if (all == MAP_FAILED)
+	pages = mmap(NULL, mapped_bytes(enforcer), PROT_READ | PROT_WRITE, MAP_SHARED, array,
+	             (off_t)(slot * sizeof(struct sandbox) - place_in_page(enforcer)));
+	if (pages == MAP_FAILED)
 		return error_negative(errno);
-	enforcer->all = all;
-	enforcer->state = &enforcer->all[slot];
+	enforcer->state = (struct sandbox *)(pages + place_in_page(enforcer));
 	/* No unprivileged child may inherit a way to the latches. */
-	if (madvise(all, ARRAY_BYTES, MADV_DONTFORK) < 0)
+	if (madvise(pages, mapped_bytes(enforcer), MADV_DONTFORK) < 0)
 		return error_negative(errno);
 	*out = TAKE_PTR(enforcer);
 	return 0;
@@ -183,7 +212,7 @@ static int install_policy(struct enforcer *enforcer, const struct policy *policy
 int enforcer_stage(struct enforcer *enforcer, const struct policy *policy)
 {
 	/* Each change leaves a policy behind, and no sandbox need end in between. */
-	policy_maps_evict(enforcer->pins, enforcer->all);
+	policy_maps_evict(enforcer->pins);
 	return install_policy(enforcer, policy);
 }
 
@@ -317,7 +346,7 @@ void enforcer_destroy(struct enforcer *enforcer, struct net_link *link)
 	clear_slot(enforcer);
 	net_link_destroy(link);
 	forget_link_and_cgroup(enforcer);
-	policy_maps_evict(enforcer->pins, enforcer->all);
+	policy_maps_evict(enforcer->pins);
 	enforcer_free(enforcer);
 }
 

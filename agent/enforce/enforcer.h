@@ -21,8 +21,7 @@ enum own_map {
 
 struct enforcer {
 	char *pins;
-	struct sandbox *all; /* the kernel's array, mapped */
-	struct sandbox *state;
+	struct sandbox *state; /* in the kernel's array, mapped */
 	uint32_t slot;
 	uint32_t ifindex;
 	uint64_t cgroup_id;

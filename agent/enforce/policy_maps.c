@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 
 #include "agent/enforce/pins.h"
 #include "policy-compiler/image.h"
@@ -86,17 +87,13 @@ static size_t count_policies(int targets)
 	return count;
 }
 
-void policy_maps_evict(const char *pins, const struct sandbox sandboxes[static SANDBOX_SLOTS])
+static void drop_unused(const char *pins, int targets, const struct sandbox *sandboxes)
 {
-	_cleanup_close_ int lock = lock_policies(pins), targets = pin_open(pins, TARGETS);
 	uint8_t digest[POLICY_DIGEST_SIZE], kept[POLICY_DIGEST_SIZE];
 	const uint8_t *previous = NULL;
 	size_t unused = 0;
 
-	/* in_use() pages in every slot, which takes milliseconds. */
-	if (count_policies(targets) <= UNUSED_POLICIES_KEPT)
-		return;
-	while (lock >= 0 && bpf_map_get_next_key(targets, previous, digest) == 0) {
+	while (bpf_map_get_next_key(targets, previous, digest) == 0) {
 		if (in_use(digest, sandboxes) || ++unused <= UNUSED_POLICIES_KEPT)
 			previous = memcpy(kept, digest, sizeof(kept));
 		else if (bpf_map_delete_elem(targets, digest) == 0)
@@ -104,4 +101,22 @@ void policy_maps_evict(const char *pins, const struct sandbox sandboxes[static S
 		else
 			return;
 	}
+}
+
+void policy_maps_evict(const char *pins)
+{
+	_cleanup_close_ int lock = lock_policies(pins), targets = pin_open(pins, TARGETS);
+	_cleanup_close_ int array = -1;
+	const size_t size = SANDBOX_SLOTS * sizeof(struct sandbox);
+	struct sandbox *sandboxes;
+
+	/* in_use() pages in every slot, which takes milliseconds. */
+	if (lock < 0 || count_policies(targets) <= UNUSED_POLICIES_KEPT)
+		return;
+	array = pin_open(pins, "sandboxes");
+	sandboxes = mmap(NULL, size, PROT_READ, MAP_SHARED, array, 0);
+	if (sandboxes == MAP_FAILED)
+		return;
+	drop_unused(pins, targets, sandboxes);
+	munmap(sandboxes, size);
 }

@@ -7,5 +7,5 @@
 
 /* Does nothing if they are there already. */
 int policy_maps_install(const char *pins, const struct policy *policy);
-/* Drops the policies that none of `sandboxes` uses, but for a few. */
-void policy_maps_evict(const char *pins, const struct sandbox sandboxes[static SANDBOX_SLOTS]);
+/* Drops the policies that no sandbox uses, but for a few. */
+void policy_maps_evict(const char *pins);

@@ -15,6 +15,7 @@
 #include "agent/service/service.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/memory.h"
 
 /* While events come, the ring is read this often and the kernel skips its wake-ups. */
 #define POLLING_NS (20 * NS_PER_MS)
@@ -312,6 +313,7 @@ void supervisor_watch(struct supervisor *supervisor)
 {
 	supervisor_cast_shadow(supervisor);
 	taint_begin(supervisor);
+	memory_give_back();
 	serve(supervisor);
 }
 
