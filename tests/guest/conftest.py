@@ -18,7 +18,6 @@ collect_ignore = [] if os.environ.get("CORPOCLAW_EMULATED_KVM") == "1" else ["te
 collect_ignore += (
     [] if os.environ.get("CORPOCLAW_EMULATED_IOMMU") == "1" else ["test_guest_vfio.py"]
 )
-collect_ignore += [] if SOAK else ["test_guest_enclave.py", "test_guest_service.py"]
 
 
 def pytest_collection_modifyitems(config, items):

@@ -21,6 +21,7 @@ print(line.recv(200))
 pytestmark = pytest.mark.parametrize("machine", kernel.SERIES[-1:], indirect=True)
 
 
+@pytest.mark.soak
 def test_a_request_goes_through_an_enclave_on_vsock(agent, machine, internet):
     offered = {"name": "model", "hosts": [HOST]}
     kept = {**offered, "file": agent.folder / "key", "ca_file": agent.folder / "ca.pem"}

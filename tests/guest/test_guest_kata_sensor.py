@@ -136,7 +136,9 @@ def test_a_container_starts_only_under_the_sensors_rules(governor, machine):
     assert [event["reason"] for event in events[-2:]] == ["denied_file", "violation"]
 
 
-def a_silent_sensor_is_a_violation(governor, machine, signal):
+@pytest.mark.soak
+@pytest.mark.parametrize("signal", ["KILL", "STOP"])
+def test_a_silent_sensor_is_a_violation(governor, machine, signal):
     with sensed_pod(governor, hybrid=False) as pod:
         script = f"""
             mkfifo ../out
@@ -148,9 +150,3 @@ def a_silent_sensor_is_a_violation(governor, machine, signal):
         assert machine.run("sh", "-c", script, cwd=pod.files).status == KILLED
         events = story(governor, pod)
     assert [event["reason"] for event in events[-2:]] == ["sensor_silent", "violation"]
-
-
-if SOAK:
-    test_silence = pytest.mark.parametrize("signal", ["KILL", "STOP"])(
-        a_silent_sensor_is_a_violation
-    )

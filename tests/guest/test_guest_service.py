@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The .deb and its unit, in a guest whose first process is systemd. Collected for a soak only."""
+"""The .deb and its unit, in a guest whose first process is systemd."""
 
 import shutil
 from pathlib import Path
@@ -82,6 +82,7 @@ def agent(machine):
     return Agent(machine, state_dir=Path("/var/lib/corpoclaw"))
 
 
+@pytest.mark.soak
 def test_the_service_from_installation_to_removal(agent, machine, internet):
     def service(name):
         return machine.sh(f"systemctl show --value --property {name} corpoclaw").strip()

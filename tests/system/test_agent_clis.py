@@ -185,16 +185,15 @@ def converse(session, questions):
         assert terminal.status() == 0, terminal.unread[-1000:]
 
 
-if SOAK:
+@pytest.mark.soak
+@on("runc", "gvisor")
+def test_at_a_terminal_the_second_start_knows_the_answers(session, tool, origin, runtime):
+    tool.api(origin, [])
 
-    @on("runc", "gvisor")
-    def test_at_a_terminal_the_second_start_knows_the_answers(session, tool, origin, runtime):
-        tool.api(origin, [])
+    converse(session, tool.questions)
+    converse(session, tool.questions_again)
 
-        converse(session, tool.questions)
-        converse(session, tool.questions_again)
-
-        session.assert_nothing_was_refused()
+    session.assert_nothing_was_refused()
 
 
 @pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool.profile)

@@ -3,9 +3,11 @@
 
 import re
 
-from rig import BUILD, SOAK, SOURCE
+import pytest
 
-__test__ = SOAK
+from rig import BUILD, SOURCE
+
+pytestmark = pytest.mark.soak
 
 
 def test_the_benchmark_of_the_hooks_yields_numbers(machine):

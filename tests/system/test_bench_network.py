@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from rig import BUILD, SOAK
+from rig import BUILD
 
-__test__ = SOAK
+pytestmark = pytest.mark.soak
 
 
 @pytest.mark.parametrize("section", ["network", "verdict"])

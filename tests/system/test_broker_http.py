@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from brokered import MASK, OTHER, SECRET
-from rig import GO, SOAK
+from rig import GO
 from rig.internet import GREETING
 from rig.lone_broker import API
 from rig.machine import LocalMachine
@@ -87,10 +87,9 @@ def test_strict_clients_trust_the_sandboxs_authority_unasked(run, origin, policy
     assert {verdict for verdict, _, _ in requests_in(events)} == {"allow"}
 
 
-if SOAK:
+@pytest.mark.soak
+def test_so_does_go(run, origin, policy, workspace):
+    shutil.copy(PROBES / "client.go", workspace)
+    LocalMachine(workspace).sh(f"{GO} build client.go")
 
-    def test_so_does_go(run, origin, policy, workspace):
-        shutil.copy(PROBES / "client.go", workspace)
-        LocalMachine(workspace).sh(f"{GO} build client.go")
-
-        assert "(no_token)" in run(policy, "./client", f"https://{API}/").check().stdout
+    assert "(no_token)" in run(policy, "./client", f"https://{API}/").check().stdout

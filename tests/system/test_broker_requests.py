@@ -11,7 +11,6 @@ import pytest
 from cryptography import x509
 
 from brokered import OTHER, SECRET, TOKEN, ask, head, post, route
-from rig import SOAK
 from rig.internet import ECHO, GREETING, HOST, HOST6, ORIGIN
 from rig.lone_broker import API, USER, mint
 from rig.machine import wait_for
@@ -362,11 +361,10 @@ def test_it_has_no_privilege_and_a_limit_on_connections(lone):
     assert ask(lone, head()).status == 200
 
 
-if SOAK:
-
-    def test_a_hello_or_a_head_that_never_ends_is_given_up(lone):
-        lone.plan(route())
-        with socket.create_connection(lone.doors[443]) as silent:
-            assert ask(lone, "GET / HTTP/1.1\r\n").outcome == (408, "timeout")
-            assert silent.recv(1) == b""
-        assert [event.decision.reason for event in lone.finish()] == ["timeout"] * 2
+@pytest.mark.soak
+def test_a_hello_or_a_head_that_never_ends_is_given_up(lone):
+    lone.plan(route())
+    with socket.create_connection(lone.doors[443]) as silent:
+        assert ask(lone, "GET / HTTP/1.1\r\n").outcome == (408, "timeout")
+        assert silent.recv(1) == b""
+    assert [event.decision.reason for event in lone.finish()] == ["timeout"] * 2

@@ -32,11 +32,6 @@ ingress: {{publish: [{{port: 8443, host_port: 8443}}]}}
 """
 
 
-def on_request(test):
-    """Each costs a boot. It is left out and not skipped, since a skip fails in CI."""
-    return test if SOAK else None
-
-
 def policy(reference, more=NETWORK):
     return f"confidential: {json.dumps(reference)}\n{more}"
 
@@ -184,7 +179,7 @@ def test_another_measurement_is_refused_before_a_client_detaches(host, guest):
     assert "the guest's evidence is refused (measurement)" in told
 
 
-@on_request
+@pytest.mark.soak
 def test_a_client_detaches_once_the_guest_is_attested(host, guest):
     carry(host, guest)
 
@@ -199,7 +194,7 @@ def test_a_client_detaches_once_the_guest_is_attested(host, guest):
     assert "the guest is attested" in result.stderr
 
 
-@on_request
+@pytest.mark.soak
 def test_a_plain_machine_cannot_pass_for_a_confidential_one(host, machine):
     plain = Guest(machine)
     carry(host, plain)
@@ -207,7 +202,7 @@ def test_a_plain_machine_cannot_pass_for_a_confidential_one(host, machine):
     assert "the guest cannot get evidence" in fail(host, plain)
 
 
-@on_request
+@pytest.mark.soak
 def test_a_kernel_that_has_run_the_hosts_acpi_code_goes_no_further(host, guest):
     copy = shutil.copytree(guest.folder, host.folder / "carried")
     described = (copy / "guest.json").read_text()
@@ -217,14 +212,14 @@ def test_a_kernel_that_has_run_the_hosts_acpi_code_goes_no_further(host, guest):
     assert "the guest cannot keep the host's ACPI code from running" in fail(host, guest)
 
 
-@on_request
+@pytest.mark.soak
 def test_a_gpu_that_is_not_attested_is_refused(host, guest):
     carry(host, guest)
 
     assert "is refused (gpu)" in fail(host, guest, guest.reference | {"gpu": {"count": 1}})
 
 
-@on_request
+@pytest.mark.soak
 @pytest.mark.parametrize("mistake", ["measurement", "key"])
 def test_the_hosts_approval_starts_nothing(host, guest, mistake):
     carry(host, guest)
@@ -241,7 +236,7 @@ def test_the_hosts_approval_starts_nothing(host, guest, mistake):
         assert set(verdicts(host, "key_release")) == {("deny", "measurement")}
 
 
-@on_request
+@pytest.mark.soak
 def test_an_image_on_tdx_behind_uefi_with_a_gpus_token_serves_until_it_is_stopped(host, machine):
     attesters = "--attester", "/bin/cpu", "--gpu-attester", "/bin/gpu"
     firmware = ("--firmware", OVMF) if OVMF.exists() else ()
@@ -265,7 +260,7 @@ def test_an_image_on_tdx_behind_uefi_with_a_gpus_token_serves_until_it_is_stoppe
     assert [(stop["reason"], stop["exit_status"]) for stop in host.events("stop")] == [("exit", 1)]
 
 
-@on_request
+@pytest.mark.soak
 def test_a_disk_that_changes_later_stops_the_machine(host, guest):
     carry(host, guest)
     disk = host.state_dir / "templates/model/image.disk"
@@ -281,7 +276,7 @@ def test_a_disk_that_changes_later_stops_the_machine(host, guest):
     assert run.returncode == FAILED and told.endswith(" ended before the command did\n"), told
 
 
-@on_request
+@pytest.mark.soak
 def test_the_link_is_still_held_to_the_policy(host, guest):
     carry(host, guest)
 

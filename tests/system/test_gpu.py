@@ -288,19 +288,18 @@ def test_a_running_sandbox_keeps_it_and_an_orphan_is_ended_first(agent, radeon):
     assert [event["action"] for event in orphans][-2:] == ["reset", "return"]
 
 
-if SOAK:  # it tries every runtime
+@pytest.mark.soak  # it tries every runtime
+def test_doctor_minds_only_a_gpu_that_is_offered_in_vain(agent, bus):
+    layouts.consumer_board(bus)
+    layouts.instinct(bus)
+    layouts.radeon(bus)
+    lend(agent, "04:00.0", "1b:00.0", more=", by: vfio")
+    report = json.loads(agent.cli("doctor", "--json").stdout)
 
-    def test_doctor_minds_only_a_gpu_that_is_offered_in_vain(agent, bus):
-        layouts.consumer_board(bus)
-        layouts.instinct(bus)
-        layouts.radeon(bus)
-        lend(agent, "04:00.0", "1b:00.0", more=", by: vfio")
-        report = json.loads(agent.cli("doctor", "--json").stdout)
-
-        assert [(one["name"][5:], one["ok"]) for one in report["gpus"]] == [
-            ("04:00.0", False),
-            ("0b:00.0", True),
-            ("1b:00.0", True),
-        ]
-        assert "ACS" in report["gpus"][0]["fix"]
-        assert not report["ok"]
+    assert [(one["name"][5:], one["ok"]) for one in report["gpus"]] == [
+        ("04:00.0", False),
+        ("0b:00.0", True),
+        ("1b:00.0", True),
+    ]
+    assert "ACS" in report["gpus"][0]["fix"]
+    assert not report["ok"]

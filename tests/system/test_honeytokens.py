@@ -9,7 +9,6 @@ import re
 import pytest
 
 from machines import MEMORY, TCG
-from rig import SOAK
 from rig.agent import KILLED
 
 AWS = "~/.aws/credentials"
@@ -113,18 +112,17 @@ def test_a_live_workspace_gets_none(agent, workspace):
     assert list(workspace.iterdir()) == []
 
 
-if SOAK:
+@pytest.mark.soak
+def test_a_templates_warm_up_gets_none_and_its_clone_does(agent, workspace):
+    (workspace / "notes").write_text("private\n")
+    policy = "detect: {taint: {private: notes}, honeytokens: {files: ~/.netrc, env: KEY}}"
+    look = 'cat notes; test -n "$KEY" || test -e ~/.netrc'
+    options = "--policy", agent.policy_file(policy), "--workspace", workspace, "--warm-up"
 
-    def test_a_templates_warm_up_gets_none_and_its_clone_does(agent, workspace):
-        (workspace / "notes").write_text("private\n")
-        policy = "detect: {taint: {private: notes}, honeytokens: {files: ~/.netrc, env: KEY}}"
-        look = 'cat notes; test -n "$KEY" || test -e ~/.netrc'
-        options = "--policy", agent.policy_file(policy), "--workspace", workspace, "--warm-up"
+    agent.cli(
+        "template", "build", "warm", *TCG, "--memory", MEMORY, *options, f"! ( {look} )"
+    ).check()
+    assert not [e for e in agent.events("credential") if e["kind"] == "honeytoken"]
 
-        agent.cli(
-            "template", "build", "warm", *TCG, "--memory", MEMORY, *options, f"! ( {look} )"
-        ).check()
-        assert not [e for e in agent.events("credential") if e["kind"] == "honeytoken"]
-
-        agent.run(policy, "sh", "-c", look, options=(*TCG, "--template", "warm")).check()
-        assert [event["reason"] for event in agent.events("file")] == ["private", "private"]
+    agent.run(policy, "sh", "-c", look, options=(*TCG, "--template", "warm")).check()
+    assert [event["reason"] for event in agent.events("file")] == ["private", "private"]

@@ -115,15 +115,14 @@ def test_what_ollama_pulls_has_the_same_digest(agent, origin):
     agent.cli("model", "import", f"m@{digest}", "--from", "pulled", "--all-tenants").check()
 
 
-if SOAK:
+@pytest.mark.soak
+@pytest.mark.every_tier(soak=True)
+def test_it_reads_the_weights_on_every_runtime(agent, runtime):
+    folder = create(agent, "tiny")
+    pin = agent.cli("model", "import", "tiny", "--from", folder, "--all-tenants").check().stdout
+    script = SERVE + call(
+        "generate", {"model": "tiny", **QUESTION, "options": OPTIONS}, "localhost"
+    )
+    result = agent.run(INSTALLED + pin, "sh", "-ec", script, options=SERVING)
 
-    @pytest.mark.every_tier(soak=True)
-    def test_it_reads_the_weights_on_every_runtime(agent, runtime):
-        folder = create(agent, "tiny")
-        pin = agent.cli("model", "import", "tiny", "--from", folder, "--all-tenants").check().stdout
-        script = SERVE + call(
-            "generate", {"model": "tiny", **QUESTION, "options": OPTIONS}, "localhost"
-        )
-        result = agent.run(INSTALLED + pin, "sh", "-ec", script, options=SERVING)
-
-        assert " ".join(SENTENCE) in result.check().stdout
+    assert " ".join(SENTENCE) in result.check().stdout

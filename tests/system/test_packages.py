@@ -19,7 +19,7 @@ from packaged import (
     sandboxes_that_lose_nothing,
     unpack_image,
 )
-from rig import BUILD, SOAK, SOURCE
+from rig import BUILD, SOURCE
 from rig.agent import KILLED
 
 CONFIG = "/etc/corpoclaw/agent.yaml"
@@ -208,26 +208,27 @@ def test_each_runtime_works_within_the_units_limits(agent, machine, runtime, int
     assert "reboot" in known and "-sys_module" in dropped
 
 
-if SOAK:
+@pytest.mark.soak
+def test_a_vm_boots_the_packaged_kernel(agent, machine, host, deb, internet):
+    [kernel] = make(machine, "kernel").glob("*.deb")
+    host.run("dpkg", "--install", deb, kernel).check()
+    assert "vmlinuz" not in host.sh("ls /boot")
 
-    def test_a_vm_boots_the_packaged_kernel(agent, machine, host, deb, internet):
-        [kernel] = make(machine, "kernel").glob("*.deb")
-        host.run("dpkg", "--install", deb, kernel).check()
-        assert "vmlinuz" not in host.sh("ls /boot")
+    check_main_job(agent, internet, ["--runtime", "qemu", "--accel", "tcg"])
 
-        check_main_job(agent, internet, ["--runtime", "qemu", "--accel", "tcg"])
 
-    def test_a_clone_installs_and_can_then_be_removed(agent, machine, host, internet):
-        clone, mirror = machine.make_folder() / "clone", machine.make_folder() / "corpoclaw.git"
-        machine.run("git", "clone", "--bare", SOURCE, mirror).check()
-        steps = f"""
-            git clone file://{mirror} {clone}
-            cd {clone}
-            cmake -B build -G Ninja
-            cmake --build build --parallel 2
-            cmake --install build"""
-        machine.run("sh", "-c", f"{host.enter} sh -ec '{steps}'", timeout=1800).check()
-        machine.run("rm", "-rf", "--one-file-system", clone).check()
+@pytest.mark.soak
+def test_a_clone_installs_and_can_then_be_removed(agent, machine, host, internet):
+    clone, mirror = machine.make_folder() / "clone", machine.make_folder() / "corpoclaw.git"
+    machine.run("git", "clone", "--bare", SOURCE, mirror).check()
+    steps = f"""
+        git clone file://{mirror} {clone}
+        cd {clone}
+        cmake -B build -G Ninja
+        cmake --build build --parallel 2
+        cmake --install build"""
+    machine.run("sh", "-c", f"{host.enter} sh -ec '{steps}'", timeout=1800).check()
+    machine.run("rm", "-rf", "--one-file-system", clone).check()
 
-        host.use("/usr/local/bin/corpoclaw")
-        check_main_job(agent, internet)
+    host.use("/usr/local/bin/corpoclaw")
+    check_main_job(agent, internet)

@@ -8,7 +8,7 @@ import pytest
 
 from bench.log import log_trials
 from bench.machines import Starts
-from rig import BUILD, SOAK, SOURCE
+from rig import BUILD, SOURCE
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import GREETING
@@ -47,16 +47,15 @@ def test_the_benchmark_prints_every_ratio(machine):
     assert len(ElementTree.parse(plot).findall("{*}circle")) == len(judged)
 
 
-if SOAK:
+@pytest.mark.soak
+def test_the_benchmarks_of_starts_memory_and_churn_run(machine):
+    brief = ("--rounds", 2, "--repeats", 1, "--scale", "0.5", "--minutes", "0.01")
+    chosen = ("--only", "start", "--only", "memory", "--only", "soak")
+    ran = machine.run("python3", "-B", "-m", "bench", *brief, *chosen, env=ENV).check()
 
-    def test_the_benchmarks_of_starts_memory_and_churn_run(machine):
-        brief = ("--rounds", 2, "--repeats", 1, "--scale", "0.5", "--minutes", "0.01")
-        chosen = ("--only", "start", "--only", "memory", "--only", "soak")
-        ran = machine.run("python3", "-B", "-m", "bench", *brief, *chosen, env=ENV).check()
-
-        for title in "run -- true on runsc", "more for each sandbox", "descriptors":
-            assert re.search(rf"^{title}, \w+ +[1-9]", ran.stdout, re.MULTILINE)
-        assert re.search("^control: one sandbox leaked.* seen$", ran.stdout, re.MULTILINE)
+    for title in "run -- true on runsc", "more for each sandbox", "descriptors":
+        assert re.search(rf"^{title}, \w+ +[1-9]", ran.stdout, re.MULTILINE)
+    assert re.search("^control: one sandbox leaked.* seen$", ran.stdout, re.MULTILINE)
 
 
 def test_the_benchmark_of_the_log_runs(machine):

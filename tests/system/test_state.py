@@ -7,7 +7,6 @@ import pytest
 
 from background import finish, sandbox, service
 from machines import MEMORY, TCG
-from rig import SOAK
 from rig.agent import KILLED
 from test_api import as_nobody, shared  # noqa: F401
 
@@ -123,6 +122,7 @@ def test_a_ceiling_decides_whether_any_is_kept(agent):
     assert token(agent) == "first"
 
 
+@pytest.mark.soak  # it boots two more machines
 def test_a_template_neither_gets_nor_leaves_any(agent, template_store, disk_template):
     shell(agent, LOG_IN).check()
     template_store.share_kernel(agent)
@@ -135,6 +135,3 @@ def test_a_template_neither_gets_nor_leaves_any(agent, template_store, disk_temp
     assert "a template holds no state" in built.check().stderr
     clone = shell(agent, f"{SHOW}; echo second >~/.tool/token", *disk_template.install(agent))
     assert (clone.check().stdout, token(agent)) == ("first\n", "second")
-
-
-test_a_template_neither_gets_nor_leaves_any.__test__ = SOAK  # it boots two more machines
