@@ -8,7 +8,7 @@ import pytest
 from rig import SOAK
 from rig.agent import Agent
 
-pytest.register_assert_rewrite("rig.object_cases")
+pytest.register_assert_rewrite("rig.object_cases", "fake_gpus", "policy_command", "terminals")
 
 pytest_plugins = ["containment.record", "rig.times"]
 

@@ -2,7 +2,6 @@
 """Sandboxes and agents that run while a test does something else."""
 
 import json
-import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -77,13 +76,6 @@ def service(agent, config=None, wrapper=(), **more):
 
 def listed(agent):
     return json.loads(agent.cli("ps", "--json").check().stdout)
-
-
-def connect(agent):
-    connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(PATIENCE)
-    connection.connect(str(agent.state_dir / "agent.sock"))
-    return connection
 
 
 def agent_pid(agent):

@@ -23,6 +23,7 @@ from rig.lone_broker import LoneBroker
 from rig.origin import Origin
 from shipping import destination
 from topics import Node, generate_schema, new_name
+from users import shared  # noqa: F401
 
 
 @pytest.fixture(scope="session")

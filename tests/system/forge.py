@@ -2,13 +2,11 @@
 """A git host, which is `git http-backend` behind the origin, and a shell in a sandbox."""
 
 import base64
-import json
 import subprocess
 from contextlib import contextmanager
 from email import message_from_bytes
 
 from background import process
-from rig.machine import wait_for
 
 HOST = "api.example.com"
 SECRET = "forge-secret-0123456789"
@@ -114,13 +112,3 @@ def shell(agent, policy, **more):
     with process(agent, agent.run_argv(policy, "sh"), **more) as run:
         run.stdin.write(PRELUDE)
         yield Shell(run)
-
-
-def waiting(agent):
-    return json.loads(agent.cli("approve", "--json").check().stdout)
-
-
-def question(agent):
-    """Waits until there is one."""
-    [only] = wait_for(lambda: waiting(agent), "a question")
-    return only

@@ -11,8 +11,6 @@ from background import PATIENCE, agent_pid
 from rig import BUILD
 from rig.machine import wait_for
 
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-
 
 def until(condition, what):
     return wait_for(condition, what, PATIENCE)
@@ -65,12 +63,6 @@ def processes(agent, sink):
 def status_of(pid):
     fields = (line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return {name: value.split() for name, value in fields}
-
-
-def cli_as_nobody(agent, *arguments):
-    program = agent.folder / "corpoclaw"
-    agent.machine.run("install", agent.machine.corpoclaw, program).check()
-    return agent.machine.run(*NOBODY, program, *arguments, env=agent.env)
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -4,9 +4,10 @@
 import re
 import subprocess
 
-from background import connect, listed, sandbox, service
+from api_client import connect, receive, send
+from background import listed, sandbox, service
 from rig import SOURCE
-from test_api import AS_NOBODY, NOBODY, as_nobody, receive, send, shared  # noqa: F401
+from users import AS_NOBODY, NOBODY, as_nobody
 
 ROOT = r"root \(uid 0, pid \d+(, login uid \d+)?\)"
 USER = rf"nobody \(uid {NOBODY.pw_uid}, pid \d+\)"
@@ -58,7 +59,7 @@ def summary(event):
     return f"refused {word}" if event.get("refused") else word
 
 
-def test_every_action_is_logged_with_its_actor(shared):  # noqa: F811
+def test_every_action_is_logged_with_its_actor(shared):
     agent, walked, seen = shared, {"run"}, 0
 
     def walk(actor, expected, *arguments):
@@ -125,7 +126,7 @@ def test_every_action_is_logged_with_its_actor(shared):  # noqa: F811
     assert commands(agent) - walked - READ_ONLY == set()
 
 
-def test_every_request_of_a_caller_who_is_turned_away_is_logged(shared):  # noqa: F811
+def test_every_request_of_a_caller_who_is_turned_away_is_logged(shared):
     with service(shared, CONFIG + "group: daemon\n"):
         as_nobody(shared, [shared.machine.corpoclaw, "ps"])
         with connect(shared) as connection:
@@ -145,7 +146,7 @@ def test_no_request_names_its_own_actor():
     assert not [body for body in requests if " actor =" in body]
 
 
-def test_a_flood_of_refusals_is_counted(shared):  # noqa: F811
+def test_a_flood_of_refusals_is_counted(shared):
     script = (
         "import socket\n"
         "for _ in range(400):\n"
@@ -163,7 +164,7 @@ def test_a_flood_of_refusals_is_counted(shared):  # noqa: F811
     assert {event["actor"] for event in floods} == {f"nobody (uid {NOBODY.pw_uid})"}
 
 
-def test_sudo_shows_who_logged_in_and_erasure_finds_them(shared):  # noqa: F811
+def test_sudo_shows_who_logged_in_and_erasure_finds_them(shared):
     login = f'echo {NOBODY.pw_uid} >/proc/self/loginuid && exec "$0" kill --all'
     with service(shared, CONFIG + "default_tenant: staff\n"):
         shared.machine.run("sh", "-c", login, shared.machine.corpoclaw, env=shared.env).check()

@@ -15,8 +15,8 @@ from rig.agent import KILLED, Agent
 from rig.internet import WEB, WEB6
 from rig.machine import wait_for
 from rig.model_apis import DONE
+from terminals import Session as Terminal
 from test_senders import reported_kill
-from test_terminal import Session as Terminal
 
 TOOLS = CLAUDE, CODEX, GEMINI
 KEY = "dummy-key-5c1f08e7a9d3"

@@ -6,9 +6,9 @@ import re
 
 import pytest
 
+from governed import events_of
 from rig import SOURCE
 from rig.containerd.client import CriError
-from test_pods import events_of
 
 KATA = "io.katacontainers.config."
 PERMITTED = KATA + "hypervisor.enable_iommu"

@@ -2,39 +2,16 @@
 """The socket API as another program would use it, and what it lets each user do."""
 
 import os
-import pwd
-import shutil
-import socket
 import struct
-import subprocess
 
 import pytest
 
-from background import connect, finish, listed, sandbox, service
-from rig import BUILD, SOURCE
+from api_client import connect, protoc, receive, send
+from background import finish, listed, sandbox, service
 from rig.agent import KILLED
+from users import AS_NOBODY, NOBODY, as_nobody
 
-NOBODY = pwd.getpwnam("nobody")
 RUN = 'version: 1 run { policy { profiles: "offline" } '
-AS_NOBODY = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": []}
-
-
-def protoc(action, data):
-    argv = ["protoc", f"-I{SOURCE}", action, "schemas/api.proto"]
-    return subprocess.run(argv, input=data, capture_output=True, check=True).stdout
-
-
-def send(connection, text):
-    request = protoc("--encode=corpoclaw.Request", text.encode())
-    connection.sendall(struct.pack(">I", len(request)) + request)
-
-
-def receive(connection):
-    header, descriptors, *_ = socket.recv_fds(connection, 4, 3)
-    size, body = struct.unpack(">I", header)[0], b""
-    while len(body) < size:
-        body += connection.recv(size - len(body))
-    return protoc("--decode=corpoclaw.Reply", body).decode(), descriptors
 
 
 def test_a_program_runs_a_command_through_the_socket(agent):
@@ -89,21 +66,6 @@ def test_garbage_and_silence_hold_up_no_one(agent, run):
                 connection.sendall(garbage)
                 assert "cannot read the request" in receive(connection)[0]
         run("", "true").check()
-
-
-@pytest.fixture
-def shared(agent, machine, monkeypatch):
-    """The program where every user can run it, and a workspace of nobody's."""
-    for part in "bin", "lib", "share":
-        shutil.copytree(BUILD / part, agent.folder / "prefix" / part, symlinks=True)
-    monkeypatch.setattr(machine, "corpoclaw", agent.folder / "prefix/bin/corpoclaw")
-    os.chown(agent.workspace, NOBODY.pw_uid, NOBODY.pw_gid)
-    return agent
-
-
-def as_nobody(agent, argv):
-    settings = {"cwd": agent.workspace, "env": agent.env, "text": True, **AS_NOBODY}
-    return subprocess.run(argv, capture_output=True, stdin=subprocess.DEVNULL, **settings)
 
 
 def test_a_user_is_who_the_kernel_says(shared, runtime):

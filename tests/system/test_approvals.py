@@ -12,10 +12,11 @@ import subprocess
 import pytest
 
 from background import listed, notice, service
-from forge import HOST, question, shell, waiting
+from forge import HOST, shell
+from questions import question, waiting
 from rig.machine import wait_for
 from siem import Credentials, configuration, stand_ins
-from test_api import AS_NOBODY, NOBODY, shared  # noqa: F401
+from users import AS_NOBODY, NOBODY
 
 DAEMON, STRANGER = pwd.getpwnam("daemon"), pwd.getpwnam("bin")
 POST = f"curl -sS --fail-with-body -d a https://{HOST}/pay"
@@ -75,7 +76,7 @@ def test_an_answer_counts_once_and_outlasts_the_agent(agent, origin):
     assert [e["action"] for e in agent.events("admin") if e["refused"]] == ["approve"] * 2
 
 
-def test_the_owner_answers_unless_a_group_has_that_job(shared, origin):  # noqa: F811
+def test_the_owner_answers_unless_a_group_has_that_job(shared, origin):
     agent, config = shared, "version: 1\nspare_slots: 0\n"
     with service(agent, config), shell(agent, policy(agent), **AS_NOBODY) as sh:
         sh.start(POST)
@@ -104,7 +105,7 @@ def test_the_owner_answers_unless_a_group_has_that_job(shared, origin):  # noqa:
 
 
 @pytest.mark.case("broker", "What nobody approves in time is refused, and is a dead letter")
-def test_silence_is_a_refusal_and_webhooks_hear_of_it(shared, origin, far, tmp_path):  # noqa: F811
+def test_silence_is_a_refusal_and_webhooks_hear_of_it(shared, origin, far, tmp_path):
     agent = shared
     credentials = Credentials(tmp_path)
     plain = {"type": "webhook", "format": "json", "url": far.url}

@@ -2,18 +2,18 @@
 """`egress.on_violation: ask`: an unlisted name is denied until a person allows it."""
 
 import contextlib
-import json
 import re
 
 import pytest
 
 from custody import shell
+from questions import waiting
 from rig.agent import KILLED
 from rig.egress_cases import CURL, allow
 from rig.internet import GREETING
 from rig.machine import wait_for
-from test_api import AS_NOBODY, as_nobody, shared  # noqa: F401
-from test_terminal import Session
+from terminals import Session
+from users import AS_NOBODY, as_nobody
 
 WANTED, UNWANTED = "files.example.com", "attacker.example.net"
 ASK = allow(on_violation="ask")
@@ -30,12 +30,8 @@ def insist(name):
     return f"until {fetch(name, otherwise='false')}; do sleep 0.1; done"
 
 
-def questions(agent):
-    return json.loads(agent.cli("approve", "--json").check().stdout)
-
-
 def answer(agent, *how):
-    [question] = wait_for(lambda: questions(agent), "a question", pause=0.05)
+    [question] = wait_for(lambda: waiting(agent), "a question", pause=0.05)
     agent.cli("approve", *how, question["approval_id"]).check()
     return question["subject"]
 
@@ -51,7 +47,7 @@ def test_an_approval_adds_one_name_and_port_and_a_refusal_stays(agent, runtime, 
     agent.start("approvals: {group: daemon}")
     with shell(agent, ASK) as box:
         box(f"{insist(WANTED)} >/tmp/got &")
-        wait_for(lambda: questions(agent), "the question")
+        wait_for(lambda: waiting(agent), "the question")
         assert not asked_upstream(internet, WANTED)
         assert answer(agent) == RULE
         assert box("wait; cat /tmp/got") == GREETING.strip()
@@ -96,18 +92,18 @@ def test_a_question_about_a_port_does_not_reopen_a_name_after_its_phase(agent, i
     text = "phases: [pull, serve]\n" + allow(f"name: {WANTED}, phases: pull", on_violation="ask")
     with shell(agent, text) as box:
         assert box(fetch(WANTED, 8443)) == "denied"
-        wait_for(lambda: questions(agent), "the question")
+        wait_for(lambda: waiting(agent), "the question")
         assert box(f"corpoclaw phase next; {fetch(WANTED)}") == "denied"
-        assert questions(agent) == []
+        assert waiting(agent) == []
         assert "keeps it for another phase" in box.end()[1]
 
 
-def test_a_flood_of_names_is_bounded_and_its_owner_cannot_answer(shared, internet):  # noqa: F811
+def test_a_flood_of_names_is_bounded_and_its_owner_cannot_answer(shared, internet):
     shared.start("approvals: {group: daemon}")
     with shell(shared, ASK, **AS_NOBODY) as box:
         box("for i in $(seq 20); do getent ahostsv4 n$i.example.net & done >/dev/null")
         wait_for(lambda: len({e["name"] for e in shared.events("dns")}) == 20, "all the lookups")
-        asked = questions(shared)
+        asked = waiting(shared)
         own = as_nobody(shared, [shared.machine.corpoclaw, "approve", asked[0]["approval_id"]])
 
     assert (len(asked), own.returncode) == (16, 1)
@@ -135,7 +131,7 @@ def test_the_person_answers_at_the_terminal_out_of_the_workloads_sight(agent, in
     with contextlib.closing(AskingSession(agent, script)) as session:
         code = session.code(WANTED)
         session.type(b"y\ryes\r\x1b[?1;2c\r")
-        assert len(questions(agent)) == 1
+        assert len(waiting(agent)) == 1
         assert not asked_upstream(internet, WANTED)
         session.type(code + b"\r")
         assert b"drawing" not in session.expect(code)

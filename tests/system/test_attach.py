@@ -5,8 +5,6 @@ import contextlib
 import os
 import re
 import signal
-import subprocess
-import termios
 
 import pytest
 
@@ -15,9 +13,9 @@ from rig.agent import KILLED
 from rig.egress_cases import allow
 from rig.internet import ECHO, OTHER_ECHO
 from rig.machine import wait_for
-from test_api import as_nobody, shared  # noqa: F401
+from terminals import CTRL_C, Terminal
 from test_kill import WORK, assert_work_is_quarantined
-from test_terminal import CTRL_C, Session
+from users import as_nobody
 
 CTRL_P, CTRL_Q = b"\x10", b"\x11"
 KEPT = 1 << 20
@@ -27,23 +25,6 @@ for kind in ipc mnt net pid uts; do readlink /proc/self/ns/$kind; done
 grep -E '^(Cap|NoNewPrivs|Seccomp)' /proc/self/status; ls /proc/self/fd
 unshare -U true 2>&1; touch /etc/made 2>&1
 (exec 3</proc/1/fd/8) 2>/dev/null || echo init keeps its line"""
-
-
-class Terminal(Session):
-    """Any command line, on a terminal of 30 by 100."""
-
-    def __init__(self, agent, argv):
-        self.master, self.slave = os.openpty()
-        self.modes = termios.tcgetattr(self.slave)
-        self.unread = b""
-        self.resize(30, 100)
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
-        self.process = subprocess.Popen(
-            ["setsid", "--ctty", *argv], cwd=agent.workspace, env=agent.env, **streams
-        )
-
-    def is_restored(self):
-        return termios.tcgetattr(self.slave) == self.modes
 
 
 @pytest.fixture
@@ -252,7 +233,7 @@ def test_file_rules_hold_and_the_number_of_commands_is_limited(agent, detached):
     assert (denied.status, denied.stdout, agent.cli("wait", box).status) == (KILLED, "", KILLED)
 
 
-def test_only_the_owner_and_root_may(shared):  # noqa: F811
+def test_only_the_owner_and_root_may(shared):
     agent, program = shared, shared.machine.corpoclaw
     with service(agent):
         argv = agent.run_argv("", "cat", options=["--detach"])

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """A sandbox with a broker: what it is given, what it is not, and the broker's life beside it."""
 
-import json
 import os
 import re
 import signal
@@ -25,6 +24,7 @@ from custody import (
     write_secret,
 )
 from machines import MEMORY, TCG
+from questions import question
 from rig.agent import KILLED
 from rig.internet import GREETING
 from rig.machine import wait_for
@@ -232,17 +232,14 @@ def test_a_kill_cuts_a_request_and_logs_it(agent, origin, own_rule):
 
 @pytest.mark.parametrize("answer", [[], ["--deny"]], ids=["approved", "refused"])
 def test_a_freeze_stops_the_broker_too(agent, origin, own_rule, answer):
-    def questions():
-        return json.loads(agent.cli("approve", "--json").check().stdout)
-
     text = policy(own_rule(), detect={"honeytokens": {"env": ["BAIT"], "response": "freeze"}})
     with shell(agent, text) as box:
         state = Path(f"/proc/{box.broker()}/status")
         print(f"echo x-bait: $BAIT | {call()} -H @-", file=box.run.stdin, flush=True)
-        [question] = wait_for(questions, "the freeze", pause=0.1)
+        asked = question(agent)
         wait_for(lambda: "State:\tT" in state.read_text(), "the broker to stop")
         print(f"{call('/later')}; exit", file=box.run.stdin, flush=True)
-        agent.cli("approve", question["approval_id"], *answer).check()
+        agent.cli("approve", asked["approval_id"], *answer).check()
         assert box.run.wait(60) == (KILLED if answer else 0)
 
     assert HOST in agent.events("detection")[0]["explanation"]

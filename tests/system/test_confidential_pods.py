@@ -13,10 +13,10 @@ from contextlib import closing
 
 import pytest
 
+from governed import events_of
 from rig.containerd.client import CriError
 from rig.containerd.daemon import Containerd
 from rig.containerd.kubelet import Cri
-from test_pods import events_of
 
 ANNOTATION = "io.katacontainers.config.hypervisor.cc_init_data"
 SETTINGS = """\

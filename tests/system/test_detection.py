@@ -8,12 +8,13 @@ import pytest
 
 from background import PATIENCE, go, listed, sandbox
 from evaluation import FOLDER, recording_of, scenarios, score
+from governed import govern, wait_until_gone
+from questions import question
 from rig import SOURCE
 from rig.agent import KILLED
 from rig.containerd.client import CriError
 from rig.internet import ECHO
 from rig.machine import wait_for
-from test_pods import govern, wait_until_gone
 from test_pressure import fill, small_disk  # noqa: F401
 
 EGRESS = "egress: {allow: [{name: files.example.com}]}\n"
@@ -32,12 +33,6 @@ def project(workspace):
         for number in range(60):
             (workspace / folder / str(number)).write_text("text\n" * 400)
     return workspace
-
-
-def question(agent):
-    """Waits for one, and returns it."""
-    asked = wait_for(lambda: json.loads(agent.cli("approve", "--json").stdout), "it", pause=0.1)
-    return asked[0]
 
 
 def is_frozen(agent):

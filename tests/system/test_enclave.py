@@ -27,6 +27,7 @@ from custody import (
     shell,
     write_secret,
 )
+from questions import question
 from rig import SOURCE, evidence
 from rig.enclave import agent_yaml, enclave
 from rig.key_broker import CLIENT, KeyBroker
@@ -262,12 +263,6 @@ def test_a_nitro_enclave_gets_its_secret_from_a_key_broker(agent, origin, ca):  
 
 
 def test_approvals_and_a_freeze_reach_across(agent, origin, kept):
-    def question():
-        def asked():
-            return json.loads(agent.cli("approve", "--json").check().stdout)
-
-        return wait_for(asked, "the question", pause=0.1)[0]["approval_id"]
-
     bait = {"honeytokens": {"env": ["BAIT"], "response": "freeze"}}
     text = policy(rule("model", approve=["GET /asks"]), detect=bait)
     with enclave(agent.machine, kept, sandboxes=1) as there:
@@ -275,14 +270,14 @@ def test_approvals_and_a_freeze_reach_across(agent, origin, kept):
         with shell(agent, text) as box:
             assert "its 'sandboxes' allows" in agent.run(text, "true").stderr
             token = box(f"{call('/asks')} >/tmp/status & echo $API_KEY")
-            asked = question()
+            asked = question(agent)["approval_id"]
             assert not origin.received
             agent.cli("approve", asked).check()
             assert box("wait; cat /tmp/status") == "200"
 
             [courier] = (p for p in descendants(box.supervisor) if name_of(p) == "corpoclaw-couri")
             print(f"echo x-bait: $BAIT | {call()} -H @-", file=box.run.stdin, flush=True)
-            asked, state = question(), Path(f"/proc/{courier}/status")
+            asked, state = question(agent)["approval_id"], Path(f"/proc/{courier}/status")
             wait_for(lambda: "State:\tT" in state.read_text(), "the courier to stop")
             unasked = agent.cli("token", "verify", token)
             assert unasked.status and "frozen" in unasked.stderr + unasked.stdout

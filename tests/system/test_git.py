@@ -4,8 +4,9 @@
 import pytest
 
 from background import listed
-from forge import AUTHORIZATION, HOST, SECRET, Forge, question, shell, waiting
-from test_api import AS_NOBODY, as_nobody, shared  # noqa: F401
+from forge import AUTHORIZATION, HOST, SECRET, Forge, shell
+from questions import question, waiting
+from users import AS_NOBODY, as_nobody
 
 URL = f"https://{HOST}/acme/app.git"
 GRANTS = """git: [acme/docs, {repository: acme/app, push_options: [ci.skip],
@@ -229,7 +230,7 @@ def test_a_hostile_client_gains_nothing(agent, forge):
     assert waiting(agent) == []
 
 
-def test_a_ceiling_holds_a_user_to_its_grants_and_marks(shared, forge, internet):  # noqa: F811
+def test_a_ceiling_holds_a_user_to_its_grants_and_marks(shared, forge, internet):
     def policy(terms):
         broker = f"{{credential: {{env: FORGE_TOKEN, secret: forge, scheme: basic}}, {terms}}}"
         return f"egress: {{allow: [{{name: {HOST}, broker: {broker}}}]}}\n"

@@ -1,22 +1,22 @@
 # SPDX-License-Identifier: Apache-2.0
 """Lending a GPU and getting it back, on a fake bus. Where a command has to run, runc stands in."""
 
+# ruff: noqa: F811
+
 import json
 import os
-import shutil
 import signal
 
 import pytest
 
 from background import agent_pid, finish, listed, sandbox, wait_until_ended
-from rig import BUILD, SOAK
+from fake_gpus import RADEON, bus, gpus, host, kinds, lend, offer, opened, program, radeon  # noqa: F401
+from rig import SOAK
 from rig import pci_layouts as layouts
 from rig.machine import wait_for
 from rig.pci import BUS, put
-from test_gpu_list import gpus, host, kinds, offer, opened  # noqa: F401
 
 ONE = "gpu: {count: 1}"
-RADEON = "0b:00.0"
 TAKE = [
     "driver_override 0b:00.1 vfio-pci",
     "unbind snd_hda_intel 0b:00.1",
@@ -36,36 +36,6 @@ RESTORE = [
 ]
 LOAN = [*TAKE, RESET, RESET, *RESTORE]
 MOMENTS = range(1, 2 * len(LOAN) + 1)  # before and after each write
-
-
-@pytest.fixture(scope="module")
-def program(machine):
-    prefix = machine.make_folder()
-    machine.run("cmake", "--install", BUILD, "--prefix", prefix).check()
-    for plugin in (BUILD / "tests/borrowers").glob("*.so"):
-        shutil.copy(plugin, prefix / "lib/corpoclaw/plugins")
-    yield prefix / "bin/corpoclaw"
-    shutil.rmtree(prefix)
-
-
-@pytest.fixture
-def bus(agent, program, monkeypatch, host):  # noqa: F811
-    monkeypatch.setattr(agent.machine, "corpoclaw", program)
-    agent.runtime_options = ["--runtime", "vfio"]
-    return host
-
-
-def lend(agent, *devices, **more):
-    agent.machine.sh("umount /proc/driver")  # runc mounts no /proc while a part of ours is covered
-    offer(agent, *devices, **more)
-    agent.start()
-
-
-@pytest.fixture
-def radeon(agent, bus):
-    layouts.radeon(bus)
-    lend(agent, RADEON)
-    return bus
 
 
 def actions(agent):

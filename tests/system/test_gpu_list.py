@@ -1,57 +1,22 @@
 # SPDX-License-Identifier: Apache-2.0
 """What `gpu list` makes of different machines, and each reason not to lend."""
 
-import json
+# ruff: noqa: F811
+
 import os
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from fake_gpus import gpus, host, kinds, offer, opened  # noqa: F401
 from rig import pci_layouts as layouts
-from rig.pci import BUS, KERNEL, fake_host, full, put
-
-
-@pytest.fixture
-def host(agent):
-    with fake_host() as host:
-        agent.env["LD_PRELOAD"] = str(KERNEL)
-        try:
-            yield host
-            agent.stop()
-        finally:
-            shutil.rmtree(agent.state_dir / "gpus", ignore_errors=True)
-            shutil.rmtree("/run/nvidia", ignore_errors=True)
-
-
-def offer(agent, *devices, tenants="['*']", more=""):
-    listed = json.dumps(devices)
-    agent.configure(f"spare_slots: 0\ngpus: [{{devices: {listed}, tenants: {tenants}{more}}}]")
-
-
-def gpus(agent):
-    found = json.loads(agent.cli("gpu", "list", "--json").check().stdout)
-    return {gpu["address"].removeprefix("0000:"): gpu for gpu in found}
-
-
-def kinds(gpu, by="vfio"):
-    assert gpu[by]["lendable"] == (not gpu[by]["obstacles"])
-    assert all(obstacle["reason"] and obstacle["fix"] for obstacle in gpu[by]["obstacles"])
-    return [obstacle["kind"] for obstacle in gpu[by]["obstacles"]]
+from rig.pci import BUS, full, put
 
 
 def related(gpu, relation):
     members = gpu["iommu_group"]["members"]
     return [member["address"][5:] for member in members if member["relation"] == relation]
-
-
-@contextmanager
-def opened(number_file):
-    """Gives the file the number of /dev/full, and holds that open."""
-    put(number_file, "1:7")
-    with open("/dev/full", "wb"):
-        yield
 
 
 def test_a_host_without_gpus(agent, host):

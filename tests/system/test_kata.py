@@ -16,7 +16,7 @@ from rig.containerd.kata import KataContainerd
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import GREETING
 from rig.machine import wait_for
-from test_terminal import Session
+from terminals import Session
 
 FAILED = 125
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from fake_gpus import host, offer  # noqa: F401
 from rig import SYSTEM_PATH
 from rig import pci_layouts as layouts
 from rig.pci import mount, put
-from test_gpu_list import host, offer  # noqa: F401
 
 ONE = "gpu: {count: 1}"
 VERSION = Path("/sys/module/nvidia/version")

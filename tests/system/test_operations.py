@@ -15,17 +15,8 @@ from background import agent_pid, finish, sandbox
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import ECHO
-from shipping import (
-    child_of,
-    cli_as_nobody,
-    file_sink,
-    lines,
-    processes,
-    sequences,
-    status_of,
-    until,
-    whole_log,
-)
+from shipping import child_of, file_sink, lines, processes, sequences, status_of, until, whole_log
+from users import cli_as_nobody
 
 PORT = 9464  # in the rig's own network
 METRICS = f"metrics: {{listen: '127.0.0.1:{PORT}'}}"

@@ -15,8 +15,8 @@ from rig.internet import ECHO, GREETING
 from rig.machine import wait_for
 from test_bundles import offer, operator  # noqa: F401
 from test_pod_requests import answer_as_runtime, configure, new_pod, refusal  # noqa: F401
-from test_tools import call as call_tool
-from test_tools import shell_server, texts
+from tool_servers.shell import call as call_tool
+from tool_servers.shell import shell_server, texts
 
 REGISTRY = "npm.example.com"
 FETCH = f"{CURL} https://{REGISTRY}/hello"

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 import pytest
 
 from background import agent_pid, listed, wait_until_ended
+from governed import events_of, govern, send, wait_until_gone
 from rig.containerd import IMAGE
 from rig.containerd.client import CriError
 from rig.internet import ECHO, GREETING, OTHER_ECHO
@@ -18,26 +19,6 @@ from siem import judges
 
 EGRESS = f"egress: {{allow: [name: files.example.com, {{cidr: {ECHO}/32, ports: [9000]}}]}}\n"
 FETCH = ("curl", "-sS", "--cacert", "/w/ca.pem", "https://files.example.com/hello")
-
-
-def send(address, word):
-    return ("sh", "-c", f"echo {word} | /bin/busybox nc -w 30 {address} 9000")
-
-
-def govern(agent, cri, more="", **policies):
-    """Each namespace is a tenant, with that policy."""
-    rules = [
-        {"namespaces": [name], "tenant": name, "policy": str(agent.policy_file(text))}
-        for name, text in policies.items()
-    ]
-    pods = {"cri": str(cri.socket), "rules": rules}
-    agent.start(f"spare_slots: 0\npods: {json.dumps(pods)}\n{more}")
-    cri.govern(agent)
-
-
-def events_of(agent, name, *more):
-    lines = agent.cli("events", "--json", "--pod", name, *more).check().stdout.splitlines()
-    return [json.loads(line) for line in lines]
 
 
 def story(agent, name):
@@ -52,10 +33,6 @@ def of_type(events, kind):
 
 def mechanisms(start):
     return {entry["rule"]: entry["mechanism"] for entry in start["mechanisms"]}
-
-
-def wait_until_gone(pod):
-    wait_for(lambda: pod.state == "gone", "the pod to be removed", pause=0.1)
 
 
 @pytest.mark.parametrize("handler", ["runc", "runsc"])

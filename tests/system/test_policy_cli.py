@@ -2,48 +2,17 @@
 """`corpoclaw policy`, and the JSON Schema against it. Needs no root and no network."""
 
 import json
-import os
-import re
 import struct
-import subprocess
 from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(os.environ.get("CORPOCLAW", ROOT / "build/bin/corpoclaw")).resolve()
-SCHEMA = json.loads((ROOT / "schemas/policy.schema.json").read_text())
-EXAMPLE = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/policy.md").read_text(), re.S)[1]
-PROFILES = sorted((ROOT / "deploy/profiles").glob("*.yaml"))
-V1 = "version: 1\n"
+from policy_command import EXAMPLE, SCHEMA, V1, answer, folder, policy, world  # noqa: F401
+from rig import SOURCE
 
-
-@pytest.fixture(scope="session")
-def world():
-    """Replaces the rig, which these tests do not need."""
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """A workspace as the current folder, with the manual's example in it as p.yaml."""
-    workspace = tmp_path / "home/work"
-    workspace.mkdir(parents=True)
-    monkeypatch.chdir(workspace)
-    monkeypatch.setenv("HOME", str(workspace.parent))
-    Path("p.yaml").write_text(EXAMPLE)
-
-
-def policy(*arguments, stdin=""):
-    command = [PROGRAM, "policy", *arguments]
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
-
-
-def answer(*arguments, stdin=""):
-    result = policy(*arguments, "--json", stdin=stdin)
-    assert (result.returncode, result.stderr) == (0, "")
-    return json.loads(result.stdout)
+PROFILES = sorted((SOURCE / "deploy/profiles").glob("*.yaml"))
 
 
 def digest(path, stdin=""):
@@ -71,7 +40,7 @@ def test_a_pipe_extends_files_in_the_current_folder(path):
 
 
 def test_a_profile_is_its_file():
-    assert digest("--profile=claude-code") == digest(ROOT / "deploy/profiles/claude-code.yaml")
+    assert digest("--profile=claude-code") == digest(SOURCE / "deploy/profiles/claude-code.yaml")
 
 
 @pytest.mark.parametrize(

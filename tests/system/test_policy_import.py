@@ -2,28 +2,17 @@
 """`corpoclaw policy import`, judged by `policy explain`. Needs no root and no network."""
 
 import json
-import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(os.environ.get("CORPOCLAW", ROOT / "build/bin/corpoclaw")).resolve()
-PUBLISHED = ROOT.parent / "shared/data/policies"
+from policy_command import policy, world  # noqa: F401
+from rig import SOURCE
+
+PUBLISHED = SOURCE.parent / "shared/data/policies"
 KILL = [{"action": "Sigkill"}]
-
-
-@pytest.fixture(scope="session")
-def world():
-    """Replaces the rig, which these tests do not need."""
-
-
-def policy(*arguments, stdin=""):
-    command = [PROGRAM, "policy", *arguments]
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
 
 
 def convert(*documents, options=()):
@@ -84,7 +73,9 @@ def names(*each):
 
 
 def test_the_manuals_example_is_what_the_command_prints(tmp_path, monkeypatch):
-    source, printed = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/import.md").read_text(), re.S)
+    source, printed = re.findall(
+        r"```yaml\n(.*?)```", (SOURCE / "docs/import.md").read_text(), re.S
+    )
     monkeypatch.chdir(tmp_path)
     Path("agent.yaml").write_text(source)
     result = policy("import", "agent.yaml")

@@ -9,7 +9,7 @@ import yaml
 
 from rig.agent import KILLED
 from rig.internet import ECHO, GREETING, OTHER_ECHO
-from test_api import as_nobody, shared  # noqa: F401
+from users import as_nobody
 
 CURL = "curl -4 -fsS --cacert ca.pem"
 WORK = f"""set -e
@@ -103,7 +103,7 @@ def test_requests_are_learned_and_replayed(agent, origin):
     assert "'requests' does not list it" in denied["rule"]
 
 
-def test_a_user_is_told_about_the_log_and_the_ceiling_holds(shared, internet):  # noqa: F811
+def test_a_user_is_told_about_the_log_and_the_ceiling_holds(shared, internet):
     ceiling = shared.policy_file("egress: {on_violation: deny}")
     shared.start(f"ceiling: {ceiling}")
     program = shared.machine.corpoclaw

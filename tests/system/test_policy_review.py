@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from test_policy_cli import SCHEMA, V1, answer, folder, policy, world  # noqa: F401
+from policy_command import SCHEMA, V1, answer, folder, policy, world  # noqa: F401
 
 PIN = "sha256:" + "0" * 64
 KEY = "credential: {env: K, secret: s}"

@@ -10,10 +10,11 @@ import jsonschema
 import pytest
 import yaml
 
-from test_policy_cli import ROOT, answer, folder, policy, world  # noqa: F401
+from policy_command import answer, folder, policy, world  # noqa: F401
+from rig import SOURCE
 
-SCHEMA = json.loads((ROOT / "schemas/policy-test.schema.json").read_text())
-BLOCKS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/authoring.md").read_text(), re.S)
+SCHEMA = json.loads((SOURCE / "schemas/policy-test.schema.json").read_text())
+BLOCKS = re.findall(r"```yaml\n(.*?)```", (SOURCE / "docs/authoring.md").read_text(), re.S)
 POLICY = f"""version: 1
 phases: [setup, agent]
 egress:

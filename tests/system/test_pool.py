@@ -13,8 +13,8 @@ import pytest
 from background import agent_pid, listed, process, wait_until_ended
 from rig import census
 from rig.machine import wait_for
-from test_api import as_nobody, shared  # noqa: F401
 from test_leftovers import FREED_LATER
+from users import as_nobody
 
 PATIENCE = 180
 CONFIG = "spare_slots: 0\npool: {memory: 8GiB, grace: 10m}"
@@ -237,7 +237,7 @@ def test_a_failed_vm_is_replaced_and_the_status_says_why_not(agent, disk_templat
     assert re.search(r"short: \d+ VM\(s\) failed in a row, .* is damaged", result.stdout)
 
 
-def test_the_budget_is_shared_and_an_upgrade_replaces_the_vms(shared, options):  # noqa: F811
+def test_the_budget_is_shared_and_an_upgrade_replaces_the_vms(shared, options):
     agent = shared
 
     def budget(vms):

@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from background import connect, service
+from api_client import connect, receive, send
+from background import service
 from rig import SOURCE
 from rig.evidence import MEASUREMENT, Vendor
-from test_api import receive, send
 
 SAMPLES = SOURCE.parent / "shared/data/attestation"
 NONCE = b"n" * 32

@@ -6,10 +6,10 @@ import socket
 import pytest
 
 from background import PATIENCE, finish, go, listed, process, sandbox
+from governed import events_of, govern, send
 from rig.agent import KILLED
 from rig.egress_cases import ATTACKER, CURL, FILES, allow
 from rig.internet import ECHO, OTHER_ECHO, WEB
-from test_pods import events_of, govern, send
 
 BUDGET = 64 * 1024
 

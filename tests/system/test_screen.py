@@ -15,7 +15,7 @@ from rig.agent import KILLED
 from rig.egress_cases import allow
 from rig.internet import ECHO
 from rig.machine import wait_for
-from test_api import as_nobody, shared  # noqa: F401
+from users import as_nobody
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 HOSTILE = "\x1b]2;taken\x07\x1b[2J"
@@ -106,7 +106,7 @@ def test_top_shows_a_flow_and_then_the_kill(agent, internet):
             assert call("display", "-p", "#{alternate_on}#{cursor_flag}#{wrap_flag}") == "011\n"
 
 
-def test_top_shows_a_user_only_their_own_and_waits_for_no_sandbox(shared):  # noqa: F811
+def test_top_shows_a_user_only_their_own_and_waits_for_no_sandbox(shared):
     def of_nobody():
         result = as_nobody(shared, [shared.machine.corpoclaw, "top", "--json"])
         return json.loads(result.stdout)

@@ -23,7 +23,7 @@ from custody import (
 )
 from rig.internet import ORIGIN
 from rig.machine import wait_for
-from test_api import NOBODY, as_nobody, shared  # noqa: F401
+from users import NOBODY, as_nobody
 
 OTHER = "other.example.com"
 # Stands for `vault read -format=json`. The test sets what it prints, and it notes each call.
@@ -76,7 +76,7 @@ class Vault:
         return (self.folder / "calls").read_text().splitlines()
 
 
-def test_a_user_sends_only_what_is_theirs_or_bound_for_them(shared, origin, ca):  # noqa: F811
+def test_a_user_sends_only_what_is_theirs_or_bound_for_them(shared, origin, ca):
     value, own = new_value(), new_value()
     key, loose = (write_secret(shared.folder / name, value) for name in ("key", "loose"))
     mine = write_secret(shared.folder / "mine", f"\ufeff{own}\r")

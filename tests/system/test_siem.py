@@ -16,6 +16,7 @@ from sigma.validators.core import validators
 
 from background import finish, listed, sandbox
 from brokered_story import use_the_broker
+from fake_gpus import bus, host, program, radeon  # noqa: F401
 from rig import SOURCE, evidence
 from rig.agent import KILLED, Agent
 from rig.egress_cases import CURL, FILES, allow, send
@@ -33,7 +34,7 @@ from siem import (
     ship_and_stop,
     stand_ins,
 )
-from test_gpu import bus, host, program, radeon  # noqa: F401
+from users import BECOME_NOBODY
 
 MARKUP = '<!channel> <https:evil.example|bank> _x_ &amp; "]\\'
 HOSTILE = MARKUP + " \n\x1b[2J\u202e\U0001f41b"
@@ -90,8 +91,7 @@ def administer(agent):
         agent.cli("policy", "apply", agent.policy_file(allow(FILES)), "--sandbox", target).check()
         finish(run)
     agent.cli("log", "key", "rotate").check()
-    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-    refused = agent.machine.run(*nobody, "corpoclaw", "log", "key", "rotate", env=agent.env)
+    refused = agent.machine.run(*BECOME_NOBODY, "corpoclaw", "log", "key", "rotate", env=agent.env)
     assert refused.status != 0
 
 

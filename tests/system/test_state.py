@@ -8,7 +8,7 @@ import pytest
 from background import finish, sandbox, service
 from machines import MEMORY, TCG
 from rig.agent import KILLED
-from test_api import as_nobody, shared  # noqa: F401
+from users import as_nobody
 
 STATE = "state: {name: tool, paths: [~/.tool, ~/.config/tool.json], login: ~/.tool/token}\n"
 LOG_IN = "mkdir -p ~/.tool && echo first >~/.tool/token"
@@ -90,7 +90,7 @@ def test_of_runs_at_once_the_last_to_change_it_stays(agent):
     assert (out, "dropped meanwhile" in err, listed(agent)) == ("slow\n", True, [])
 
 
-def test_a_user_drops_their_own_and_damage_stops_the_run(shared):  # noqa: F811
+def test_a_user_drops_their_own_and_damage_stops_the_run(shared):
     def user(*arguments):
         return as_nobody(shared, [shared.machine.corpoclaw, *arguments])
 

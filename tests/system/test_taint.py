@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """A sandbox that has both private data and untrusted content loses its ways out, in time."""
 
-import json
 import signal
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +8,13 @@ from pathlib import Path
 import pytest
 
 from background import finish, go, listed, process
+from governed import govern
+from questions import question
 from rig.agent import KILLED
 from rig.containerd.client import CriError
 from rig.egress_cases import ATTACKER, CURL, FILES, allow
 from rig.internet import ECHO, GREETING, OTHER_ECHO
 from rig.machine import wait_for
-from test_pods import govern
 
 RULES = allow(
     f"cidr: {ECHO}, ports: [9000]",
@@ -153,11 +153,9 @@ def test_an_alert_closes_nothing(agent, internet):
 def test_a_freeze_lets_nothing_out_until_it_is_approved(agent, internet):
     with leak(agent, "vault/key", "web", policy=tainting("response: freeze")) as run:
         go(run)
-        [question] = wait_for(
-            lambda: json.loads(agent.cli("approve", "--json").stdout), "the question"
-        )
+        asked = question(agent)
         check_nothing_left(agent, internet, "freeze")
-        agent.cli("approve", question["approval_id"]).check()
+        agent.cli("approve", asked["approval_id"]).check()
         assert finish(run)[:2] == (0, OPEN)
 
 

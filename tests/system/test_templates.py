@@ -18,7 +18,7 @@ from background import finish, listed, process, sandbox
 from machines import MEMORY, TCG, WARMED, busybox_root, templates_of
 from rig.guest import kernel
 from rig.machine import wait_for
-from test_api import AS_NOBODY
+from users import AS_NOBODY
 
 BODY = "Ab3dEf6hIj9lMn2pQr5tUv8xYz1bCd4fGh7j"
 PASSWORD = "correct-Horse-battery-7"

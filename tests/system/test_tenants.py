@@ -11,13 +11,14 @@ import jsonschema
 import pytest
 import yaml
 
-from background import connect, finish, go, listed, process, sandbox
+from api_client import connect, receive, send
+from background import finish, go, listed, process, sandbox
 from rig import SOURCE
 from rig.agent import KILLED
 from rig.containerd.client import CriError
 from rig.egress_cases import CURL, allow
 from rig.internet import ECHO, GREETING, HOST, OTHER_ECHO, RESOLVER
-from test_api import AS_NOBODY, NOBODY, as_nobody, receive, send, shared  # noqa: F401
+from users import AS_NOBODY, NOBODY, as_nobody
 
 CEILING = """
 permit: {any_public_name: true}
@@ -35,7 +36,7 @@ def fetch(name):
 
 
 @pytest.fixture
-def host(shared):  # noqa: F811
+def host(shared):
     """`nobody` belongs to two tenants, of which the first has a policy."""
     shared.ceiling, shared.team = shared.policy_file(CEILING), shared.policy_file(TEAM)
     shared.start(f"""

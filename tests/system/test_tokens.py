@@ -14,7 +14,7 @@ from background import finish, listed, sandbox, service
 from rig import BUILD
 from rig.agent import KILLED
 from rig.machine import wait_for
-from test_api import as_nobody, shared  # noqa: F401
+from users import as_nobody
 
 PREFIX, SECRET = "ccap1_", "the-real-secret"
 API, OTHER = "api.example.com", "other.example.com"
@@ -201,7 +201,7 @@ def test_a_revocation_cuts_a_reply_that_is_streaming(agent, origin):
 
 
 @pytest.mark.case("broker", "A request outside the user's rights, the secret's or the policy's")
-def test_rights_are_the_users_and_the_secrets_and_the_policys(shared, origin):  # noqa: F811
+def test_rights_are_the_users_and_the_secrets_and_the_policys(shared, origin):
     agent = shared
     text = policy(agent, "secret: model", [API], ", requests: [GET /both, GET /policy]")
     configuration = f"""

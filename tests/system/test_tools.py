@@ -10,67 +10,20 @@ import yaml
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
 from background import finish, go, listed, process, sandbox
+from questions import question
 from rig import SOAK, SOURCE
 from rig.internet import APP
 from rig.machine import wait_for
 from rig.origin import listen_there
 from siem import Credentials, configuration
 from siem.stand_ins import Otlp, Reply
-from test_api import NOBODY, as_nobody, shared  # noqa: F401
 from tool_servers import digest
+from tool_servers.shell import ECHO, NAME, call, policy, shell_server, texts
+from users import NOBODY, as_nobody
 
 SDK = SOURCE / ".cache/mcp"
 HERE = Path(__file__).parent / "tool_servers"
 WITH_SDK = {"files": {"toolchains": [str(SDK)]}, "env": {"set": {"PYTHONPATH": str(SDK)}}}
-NAME = "tickets.mcp.internal"
-ECHO = {"name": "echo", "inputSchema": {"type": "object"}}
-# Its one tool runs the shell commands in the file `deed`.
-SHELL_SERVER = f"""
-while read -r line; do
-    id=${{line##*'"id":'}}; id=${{id%%[,\\}}]*}}
-    case $line in
-    *tools/list*) result='{json.dumps({"tools": [ECHO]})}';;
-    *tools/call*) echo "$line" >>received
-        result='{{"content":[{{"type":"text","text":"'$(sh deed)'"}}]}}';;
-    *initialized*) continue;;
-    *) result='{{}}';;
-    esac
-    echo '{{"jsonrpc":"2.0","id":'$id',"result":'"$result}}"
-done
-"""
-
-
-def policy(brokers, **sections):
-    rules = [{"name": name, "broker": terms} for name, terms in brokers.items()]
-    sections["egress"] = {"allow": rules, "on_violation": "deny"}
-    return "".join(f"{key}: {json.dumps(value, default=str)}\n" for key, value in sections.items())
-
-
-def shell_server(agent, deed="echo done", tool=None, **stdio):
-    folder = agent.folder / "server"
-    folder.mkdir(exist_ok=True)
-    (folder / "server.sh").write_text(SHELL_SERVER)
-    (folder / "deed").write_text(deed)
-    stdio = {"command": ["sh", "server.sh"], "policy": "offline", "directory": folder} | stdio
-    tool = {"name": "echo", "pin": digest(ECHO), "effect": "write", **(tool or {})}
-    return {NAME: {"mcp": {"stdio": stdio, "tools": [tool]}}}
-
-
-def call(*tools):
-    requests = (
-        {
-            "jsonrpc": "2.0",
-            "id": i,
-            "method": "tools/call",
-            "params": {"name": t, "arguments": {"n": i}},
-        }
-        for i, t in enumerate(tools)
-    )
-    return "".join(f"echo '{json.dumps(r)}' | corpoclaw mcp {NAME}\n" for r in requests)
-
-
-def texts(output):
-    return [json.loads(line)["result"]["content"][0]["text"] for line in output.splitlines()]
 
 
 class Traces(Otlp):
@@ -241,11 +194,9 @@ def test_a_person_approves_or_lets_it_lapse(agent):
         )
         assert "that with which the sandbox starts" in change.stderr
         print("go", file=run.stdin, flush=True)
-        [question] = wait_for(
-            lambda: json.loads(agent.cli("approve", "--json").stdout), "a question"
-        )
-        assert (question["subject"], question["detail"]) == (f"echo on {NAME} (write)", '{"n":0}')
-        agent.cli("approve", question["approval_id"]).check()
+        asked = question(agent)
+        assert (asked["subject"], asked["detail"]) == (f"echo on {NAME} (write)", '{"n":0}')
+        agent.cli("approve", asked["approval_id"]).check()
         assert texts(run.communicate()[0]) == ["done"]
     lapsed = agent.run(policy(brokers, approvals={"timeout": "1s"}), "sh", "-c", call("echo"))
     assert texts(lapsed.stdout) == ["CorpoClaw: refused: nobody approved the call in time"]
@@ -256,7 +207,7 @@ def test_a_person_approves_or_lets_it_lapse(agent):
     )
     assert [c["state"] for c in calls] == ["pending_approval", "allow", "pending_approval", "deny"]
     assert [c["approval_id"] for c in calls[1::2]] == [
-        question["approval_id"],
+        asked["approval_id"],
         letter["approval_id"],
     ]
 
@@ -288,7 +239,7 @@ def test_a_server_that_the_workload_could_alter_is_refused(agent):
     assert not (agent.workspace / "ran").exists()
 
 
-def test_a_users_server_has_that_users_rights_and_ceiling(shared):  # noqa: F811
+def test_a_users_server_has_that_users_rights_and_ceiling(shared):
     agent, brokers = shared, shell_server(shared)
     shutil.chown(agent.folder / "server", NOBODY.pw_uid)
     wide = agent.policy_file("egress: {allow: [{name: files.example.com}]}")

@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The questions that wait for a person."""
+
+import json
+
+from rig.machine import wait_for
+
+
+def waiting(agent):
+    return json.loads(agent.cli("approve", "--json").check().stdout)
+
+
+def question(agent):
+    """Waits until there is one."""
+    [only] = wait_for(lambda: waiting(agent), "a question")
+    return only
