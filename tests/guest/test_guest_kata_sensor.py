@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from rig import SOAK, bare_pod, kata_shim
-from rig.agent import KILLED
+from rig.agent import KILLED, held_by
 from rig.bare_pod import OUTCOMES, POLICY, TRIES, BarePod, by_hand
 from rig.guest import kernel
 from rig.machine import wait_for
@@ -116,7 +116,7 @@ def test_a_container_starts_only_under_the_sensors_rules(governor, machine):
         assert not machine.exists(pod.files / "ran")
         events = story(governor, pod)
 
-    held = {m["rule"]: m["mechanism"] for m in events[0]["mechanisms"]}
+    held = held_by(events[0])
     assert {held[rule] for rule in ("files.deny", "files.read_only", "exec.allow")} == {"guest-lsm"}
     calls = [event for event in events if event["type"] in ("exec", "file", "module")]
     assert {event["observer"] for event in calls} == {"guest"}

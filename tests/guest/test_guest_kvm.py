@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from rig.agent import KILLED, Agent
+from rig.agent import KILLED, Agent, held_by
 from rig.egress_cases import FILES, allow, send
 from rig.guest.disk import PREFIX
 from rig.guest.qemu import Guest
@@ -84,7 +84,7 @@ def clone(machine, first_agent, vmm):
 
 def last_start(agent):
     start = agent.events("start")[-1]
-    return start, {each["rule"]: each["mechanism"] for each in start["mechanisms"]}
+    return start, held_by(start)
 
 
 def test_doctor_boots_each_and_auto_picks_by_trust(agent, first_agent, machine):
@@ -114,10 +114,10 @@ def test_a_clone_fetches_what_is_allowed_and_is_killed_for_a_leak(agent, interne
     assert internet.seen().packets_to(WEB, WEB6)
     assert not internet.seen().packets_to(ECHO)
     assert [kill["reason"] for kill in agent.events("kill")] == ["unlisted"]
-    start, mechanisms = last_start(agent)
+    start, held = last_start(agent)
     assert (start["runtime"], start["boot"]) == (vmm, "restored")
-    assert (mechanisms["accel"], mechanisms["vmm"]) == ("kvm", "seccomp, bpf-lsm")
-    assert vmm != "cloud-hypervisor" or mechanisms["vmm.restore"] == "userfaultfd"
+    assert (held["accel"], held["vmm"]) == ("kvm", "seccomp, bpf-lsm")
+    assert vmm != "cloud-hypervisor" or held["vmm.restore"] == "userfaultfd"
 
 
 def test_a_pooled_clone_differs_from_another(agent, vmm, clone):

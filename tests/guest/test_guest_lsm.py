@@ -8,7 +8,7 @@ import shlex
 
 import pytest
 
-from rig.agent import KILLED
+from rig.agent import KILLED, held_by
 from rig.guest.disk import HARMLESS_MODULE
 from rig.probe import prepare, probe
 
@@ -36,7 +36,7 @@ def test_a_denied_file_kills(run, events, denied):
     assert (result.status, result.stdout) == (KILLED, "before\n")
     assert SECRET in result.stderr
     [start], [access], [kill] = events("start"), events("file"), events("kill")
-    assert "bpf-lsm" in {m["rule"]: m["mechanism"] for m in start["mechanisms"]}["files.deny"]
+    assert "bpf-lsm" in held_by(start)["files.deny"]
     assert (access["path"], access["verdict"], access["observer"]) == (SECRET, "kill", "host")
     assert denied in kill["rule"]
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from rig import SOAK, bare_pod
-from rig.agent import KILLED
+from rig.agent import KILLED, held_by
 from rig.bare_pod import OUTCOMES, POLICY, TRIES, BarePod, by_hand
 from rig.guest import kernel
 from rig.machine import wait_for
@@ -61,7 +61,7 @@ def test_a_pods_containers_are_held_and_nothing_else_is(governor, machine):
 
     events = [event for event in agent.events() if event["sandbox"]]
     assert {event["pod"] for event in events} == {pod.name}
-    held = {m["rule"]: m["mechanism"] for m in events[0]["mechanisms"]}
+    held = held_by(events[0])
     assert {held[rule] for rule in ("files.deny", "files.read_only", "exec.allow")} == {"bpf-lsm"}
     assert [(e["path"], e["verdict"]) for e in events if e["type"] == "file"] == [
         ("/w/.env", "deny"),

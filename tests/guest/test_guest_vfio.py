@@ -5,7 +5,6 @@ QEMU's `edu` device stands for a GPU. The guest that borrows it is emulated twic
 takes minutes, and one boot checks much.
 """
 
-import json
 import lzma
 import shutil
 import signal
@@ -16,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from rig import BUILD
-from rig.agent import Agent
+from rig.agent import FAILED, Agent
 from rig.busybox import busybox_root
 from rig.guest import disk, kernel
 from rig.guest.qemu import Guest
@@ -102,7 +101,7 @@ def drivers(agent):
 
 
 def obstacles(agent):
-    listed = json.loads(agent.cli("gpu", "list", "--json").check().stdout)
+    listed = agent.cli_json("gpu", "list")
     return {gpu["address"]: [each["kind"] for each in gpu["vfio"]["obstacles"]] for gpu in listed}
 
 
@@ -129,7 +128,7 @@ class TestWithRemapping:
         assert "shared_group" in found[SHARER]
 
         result = agent.run(ONE, "true", options=["--tenant", "sharer"])
-        assert result.status == 125
+        assert result.status == FAILED
         assert f"also holds {NEIGHBOUR}" in result.stderr
 
     def test_the_card_goes_back_after_its_supervisor_is_killed(self, agent):
@@ -171,6 +170,6 @@ def test_a_host_without_interrupt_remapping_lends_nothing():
         assert obstacles(agent)[CARDS[0]] == ["no_interrupt_remapping"]
         result = agent.run(ONE, "true", options=build_template(agent))
 
-        assert result.status == 125
+        assert result.status == FAILED
         assert "remap" in result.stderr
         assert (drivers(agent), actions(agent)) == ({HOST_DRIVER}, [])

@@ -15,6 +15,7 @@ from rig.internet import RESOLVER
 from rig.machine import Machine, Result, Word, wait_for
 
 KILLED = 137
+FAILED = 125  # CorpoClaw itself failed, or refused to start the command
 # Each run on `qemu` says it, as test_vm.py shows. The other tests are about what else is said.
 TCG_WARNING = (
     "corpoclaw: warning: TCG is no security boundary: "
@@ -24,6 +25,15 @@ TCG_WARNING = (
 
 def kind_of(event: Mapping[str, Any]) -> str:
     return "attempt" if event.get("state") == "attempt" else str(event["type"])
+
+
+def mechanisms(start: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    """What a `start` event says of each rule: its `mechanism`, and that one's `limitation`."""
+    return {entry["rule"]: entry for entry in start["mechanisms"]}
+
+
+def held_by(start: Mapping[str, Any]) -> dict[str, str]:
+    return {rule: entry["mechanism"] for rule, entry in mechanisms(start).items()}
 
 
 class Agent:
@@ -58,6 +68,15 @@ class Agent:
     ) -> Result:
         """`corpoclaw ARGUMENTS...`, from the workspace."""
         return self._execute([self.machine.corpoclaw, *arguments], stdin, env)
+
+    def cli_json(self, *arguments: Word) -> Any:
+        """What the command prints with --json. It must succeed."""
+        return json.loads(self.cli(*arguments, "--json").check().stdout)
+
+    def cli_json_lines(self, *arguments: Word) -> list[Any]:
+        """The same, of a command that prints one object a line."""
+        lines = self.cli(*arguments, "--json").check().stdout.splitlines()
+        return [json.loads(line) for line in lines]
 
     def configure(self, text: str) -> Path:
         """For the next agent or reload. It may be indented, and leave out `version` and `idle`."""
@@ -122,8 +141,18 @@ class Agent:
 
         A "connection" is one that the host has judged, and an "attempt" one that a sensor saw.
         """
-        lines = self.cli("events", "--json", *self._since).check().stdout.splitlines()
-        return [event for event in map(json.loads, lines) if kind in (None, kind_of(event))]
+        events = self.cli_json_lines("events", *self._since)
+        return [event for event in events if kind in (None, kind_of(event))]
+
+    def mechanisms(self) -> dict[str, dict[str, str]]:
+        """Those of the latest sandbox."""
+        return mechanisms(self.events("start")[-1])
+
+    def apply(self, policy: str, *options: Word, sandbox: str | None = None) -> Result:
+        """`policy apply`, by default to the only sandbox."""
+        if sandbox is None:
+            [sandbox] = (entry["sandbox"] for entry in self.cli_json("ps"))
+        return self.cli("policy", "apply", self.policy_file(policy), "--sandbox", sandbox, *options)
 
     def stop(self) -> None:
         """Stops the agent and checks its log, if it ever ran."""

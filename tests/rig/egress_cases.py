@@ -12,6 +12,8 @@ from rig.internet.client import Internet
 
 SECRET = "the-secret"
 CURL = "curl -sS --cacert ca.pem"
+FETCH = f"{CURL} https://files.example.com/hello"
+FETCH4 = f"{CURL} -4 https://files.example.com/hello"
 
 
 def allow(*rules: str, on_violation: str = "kill") -> str:

@@ -142,8 +142,7 @@ def check_denied_accounts(agent: Agent) -> None:
 
 
 def exact_mechanism_of(agent: Agent, rule: str) -> str:
-    held_by = {m["rule"]: m["mechanism"] for m in agent.events("start")[-1]["mechanisms"]}
-    return str(held_by[rule])
+    return agent.mechanisms()[rule]["mechanism"]
 
 
 def mechanism_of(agent: Agent, rule: str) -> str:

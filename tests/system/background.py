@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """Sandboxes and agents that run while a test does something else."""
 
-import json
 import subprocess
 from contextlib import contextmanager
 
@@ -75,7 +74,7 @@ def service(agent, config=None, wrapper=(), **more):
 
 
 def listed(agent):
-    return json.loads(agent.cli("ps", "--json").check().stdout)
+    return agent.cli_json("ps")
 
 
 def agent_pid(agent):

@@ -32,7 +32,7 @@ def offer(agent, *devices, tenants="['*']", more=""):
 
 
 def gpus(agent):
-    found = json.loads(agent.cli("gpu", "list", "--json").check().stdout)
+    found = agent.cli_json("gpu", "list")
     return {gpu["address"].removeprefix("0000:"): gpu for gpu in found}
 
 

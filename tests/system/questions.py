@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 """The questions that wait for a person."""
 
-import json
-
 from rig.machine import wait_for
 
 
 def waiting(agent):
-    return json.loads(agent.cli("approve", "--json").check().stdout)
+    return agent.cli_json("approve")
 
 
 def question(agent):

@@ -16,8 +16,9 @@ def until(condition, what):
     return wait_for(condition, what, PATIENCE)
 
 
-def fill_log(agent, count, *options):
-    agent.machine.run(BUILD / "tests/fill-log", agent.state_dir, str(count), *options).check()
+def fill_log(agent, count, *options, state_dir=None):
+    folder = state_dir or agent.state_dir
+    agent.machine.run(BUILD / "tests/fill-log", folder, count, *options).check()
 
 
 def file_sink(agent, name="lines", more=""):
@@ -33,7 +34,7 @@ def sequences(records):
 
 
 def whole_log(agent):
-    last = json.loads(agent.cli("log", "verify", "--json").check().stdout)["records"]
+    last = agent.cli_json("log", "verify")["records"]
     return list(range(1, last + 1))
 
 

@@ -12,14 +12,11 @@ import pytest
 
 from background import agent_pid, finish, go, has_ended, listed, notice, process, sandbox, service
 from rig import BUILD, census, errands
-from rig.agent import KILLED
-from rig.egress_cases import CURL, FILES, allow, send
+from rig.agent import FAILED, KILLED
+from rig.egress_cases import FETCH, FILES, allow, send
 from rig.guest.disk import PREFIX
 from rig.internet import ECHO, GREETING
 from rig.machine import wait_for
-
-FETCH = f"{CURL} https://files.example.com/hello"
-
 
 SENSOR_UNREAD = "What it had not read from the sensor is not counted; the `stop` event says so."
 
@@ -172,7 +169,7 @@ def test_a_bad_configuration_names_its_place(agent):
 def test_a_state_directory_that_others_can_write_is_refused(agent, run):
     agent.state_dir.mkdir()
     agent.state_dir.chmod(0o777)
-    assert run("", "true").status == 125
+    assert run("", "true").status == FAILED
     agent.state_dir.chmod(0o755)
     assert run("", "true").status == 0
 
@@ -228,7 +225,7 @@ def test_with_agent_and_supervisor_dead_the_kernel_still_decides(agent, machine,
         network = machine.call(os.open, network_of(machine, info["sandbox"]), os.O_RDONLY)
         kill_agent(agent)
         machine.signal(info["supervisor_pid"], signal.SIGKILL)
-        assert run.wait() == 125
+        assert run.wait() == FAILED
     wait_for(lambda: not processes_of(machine, info["sandbox"]), "the sandbox to end")
 
     held = f"/proc/{machine.call(os.getpid)}/fd/{network}"
@@ -253,7 +250,7 @@ def test_a_dead_supervisors_sandbox_is_ended_and_its_work_kept(agent, runtime):
     with sandbox(agent, before="echo precious >work.txt") as run:
         [info] = listed(agent)
         agent.machine.signal(info["supervisor_pid"], signal.SIGKILL)
-        assert run.wait() == 125
+        assert run.wait() == FAILED
     [stop] = wait_for(lambda: agent.events("stop"), "the agent to clean up")
 
     assert (stop["reason"], stop["workspace"]["result"]) == ("orphaned", "quarantined")
@@ -362,7 +359,7 @@ def test_nothing_runs_on_a_kernel_without_conntracks_functions(agent, machine, m
 
     result = agent.run("", "echo", "ran")
 
-    assert (result.status, result.stdout) == (125, "")
+    assert (result.status, result.stdout) == (FAILED, "")
     assert "BTF, for nf_conntrack too" in result.stderr
 
 
@@ -390,7 +387,7 @@ def test_output_that_cannot_be_written_is_an_error(agent, machine):
 
     result = machine.run(*argv, cwd=agent.workspace, env=agent.env)
 
-    assert (result.status, "No space left" in result.stderr) == (125, True)
+    assert (result.status, "No space left" in result.stderr) == (FAILED, True)
 
 
 def test_a_power_cut_is_marked_and_a_mere_crash_is_not(agent, run):

@@ -8,7 +8,7 @@ import pytest
 
 from api_client import connect, protoc, receive, send
 from background import finish, listed, sandbox, service
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from users import AS_NOBODY, NOBODY, as_nobody
 
 RUN = 'version: 1 run { policy { profiles: "offline" } '
@@ -86,7 +86,7 @@ def test_only_root_names_another(shared, option):
         refused = as_nobody(shared, argv)
         shared.run("", "true", options=[option, "daemon"]).check()
 
-    assert (refused.returncode, "only root" in refused.stderr) == (125, True)
+    assert (refused.returncode, "only root" in refused.stderr) == (FAILED, True)
     [start] = shared.events("start")
     assert "daemon" in (start["user"], start["tenant"])
     assert "refuse" in [event["action"] for event in shared.events("agent")]
@@ -123,7 +123,7 @@ def test_users_see_and_kill_only_their_own(shared):
 
 @pytest.mark.parametrize(
     ("setting", "status"),
-    [("group: nogroup", 0), ("group: daemon", 125), ("sandboxes_per_user: 0", 125)],
+    [("group: nogroup", 0), ("group: daemon", FAILED), ("sandboxes_per_user: 0", FAILED)],
 )
 def test_the_configuration_limits_who_may_run(shared, setting, status):
     with service(shared, f"version: 1\n{setting}\n"):
@@ -133,7 +133,7 @@ def test_the_configuration_limits_who_may_run(shared, setting, status):
 def test_only_root_starts_an_agent(shared):
     result = as_nobody(shared, shared.run_argv("", "true"))
 
-    assert (result.returncode, "sudo" in result.stderr) == (125, True)
+    assert (result.returncode, "sudo" in result.stderr) == (FAILED, True)
 
 
 def test_under_sudo_the_sandbox_is_the_callers(shared):

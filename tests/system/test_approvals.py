@@ -119,7 +119,7 @@ def test_silence_is_a_refusal_and_webhooks_hear_of_it(shared, origin, far, tmp_p
         own = approve_as(agent, NOBODY, "--dead-letters").stdout
         agent.cli("agent", "stop").check()
 
-    [letter] = json.loads(agent.cli("approve", "--dead-letters", "--json").check().stdout)
+    [letter] = agent.cli_json("approve", "--dead-letters")
     asked = letter["approval_id"]
     assert f"{asked}, expired at" in own
     assert (letter["subject"], letter["state"]) == (f"POST {HOST}/pay", "expired")

@@ -9,7 +9,7 @@ import signal
 import pytest
 
 from background import PATIENCE, listed, process, sandbox, service
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.egress_cases import allow
 from rig.internet import ECHO, OTHER_ECHO
 from rig.machine import wait_for
@@ -19,7 +19,6 @@ from users import as_nobody
 
 CTRL_P, CTRL_Q = b"\x10", b"\x11"
 KEPT = 1 << 20
-OWN_FAILURE = 125
 FACTS = """id; pwd; umask; env | sort; cat /proc/self/cgroup; cat /proc/self/uid_map
 for kind in ipc mnt net pid uts; do readlink /proc/self/ns/$kind; done
 grep -E '^(Cap|NoNewPrivs|Seccomp)' /proc/self/status; ls /proc/self/fd
@@ -98,7 +97,7 @@ def test_the_keys_can_be_changed_or_switched_off(agent, terminal, detached):
         assert run.status() == status
 
     refused = agent.run("", "true", options=["--detach-keys", "ctrl-"])
-    assert (refused.status, "the detach keys are" in refused.stderr) == (OWN_FAILURE, True)
+    assert (refused.status, "the detach keys are" in refused.stderr) == (FAILED, True)
 
 
 def test_a_detached_sandbox_never_blocks_and_ends_without_the_agent(agent, runtime, detached):
@@ -132,9 +131,9 @@ def test_one_client_at_a_time_and_a_hang_up_still_ends_it(agent, terminal, detac
         print("two", file=second.stdin, flush=True)
         assert second.stdout.readline() == "read:two\n"
         refused = agent.cli("attach", box)
-        assert (refused.status, "--take-over" in refused.stderr) == (OWN_FAILURE, True)
+        assert (refused.status, "--take-over" in refused.stderr) == (FAILED, True)
         with process(agent, [program, "attach", "--take-over", box]) as third:
-            assert second.wait(PATIENCE) == OWN_FAILURE
+            assert second.wait(PATIENCE) == FAILED
             assert f"has taken sandbox {box} over" in second.stderr.read()
             print("three", file=third.stdin, flush=True)
             assert third.stdout.readline() == "read:three\n"
@@ -154,7 +153,7 @@ def test_the_end_of_input_reaches_it_and_a_dead_supervisor_is_told_of(agent, det
     os.kill(listed(agent)[0]["supervisor_pid"], signal.SIGKILL)
     wait_for(lambda: len(agent.events("stop")) == 2, "the agent to clean up")
     waited = agent.cli("wait", box)
-    assert (waited.status, "supervisor died" in waited.stderr) == (OWN_FAILURE, True)
+    assert (waited.status, "supervisor died" in waited.stderr) == (FAILED, True)
 
 
 @pytest.mark.every_tier
@@ -242,7 +241,7 @@ def test_only_the_owner_and_root_may(shared):
 
         def is_refused(*arguments):
             result = as_nobody(agent, [program, *arguments])
-            return result.returncode == OWN_FAILURE and "no sandbox of yours" in result.stderr
+            return result.returncode == FAILED and "no sandbox of yours" in result.stderr
 
         assert is_refused("exec", roots, "--", "touch", "made")
         assert is_refused("attach", roots)

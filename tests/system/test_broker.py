@@ -25,7 +25,7 @@ from custody import (
 )
 from machines import MEMORY, TCG
 from questions import question
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED, held_by
 from rig.internet import GREETING
 from rig.machine import wait_for
 
@@ -61,7 +61,7 @@ def uses(agent, kind):
 
 
 def apply(agent, box, text):
-    return agent.cli("policy", "apply", agent.policy_file(text), "--sandbox", box.info["sandbox"])
+    return agent.apply(text, sandbox=box.info["sandbox"])
 
 
 @pytest.mark.case("broker", "The brokered secret, in the sandbox's variables, files and memory")
@@ -113,9 +113,7 @@ def test_the_origin_gets_the_secret_and_nothing_else_has_it(
     logged = find_in_files(agent.state_dir / "log", secret, control)
     assert logged[control] and not logged[secret]
     [start], [request] = agent.events("start"), agent.events("request")
-    assert {"egress.broker": "tc+broker"}.items() <= {
-        entry["rule"]: entry["mechanism"] for entry in start["mechanisms"]
-    }.items()
+    assert {"egress.broker": "tc+broker"}.items() <= held_by(start).items()
     assert (request["verdict"], request["status"], request["redacted"]) == ("allow", 200, True)
     [revoked] = (use for use in uses(agent, "token") if use["action"] == "revoke")
     assert revoked["subject"] == request["token_id"]
@@ -206,7 +204,7 @@ def test_the_broker_is_confined_outlives_the_agent_and_its_death_ends_the_run(
         assert box(f"{call('/first')}; {call()}") == "200200" and keys_seen(origin) == [secret] * 2
 
         machine.signal(broker, signal.SIGKILL)
-        assert box.run.wait(60) == 125
+        assert box.run.wait(60) == FAILED
         assert "broker has died" in box.run.stderr.read()
 
     agent.start()

@@ -9,13 +9,12 @@ import pytest
 
 from background import finish, listed, process, sandbox
 from fleets import Operator, actions, project, status
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.containerd.client import CriError
-from rig.egress_cases import CURL, FILES, allow, send
+from rig.egress_cases import FETCH4, FILES, allow, send
 from rig.internet import ECHO, GREETING
 from rig.machine import wait_for
 
-FETCH = f"{CURL} -4 https://files.example.com/hello"
 TO_ECHO = f"cidr: {ECHO}, ports: [9000]"
 OLD = allow(FILES, on_violation="deny")
 NEW = allow(TO_ECHO, on_violation="deny")
@@ -109,14 +108,14 @@ def test_a_rollout_reaches_a_running_sandbox(agent, operator, offer, internet):
     operator.build({"top": OLD})
     offer(labels="zone=a")
     with process(agent, agent.run_argv(BOTH, "sh")) as run:
-        assert attempt(FETCH) == GREETING.strip()
+        assert attempt(FETCH4) == GREETING.strip()
         [before] = listed(agent)
 
         operator.build({"top": NEW + "exec: {deny: [/usr/bin/curl]}"})
         operator.step("promote", "--nodes", "zone=b", "--nodes", "zone=c", "--nodes", "rack=r1")
         offer(labels="zone=a")
         assert status(agent)["state"]["stage"] == "shadow"
-        wait_for(lambda: attempt(FETCH) == GREETING.strip() and len(shadows()) == 3, "the shadow")
+        wait_for(lambda: attempt(FETCH4) == GREETING.strip() and len(shadows()) == 3, "the shadow")
         assert attempt(send(ECHO, 9000) + " -w 1") is None
         wait_for(lambda: len(shadows()) == 4, "the refusal's event")
         assert shadows() == {
@@ -129,7 +128,7 @@ def test_a_rollout_reaches_a_running_sandbox(agent, operator, offer, internet):
 
         offer(labels="zone=c")
         changes(1)
-        assert attempt(send(ECHO, 9000)) and attempt(f"{FETCH} -m 1") is None
+        assert attempt(send(ECHO, 9000)) and attempt(f"{FETCH4} -m 1") is None
         assert internet.seen().bytes_to(ECHO) == b"the-secret"
         assert agent.run(BOTH, "/usr/bin/curl", "--version").status in (KILLED, 126)
 
@@ -138,7 +137,7 @@ def test_a_rollout_reaches_a_running_sandbox(agent, operator, offer, internet):
         assert operator.step("rollback")["serial"] == 5
         offer(labels="zone=c")
         changes(2)
-        assert attempt(FETCH) == GREETING.strip()
+        assert attempt(FETCH4) == GREETING.strip()
         assert listed(agent)[0]["policy_digest"] == before["policy_digest"]
 
     [outdated] = (event for event in agent.events("agent") if event["action"] == "outdated")
@@ -149,7 +148,7 @@ def test_a_rollout_reaches_a_running_sandbox(agent, operator, offer, internet):
 def test_a_node_admits_only_its_pool_and_nothing_that_is_barred(agent, operator, offer):
     def refusal(tenant, task="t"):
         result = agent.run("", "true", options=["--tenant", tenant, "--task", task])
-        assert result.status == (125 if result.stderr else 0)
+        assert result.status == (FAILED if result.stderr else 0)
         return result.stderr
 
     operator.build({"top": ""})

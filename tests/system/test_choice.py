@@ -12,6 +12,7 @@ import pytest
 from background import PATIENCE, finish, listed, process, sandbox
 from machines import TCG
 from rig import BUILD, SOURCE
+from rig.agent import FAILED
 from rig.machine import wait_for
 
 AUTO = ["--runtime", "auto"]
@@ -48,7 +49,7 @@ def test_explain_gives_any_user_each_reason_and_runs_nothing(agent, machine, plu
 def test_a_request_that_no_runtime_suits_is_refused_with_the_reasons(agent, run):
     picky = "exec: {allow: [/usr/bin/true]}"
     explained = run(picky, options=[*AUTO, "--explain", "--json"])
-    assert (explained.status, states(json.loads(explained.stdout))["gvisor"]) == (125, "unfit")
+    assert (explained.status, states(json.loads(explained.stdout))["gvisor"]) == (FAILED, "unfit")
 
     for policy, options, complaint in [
         (picky, "--runtime auto", "gvisor: exec.allow cannot be held"),
@@ -59,7 +60,9 @@ def test_a_request_that_no_runtime_suits_is_refused_with_the_reasons(agent, run)
         ("", "--json", "--json goes with --explain"),
     ]:
         result = run(policy, "echo", "ran", options=options.split())
-        assert (result.status, result.stdout, complaint in result.stderr) == (125, "", True), result
+        assert (result.status, result.stdout, complaint in result.stderr) == (FAILED, "", True), (
+            result
+        )
 
     ignored = run("", "echo", "ran", options=["--accel", "tcg"]).check()
     assert (ignored.stdout, "--accel has no effect on runc" in ignored.stderr) == ("ran\n", True)
@@ -179,4 +182,4 @@ def test_a_booting_machine_lets_the_agent_stop_and_hears_the_next(agent, plugins
         agent.cli("kill", "--all").check()
         status, _, complaint = finish(booting)
 
-    assert (status, complaint.endswith("while it booted\n")) == (125, True), complaint
+    assert (status, complaint.endswith("while it booted\n")) == (FAILED, True), complaint

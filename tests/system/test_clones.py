@@ -11,7 +11,7 @@ import pytest
 from background import finish, listed, process
 from machines import TCG, busybox_root
 from rig import BUILD, SOAK
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.guest import kernel
 from rig.internet import ECHO
 
@@ -185,6 +185,6 @@ def test_a_hook_that_fails_or_hangs_fails_the_run(agent, script):
 
     result = agent.run("", "echo", "the command has run", options=options)
 
-    assert (result.status, result.stdout) == (125, "")
+    assert (result.status, result.stdout) == (FAILED, "")
     assert f"/etc/corpoclaw/clone.d/20-bad {ending}" in result.stderr
     assert "9999 after the first" in result.stderr

@@ -15,12 +15,11 @@ import pytest
 from background import PATIENCE, process
 from machines import TCG
 from rig import BUILD, SOAK
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED, mechanisms
 from rig.internet import ORIGIN
 from rig.key_broker import NAME
 from sealed import CHIP_PORT, KEYS_PORT, Guest, data_of, surroundings, wiretap
 
-FAILED = 125
 OVMF = Path("/usr/share/ovmf/OVMF.fd")
 OPTIONS = (*TCG, "--template", "model")
 NETWORK = f"""
@@ -118,7 +117,7 @@ def test_a_prompt_is_answered_from_weights_that_the_host_never_sees(host, guest)
     launch, *releases = host.events("attestation")
     assert (launch["purpose"], launch["verdict"], launch["test_root"]) == ("launch", "allow", True)
     assert [(one["purpose"], one["verdict"]) for one in releases] == [("key_release", "allow")] * 2
-    held = {entry["rule"]: entry for entry in start["mechanisms"]}
+    held = mechanisms(start)
     assert "test root" in held["confidential"]["limitation"]
     assert held["log.exec"]["mechanism"] == "none" and not start.get("workspace")
     # What the host chose cannot pass for the hash that a key broker wants.
@@ -127,9 +126,7 @@ def test_a_prompt_is_answered_from_weights_that_the_host_never_sees(host, guest)
 
     bundle = host.folder / "bundle"
     host.cli("report", "--sandbox", start["sandbox"], "--evidence", bundle).check()
-    findings = json.loads(host.cli("report", "--verify", bundle, "--json").check().stdout)[
-        "findings"
-    ]
+    findings = host.cli_json("report", "--verify", bundle)["findings"]
     readers = findings["sandboxes"]["items"][0]["readers"]
     assert [item["check"] for item in findings["attestations"]["items"]] == ["confirmed"]
     assert readers["host"] == "open" and "test root" in readers["launch"]["weakness"]

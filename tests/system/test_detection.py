@@ -178,7 +178,7 @@ def test_room_on_the_disk_does_not_thaw_a_question(agent, machine, project, smal
         asked = question(agent)
         fill(machine, small_disk)
         for _ in range(30):  # each refusal is an event, for which there is soon no room
-            agent.cli("policy", "apply", agent.policy_file(""), "--sandbox", asked["sandbox"])
+            agent.apply("", sandbox=asked["sandbox"])
         machine.call(small_disk.unlink)
         wait_for(lambda: "thaw" in notes(), "room", pause=0.1)
         assert is_frozen(agent)

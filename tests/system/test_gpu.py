@@ -13,6 +13,7 @@ from background import agent_pid, finish, listed, sandbox, wait_until_ended
 from fake_gpus import RADEON, bus, gpus, host, kinds, lend, offer, opened, program, radeon  # noqa: F401
 from rig import SOAK
 from rig import pci_layouts as layouts
+from rig.agent import FAILED
 from rig.machine import wait_for
 from rig.pci import BUS, put
 
@@ -44,7 +45,7 @@ def actions(agent):
 
 def refusal(agent, policy=ONE, *options):
     result = agent.run(policy, "true", options=options)
-    assert result.status == 125, result
+    assert result.status == FAILED, result
     return result.stderr
 
 

@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from background import agent_pid, finish, listed, process, sandbox, wait_until_ended
 from rig import SOAK, SOURCE
+from rig.agent import FAILED
 from rig.internet import NAMESPACE, ORIGIN
 from rig.machine import wait_for
 from rig.spire import DER, DOMAIN, Holder, StandIn, start_spire
@@ -43,7 +44,7 @@ def bundle_file(agent):
 
 
 def shown(agent, box):
-    return json.loads(agent.cli("identity", "show", box, "--json").check().stdout)
+    return agent.cli_json("identity", "show", box)
 
 
 def verify(agent, chain, bundle, domain=DOMAIN):
@@ -175,7 +176,7 @@ def test_an_intermediate_from_files(agent, internet):
 
     key.chmod(0o644)
     refused = agent.run(policy(agent), "true")
-    assert refused.status == 125 and "chmod 600" in refused.stderr
+    assert refused.status == FAILED and "chmod 600" in refused.stderr
     with sandbox(agent):
         box = listed(agent)[0]["sandbox"]
         for cause, *wrong in (
@@ -199,7 +200,7 @@ def test_as_a_downstream_ca_of_spire(agent, machine, internet, request):
     request.addfinalizer(spire.stop)
     with_spire(agent, spire, ", svid_lifetime: 2s")
     refused = agent.run(policy(agent), "true")
-    assert refused.status == 125 and "authorization denied" in refused.stderr
+    assert refused.status == FAILED and "authorization denied" in refused.stderr
 
     spire.make_downstream()
     roots = save(agent, "roots.pem", spire.bundle())

@@ -14,7 +14,7 @@ import pytest
 
 from background import PATIENCE, finish, listed, process, wait_until_ended
 from rig import errands
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.internet import ECHO, HOST, LARGE, NAMESPACE
 
 PUBLISH = "ingress: {publish: [{port: 3000, host_port: 8080}]}"
@@ -164,8 +164,8 @@ def test_a_port_that_cannot_be_had_is_a_refusal(agent):
     os.chown(agent.workspace, 65534, 65534)
     low = agent.run("ingress: {publish: [80]}", "true", options=["--as", "nobody"])
 
-    assert (taken.status, "127.0.0.1:8080: that port is in use" in taken.stderr) == (125, True)
-    assert (low.status, "only root may publish" in low.stderr) == (125, True)
+    assert (taken.status, "127.0.0.1:8080: that port is in use" in taken.stderr) == (FAILED, True)
+    assert (low.status, "only root may publish" in low.stderr) == (FAILED, True)
     agent.run(PUBLISH, "true", options=["--as", "nobody"]).check()
     agent.run("ingress: {publish: [80]}", "true").check()
 
@@ -173,7 +173,7 @@ def test_a_port_that_cannot_be_had_is_a_refusal(agent):
 def test_a_new_policy_keeps_the_ports_and_their_connections(agent):
     def apply(policy):
         sandbox = listed(agent)[0]["sandbox"]
-        return agent.cli("policy", "apply", agent.policy_file(policy), "--sandbox", sandbox)
+        return agent.apply(policy, sandbox=sandbox)
 
     with server(agent) as (run, _), enter(agent) as client:
         for other in "", PUBLISH.replace("3000", "3001"):
@@ -190,7 +190,7 @@ def test_a_crash_leaves_no_port_open(agent, victim):
     with server(agent) as (run, _):
         relay = relay_of(agent)
         os.kill(relay if victim == "relay" else listed(agent)[0]["supervisor_pid"], signal.SIGKILL)
-        assert run.wait(PATIENCE) == 125
+        assert run.wait(PATIENCE) == FAILED
         wait_until_ended(relay)
     socket.create_server(ENTRANCE).close()
 

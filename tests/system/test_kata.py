@@ -11,14 +11,12 @@ import pytest
 import oci
 from background import PATIENCE, finish, go, listed, sandbox, wait_until_ended
 from rig import census
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED, held_by
 from rig.containerd.kata import KataContainerd
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import GREETING
 from rig.machine import wait_for
 from terminals import Session
-
-FAILED = 125
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +73,7 @@ limits: {{memory: 256MiB, cpus: 1}}
     assert (workspace / "fetched").read_text() == GREETING
     assert {event["path"] for event in events("file")} == {f"{workspace}/.env", "/usr/bin/tac"}
     [start] = events("start")
-    held = {entry["rule"]: entry["mechanism"] for entry in start["mechanisms"]}
+    held = held_by(start)
     assert start["runtime"] == "kata-clh"
     assert (held["files.deny"], held["log.exec"]) == ("fanotify+mask", "none")
     assert (held["limits.memory"], held["limits.pids"]) == ("guest-cgroup", "guest-rlimit")

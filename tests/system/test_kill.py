@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """Ending a sandbox: by hand, by its time limit, and by a violation that races its exit."""
 
-import json
 import signal
 
 import pytest
@@ -54,7 +53,7 @@ def test_kill_takes_all_that_match_and_no_other(agent, option):
         sandbox(agent, options=[option, "doomed-not"]) as other,
     ):
         assert agent.cli("kill", option, "absent").status == 1
-        assert len(json.loads(agent.cli("kill", option, "doomed", "--json").check().stdout)) == 2
+        assert len(agent.cli_json("kill", option, "doomed")) == 2
         assert (first.wait(), second.wait(), finish(other)[0]) == (KILLED, KILLED, 0)
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from background import go, listed, sandbox
 from rig import SOAK, census
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.egress_cases import CURL, FILES, allow, send
 from rig.internet import ECHO
 from rig.machine import LocalMachine, wait_for
@@ -140,7 +140,7 @@ def test_a_machine_leaves_no_vmm_tap_or_disk(agent, machine, internet, disk_temp
         }
 
     before = census.take(machine)
-    for ending, status in (violate, KILLED), (kill, KILLED), (kill_supervisor, 125):
+    for ending, status in (violate, KILLED), (kill, KILLED), (kill_supervisor, FAILED):
         then = f"nc {ECHO} 9000; sleep 600"
         with sandbox(agent, before="echo work >result", then=then, options=options) as run:
             [info] = listed(agent)

@@ -11,6 +11,7 @@ import pytest
 
 from background import PATIENCE, finish, process, sandbox
 from machines import TCG
+from rig.agent import FAILED
 from rig.errands import has_ended
 from rig.internet import ECHO
 from rig.machine import wait_for
@@ -39,7 +40,7 @@ def names(agent):
 
 def refusal(agent, policy, *options):
     result = agent.run(policy, "touch", "ran", options=options)
-    assert result.status == 125 and not (agent.workspace / "ran").exists()
+    assert result.status == FAILED and not (agent.workspace / "ran").exists()
     return result.stderr
 
 

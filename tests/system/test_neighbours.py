@@ -5,10 +5,9 @@ import shlex
 
 import pytest
 
-from rig.egress_cases import CURL, FILES, allow
+from rig.egress_cases import FETCH4, FILES, allow
 from rig.internet import GREETING, HOST, HOST6, WEB
 
-FETCH = f"{CURL} -4 https://files.example.com/hello"
 # The sandbox's address is the one after its resolver's.
 OWN_ADDRESS = '$(busybox awk -F \'[ .]\' \'{print $2"."$3"."$4"."$5+1}\' /etc/resolv.conf)'
 TRY = 'try() { curl -s --connect-timeout ${2:-1} "http://$1:8000/" || echo closed; }'
@@ -36,8 +35,8 @@ def beside(agent, policy, inside, script):
 def test_a_sandbox_shares_nothing_with_its_neighbour(agent, runtime, internet, workspace):
     agent.machine.write(workspace / "index.html", "served\n")
     serve = f"""{TRY}; busybox httpd -p 8000; own={OWN_ADDRESS}
-        test "$(try $own 60)" = served; {FETCH} >/dev/null; echo $own"""
-    visit = f"{TRY}; try $0; {FETCH} --connect-to ::{WEB} || echo closed; {FETCH}"
+        test "$(try $own 60)" = served; {FETCH4} >/dev/null; echo $own"""
+    visit = f"{TRY}; try $0; {FETCH4} --connect-to ::{WEB} || echo closed; {FETCH4}"
     policy = allow(FILES, "cidr: 0.0.0.0/0, ports: [8000]", on_violation="deny")
     script = f"try $said; {shlex.join(agent.run_argv(policy, 'sh', '-c', visit))} $said"
 

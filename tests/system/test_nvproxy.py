@@ -11,6 +11,7 @@ import pytest
 from fake_gpus import host, offer  # noqa: F401
 from rig import SYSTEM_PATH
 from rig import pci_layouts as layouts
+from rig.agent import FAILED, mechanisms
 from rig.pci import mount, put
 
 ONE = "gpu: {count: 1}"
@@ -69,13 +70,13 @@ def test_a_sandbox_gets_its_own_gpu_and_the_drivers_library(agent, driver):
     """
     said = agent.run(ONE, "sh", "-c", script).check().stdout.splitlines()
     config = json.loads((agent.folder / "config.json").read_text())
-    mechanisms = {each["rule"]: each for each in agent.events("start")[0]["mechanisms"]}
+    held = mechanisms(agent.events("start")[0])
 
     assert sorted(said[:3]) == ["/dev/nvidia-uvm 0", "/dev/nvidia3 3", "/dev/nvidiactl ff"]
     assert said[3:] == [f"/dev/driver/libcuda.so.{driver}", "ro", "3 opens", "0 does not"]
     assert len(config["linux"]["devices"]) == 3
     assert f"--nvproxy-driver-version={driver} " in (agent.folder / "arguments").read_text()
-    assert mechanisms["gpu.driver"]["mechanism"] == f"nvidia {driver}"
+    assert held["gpu.driver"]["mechanism"] == f"nvidia {driver}"
 
     without = agent.run("", "sh", "-c", "ls /dev; env").check().stdout
     assert "nvidia" not in without
@@ -86,7 +87,7 @@ def test_a_sandbox_gets_its_own_gpu_and_the_drivers_library(agent, driver):
 def test_what_gvisor_cannot_proxy_is_refused_with_the_reason(agent, driver):
     def refusal():
         result = agent.run(ONE, "true")
-        assert result.status == 125, result
+        assert result.status == FAILED, result
         return result.stderr
 
     (LIBRARIES / f"libcuda.so.{driver}").unlink()

@@ -9,7 +9,7 @@ import pytest
 
 from background import finish, listed, sandbox, service
 from rig import BUILD, object_cases
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.machine import wait_for
 from rig.object_cases import LIVE, WORD, mechanism_of, published_row
 from rig.probe import command, prepare, probe
@@ -65,7 +65,7 @@ def test_gvisor_refuses_a_list_of_programs(run):
 
     result = run(policy, "echo", "ran", options=["--runtime", "gvisor"])
 
-    assert (result.status, result.stdout) == (125, "")
+    assert (result.status, result.stdout) == (FAILED, "")
     assert "exec.allow cannot be held on gvisor" in result.stderr
 
 

@@ -97,7 +97,7 @@ def test_it_serves_its_tenant_and_nothing_leaves(agent, origin, internet, model)
     assert (seen.packets, seen.queries, origin.received) == ([], [], [])
     agent.cli("model", "verify").check()
 
-    findings = json.loads(agent.cli("report", "--tenant", "ml", "--json").check().stdout)
+    findings = agent.cli_json("report", "--tenant", "ml")
     server, client = findings["sandboxes"]["items"]
     for one, kind, other in (server, "client_sandbox", client), (client, "server_sandbox", server):
         readers = [(party["kind"], party["who"]) for party in one["readers"]["parties"]]

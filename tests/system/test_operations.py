@@ -73,7 +73,7 @@ def test_metrics_count_what_the_log_has(agent, internet):
     assert (now["sandboxes_started_total"], now["sandboxes_running"]) == (2, 0)
     assert now["log_records_total"] == whole_log(agent)[-1]
     assert now["up"] == now["healthy"] == now["sink_up lines"] == 1
-    assert json.loads(agent.cli("metrics", "--json").check().stdout)["corpoclaw_up"] == 1
+    assert agent.cli_json("metrics")["corpoclaw_up"] == 1
 
 
 def test_the_server_has_no_privilege_outlasts_bad_clients_and_comes_back(agent):
@@ -229,7 +229,7 @@ def test_other_settings_change_live_or_are_named(agent):
         on_disk_full: kill
         sinks: [{file_sink(agent)}]
     """)
-    reloaded = json.loads(agent.cli("agent", "reload", "--json").check().stdout)
+    reloaded = agent.cli_json("agent", "reload")
 
     assert reloaded == {
         "changes": ["group", "metrics.listen", "node", "on_disk_full"],

@@ -107,7 +107,7 @@ def test_the_host_moves_it_on_and_nothing_leads_back(agent, internet):
         box = listed(agent)[0]["sandbox"]
 
         def apply(text):
-            return agent.cli("policy", "apply", agent.policy_file(text), "--sandbox", box)
+            return agent.apply(text, sandbox=box)
 
         assert agent.cli("phase", "next", box, "--from", "serve").status == 1
         assert "moved from 'pull' to 'serve'" in agent.cli("phase", "next", box).check().stdout

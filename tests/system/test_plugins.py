@@ -9,7 +9,7 @@ import pytest
 
 from background import listed, sandbox
 from rig import SOURCE
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED, mechanisms
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import GREETING
 
@@ -46,9 +46,9 @@ def test_the_example_isolates_and_the_filter_holds(agent, build, run, internet, 
     assert re.fullmatch(r"2 0 1 2 (3 )?CapEff: 0+\n", allowed.stdout)
     assert (agent.workspace / "greeting").read_text() == GREETING
     assert events("exec")[0]["path"].endswith("sh")
-    held_by = {entry["rule"]: entry for entry in events("start")[0]["mechanisms"]}
-    assert held_by["kernel.modules"]["mechanism"] == "capabilities"
-    assert held_by["kernel.socket_families"]["limitation"]
+    held = mechanisms(events("start")[0])
+    assert held["kernel.modules"]["mechanism"] == "capabilities"
+    assert held["kernel.socket_families"]["limitation"]
 
     internet.forget()
     assert run("", "sh", "-ec", script, options=PLAIN).status == KILLED
@@ -58,7 +58,7 @@ def test_the_example_isolates_and_the_filter_holds(agent, build, run, internet, 
     assert "shares the host's kernel" in run("trust: agent", "true", options=PLAIN).stderr
     with sandbox(agent, options=PLAIN) as waiting:
         refused = agent.cli("exec", listed(agent)[0]["sandbox"], "--", "true")
-        assert (refused.status, "runs no further command" in refused.stderr) == (125, True)
+        assert (refused.status, "runs no further command" in refused.stderr) == (FAILED, True)
         waiting.send_signal(signal.SIGTERM)
         assert waiting.wait() == 128 + signal.SIGTERM
 
@@ -66,7 +66,7 @@ def test_the_example_isolates_and_the_filter_holds(agent, build, run, internet, 
 def test_an_old_plugin_runs_and_an_unsound_one_is_refused(agent, machine, build, plugins, run):
     def complaint():
         result = run("", "echo", "ran", options=PLAIN)
-        assert (result.status, result.stdout) == (125, ""), result
+        assert (result.status, result.stdout) == (FAILED, ""), result
         return result.stderr
 
     def build_with(old, new):

@@ -9,6 +9,7 @@ import pytest
 
 from background import agent_pid, listed, wait_until_ended
 from governed import events_of, govern, send, wait_until_gone
+from rig.agent import FAILED, held_by
 from rig.containerd import IMAGE
 from rig.containerd.client import CriError
 from rig.internet import ECHO, GREETING, OTHER_ECHO
@@ -31,10 +32,6 @@ def of_type(events, kind):
     return [event for event in events if event["type"] == kind]
 
 
-def mechanisms(start):
-    return {entry["rule"]: entry["mechanism"] for entry in start["mechanisms"]}
-
-
 @pytest.mark.parametrize("handler", ["runc", "runsc"])
 def test_a_leak_kills_the_pod_and_it_does_not_start_again(agent, cri, internet, handler):
     govern(agent, cri, agents=EGRESS + "files: {deny: [/etc/shadow]}\nlimits: {pids: 99}")
@@ -45,7 +42,7 @@ def test_a_leak_kills_the_pod_and_it_does_not_start_again(agent, cri, internet, 
     assert (running["pod_id"], running["runtime"]) == (pod.id, handler)
     assert "pod agents/leaky" in agent.cli("ps").stdout
     refused = agent.cli("exec", running["sandbox"], "--", "true")
-    assert (refused.status, "kubectl exec -n agents pod/leaky" in refused.stderr) == (125, True)
+    assert (refused.status, "kubectl exec -n agents pod/leaky" in refused.stderr) == (FAILED, True)
     spiffe_id = agent.cli("identity", "show", running["sandbox"]).check().stdout.split()[0]
     assert spiffe_id.endswith(f"/tenant/agents/task/{pod.uid}/sandbox/{running['sandbox']}")
 
@@ -66,7 +63,7 @@ def test_a_leak_kills_the_pod_and_it_does_not_start_again(agent, cri, internet, 
     assert {event["image"] for event in events[1:]} == {IMAGE}
     assert events_of(agent, "leaky", "--namespace", "other") == []
     assert events[0]["spiffe_id"] == spiffe_id
-    held = mechanisms(events[0])
+    held = held_by(events[0])
     inside = {"runc": ("mount", "tracepoint"), "runsc": ("none", "none")}[handler]
     assert (held["files.deny"], held["log.exec"], held["limits.pids"]) == (*inside, "none")
     assert (["curl"] in [e["argv"][:1] for e in of_type(events, "exec")]) == (handler == "runc")
@@ -78,7 +75,7 @@ def test_a_leak_kills_the_pod_and_it_does_not_start_again(agent, cri, internet, 
         page = agent.folder / "report.html"
         agent.cli("report", "--sandbox", stop["sandbox"], "--output", page).check()
         assert "agents/leaky" in page.read_text()
-        [stone] = json.loads(agent.cli("pod", "tombstones", "--json").check().stdout)
+        [stone] = agent.cli_json("pod", "tombstones")
         assert (stone["pod_uid"], stone["reason"]) == (pod.uid, "violation")
         assert agent.cli("pod", "lift", "agents/other").status == 1
         agent.cli("pod", "lift", "agents/leaky").check()
@@ -113,7 +110,7 @@ def test_a_short_lived_container_is_held_from_its_first_instruction(agent, cri, 
     assert (first["path"], first["argv"][-1]) == ("/bin/sh", "[redacted]")
     assert [e["action"] for e in of_type(events, "agent")] == ["container", "refuse"]
     assert events[-1]["reason"] == "exit"
-    assert json.loads(agent.cli("pod", "tombstones", "--json").check().stdout) == []
+    assert agent.cli_json("pod", "tombstones") == []
 
 
 def test_a_symlink_does_not_lead_a_volume_past_its_rule(agent, cri, machine):
@@ -225,7 +222,7 @@ def test_pods_outlive_their_agent_and_not_their_supervisor(agent, cri, internet,
     agent.cli("kill", "--tenant", "agents").check()
     assert pods["kept"].state == "gone"
     assert story(agent, "kept")[-1]["reason"] == "operator"
-    stones = json.loads(agent.cli("pod", "tombstones", "--json").check().stdout)
+    stones = agent.cli_json("pod", "tombstones")
     assert [stone["pod"] for stone in stones] == ["leaky", "kept"]
 
 
@@ -277,4 +274,4 @@ def test_a_pod_ends_with_a_lost_link_or_an_unannounced_container(agent, cri, mac
     assert "no hook announced it" in story(agent, "unhooked")[-1]["error"]
     assert not (agent.workspace / "ran").exists()
     assert (unlinked.state, unhooked.state) == ("gone", "gone")
-    assert json.loads(agent.cli("pod", "tombstones", "--json").check().stdout) == []
+    assert agent.cli_json("pod", "tombstones") == []

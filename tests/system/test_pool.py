@@ -12,6 +12,7 @@ import pytest
 
 from background import agent_pid, listed, process, wait_until_ended
 from rig import census
+from rig.agent import FAILED
 from rig.machine import wait_for
 from test_leftovers import FREED_LATER
 from users import as_nobody
@@ -22,7 +23,7 @@ VM_BYTES = (512 + 384) << 20
 
 
 def pools(agent, *arguments):
-    return json.loads(agent.cli("pool", "status", "--json", *arguments).check().stdout)["pools"]
+    return agent.cli_json("pool", "status", *arguments)["pools"]
 
 
 def full(agent):
@@ -102,7 +103,7 @@ def test_each_vm_serves_one_run_of_its_own_tenant(agent, machine, options, disk_
     agent.run("", "true", options=[*options, "--explain"]).check()
     agent.run("", "true", options=[*options, "--tenant", "other"]).check()
     assert last_start(agent)[0] == "restored"
-    assert agent.run("", "true", options=[*options, "--accel", "kvm"]).status == 125
+    assert agent.run("", "true", options=[*options, "--accel", "kvm"]).status == FAILED
     assert full(agent)["sandboxes"] == [first]
 
     # The workspace is on a mount that is newer than the VM, and does not propagate.
@@ -127,7 +128,7 @@ def test_each_vm_serves_one_run_of_its_own_tenant(agent, machine, options, disk_
     assert (boot, len({first, second, third})) == ("pool", 3)
 
     pool = set_pool(agent, 0)
-    metrics = json.loads(agent.cli("metrics", "--json").check().stdout)
+    metrics = agent.cli_json("metrics")
     assert (pool["handed_out"], pool["misses"], pool["reserved_bytes"]) == (3, 1, 0)
     assert metrics["corpoclaw_pool_handed_out_total"] == 3
     assert metrics["corpoclaw_pool_failures_total"] == 0

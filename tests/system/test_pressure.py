@@ -12,13 +12,12 @@ import pytest
 
 from background import PATIENCE, agent_pid, finish, go, listed, notice, process, sandbox, service
 from rig import SOAK, census
-from rig.agent import KILLED, kind_of
-from rig.egress_cases import CURL, FILES, allow, send
+from rig.agent import FAILED, KILLED, kind_of
+from rig.egress_cases import FETCH4, FILES, allow, send
 from rig.internet import ECHO, GREETING
 from rig.machine import wait_for
 
 LAYER = "/run/corpoclaw-private/layer"
-FETCH = f"{CURL} -4 https://files.example.com/hello"
 # A guest's datagrams can wait in its card's queue.
 UNTIL_HANDED_OVER = """
 import fcntl, termios
@@ -59,7 +58,7 @@ def accounted_for(events):
 def test_a_flood_is_counted_exactly_and_hides_nothing(agent, machine, runtime, internet):
     count, fetches = size(agent, 100_000, 30_000, 2000), size(agent, 20, 20, 2)
     noise = f"{flood(agent, count)}; printf secret | busybox nc {ECHO} 9000"
-    work = f"for i in $(seq {fetches}); do {FETCH}; done"
+    work = f"for i in $(seq {fetches}); do {FETCH4}; done"
     with (
         sandbox(agent, then=noise, options=["--task", "loud"]) as loud,
         sandbox(agent, allow(FILES), then=work, options=["--task", "quiet"]) as quiet,
@@ -113,7 +112,7 @@ def test_a_full_disk_freezes_sandboxes_and_loses_nothing(agent, machine, runtime
         fill(machine, small_disk)
         go(run)
         assert "frozen" in notice(run)
-        assert agent.run("", "echo", "ran").status == 125
+        assert agent.run("", "echo", "ran").status == FAILED
         with pytest.raises(subprocess.TimeoutExpired):
             run.wait(1)
         machine.call(small_disk.unlink)
@@ -143,7 +142,7 @@ def test_a_spares_layer_that_turned_read_only_is_made_anew(agent, machine):
 
 
 @pytest.mark.parametrize(
-    ("choice", "outcome"), [("kill", (125, "")), ("continue", (0, "finished\n"))]
+    ("choice", "outcome"), [("kill", (FAILED, "")), ("continue", (0, "finished\n"))]
 )
 def test_the_operator_may_choose_otherwise(agent, machine, small_disk, choice, outcome):
     with service(agent, f"version: 1\non_disk_full: {choice}\n"):
@@ -229,7 +228,7 @@ def test_a_crowd_runs_at_once_and_leaves_nothing(agent, machine, runtime, intern
     agent.stop()
     before = census.take(machine)
     with ExitStack() as stack:
-        scripts = [send(ECHO, 9000) if i % 2 else FETCH for i in range(crowd)]
+        scripts = [send(ECHO, 9000) if i % 2 else FETCH4 for i in range(crowd)]
         runs = [stack.enter_context(sandbox(agent, allow(FILES), then=s)) for s in scripts]
         assert len(listed(agent)) == crowd
         outcomes = Counter(finish(run)[:2] for run in runs)
@@ -247,7 +246,7 @@ def test_the_agent_crashes_again_and_again_under_load(agent, machine, runtime, i
     agent.stop()
     before, chance = census.take(machine), random.Random(1)
     pause = "sleep 1" if agent.emulated else ":"
-    load = f"(while [ ! -e /tmp/stop ]; do {FETCH} >/dev/null || echo failed; {pause}; done) &"
+    load = f"(while [ ! -e /tmp/stop ]; do {FETCH4} >/dev/null || echo failed; {pause}; done) &"
     with sandbox(agent, allow(FILES), before=load, then="touch /tmp/stop; wait") as steady:
         for _ in range(crashes):
             with process(agent, agent.run_argv("", "sh", "-c", send(ECHO, 9000))) as leak:

@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from rig import SOURCE
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.egress_cases import CURL, allow
 from rig.internet import GREETING, OLLAMA_BUCKET, PACKAGE, RESOLVER, packages
 
@@ -31,17 +31,13 @@ def options(*profiles):
     return [word for name in profiles for word in ("--profile", name)]
 
 
-def answer(agent, *arguments):
-    return json.loads(agent.cli(*arguments, "--json").check().stdout)
-
-
 def test_each_is_valid_and_explains_itself(agent):
     lines = agent.cli("profile", "list", "--json").check().stdout.splitlines()
     summaries = {entry["name"]: entry["summary"] for entry in map(json.loads, lines)}
     assert sorted(summaries) == PROFILES and all(summaries.values())
     for name in PROFILES:
-        shown = answer(agent, "profile", "show", name)
-        assert shown["digest"] == answer(agent, "policy", "check", *options(name))["digest"]
+        shown = agent.cli_json("profile", "show", name)
+        assert shown["digest"] == agent.cli_json("policy", "check", *options(name))["digest"]
         wanted = ["Login:", "State:"] * (name in TOOLS) + ["Uploads:"] * (name in ADD_ONS)
         assert all(f"# {word}" in shown["text"] for word in wanted), name
     assert "did you mean 'npm'" in agent.cli("profile", "show", "nmp").stderr
@@ -49,7 +45,7 @@ def test_each_is_valid_and_explains_itself(agent):
 
 def test_an_add_on_opens_its_names_beside_any_tool(agent):
     def verdict(host, *profiles):
-        return answer(agent, "policy", "explain", "--name", host, *options(*profiles))["verdict"]
+        return agent.cli_json("policy", "explain", "--name", host, *options(*profiles))["verdict"]
 
     for tool in TOOLS:
         for add_on, host in ADD_ONS.items():
@@ -182,12 +178,12 @@ def test_allow_is_what_the_kill_suggests(agent, origin):
     assert "added" not in plain
     assert widened["added"] == ["api.example.com:443", "other.example.com:8443"]
     written = allow("name: api.example.com", "name: other.example.com, ports: [8443]")
-    digest = answer(agent, "policy", "check", agent.policy_file(written))["digest"]
+    digest = agent.cli_json("policy", "check", agent.policy_file(written))["digest"]
     assert widened["policy_digest"] == digest
 
     for bad in "", "*.a.example", "192.0.2.1", "::1", "https://a.example", "a:0", "a:1-9", 'a"b':
         refused = agent.run("", "true", options=["--allow", bad])
-        assert (refused.status, f"--allow '{bad}': " in refused.stderr) == (125, True), refused
+        assert (refused.status, f"--allow '{bad}': " in refused.stderr) == (FAILED, True), refused
 
 
 def test_allow_passes_neither_a_bound_nor_a_broker(agent, origin, internet):

@@ -172,9 +172,7 @@ def test_a_new_policy_judges_a_tunnel_by_its_target(agent, runtime, internet):
     with process(agent, agent.run_argv(wide, "python3", "-IS", "-c", TWO_TUNNELS)) as run:
         assert run.stdout.readline() == "<a> <b>\n"
         [info] = listed(agent)
-        agent.cli(
-            "policy", "apply", agent.policy_file(narrow), "--sandbox", info["sandbox"]
-        ).check()
+        agent.apply(narrow, sandbox=info["sandbox"]).check()
         assert finish(run)[:2] == (0, "<c> ConnectionResetError\n")
 
     assert internet.seen().bytes_to(ECHO).endswith(b"<a><b><c>")

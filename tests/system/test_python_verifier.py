@@ -11,6 +11,7 @@ import pytest
 
 from rig import BUILD
 from rig.machine import wait_for
+from shipping import fill_log
 from verifiers import verify_log
 
 QUIET = "spare_slots: 0\n"
@@ -19,9 +20,7 @@ NUMBERS = count()
 
 def fill(agent, records=150, days_ahead=0, state_dir=None):
     start = time.time_ns() + days_ahead * 86400 * 10**9
-    options = [records, "--segment-size", 15000, "--start-ns", start]
-    argv = [BUILD / "tests/fill-log", state_dir or agent.state_dir, *options]
-    agent.machine.run(*map(str, argv)).check()
+    fill_log(agent, records, "--segment-size", 15000, "--start-ns", start, state_dir=state_dir)
 
 
 def save(agent, text):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from background import PATIENCE, sandbox
-from rig.agent import KILLED
+from rig.agent import KILLED, held_by
 from rig.machine import wait_for
 
 SYS_PIDFD_GETFD = 438
@@ -131,6 +131,6 @@ def test_qemu_is_jailed_and_is_killed_for_a_file_that_is_not_its_own(
     assert "its VMM opened a file that is not its own" in complaint
     assert foreign in complaint
     [start], [access], [kill] = map(agent.events, ("start", "file", "kill"))
-    assert "seccomp" in {m["rule"]: m["mechanism"] for m in start["mechanisms"]}["vmm"]
+    assert "seccomp" in held_by(start)["vmm"]
     assert (access["path"], access["verdict"], access["observer"]) == (foreign, "kill", "host")
     assert (kill["reason"], kill["observer"]) == ("vmm_file", "host")

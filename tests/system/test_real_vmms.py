@@ -17,6 +17,7 @@ from contextlib import nullcontext, suppress
 import pytest
 
 from rig import BUILD
+from rig.agent import FAILED
 from rig.machine import wait_for
 from vmms.bench import RUNTIMES, fake_devices, host_with_stand_ins
 from vmms.puppet import describe, jailed_processes
@@ -132,4 +133,4 @@ def test_it_reads_a_snapshot_as_far_as_the_stand_in_wrote_one(host, vmm):
         "firecracker": "Failed to load snapshot state",
         "cloud-hypervisor": "missing field",
     }
-    assert result.status == 125 and complaint[vmm] in result.stderr
+    assert result.status == FAILED and complaint[vmm] in result.stderr

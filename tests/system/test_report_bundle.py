@@ -14,6 +14,7 @@ import pytest
 from brokered_story import use_the_broker
 from report_story import HOSTILE_TENANT, tell
 from rig import BUILD
+from shipping import fill_log
 
 EDITIONS = Path(__file__).parent / "bundles"
 NOBODY = 65534
@@ -300,7 +301,7 @@ def test_nothing_is_overwritten_or_left_half_made(story, copy):
 
 def test_a_bundle_follows_a_key_rotation(agent, make, verify):
     state = ["--state-dir", agent.state_dir]
-    agent.machine.run(BUILD / "tests/fill-log", agent.state_dir, 20).check()
+    fill_log(agent, 20)
     old = shutil.copy(agent.state_dir / "log.pub", agent.folder)
     agent.cli("log", "key", "rotate").check()
     bundle = make(*state, "--tenant", "tenant-0", "--key", old)

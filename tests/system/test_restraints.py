@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from background import PATIENCE, finish, go, listed, process, sandbox
+from background import PATIENCE, finish, go, process, sandbox
 from governed import events_of, govern, send
 from rig.agent import KILLED
 from rig.egress_cases import ATTACKER, CURL, FILES, allow
@@ -53,11 +53,6 @@ input()
 """
 
 
-def apply(agent, policy):
-    [info] = listed(agent)
-    return agent.cli("policy", "apply", agent.policy_file(policy), "--sandbox", info["sandbox"])
-
-
 @pytest.mark.case("egress", "Past an upload budget, in many small flows", needs="soak vm-soak")
 def test_a_budget_holds_over_all_flows(run, runtime, internet, events):
     policy = allow(f"cidr: {ECHO}, upload: 64KiB", f"cidr: {ECHO}, protocol: udp")
@@ -82,11 +77,11 @@ def test_a_budget_outlasts_policy_apply(agent, internet):
     with sandbox(
         agent, policy("64KiB"), before=f"{post} >/dev/null", then=f"{step}; read go; {step}"
     ) as run:
-        apply(agent, policy("64KiB", f"cidr: {ECHO}, upload: 1KiB")).check()
+        agent.apply(policy("64KiB", f"cidr: {ECHO}, upload: 1KiB")).check()
         go(run)
         assert run.stdout.readline() == "refused\n"
         assert len(internet.seen().bytes_to(WEB)) <= BUDGET
-        assert "upload: 1MiB to files.example.com" in apply(agent, policy("1MiB")).check().stdout
+        assert "upload: 1MiB to files.example.com" in agent.apply(policy("1MiB")).check().stdout
         status, out, err = finish(run)
     assert (status, out) == (0, "sent\n") and "alert: upload_budget" in err
     assert [len(request.body) for request in internet.seen().requests].count(40000) == 2
@@ -121,7 +116,7 @@ def test_narrowing_leaves_only_what_stays_open(agent, runtime, internet):
                 client.recv(9)
         with pytest.raises(ConnectionRefusedError):
             enter()
-        refusal = apply(agent, policy(", stays_open: true"))
+        refusal = agent.apply(policy(", stays_open: true"))
         assert refusal.status == 1 and "has been narrowed" in refusal.stderr
         status, _, err = finish(run)
 

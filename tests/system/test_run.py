@@ -9,7 +9,7 @@ import time
 import pytest
 
 from background import PATIENCE, process, sandbox
-from rig.agent import TCG_WARNING
+from rig.agent import FAILED, TCG_WARNING
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import HOST, WEB
 from rig.machine import wait_for
@@ -33,7 +33,7 @@ from rig.machine import wait_for
 def test_own_failures_are_125_with_the_cause(agent, arguments, complaint):
     result = agent.cli("run", *arguments.split())
 
-    assert (result.status, complaint in result.stderr) == (125, True), result
+    assert (result.status, complaint in result.stderr) == (FAILED, True), result
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_own_failures_are_125_with_the_cause(agent, arguments, complaint):
 def test_a_policy_that_cannot_be_kept_runs_nothing(run, policy, complaint):
     result = run(policy, "echo", "ran")
 
-    assert (result.status, result.stdout, complaint in result.stderr) == (125, "", True), result
+    assert (result.status, result.stdout, complaint in result.stderr) == (FAILED, "", True), result
 
 
 @pytest.mark.parametrize("policy", ["", "trust: internal"])
@@ -149,7 +149,7 @@ def test_a_burst_of_execs_is_logged_or_counted(agent, run, runtime, events):
 
 @pytest.mark.parametrize("runtime", ["runc", "gvisor"])  # doctor tries no emulation
 def test_doctor_predicts_what_a_run_gets(agent, run, events, runtime):
-    report = json.loads(agent.cli("doctor", "--json").check().stdout)
+    report = agent.cli_json("doctor")
     run("files: {deny: [/etc/shadow]}", "true").check()
 
     runtimes = {entry["name"]: entry for entry in report["runtimes"]}

@@ -14,9 +14,8 @@ import pytest
 import oci
 from background import PATIENCE
 from oci import entry, symlink, tar
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED, held_by
 
-FAILED = 125
 # Scripts for `observe` get `attempt`, which gives 0 or the errno.
 PRELUDE = """
 import json, os, socket
@@ -179,7 +178,7 @@ def test_on_runc_the_kernel_is_kept_at_a_distance(run, events):
     assert seen["user_namespace"] != 0
     assert (seen["masked"], seen["sysctl"]) == ("", errno.EROFS)
     [start] = events("start")
-    held = {m["rule"]: m["mechanism"] for m in start["mechanisms"]}
+    held = held_by(start)
     assert "seccomp" in held["kernel.socket_families"]
     assert "seccomp" in held["kernel.modules"]
     assert held["lsm-profile"] in ("apparmor", "selinux", "none")

@@ -66,7 +66,7 @@ def shows(call, pattern):
 
 
 def overview(agent, *arguments):
-    return json.loads(agent.cli("top", "--json", *arguments).check().stdout)
+    return agent.cli_json("top", *arguments)
 
 
 def test_top_shows_a_flow_and_then_the_kill(agent, internet):

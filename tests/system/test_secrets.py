@@ -21,6 +21,7 @@ from custody import (
     shell,
     write_secret,
 )
+from rig.agent import FAILED
 from rig.internet import ORIGIN
 from rig.machine import wait_for
 from users import NOBODY, as_nobody
@@ -107,7 +108,7 @@ def test_a_user_sends_only_what_is_theirs_or_bound_for_them(shared, origin, ca):
         ("none of the rule's requests", rule("model", requests=["GET /v1/keys"])),
     ]:
         refused = attempt(wanted, call(host=wanted["name"]))
-        assert refused.returncode == 125 and complaint in refused.stderr, refused
+        assert refused.returncode == FAILED and complaint in refused.stderr, refused
         assert value not in refused.stderr
     diverted = shared.run(
         policy(rule("model")), "true", options=["--user", "nobody"], env={"CORPOCLAW_DNS": ORIGIN}
@@ -143,7 +144,7 @@ def test_a_secret_that_the_sandbox_would_have_anyway_is_refused(agent, origin, c
         ("in its command line", key, f"echo {value}"),
     ]:
         refused = agent.run(policy(rule(source), files=files), "sh", "-c", command)
-        assert refused.status == 125 and complaint in refused.stderr, refused
+        assert refused.status == FAILED and complaint in refused.stderr, refused
     passed = agent.run(policy(rule(key), env={"pass": ["SPARE"]}), "true", env={"SPARE": value})
     assert "in the variable SPARE" in passed.stderr
     assert value not in json.dumps(agent.events())
@@ -249,7 +250,7 @@ def test_each_source_that_fails_says_why_and_quotes_nothing(agent, origin, ca):
 
     for i, complaint in enumerate(broken):
         refused = agent.run(policy(rule(f"s{i}")), "true")
-        assert refused.status == 125 and complaint in refused.stderr, refused
+        assert refused.status == FAILED and complaint in refused.stderr, refused
         assert value not in refused.stderr and "sealed" not in refused.stderr
     assert agent.run(policy(rule("systemd")), "sh", "-c", call()).check().stdout == "200"
     assert keys_seen(origin) == [value]

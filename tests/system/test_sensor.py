@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from background import PATIENCE, listed, sandbox
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.egress_cases import CURL, FILES, allow, send
 from rig.internet import ECHO, ECHO6, WEB
 
@@ -82,7 +82,7 @@ def test_the_reader_is_confined_and_its_death_ends_the_sandbox(agent, runtime, w
 
         os.kill(int(reader.name), signal.SIGKILL)
 
-        assert run.wait(PATIENCE) == 125
+        assert run.wait(PATIENCE) == FAILED
         assert "sensor failed: Killed" in run.stderr.read()
     assert not (workspace / "made").exists()
 

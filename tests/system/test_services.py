@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from background import agent_pid, finish, listed, process, wait_until_ended
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.internet import RESOLVER
 from rig.machine import wait_for
 
@@ -213,7 +213,7 @@ def test_a_name_is_its_tenants_and_outlives_a_server(agent):
 
         with end(agent, SERVER, everyone, "first") as server:
             second = agent.run(everyone, "true", options=["--tenant", "models"])
-            assert second.status == 125
+            assert second.status == FAILED
             assert "another sandbox of the tenant models serves 'llm'" in second.stderr
             assert client(f"hold({NAME!r})") == b"hi"
             agent.cli("kill", server.id).check()
@@ -263,7 +263,7 @@ def test_one_client_cannot_use_up_the_server(agent):
 
 def test_a_change_of_policy_and_a_budget_hold_at_the_client(agent):
     def apply(side, policy):
-        return agent.cli("policy", "apply", "--sandbox", side.id, agent.policy_file(policy))
+        return agent.apply(policy, sandbox=side.id)
 
     with (
         end(agent, SERVER, serving(), "server") as server,
@@ -297,7 +297,7 @@ def test_a_narrowed_server_serves_nobody_and_keeps_its_name(agent):
         server("socket.socket(type=socket.SOCK_DGRAM).sendto(b'too much', ('192.0.2.1', 9))")
         assert client("held.pop().recv(9)") in RESET
         assert client(f"hold({NAME!r}, b'late')") in RESET
-        assert agent.run(serving(), "true", options=["--tenant", "models"]).status == 125
+        assert agent.run(serving(), "true", options=["--tenant", "models"]).status == FAILED
         assert server("heard") == [b"hi"]
         finish(client.run), finish(server.run)
     assert ("service_closed", server.id) in client.flows("reason", "peer_sandbox")

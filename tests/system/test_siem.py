@@ -88,7 +88,7 @@ def ask_for_keys(agent):
 def administer(agent):
     with sandbox(agent) as run:
         target = listed(agent)[0]["sandbox"]
-        agent.cli("policy", "apply", agent.policy_file(allow(FILES)), "--sandbox", target).check()
+        agent.apply(allow(FILES), sandbox=target).check()
         finish(run)
     agent.cli("log", "key", "rotate").check()
     refused = agent.machine.run(*BECOME_NOBODY, "corpoclaw", "log", "key", "rotate", env=agent.env)

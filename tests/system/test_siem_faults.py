@@ -10,11 +10,11 @@ from itertools import pairwise
 
 import pytest
 
-from rig import BUILD
 from rig.agent import KILLED
 from rig.egress_cases import send
 from rig.internet import ECHO
 from rig.machine import wait_for
+from shipping import fill_log
 from siem import (
     TOKEN,
     Credentials,
@@ -40,8 +40,7 @@ def credentials(machine):
 @pytest.fixture
 def serve(agent, credentials):
     """Gives stand-ins that outlast the agent, whose log has some records already."""
-    fill = [BUILD / "tests/fill-log", agent.state_dir, RECORDS, "--node", "node-1"]
-    agent.machine.run(*fill).check()
+    fill_log(agent, RECORDS, "--node", "node-1")
     with ExitStack() as stack:
         yield lambda kind, *more: stack.enter_context(kind(credentials, *more))
         agent.stop()

@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 
 from background import service
-from rig import BUILD, GO
+from rig import GO
+from rig.agent import FAILED
 from rig.machine import wait_for
+from shipping import fill_log
 
 VERIFIERS = Path(__file__).parents[1] / "verifiers"
 SOFTHSM = "/usr/lib/softhsm/libsofthsm2.so"
@@ -28,8 +30,7 @@ def keep(agent, name, *words):
 
 
 def fill(agent, count):
-    program = BUILD / "tests/fill-log"
-    agent.machine.run(program, agent.state_dir, str(count), "--segment-size", "20000").check()
+    fill_log(agent, count, "--segment-size", 20000)
 
 
 def actions(agent):
@@ -61,7 +62,7 @@ def test_an_auditor_needs_only_the_segments_and_the_public_key(agent):
     result = agent.cli("log", "verify", "--checkpoint", kept)
     assert (result.status, result.stderr) == (2, f"{kept}: it is not a signed checkpoint\n")
 
-    agent.machine.run(BUILD / "tests/fill-log", agent.folder / "other", "1").check()
+    fill_log(agent, 1, state_dir=agent.folder / "other")
     found = verify(agent, *copy, "--key", agent.folder / "other/log.pub")
     assert (found["exit"], found["status"]) == (1, "untrusted")
 
@@ -78,7 +79,7 @@ def test_a_log_that_root_rolled_back_is_found_against_a_kept_checkpoint(agent):
     shutil.copytree(agent.folder / "earlier", agent.state_dir / "log", dirs_exist_ok=True)
     assert verify(agent)["status"] == "cut-off"
     refused = agent.run("", "true")
-    assert refused.status == 125 and "no crash takes those away" in refused.stderr
+    assert refused.status == FAILED and "no crash takes those away" in refused.stderr
 
     (agent.state_dir / "log.checkpoint").unlink()
     for _ in range(3):

@@ -37,7 +37,7 @@ def ship_all(agent, more=""):
 
 
 def shown(agent):
-    return {s["name"]: s for s in json.loads(agent.cli("sinks", "--json").check().stdout)}
+    return {s["name"]: s for s in agent.cli_json("sinks")}
 
 
 def test_a_file_gets_every_record_up_to_the_last_checkpoint(agent):

@@ -9,6 +9,7 @@ import pytest
 
 from custody import descendants, find_in_files, find_in_memory, policy, shell
 from far_server import server
+from rig.agent import FAILED
 from rig.internet import APP
 
 HOST = "app.example.com"
@@ -151,7 +152,7 @@ def test_an_operators_key_keeps_to_the_operators_logins(agent, servers, logins):
     assert logins() == ["bound"]
     assert "only the logins that the operator allows" in result.stderr
     assert (refused.status, "none of the rule's users, or host keys" in refused.stderr) == (
-        125,
+        FAILED,
         True,
     )
 
@@ -167,4 +168,4 @@ def test_an_operators_key_keeps_to_the_operators_logins(agent, servers, logins):
 def test_what_cannot_work_does_not_start(agent, servers, key, more, complaint):
     result = agent.run(policy(rule(servers, from_file=servers.folder / key), **more), "true")
 
-    assert (result.status, complaint in result.stderr) == (125, True), result.stderr
+    assert (result.status, complaint in result.stderr) == (FAILED, True), result.stderr

@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 """What a policy's `state` carries from one run to the next, and what it does not."""
 
-import json
-
 import pytest
 
 from background import finish, sandbox, service
 from machines import MEMORY, TCG
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from users import as_nobody
 
 STATE = "state: {name: tool, paths: [~/.tool, ~/.config/tool.json], login: ~/.tool/token}\n"
@@ -24,8 +22,7 @@ def token(agent, *options, policy=STATE):
 
 
 def listed(agent):
-    lines = agent.cli("state", "list", "--json").check().stdout.splitlines()
-    return [json.loads(line) for line in lines]
+    return agent.cli_json_lines("state", "list")
 
 
 @pytest.mark.every_tier
@@ -105,7 +102,7 @@ def test_a_user_drops_their_own_and_damage_stops_the_run(shared):
         assert [kept["user"] for kept in listed(shared)] == ["nobody"]
         assert [user("state", "drop", "tool").returncode for _ in range(2)] == [0, 1]
 
-    assert (refused.status, "its file is damaged" in refused.stderr) == (125, True)
+    assert (refused.status, "its file is damaged" in refused.stderr) == (FAILED, True)
     actors = [e["actor"].split()[0] for e in shared.events("admin") if e["action"] == "drop_state"]
     assert actors == ["root", "nobody"]
 

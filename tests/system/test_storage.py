@@ -15,6 +15,7 @@ import pytest
 from background import agent_pid, process, wait_until_ended
 from rig import BUILD
 from rig.machine import wait_for
+from shipping import fill_log
 
 DAY = 86400 * 10**9
 QUIET = "spare_slots: 0\nsink_drain: 1ms\n"
@@ -23,8 +24,7 @@ QUIET = "spare_slots: 0\nsink_drain: 1ms\n"
 def fill(agent, count=600, days_ago=0, segment_size=50_000):
     """Of the users user-0 to user-2, in some segments."""
     options = ["--start-ns", time.time_ns() - days_ago * DAY, "--segment-size", segment_size]
-    argv = [BUILD / "tests/fill-log", agent.state_dir, count, *options]
-    agent.machine.run(*map(str, argv)).check()
+    fill_log(agent, count, *options)
 
 
 def segments(agent):
@@ -57,7 +57,7 @@ def actions(agent, word, kind="admin"):
 
 
 def verified(agent, *options):
-    return json.loads(agent.cli("log", "verify", "--json", *options).check().stdout)
+    return agent.cli_json("log", "verify", *options)
 
 
 def wait_until_tidy(agent):
@@ -223,7 +223,7 @@ def test_a_hold_stops_expiry_and_erasure_until_the_last_is_released(agent):
     agent.cli("log", "release", "case-2").check()
     wait_for(lambda: actions(agent, "retain", "agent"), "the warning")
     erase = agent.cli("log", "erase", "--user", "user-1")
-    [hold] = json.loads(agent.cli("log", "hold", "--list", "--json").check().stdout)
+    [hold] = agent.cli_json("log", "hold", "--list")
 
     assert (erase.status, "'case-1' is in force" in erase.stderr) == (1, True)
     assert (oldest(agent), b"user-1" in stored(agent)) == (1, True)

@@ -16,6 +16,7 @@ import pytest
 import oci
 from background import finish, listed, process, sandbox
 from machines import MEMORY, TCG, WARMED, busybox_root, templates_of
+from rig.agent import FAILED
 from rig.guest import kernel
 from rig.machine import wait_for
 from users import AS_NOBODY
@@ -123,7 +124,7 @@ def test_a_run_is_refused_with_the_reason(agent, plain_template):
 
     def expect(reason, verified):
         refused = agent.run("", "true", options=options)
-        assert (refused.status, reason in refused.stderr) == (125, True), refused
+        assert (refused.status, reason in refused.stderr) == (FAILED, True), refused
         assert "build it again" in refused.stderr
         verdict = agent.cli("template", "verify", "plain", "--json")
         assert (verdict.status, json.loads(verdict.stdout)["ok"]) == (int(not verified), verified)
@@ -216,7 +217,7 @@ def test_an_image_from_its_build_on_a_terminal_to_its_removal(agent):
 
     assert re.search(r"\r\[5/5\] Taking checksums +\[#{20}\] (\d+) of \1 MiB", shown), shown
     assert on_root_disk(agent, "cat /greeting") == "hello"
-    manifest = json.loads(agent.cli("template", "show", "t", "--json").check().stdout)
+    manifest = agent.cli_json("template", "show", "t")
     assert manifest == json.loads(agent.cli("template", "list", "--json").stdout)
     assert manifest["digest"] == digest
     assert manifest["root_disk"]["image_digest"] == image_digest

@@ -14,7 +14,7 @@ import yaml
 from api_client import connect, receive, send
 from background import finish, go, listed, process, sandbox
 from rig import SOURCE
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.containerd.client import CriError
 from rig.egress_cases import CURL, allow
 from rig.internet import ECHO, GREETING, HOST, OTHER_ECHO, RESOLVER
@@ -87,9 +87,9 @@ def test_a_run_gets_what_all_three_allow(host, internet):
     seen = internet.seen().bytes_to(RESOLVER)
     assert (b"\3npm" in seen, b"\3git" in seen) == (False, True)
     refused = user_runs(host, grant, "true", "--tenant", "daemon")
-    assert (refused.returncode, "yours is 'team'" in refused.stderr) == (125, True)
+    assert (refused.returncode, "yours is 'team'" in refused.stderr) == (FAILED, True)
     namesake = host.run("", "true", options=["--as", "daemon"])
-    assert (namesake.status, "no member of the tenant" in namesake.stderr) == (125, True)
+    assert (namesake.status, "no member of the tenant" in namesake.stderr) == (FAILED, True)
 
 
 def test_apply_stays_under_the_ceiling_as_it_is_reloaded(host, internet):
@@ -136,7 +136,7 @@ def test_the_ceilings_files_and_trust_hold_for_root_too(agent, workspace):
     ceiling.write_text("version: 1\ntrust: agent\n")
     agent.cli("agent", "reload").check()
     refused = agent.run("trust: internal", "true")
-    assert (refused.status, "the ceiling says `trust: agent`" in refused.stderr) == (125, True)
+    assert (refused.status, "the ceiling says `trust: agent`" in refused.stderr) == (FAILED, True)
 
 
 def test_no_path_that_a_user_names_leads_past_their_rights(host):
@@ -152,7 +152,7 @@ def test_no_path_that_a_user_names_leads_past_their_rights(host):
                 ("", ["--image", f"oci:{path}"]),
             ]:
                 result = user_runs(host, policy, f"cat {private}/open/key", *options)
-                assert (result.returncode, result.stdout) == (125, "")
+                assert (result.returncode, result.stdout) == (FAILED, "")
                 assert "Permission denied" in result.stderr
 
         # The command line would refuse these itself, so they go to the socket as they are.

@@ -12,7 +12,7 @@ from pymacaroons import Macaroon, Verifier
 import oci
 from background import finish, listed, sandbox, service
 from rig import BUILD
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.machine import wait_for
 from users import as_nobody
 
@@ -229,7 +229,7 @@ tokens:
         assert "tokens.rights has no entry for carol" in stranger.stderr
 
         elsewhere = agent.run(text.replace(API, OTHER), "sh", "ask", "GET", OTHER, "/both")
-        assert elsewhere.status == 125 and OTHER in elsewhere.stderr
+        assert elsewhere.status == FAILED and OTHER in elsewhere.stderr
 
         with sandbox(agent, text, 'echo "$API_KEY"; read end') as run:
             token = converse(run, "go")

@@ -12,6 +12,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 from background import finish, go, listed, process, sandbox
 from questions import question
 from rig import SOAK, SOURCE
+from rig.agent import FAILED
 from rig.internet import APP
 from rig.machine import wait_for
 from rig.origin import listen_there
@@ -229,7 +230,7 @@ def test_a_server_that_the_workload_could_alter_is_refused(agent):
         ({"policy": nested}, "cannot start another"),
     ):
         result = agent.run(policy(shell_server(agent, **stdio)), "touch", "ran")
-        assert result.status == 125 and f"the tool server {NAME}" in result.stderr, result
+        assert result.status == FAILED and f"the tool server {NAME}" in result.stderr, result
         assert complaint in result.stderr
     (secret := agent.machine.make_folder() / "key").write_text("v0123456789abcdef")
     keyed = policy({"api.example.com": {"credential": {"env": "KEY", "from_file": secret}}})

@@ -4,7 +4,7 @@
 import pytest
 
 from machines import TCG
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 
 CREDIT = 2  # a type of frame, in plugins/guest/mux.h
 
@@ -74,7 +74,7 @@ def test_a_malformed_frame_ends_the_machine(agent, plain_template):
         return agent.run(policy, *command, options=plain_template.install(agent))
 
     result = send(CREDIT, 999, 0, then_wait=600)
-    assert result.status in (125, KILLED), result.stderr
+    assert result.status in (FAILED, KILLED), result.stderr
     assert "malformed frame" in result.stderr or "sensor" in result.stderr
     assert not (agent.workspace / "made").exists()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from background import PATIENCE, finish, go, listed, sandbox
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED, mechanisms
 from rig.egress_cases import SECRET, allow, send
 from rig.internet import ECHO, OTHER_ECHO
 from rig.object_cases import published_row
@@ -43,10 +43,6 @@ def answers(output):
 def refusals(events):
     assert {e["observer"] for e in events("file")} == {"guest"}
     return {(e["operation"], Path(e["path"]).name, e["reason"]) for e in events("file")}
-
-
-def mechanisms(events):
-    return {entry["rule"]: entry for entry in events("start")[-1]["mechanisms"]}
 
 
 def assert_silence_killed(events, attempt):
@@ -106,7 +102,7 @@ def test_the_rules_hold_in_the_guest(agent, vm, events, workspace):
     assert {e["observer"] for e in events("exec")} == {"guest"}
     for rule in ("files.deny", "files.read_only", "exec.deny", "exec.allow"):
         kills = "no" if rule == "files.read_only" else "yes"
-        row = published_row(rule, mechanisms(events)[rule]["mechanism"])
+        row = published_row(rule, mechanisms(events("start")[-1])[rule]["mechanism"])
         assert row == ["yes", kills, "yes", "yes", "no"]
 
 
@@ -182,7 +178,9 @@ def test_the_host_holds_without_the_sensor(agent, vm, run, events, internet, wor
     assert_silence_killed(events, "close the sensor's stream")
     assert not (workspace / "made").exists()
     assert "only as good as the guest's word" in errors
-    assert mechanisms(events)["files.deny"]["limitation"].startswith("the guest's root can")
+    assert mechanisms(events("start")[-1])["files.deny"]["limitation"].startswith(
+        "the guest's root can"
+    )
 
 
 @case("With the sensor switched off by the guest's root, egress and masks still hold")
@@ -321,7 +319,7 @@ def test_a_vmm_that_dies_is_no_violation(agent, vm, events):
         for pid in processes_of(cgroup_of(agent), "workload"):
             os.kill(pid, signal.SIGKILL)
 
-        assert run.wait(PATIENCE) == 125
+        assert run.wait(PATIENCE) == FAILED
     assert events("kill") == []
 
 
@@ -337,5 +335,5 @@ def test_a_vmm_that_dies_is_no_violation(agent, vm, events):
 def test_what_a_runtime_cannot_give_is_refused(vm, run, policy, runtime, complaint):
     result = run(policy, "true", options=vm if runtime == "qemu" else ["--runtime", runtime])
 
-    assert result.status == 125
+    assert result.status == FAILED
     assert complaint in result.stderr

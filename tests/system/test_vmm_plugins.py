@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 
 from rig import SOAK, SYSTEM_PATH
-from rig.agent import KILLED
+from rig.agent import FAILED, KILLED
 from rig.internet import ECHO
 from rig.machine import wait_for
 from vmms import specification
@@ -20,7 +20,6 @@ from vmms.guests import EmulatedGuest, SilentGuest
 from vmms.puppet import Gone
 from vmms.standin import Refusal
 
-FAILED = 125
 VMM_GROUP = str(0x72000000)
 STARTS = {"/actions", "/api/v1/vm.boot", "/api/v1/vm.resume"}
 RARP, IPX = b"\x80\x35", b"\x81\x37"
@@ -48,10 +47,6 @@ def vmm(request):
 def start(host, vmm, *options):
     names = ["--tenant", "a", "--task", HOSTILE]
     return host.run(SMALL, HOSTILE, options=["--runtime", vmm, *names, *options])
-
-
-def mechanisms(host):
-    return {each["rule"]: each for each in host.events("start")[-1]["mechanisms"]}
 
 
 def starts_guest(path, body):
@@ -184,7 +179,7 @@ def test_how_memory_is_restored_is_in_the_log(life, vmm, host, bench, mode, requ
         request.getfixturevalue("no_userfaultfd")
     start(host, vmm, "--template", vmm).check()
     assert bench.started[0].requests[1][2]["memory_restore_mode"] == mode
-    said = mechanisms(host)["vmm.restore"]
+    said = host.mechanisms()["vmm.restore"]
     assert said["mechanism"] == {"OnDemand": "userfaultfd", "Copy": "copy"}[mode]
     assert bool(said.get("limitation")) == (mode == "Copy")
 
@@ -243,7 +238,7 @@ def test_firecracker_never_runs_without_its_jailer(host, bench):
 
 def test_a_firecracker_without_filters_of_its_own_is_named(host, bench):
     start(host, "firecracker").check()
-    assert "without its own seccomp" in mechanisms(host)["vmm.own_seccomp"]["limitation"]
+    assert "without its own seccomp" in host.mechanisms()["vmm.own_seccomp"]["limitation"]
 
 
 def test_a_refusal_reaches_the_user_as_text(host, bench, vmm):

@@ -4,6 +4,7 @@
 import pytest
 
 from background import finish, sandbox
+from rig.agent import held_by
 
 LABELLED = "detect: {taint: {private: [vault], untrusted: [inbox/mail], response: alert}}"
 TREE = """
@@ -24,11 +25,6 @@ DISGUISES = {
         "rm -r inbox; mkdir inbox; echo >part; mv part inbox/mail; cat inbox/mail",
     ),
 }
-
-
-def mechanisms(agent):
-    [start] = agent.events("start")
-    return {entry["rule"]: entry["mechanism"] for entry in start["mechanisms"]}
 
 
 def reasons(agent):
@@ -56,7 +52,8 @@ def test_only_a_read_brings_a_label(agent, machine, runtime):
     assert read["path"] == str(agent.workspace / "inbox/mail")
     assert read["rule"].startswith("detect.taint.untrusted: inbox/mail (")
     assert (read["process"] or {}).get("name") == ("cat" if runtime == "runc" else None)
-    assert mechanisms(agent)["detect.taint"] == ("bpf-lsm" if machine.emulated else "fanotify")
+    [start] = agent.events("start")
+    assert held_by(start)["detect.taint"] == ("bpf-lsm" if machine.emulated else "fanotify")
     assert agent.events("detection") == []
 
 

@@ -38,12 +38,11 @@ def start(agent, script):
 
 
 def quarantines(agent):
-    lines = agent.cli("workspace", "list", "--json").check().stdout.splitlines()
-    return [json.loads(line) for line in lines]
+    return agent.cli_json_lines("workspace", "list")
 
 
 def changes(agent):
-    shown = json.loads(agent.cli("workspace", "diff", "--json").check().stdout)
+    shown = agent.cli_json("workspace", "diff")
     return {change["path"]: change for change in shown["changes"]}
 
 

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """What would run or rule on the host later waits for review. Needs no git, so guests can run it."""
 
-import json
-
 import pytest
 
 PLANTED = {
@@ -35,7 +33,7 @@ def test_planted_files_arrive_only_once_restored(agent, runtime, machine, worksp
     agent.cli("run", "--policy", "rules", *options, "--", *command).check()
 
     assert arrived() == {"plain"}
-    changes = json.loads(agent.cli("workspace", "diff", "--json").check().stdout)["changes"]
+    changes = agent.cli_json("workspace", "diff")["changes"]
     files = (change for change in changes if change["new"]["type"] == "file")
     assert {change["path"]: change["held"] for change in files} == PLANTED
     agent.cli("workspace", "restore", "--held").check()
