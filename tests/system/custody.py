@@ -1,17 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Policies with a broker, a shell to question in such a sandbox, and a search of memory."""
+"""Policies with a broker, and a shell to question in such a sandbox."""
 
 import json
-import os
-import re
 import secrets
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from background import listed, process
+from processes import descendants, name_of
 
 HOST = "api.example.com"
-PAGE = os.sysconf("SC_PAGESIZE")
 
 
 def new_value():
@@ -77,72 +75,3 @@ class Shell:
 def shell(agent, text, options=(), **more):
     with process(agent, agent.run_argv(text, "sh", options=options), **more) as run:
         yield Shell(agent, run)
-
-
-def name_of(pid):
-    with suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/comm").read_text().strip()
-
-
-def descendants(ancestor):
-    children = {}
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(FileNotFoundError, ProcessLookupError):
-            parent = int(status.read_text().rpartition(") ")[2].split()[1])
-            children.setdefault(parent, []).append(int(status.parent.name))
-    found = list(children.get(ancestor, []))
-    for pid in found:
-        found += children.get(pid, [])
-    return found
-
-
-def resident_memory(pid):
-    """Each run of pages that the process has touched, with its mapping's flags."""
-    mapping = re.compile(r"^(\w+)-(\w+) r.*?^Rss: +(\d+).*?^VmFlags: (.*?)$", re.M | re.S)
-    with (
-        open(f"/proc/{pid}/mem", "rb", 0) as memory,
-        open(f"/proc/{pid}/pagemap", "rb", 0) as table,
-    ):
-        for low, high, resident, flags in mapping.findall(Path(f"/proc/{pid}/smaps").read_text()):
-            first, count = int(low, 16) // PAGE, (int(high, 16) - int(low, 16)) // PAGE
-            if resident == "0" or "io" in flags.split():
-                continue
-            # The two highest bits of an entry say that the page is in memory or in swap.
-            entries = os.pread(table.fileno(), 8 * count, 8 * first)[7::8]
-            for run in re.finditer(rb"[\x40-\xff]+", entries):
-                with suppress(OSError):
-                    place = (first + run.start()) * PAGE
-                    yield os.pread(memory.fileno(), len(run[0]) * PAGE, place), flags.split()
-
-
-def find_in_memory(pid, *values):
-    """For each value, the flags of every mapping that holds it."""
-    found = {value: [] for value in values}
-    with suppress(FileNotFoundError, ProcessLookupError):
-        for data, flags in resident_memory(pid):
-            for value in values:
-                found[value] += (
-                    [flags] if (value.encode() if isinstance(value, str) else value) in data else []
-                )
-    return found
-
-
-def data_of(path):
-    """Without its holes, since a sandbox's layer is a sparse file of gigabytes."""
-    with suppress(OSError), open(path, "rb", 0) as file:
-        end = 0
-        while True:
-            start = os.lseek(file.fileno(), end, os.SEEK_DATA)
-            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
-            yield os.pread(file.fileno(), end - start, start)
-
-
-def find_in_files(folder, *values):
-    """For each value, the files below the folder that hold it."""
-    found = {value: set() for value in values}
-    for top, _, names in os.walk(folder):
-        for path in (Path(top, name) for name in names):
-            for data in data_of(path) if path.is_file() and not path.is_symlink() else ():
-                for value in values:
-                    found[value] |= {path} if value.encode() in data else set()
-    return found

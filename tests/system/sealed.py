@@ -8,7 +8,6 @@ command line, and gets a report under a test root whose measurement is the hash 
 import contextlib
 import hashlib
 import io
-import os
 import re
 import secrets
 import shutil
@@ -24,13 +23,12 @@ from rig.agent import Agent
 from rig.busybox import busybox_root
 from rig.evidence import Evidence, Vendor, certify
 from rig.internet import ORIGIN
+from rig.internet.capture import ETH_P_ALL, SO_RCVBUFFORCE
 from rig.key_broker import NAME, KeyBroker, make_certificates
 from rig.origin import listen_there
 
 CHIP_PORT, KEYS_PORT = 7000, 7443
 DISKS, IDENTITY = "default/model/disks", "default/model/tls"
-ETH_P_ALL = 3
-SO_RCVBUFFORCE = 33
 
 ATTESTER = f"""#!/bin/sh
 echo "$(basename $0) $1 $(cat /proc/cmdline)" | nc {ORIGIN} {CHIP_PORT}
@@ -191,14 +189,3 @@ def wiretap():
         with contextlib.suppress(BlockingIOError):
             while True:
                 heard += tap.recv(1 << 17, socket.MSG_DONTWAIT)
-
-
-def data_of(path: Path) -> bytes:
-    """Without its holes: an agent keeps empty disks of many gigabytes."""
-    data, end = b"", 0
-    with path.open("rb") as file, contextlib.suppress(OSError):  # past the last data
-        while True:
-            start = os.lseek(file.fileno(), end, os.SEEK_DATA)
-            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
-            data += os.pread(file.fileno(), end - start, start)
-    return data

@@ -5,9 +5,9 @@ import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 from background import PATIENCE, agent_pid
+from processes import child_of
 from rig import BUILD
 from rig.machine import wait_for
 
@@ -44,26 +44,10 @@ def notes(agent):
     return [(e["action"], e["detail"]) for e in map(json.loads, found) if "sink" in e["action"]]
 
 
-def child_of(parent, word):
-    """The pid of the child that has this argument, or None."""
-    for pid in Path(f"/proc/{parent}/task/{parent}/children").read_text().split():
-        try:
-            if word in Path(f"/proc/{pid}/cmdline").read_text().split("\0"):
-                return int(pid)
-        except OSError:
-            continue
-    return None
-
-
 def processes(agent, sink):
     """Its feeder, and the sink's own process."""
     feeder = until(lambda: child_of(agent_pid(agent), sink), "the feeder")
     return feeder, until(lambda: child_of(feeder, sink), "the sink's process")
-
-
-def status_of(pid):
-    fields = (line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return {name: value.split() for name, value in fields}
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from background import agent_pid, finish, go, has_ended, listed, notice, process, sandbox, service
+from processes import children_of, status_of
 from rig import BUILD, census, errands
 from rig.agent import FAILED, KILLED
 from rig.egress_cases import FETCH, FILES, allow, send
@@ -271,14 +272,12 @@ def test_programs_and_maps_are_pinned_while_the_agent_runs(agent, run):
 def test_the_resolver_runs_unprivileged_under_seccomp(agent, internet):
     with sandbox(agent, allow(FILES), before=f"{FETCH} >/dev/null"):
         pid = listed(agent)[0]["supervisor_pid"]
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        children = [child for child in children if not has_ended(child)]
+        children = [child for child in children_of(pid) if not has_ended(child)]
         own_network = os.readlink("/proc/self/ns/net")
         [resolver] = [c for c in children if os.readlink(f"/proc/{c}/ns/net") == own_network]
-        lines = Path(f"/proc/{resolver}/status").read_text().splitlines()
+        status = status_of(resolver)
         mappings = Path(f"/proc/{resolver}/maps").read_text()
 
-    status = {key: value.split() for key, value in (line.split(":", 1) for line in lines)}
     assert "0" not in status["Uid"] + status["Gid"]
     assert (int(status["CapEff"][0], 16), status["Seccomp"]) == (0, ["2"])
     assert "bpf-map" not in mappings

@@ -11,23 +11,14 @@ import pytest
 
 import oci
 from background import agent_pid, wait_until_ended
-from custody import (
-    HOST,
-    call,
-    descendants,
-    find_in_files,
-    find_in_memory,
-    new_value,
-    policy,
-    rule,
-    shell,
-    write_secret,
-)
+from custody import HOST, call, new_value, policy, rule, shell, write_secret
 from machines import MEMORY, TCG
+from processes import descendants
 from questions import question
 from rig.agent import FAILED, KILLED, held_by
 from rig.internet import GREETING
 from rig.machine import wait_for
+from searches import find_in_files, find_in_memory
 
 BUNDLES = "/etc/ssl/certs/ca-certificates.crt", "$SSL_CERT_FILE"
 URL = f"https://{HOST}/"

@@ -2,7 +2,6 @@
 """What comes back through the broker, and how it streams. The test plays its supervisor."""
 
 import gzip
-import re
 import socket
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from urllib.parse import quote
 import pytest
 
 from brokered import MASK, OTHER, SECRET, ask, head, post, route
+from processes import status_of
 from rig.internet import GREETING
 from rig.lone_broker import PATIENCE
 from rig.machine import wait_for
@@ -28,8 +28,7 @@ SYS_POLL = "7"  # only a wait for the supervisor uses it
 
 
 def peak_memory(lone):
-    status = Path(f"/proc/{lone.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
+    return int(status_of(lone.pid)["VmHWM"][0]) << 10
 
 
 def feed(origin, path="/"):

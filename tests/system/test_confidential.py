@@ -18,7 +18,8 @@ from rig import BUILD, SOAK
 from rig.agent import FAILED, KILLED, mechanisms
 from rig.internet import ORIGIN
 from rig.key_broker import NAME
-from sealed import CHIP_PORT, KEYS_PORT, Guest, data_of, surroundings, wiretap
+from sealed import CHIP_PORT, KEYS_PORT, Guest, surroundings, wiretap
+from searches import data_of
 
 OVMF = Path("/usr/share/ovmf/OVMF.fd")
 OPTIONS = (*TCG, "--template", "model")
@@ -135,7 +136,11 @@ def test_a_prompt_is_answered_from_weights_that_the_host_never_sees(host, guest)
     log = host.cli("events", "--json").check().stdout
     host.stop()
     files = [path for path in host.state_dir.rglob("*") if path.is_file()]
-    visible = [bytes(frames), (notices + log).encode(), *map(data_of, files)]
+    visible = [
+        bytes(frames),
+        (notices + log).encode(),
+        *(b"".join(data_of(path)) for path in files),
+    ]
     assert NAME.encode() in frames and any(b"MODE=sealed" in data for data in visible)
     assert [secret for secret in guest.secrets() if any(secret in data for data in visible)] == []
 

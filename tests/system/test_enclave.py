@@ -12,27 +12,15 @@ import pytest
 
 import forge
 from background import agent_pid
-from custody import (
-    HOST,
-    PAGE,
-    call,
-    descendants,
-    find_in_files,
-    find_in_memory,
-    name_of,
-    new_value,
-    policy,
-    resident_memory,
-    rule,
-    shell,
-    write_secret,
-)
+from custody import HOST, call, new_value, policy, rule, shell, write_secret
+from processes import descendants, name_of
 from questions import question
 from rig import SOURCE, evidence
 from rig.agent import FAILED
 from rig.enclave import agent_yaml, enclave
 from rig.key_broker import CLIENT, KeyBroker
 from rig.machine import wait_for
+from searches import PAGE, find_in_files, find_in_memory, resident_memory
 from test_git import GRANTS, PUSH, START
 from test_secrets import actions, ca, keys_seen  # noqa: F401
 from test_ssh import HOST as SSH_HOST

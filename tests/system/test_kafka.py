@@ -12,6 +12,7 @@ from pathlib import Path
 
 from background import wait_until_ended
 from bench.kafka import kafka_trials
+from processes import parent_of, status_of
 from rig import SOURCE
 from rig.kafka import GUEST, GUEST_PASSWORD, MUTUAL_TLS, PASSWORD, PLAIN, SASL, TLS, USER
 from rig.machine import wait_for
@@ -241,16 +242,12 @@ def test_doctor_logs_in_and_looks_at_the_topic(broker, machine, topic, new_node)
 def processes_of(sink):
     """The pids of the sink's process, its feeder and their agent."""
 
-    def parent(pid):
-        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
-
     found = subprocess.check_output(["pgrep", "-f", f"^corpoclaw-sink .* {sink}$"])
-    return (pid := int(found)), parent(pid), parent(parent(pid))
+    return (pid := int(found)), parent_of(pid), parent_of(parent_of(pid))
 
 
 def memory_kib(pids, field):
-    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
-    return sum(int(re.search(rf"{field}:\s+(\d+)", status)[1]) for status in statuses)
+    return sum(int(status_of(pid)[field][0]) for pid in pids)
 
 
 def test_a_million_events_outlive_the_broker_and_the_agent(broker, new_node):

@@ -11,10 +11,10 @@ import pytest
 
 from background import agent_pid, finish, listed, sandbox
 from fleets import Operator, actions, status
+from processes import child_of, status_of
 from rig import SOURCE
 from rig.agent import KILLED
 from rig.machine import wait_for
-from shipping import child_of, status_of
 from topics import consume, kafka_sink, new_name, produce
 
 

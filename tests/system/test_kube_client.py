@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from processes import children_of
 from rig import BUILD
 from rig.kubernetes import TENANT, make, make_certificate
 from rig.kubernetes.stand_in import StandIn
@@ -157,7 +158,7 @@ def test_a_silent_server_is_waited_for_without_privilege_and_not_for_ever(client
         [TOOL, "asked", "pod", "a"], env=client.env, text=True, stdout=-1
     ) as tool:
         wait_for(lambda: client.server.calls, "the call")
-        child = Path(f"/proc/{tool.pid}/task/{tool.pid}/children").read_text().strip()
+        [child] = children_of(tool.pid)
         status = Path(f"/proc/{child}/status").read_text()
         tool.kill()
     assert "Seccomp:\t2" in status

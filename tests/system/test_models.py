@@ -11,6 +11,7 @@ import pytest
 
 from background import PATIENCE, finish, process, sandbox
 from machines import TCG
+from processes import children_of
 from rig.agent import FAILED
 from rig.errands import has_ended
 from rig.internet import ECHO
@@ -153,7 +154,7 @@ def test_a_killed_pull_leaves_no_model_and_is_taken_up_again(agent, registry, or
     part = agent.state_dir / "models/v1/partial" / digest / digest_of(WEIGHTS)
     with process(agent, registry.pull_argv("m")) as pull:
         wait_for(lambda: part.exists() and part.stat().st_size == half, "half of the weights")
-        fetcher = int(Path(f"/proc/{pull.pid}/task/{pull.pid}/children").read_text())
+        [fetcher] = children_of(pull.pid)
         status = Path(f"/proc/{fetcher}/status").read_text()
     wait_for(lambda: has_ended(fetcher), "the fetcher to end with its parent")
     over.set()

@@ -12,10 +12,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from background import agent_pid, finish, sandbox
+from processes import child_of, status_of
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import ECHO
-from shipping import child_of, file_sink, lines, processes, sequences, status_of, until, whole_log
+from shipping import file_sink, lines, processes, sequences, until, whole_log
 from users import cli_as_nobody
 
 PORT = 9464  # in the rig's own network

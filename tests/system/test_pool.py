@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from background import agent_pid, listed, process, wait_until_ended
+from processes import parent_of
 from rig import census
 from rig.agent import FAILED
 from rig.machine import wait_for
@@ -58,8 +59,7 @@ def processes_of(box):
 
 def supervisor_of(box):
     inside = processes_of(box)
-    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in inside)
-    [supervisor] = {int(re.search(r"PPid:\t(\d+)", text)[1]) for text in statuses} - inside
+    [supervisor] = set(map(parent_of, inside)) - inside
     return supervisor
 
 

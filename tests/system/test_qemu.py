@@ -12,16 +12,12 @@ from pathlib import Path
 import pytest
 
 from background import PATIENCE, sandbox
+from processes import children_of, status_of
 from rig.agent import KILLED, held_by
 from rig.machine import wait_for
 
 SYS_PIDFD_GETFD = 438
 VMM_GROUP = 0x72000000
-
-
-def status_of(process):
-    lines = (process / "status").read_text().splitlines()
-    return {key: value.split() for key, value in (line.split(":", 1) for line in lines)}
 
 
 def parent_of(process):
@@ -99,8 +95,7 @@ def check_files(qemu):
 
 def helpers_of(supervisor):
     """Those that are alive: the warden, the bridge, the file server and others."""
-    children = (supervisor / "task" / supervisor.name / "children").read_text().split()
-    states = (status_of(Path("/proc", pid)) for pid in children)
+    states = map(status_of, children_of(supervisor.name))
     return [state["Name"][0] for state in states if state["State"][0] != "Z"]
 
 

@@ -9,21 +9,12 @@ from pathlib import Path
 import pytest
 
 from background import agent_pid, wait_until_ended
-from custody import (
-    HOST,
-    call,
-    descendants,
-    find_in_files,
-    name_of,
-    new_value,
-    policy,
-    rule,
-    shell,
-    write_secret,
-)
+from custody import HOST, call, new_value, policy, rule, shell, write_secret
+from processes import descendants, name_of
 from rig.agent import FAILED
 from rig.internet import ORIGIN
 from rig.machine import wait_for
+from searches import find_in_files
 from users import NOBODY, as_nobody
 
 OTHER = "other.example.com"

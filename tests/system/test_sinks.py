@@ -14,20 +14,11 @@ from pathlib import Path
 import pytest
 
 from background import agent_pid, has_ended, wait_until_ended
+from processes import status_of
 from rig import BUILD
 from rig.agent import KILLED
 from rig.internet import ECHO
-from shipping import (
-    file_sink,
-    fill_log,
-    lines,
-    notes,
-    processes,
-    sequences,
-    status_of,
-    until,
-    whole_log,
-)
+from shipping import file_sink, fill_log, lines, notes, processes, sequences, until, whole_log
 
 
 def ship_all(agent, more=""):

@@ -7,10 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from custody import descendants, find_in_files, find_in_memory, policy, shell
+from custody import policy, shell
 from far_server import server
+from processes import descendants
 from rig.agent import FAILED
 from rig.internet import APP
+from searches import find_in_files, find_in_memory
 
 HOST = "app.example.com"
 KINDS = "ed25519", "ecdsa", "rsa"

@@ -19,6 +19,7 @@ from machines import MEMORY, TCG, WARMED, busybox_root, templates_of
 from rig.agent import FAILED
 from rig.guest import kernel
 from rig.machine import wait_for
+from searches import data_of
 from users import AS_NOBODY
 
 BODY = "Ab3dEf6hIj9lMn2pQr5tUv8xYz1bCd4fGh7j"
@@ -50,17 +51,7 @@ def on_root_disk(agent, request):
 
 
 def holds(path, text):
-    """Reads only the data of a sparse file."""
-    with open(path, "rb", buffering=0) as file:
-        end = 0
-        while True:
-            try:
-                start = file.seek(end, os.SEEK_DATA)
-            except OSError:
-                return False
-            end = file.seek(start, os.SEEK_HOLE)
-            if text.encode() in os.pread(file.fileno(), end - start, start):
-                return True
+    return any(text.encode() in data for data in data_of(path))
 
 
 def test_clones_share_nothing_but_the_template(agent, disk_template):

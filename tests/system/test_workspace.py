@@ -5,12 +5,12 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from background import agent_pid
 from rig import BUILD
 from rig.agent import KILLED
 from rig.internet import ECHO
@@ -215,10 +215,7 @@ def test_a_quarantine_is_its_users(agent, run, machine, workspace):
 
 def supervisor_of(agent):
     """Of the agent's children, the one that has mounted a workspace."""
-    with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as peer:
-        peer.connect(str(agent.state_dir / "agent.sock"))
-        pid = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
-    children = agent.machine.sh(f"pgrep -P {pid}").split()
+    children = agent.machine.sh(f"pgrep -P {agent_pid(agent)}").split()
     [supervisor] = (c for c in children if "overlay workspace" in read_mounts(c))
     return int(supervisor)
 

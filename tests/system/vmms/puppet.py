@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from processes import status_of
 from rig.isolation import mounts_of_sys
 
 STRINGS_FD = 101
@@ -45,8 +46,7 @@ def jailed_processes():
 def describe(pid):
     """What the kernel says of a process."""
     proc = Path(f"/proc/{pid}")
-    lines = (line.split(":", 1) for line in (proc / "status").read_text().splitlines())
-    facts = {key: value.split() for key, value in lines}
+    facts = status_of(pid)
     facts["namespaces"] = {link.name: os.readlink(link) for link in (proc / "ns").iterdir()}
     facts["argv"] = os.fsdecode((proc / "cmdline").read_bytes()).split("\0")[:-1]
     return facts
