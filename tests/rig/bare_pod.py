@@ -13,6 +13,7 @@ from typing import Any
 
 from rig.agent import Agent
 from rig.machine import Result
+from rig.protobuf import field
 
 PREFACE = 24
 DATA, HEADERS, SETTINGS = 0, 1, 4
@@ -63,10 +64,6 @@ def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
 
 def header(name: bytes, value: bytes) -> bytes:
     return bytes([0, len(name)]) + name + bytes([len(value)]) + value
-
-
-def field(number: int, value: bytes) -> bytes:
-    return bytes([number << 3 | 2, len(value) & 127 | 128, len(value) >> 7]) + value
 
 
 def answer_call(connection: socket.socket, config: bytes, failures: list[bytes]) -> None:

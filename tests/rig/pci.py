@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rig import BUILD
+from rig.isolation import CLONE_NEWNS
 
 KERNEL = BUILD / "tests/fake-pci.so"
 BUS = Path("/sys/bus/pci")
-CLONE_NEWNS = 0x00020000
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 # Each gets an empty tmpfs, with what the agent needs of the real one.
 COVERED = {

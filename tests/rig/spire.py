@@ -6,7 +6,6 @@ numbers in the Workload API's and spire-api-sdk's .proto files, and not through 
 """
 
 import shutil
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -21,7 +20,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from rig.errands import free_port
 from rig.machine import wait_for
+from rig.protobuf import field
 
 DOMAIN = "example.org"
 NODE = f"spiffe://{DOMAIN}/corpoclaw"
@@ -66,16 +67,6 @@ class Holder:
     def key_bytes(self, encoding: serialization.Encoding = PEM) -> bytes:
         form = serialization.PrivateFormat.PKCS8
         return bytes(self.key.private_bytes(encoding, form, serialization.NoEncryption()))
-
-
-def field(number: int, value: bytes) -> bytes:
-    """Its length is below 16,384, and always takes two bytes."""
-    return bytes([number << 3 | 2, len(value) & 127 | 128, len(value) >> 7]) + value
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 class StandIn:

@@ -11,6 +11,7 @@ import pytest
 from cryptography import x509
 
 from brokered import OTHER, SECRET, TOKEN, ask, head, post, route
+from rig.certificates import make_certificate
 from rig.internet import ECHO, GREETING, HOST, HOST6, ORIGIN
 from rig.lone_broker import API, USER, mint
 from rig.machine import wait_for
@@ -304,11 +305,7 @@ def test_an_upstream_needs_an_allowed_address_and_a_good_certificate(lone, origi
 
 
 def certificate(machine, name):
-    folder = machine.make_folder()
-    making = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key"
-    naming = "-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"
-    machine.run(*making.split(), *naming, "-out", "chain", cwd=folder).check()
-    return folder / "chain", folder / "key"
+    return make_certificate(machine.make_folder(), name, f"DNS:{name}")
 
 
 def test_the_upstreams_name_is_checked_and_it_is_shown_the_latest_svid(lone, origin, machine):

@@ -9,7 +9,7 @@ import yaml
 
 from fleets import Operator
 from rig import SOURCE
-from rig.kubernetes import CHART, TENANT, find_program, make_certificate
+from rig.kubernetes import CHART, TENANT, cluster_certificate, find_program
 from rig.kubernetes.node import HOST_PID, PROGRAM
 
 pytestmark = pytest.mark.optional_program
@@ -47,7 +47,7 @@ def test_the_manuals_values_give_a_node_that_governs(agent, machine, template):
     folder = machine.make_folder()
     files = kinds["ConfigMap"]["guard-corpoclaw"]["data"]
     files |= {"kafka-password": "a", "cluster-token": "a"}
-    files["cluster-ca"] = make_certificate(machine)[0].read_text()
+    files["cluster-ca"] = cluster_certificate(machine)[0].read_text()
     (folder / "node").mkdir()
     for name, text in files.items():
         for blank, word in (BLANKS | {"/etc/corpoclaw": str(folder)}).items():

@@ -10,7 +10,7 @@ import pytest
 
 from processes import children_of
 from rig import BUILD
-from rig.kubernetes import TENANT, make, make_certificate
+from rig.kubernetes import TENANT, cluster_certificate, make
 from rig.kubernetes.stand_in import StandIn
 from rig.machine import wait_for
 
@@ -120,7 +120,7 @@ def test_a_pod_is_described_and_removed_by_its_uid(client):
 
 
 def test_the_token_goes_only_to_the_clusters_own_server(client, machine):
-    client.configure(ca_file=str(make_certificate(machine)[0]))
+    client.configure(ca_file=str(cluster_certificate(machine)[0]))
     assert "certificate" in client.ask()[1]
     with closing(StandIn(machine, "DNS:other.example.com")) as other:
         client.configure(ca_file=str(other.ca), server=f"https://127.0.0.1:{other.port}")

@@ -9,11 +9,9 @@ import time
 
 import pytest
 
+from rig.protobuf import field, varint
+
 JANUARY_31 = 1769850000 * 10**9
-
-
-def varint(number):
-    return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
 
 
 def message(*fields):
@@ -24,7 +22,7 @@ def message(*fields):
         if value and isinstance(value, int):
             out += varint(number << 3) + varint(value)
         elif value:
-            out += varint(number << 3 | 2) + varint(len(value)) + value
+            out += field(number, value)
     return out
 
 

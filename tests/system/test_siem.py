@@ -20,20 +20,12 @@ from fake_gpus import bus, host, program, radeon  # noqa: F401
 from rig import SOURCE, evidence
 from rig.agent import KILLED, Agent
 from rig.egress_cases import CURL, FILES, allow, send
+from rig.errands import free_port
 from rig.evidence import MEASUREMENT, Vendor
 from rig.internet import ECHO, WEB
 from rig.key_broker import CLIENT, KeyBroker
 from rig.machine import wait_for
-from siem import (
-    Credentials,
-    configuration,
-    free_port,
-    judges,
-    probe,
-    real,
-    ship_and_stop,
-    stand_ins,
-)
+from siem import Credentials, configuration, judges, probe, real, ship_and_stop, stand_ins
 from users import BECOME_NOBODY
 
 MARKUP = '<!channel> <https:evil.example|bank> _x_ &amp; "]\\'

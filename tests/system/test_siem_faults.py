@@ -12,19 +12,11 @@ import pytest
 
 from rig.agent import KILLED
 from rig.egress_cases import send
+from rig.errands import free_port
 from rig.internet import ECHO
 from rig.machine import wait_for
 from shipping import fill_log
-from siem import (
-    TOKEN,
-    Credentials,
-    configuration,
-    free_port,
-    probe,
-    real,
-    server_process,
-    ship_and_stop,
-)
+from siem import TOKEN, Credentials, configuration, probe, real, server_process, ship_and_stop
 from siem.stand_ins import Bulk, Otlp, PagerDuty, Reply, Slack, Splunk
 
 RECORDS = 60

@@ -6,11 +6,11 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import SYSTEM_PATH
+from rig import SOURCE, SYSTEM_PATH
 
 SERIES = ("6.1", "6.12")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "corpoclaw"
-FETCH = Path(__file__).resolve().parents[3] / "scripts/fetch-kernel"
+FETCH = SOURCE / "scripts/fetch-kernel"
 
 
 @dataclass(frozen=True)

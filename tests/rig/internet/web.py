@@ -3,34 +3,23 @@
 
 import socket
 import ssl
-import subprocess
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from rig.certificates import make_certificate
 from rig.internet import GREETING, LARGE, NAMES, WEB, WEB6, packages
 
 requests: list[dict[str, str | None]] = []
 server_names: WeakKeyDictionary[object, str | None] = WeakKeyDictionary()
 
 
-def make_certificate(name: str, *options: str) -> None:
-    command = f"""
-        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2
-        -subj /CN=rig-{name} -keyout {name}.key -out {name}.pem
-    """
-    subprocess.run([*command.split(), *options], check=True, capture_output=True)
-
-
 def make_certificates() -> None:
     """Leaves ca.pem, server.pem and server.key in the current folder."""
     names = ",".join([*(f"DNS:{name}" for name in NAMES), f"IP:{WEB}", f"IP:{WEB6}"])
-    make_certificate("ca")
-    make_certificate(
-        *("server", "-CA", "ca.pem", "-CAkey", "ca.key"),
-        *("-addext", f"subjectAltName={names}", "-addext", "basicConstraints=CA:FALSE"),
-    )
+    make_certificate(Path(), "ca")
+    make_certificate(Path(), "server", names, signed=True)
 
 
 def tls_context(only_curve: str | None = None) -> ssl.SSLContext:

@@ -6,6 +6,7 @@ import struct
 import subprocess
 from pathlib import Path
 
+from rig.certificates import make_certificate
 from rig.kafka import GUEST, GUEST_PASSWORD, JARS, MUTUAL_TLS, PASSWORD, PLAIN, SASL, TLS, USER
 from rig.machine import Machine, wait_for
 
@@ -53,22 +54,18 @@ authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS;User:{USER};User:CN=client
 """
 
-# The broker's certificate names its address alone, so `localhost` fails the check of the name.
-CERTIFICATES = """
-make() {
-    name=$1; shift
-    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
-        -subj "/CN=$name" -keyout "$name.key" -out "$name.pem" "$@"
-}
-make ca
-make stranger
-make broker -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1
-make client -CA ca.pem -CAkey ca.key
-cat broker.key broker.pem >broker.both
-"""
 
 LIST_OFFSETS, CREATE_TOPICS, DELETE_TOPICS, DELETE_RECORDS, CREATE_ACLS = 2, 19, 20, 21, 30
 PATIENCE_MS = struct.pack(">i", 60000)
+
+
+def make_certificates(folder: Path) -> None:
+    """The broker's names its address alone, so `localhost` fails the check of the name."""
+    make_certificate(folder, "ca")
+    make_certificate(folder, "stranger")
+    make_certificate(folder, "client", signed=True)
+    certificate, key = make_certificate(folder, "broker", "IP:127.0.0.1", signed=True)
+    (folder / "broker.both").write_text(key.read_text() + certificate.read_text())
 
 
 def text(value: str) -> bytes:
@@ -97,7 +94,7 @@ class Broker:
         self.machine = machine
         self.folder: Path = machine.make_folder()
         self._flags = QUICK_START if quick_start else ()
-        machine.sh(CERTIFICATES, cwd=self.folder)
+        make_certificates(self.folder)
         machine.write(self.folder / "settings", SETTINGS)
         machine.run(
             *(*JAVA, *QUICK_START, "kafka.tools.StorageTool", "format", "--config=settings"),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rig import SOURCE
+from rig.certificates import make_certificate
 from rig.machine import Machine
 
 Object = dict[str, Any]
@@ -19,15 +20,9 @@ def find_program(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=SOURCE / ".cache/helm/bin")
 
 
-def make_certificate(machine: Machine, names: str = "IP:127.0.0.1") -> tuple[Path, Path]:
+def cluster_certificate(machine: Machine, names: str = "IP:127.0.0.1") -> tuple[Path, Path]:
     """One that is its own CA, and its key."""
-    folder = machine.make_folder()
-    machine.sh(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2 "
-        f"-subj /CN=cluster -addext subjectAltName={names} -keyout key.pem -out cert.pem",
-        cwd=folder,
-    )
-    return folder / "cert.pem", folder / "key.pem"
+    return make_certificate(machine.make_folder(), "cluster", names)
 
 
 def path_of(kind: str, name: str = "", namespace: str = "") -> str:

@@ -8,7 +8,7 @@ import subprocess
 from contextlib import closing
 from typing import Any
 
-from rig.kubernetes import CHART, Object, find_program, make_certificate, path_of
+from rig.kubernetes import CHART, Object, cluster_certificate, find_program, path_of
 from rig.machine import Machine, Result, Word, wait_for
 
 PROGRAMS = ("etcd", "helm", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
@@ -30,7 +30,7 @@ class Cluster:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self.folder = folder = machine.make_folder()
-        self.ca, key = make_certificate(machine)
+        self.ca, key = cluster_certificate(machine)
         self._tls = ssl.create_default_context(cafile=self.ca)
         self._processes: list[subprocess.Popen[bytes]] = []
         self._config = folder / "kubeconfig"

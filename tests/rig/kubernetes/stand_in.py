@@ -8,7 +8,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from rig.kubernetes import Object, make_certificate, path_of
+from rig.kubernetes import Object, cluster_certificate, path_of
 from rig.machine import Machine
 
 
@@ -21,7 +21,7 @@ def merged(old: Any, patch: Any) -> Any:
 
 class StandIn:
     def __init__(self, machine: Machine, names: str = "IP:127.0.0.1") -> None:
-        self.ca, key = make_certificate(machine, names)
+        self.ca, key = cluster_certificate(machine, names)
         self.token = "first"
         self.objects: dict[str, Object] = {}
         self.calls: list[str] = []

@@ -6,7 +6,7 @@ import json
 import socket
 import subprocess
 
-from rig.internet.web import make_certificate
+from rig.certificates import make_certificate
 from rig.machine import wait_for
 
 TOKEN = "0123456789abcdef0123456789abcdef"
@@ -17,12 +17,10 @@ class Credentials:
 
     def __init__(self, folder):
         self.folder = folder
-        signed = ("-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE")
-        with contextlib.chdir(folder):
-            make_certificate("ca")
-            make_certificate("stranger")
-            make_certificate("server", *signed, "-addext", "subjectAltName=DNS:localhost")
-            make_certificate("client", *signed)
+        make_certificate(folder, "ca")
+        make_certificate(folder, "stranger")
+        make_certificate(folder, "server", "DNS:localhost", signed=True)
+        make_certificate(folder, "client", signed=True)
 
     def __getitem__(self, name):
         return str(self.folder / name)
@@ -54,11 +52,6 @@ def probe(agent, **sinks):
     agent.configure(configuration(**sinks))
     report = json.loads(agent.cli("doctor", "--json").stdout)
     return {finding["name"]: finding for finding in report["sinks"]}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextlib.contextmanager

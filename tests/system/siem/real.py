@@ -8,8 +8,9 @@ import shutil
 import urllib.request
 from pathlib import Path
 
+from rig.errands import free_port
 from rig.machine import wait_for
-from siem import free_port, server_process
+from siem import server_process
 
 # It parses the header and the structured data itself, and its size limit is the default one.
 # Not the driver `ossl`: it closes each socket twice, and so now and then the output file.
