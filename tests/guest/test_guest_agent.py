@@ -2,7 +2,7 @@
 """The agent's death, floods and changes of policy, again in each kernel."""
 
 # ruff: noqa: F401
-from test_agent import (
+from test_agent_death import (
     test_a_dead_supervisors_sandbox_is_ended_and_its_work_kept,
     test_a_starved_agent_opens_nothing_and_holds_up_nothing,
     test_an_upgrade_loses_nothing,

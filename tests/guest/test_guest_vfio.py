@@ -105,10 +105,6 @@ def obstacles(agent):
     return {gpu["address"]: [each["kind"] for each in gpu["vfio"]["obstacles"]] for gpu in listed}
 
 
-def actions(agent):
-    return [event["action"] for event in agent.events("device")]
-
-
 def build_template(agent):
     options = "--folder", "/opt/root", "--memory", "256MiB", "--disk", "64MiB", "--no-snapshot"
     agent.cli("template", "build", "edu", *options).check()
@@ -149,7 +145,12 @@ class TestWithRemapping:
             supervisor = int(host.sh(f"cut -d' ' -f4 /proc/{warden}/stat"))
             run.send_signal(signal.SIGSTOP)  # or it would ask for another sandbox
             host.signal(supervisor, signal.SIGKILL)
-            wait_for(lambda: actions(agent)[-1] == "return", "the return", host.patience, pause=3)
+            wait_for(
+                lambda: agent.actions("device")[-1] == "return",
+                "the return",
+                host.patience,
+                pause=3,
+            )
             run.kill()
 
         assert drivers(agent) == {HOST_DRIVER}
@@ -162,7 +163,7 @@ class TestWithRemapping:
         assert [Path(path).parent.name for path in said[4:]] == CARDS
         assert "[01:00.0] fault addr 0x60000000" in agent.machine.sh("dmesg")
         assert drivers(agent) == {HOST_DRIVER}
-        assert actions(agent)[-1] == "return"
+        assert agent.actions("device")[-1] == "return"
 
 
 def test_a_host_without_interrupt_remapping_lends_nothing():
@@ -172,4 +173,4 @@ def test_a_host_without_interrupt_remapping_lends_nothing():
 
         assert result.status == FAILED
         assert "remap" in result.stderr
-        assert (drivers(agent), actions(agent)) == ({HOST_DRIVER}, [])
+        assert (drivers(agent), agent.actions("device")) == ({HOST_DRIVER}, [])

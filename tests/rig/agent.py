@@ -144,6 +144,10 @@ class Agent:
         events = self.cli_json_lines("events", *self._since)
         return [event for event in events if kind in (None, kind_of(event))]
 
+    def actions(self, kind: str) -> list[str]:
+        """The `action` of each event of that type."""
+        return [event["action"] for event in self.events(kind)]
+
     def mechanisms(self) -> dict[str, dict[str, str]]:
         """Those of the latest sandbox."""
         return mechanisms(self.events("start")[-1])

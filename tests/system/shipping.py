@@ -4,12 +4,18 @@
 import json
 import threading
 from contextlib import contextmanager
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from background import PATIENCE, agent_pid
 from processes import child_of
 from rig import BUILD
 from rig.machine import wait_for
+
+METRICS_PORT = 9464  # in the rig's own network
+METRICS = f"metrics: {{listen: '127.0.0.1:{METRICS_PORT}'}}"
 
 
 def until(condition, what):
@@ -115,3 +121,20 @@ def destination():
         finally:
             server.open.set()
             server.shutdown()
+
+
+def fetch(path, method="GET", port=METRICS_PORT):
+    connection = HTTPConnection("127.0.0.1", port, timeout=60)
+    connection.request(method, path)
+    response = connection.getresponse()
+    return response.status, response.read().decode()
+
+
+def samples(text):
+    families = list(text_string_to_metric_families(text))
+    assert all(family.documentation and family.type != "unknown" for family in families)
+    return {
+        " ".join([sample.name.removeprefix("corpoclaw_"), *sample.labels.values()]): sample.value
+        for family in families
+        for sample in family.samples
+    }

@@ -89,7 +89,7 @@ def test_only_root_names_another(shared, option):
     assert (refused.returncode, "only root" in refused.stderr) == (FAILED, True)
     [start] = shared.events("start")
     assert "daemon" in (start["user"], start["tenant"])
-    assert "refuse" in [event["action"] for event in shared.events("agent")]
+    assert "refuse" in shared.actions("agent")
 
 
 def test_a_users_paths_are_opened_as_that_user(shared):

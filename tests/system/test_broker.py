@@ -201,7 +201,7 @@ def test_the_broker_is_confined_outlives_the_agent_and_its_death_ends_the_run(
     agent.start()
     [stop] = wait_for(lambda: agent.events("stop"), "the supervisor's spool")
     assert (stop["reason"], agent.events("request")[0]["path"]) == ("error", "/first")
-    assert "broker_lost" in [event["action"] for event in agent.events("agent")]
+    assert "broker_lost" in agent.actions("agent")
 
 
 def test_a_kill_cuts_a_request_and_logs_it(agent, origin, own_rule):

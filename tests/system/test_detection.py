@@ -172,7 +172,7 @@ def test_the_time_limit_runs_on_in_a_freeze(run, events, project):
 
 def test_room_on_the_disk_does_not_thaw_a_question(agent, machine, project, small_disk):  # noqa: F811
     def notes():
-        return [event["action"] for event in agent.events("agent")]
+        return agent.actions("agent")
 
     with sandbox(agent, "detect: {credential_sweep: freeze}", before=f"({SWEEP}) &") as run:
         asked = question(agent)

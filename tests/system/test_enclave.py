@@ -141,7 +141,7 @@ def test_tokens_new_policies_refreshes_and_the_enclaves_loss(agent, origin, kept
             assert box.run.wait(60) == FAILED
             assert f"the enclave at {there.address}: " in box.run.stderr.read()
 
-    assert "broker_lost" in [event["action"] for event in agent.events("agent")]
+    assert "broker_lost" in agent.actions("agent")
     refused = agent.run(policy(rule("model")), "touch", "ran")
     assert refused.status == FAILED and "cannot connect" in refused.stderr
     assert not (agent.workspace / "ran").exists()

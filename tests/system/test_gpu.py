@@ -39,10 +39,6 @@ LOAN = [*TAKE, RESET, RESET, *RESTORE]
 MOMENTS = range(1, 2 * len(LOAN) + 1)  # before and after each write
 
 
-def actions(agent):
-    return [event["action"] for event in agent.events("device")]
-
-
 def refusal(agent, policy=ONE, *options):
     result = agent.run(policy, "true", options=options)
     assert result.status == FAILED, result
@@ -73,7 +69,7 @@ def test_a_loan_takes_the_whole_card_and_puts_it_back(agent, bus):
         assert finish(running)[0] == 0
 
     assert (bus.take_steps()[:2], bus.bindings()) == (resets, before)
-    assert actions(agent) == ["bind", "reset", "lend", "reset", "return"]
+    assert agent.actions("device") == ["bind", "reset", "lend", "reset", "return"]
     assert {
         (event["sandbox"], event["address"], event["model"][:6], event["driver"])
         for event in agent.events("device")
@@ -114,7 +110,7 @@ def test_a_refusal_gives_the_reason_and_changes_nothing(agent, bus):
     assert "firecracker passes no device through" in refusal(agent, ONE, "--runtime", "firecracker")
     for runtime in "runc", "cloud-hypervisor":
         assert f"{runtime} cannot be given one" in refusal(agent, ONE, "--runtime", runtime)
-    assert (bus.take_steps(), actions(agent)) == ([], [])
+    assert (bus.take_steps(), agent.actions("device")) == ([], [])
 
 
 def test_a_vmm_that_fails_to_start_gives_it_back(agent, radeon):
@@ -149,7 +145,7 @@ def test_nvproxy_is_exclusive_and_says_what_is_trusted(agent, bus):
 
     assert mechanism["mechanism"] == "nvproxy"
     assert "driver is trusted" in mechanism["limitation"]
-    assert (bus.take_steps(), actions(agent)) == ([], ["lend", "return"])
+    assert (bus.take_steps(), agent.actions("device")) == ([], ["lend", "return"])
     for flags, branch in ("hypervisor", "a virtual machine"), ("vmx", "bare metal"):
         bus.replace_file("/proc/cpuinfo", f"flags\t\t: fpu {flags}")
         agent.cli("agent", "stop").check()
@@ -174,7 +170,7 @@ def test_a_failed_reset_withholds_it_until_an_operator_clears_it(agent, radeon):
     assert (radeon.take_steps(), radeon.bindings()) == (LOAN, before)
     assert agent.cli("gpu", "clear", RADEON).status == 2
     agent.run(ONE, "true").check()
-    assert actions(agent)[3:7] == ["withhold", "withhold", "reset", "return"]
+    assert agent.actions("device")[3:7] == ["withhold", "withhold", "reset", "return"]
     cleared = [event for event in agent.events("admin") if event["action"] == "gpu_clear"]
     assert [one["subject"] for one in cleared if not one["refused"]] == [f"0000:{RADEON}"] * 2
 

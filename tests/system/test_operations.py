@@ -1,43 +1,21 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Metrics, the health check, and reloading the configuration."""
+"""Metrics and the health check."""
 
 import json
 import os
 import signal
 import socket
-from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from background import agent_pid, finish, sandbox
+from background import agent_pid, sandbox
 from processes import child_of, status_of
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import ECHO
-from shipping import file_sink, lines, processes, sequences, until, whole_log
+from shipping import METRICS, METRICS_PORT, fetch, file_sink, samples, until, whole_log
 from users import cli_as_nobody
-
-PORT = 9464  # in the rig's own network
-METRICS = f"metrics: {{listen: '127.0.0.1:{PORT}'}}"
-
-
-def fetch(path, method="GET", port=PORT):
-    connection = HTTPConnection("127.0.0.1", port, timeout=60)
-    connection.request(method, path)
-    response = connection.getresponse()
-    return response.status, response.read().decode()
-
-
-def samples(text):
-    families = list(text_string_to_metric_families(text))
-    assert all(family.documentation and family.type != "unknown" for family in families)
-    return {
-        " ".join([sample.name.removeprefix("corpoclaw_"), *sample.labels.values()]): sample.value
-        for family in families
-        for sample in family.samples
-    }
 
 
 def problems(agent):
@@ -45,10 +23,6 @@ def problems(agent):
     health = json.loads(result.stdout)
     assert result.status == (0 if health["ok"] else 1) and health["ok"] != bool(health["problems"])
     return [problem["check"] for problem in health["problems"]]
-
-
-def reloads(agent):
-    return [event for event in agent.events("admin") if event["action"] == "reload"]
 
 
 def test_metrics_count_what_the_log_has(agent, internet):
@@ -84,10 +58,10 @@ def test_the_server_has_no_privilege_outlasts_bad_clients_and_comes_back(agent):
     status = status_of(server)
     assert status["Uid"][0] != "0" and (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
 
-    with socket.create_connection(("127.0.0.1", PORT)) as slow:
+    with socket.create_connection(("127.0.0.1", METRICS_PORT)) as slow:
         slow.sendall(b"GET /met")
         for junk in b"\0\xff\r\n\r\n", b"GET /" + b"a" * 50000, b"GET / HTTP/9.9\r\n\r\n":
-            with socket.create_connection(("127.0.0.1", PORT)) as client:
+            with socket.create_connection(("127.0.0.1", METRICS_PORT)) as client:
                 client.sendall(junk)
         assert fetch("/healthz", "HEAD") == (200, "")
         assert (fetch("/../etc/passwd")[0], fetch("/metrics", "POST")[0]) == (404, 405)
@@ -156,87 +130,3 @@ def test_health_sees_a_full_disk(agent, machine):
     finally:
         agent.stop()
         machine.sh(f"umount {agent.state_dir}")
-
-
-def test_reloads_under_a_stream_of_events_leave_no_gap(agent):
-    def configure(*more):
-        agent.configure(f"sinks: [{', '.join([file_sink(agent, 'steady'), *more])}]")
-
-    def part(number):
-        return f"{{name: moving, type: file, path: {agent.folder}/part{number}.jsonl}}"
-
-    configure(part(0))
-    with sandbox(agent, before="(while :; do /bin/true; sleep 0.005; done) &") as run:
-        steady = processes(agent, "steady")
-        for number in range(1, 5):
-            until((agent.folder / f"part{number - 1}.jsonl").exists, "the part before")
-            configure(part(number), *[file_sink(agent, "brief")] * (number == 2))
-            agent.cli("agent", "reload").check()
-        assert processes(agent, "steady") == steady
-        assert finish(run)[0] == 0
-    assert agent.cli("agent", "stop").check().stderr == ""
-
-    moved = [record for number in range(5) for record in lines(agent, f"part{number}")]
-    assert sequences(moved) == sequences(lines(agent, "steady")) == whole_log(agent)
-    assert [event["detail"] for event in reloads(agent)][1:3] == [
-        "sink moving changed: address; sink brief added",
-        "sink moving changed: address; sink brief removed",
-    ]
-    assert not agent.events("loss")
-
-
-def test_a_reload_that_is_refused_changes_nothing_and_is_logged(agent):
-    sinks = f"sinks: [{file_sink(agent)}]"
-    agent.start(f"{METRICS}\n{sinks}")
-    before = processes(agent, "lines")
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        for text, error in (
-            ("version: 1\nsinks: [{name: a, type: file, url: x}]", "agent.yaml:2:36: "),
-            (f"version: 1\nmetrics: {{listen: '127.0.0.1:{taken.getsockname()[1]}'}}", "in use"),
-            ("version: 1\nlog: {key: /absent.pem}", "absent.pem"),
-            ("", "is empty"),
-        ):
-            (agent.folder / "agent.yaml").write_text(text)
-            result = agent.cli("agent", "reload")
-            assert result.status == 2 and error in result.stderr
-            assert reloads(agent)[-1]["refused"] and error in reloads(agent)[-1]["detail"]
-
-    agent.configure(sinks)
-    assert "only root" in cli_as_nobody(agent, "agent", "reload").stderr
-    assert reloads(agent)[-1]["refused"] and "uid 65534" in reloads(agent)[-1]["actor"]
-    assert processes(agent, "lines") == before
-    assert samples(fetch("/metrics")[1])["last_reload_successful"] == 0
-    agent.wait_until_shipped("lines")
-
-
-def test_sighup_takes_up_a_new_secret_and_the_log_does_not(agent, far):
-    (agent.folder / "token").write_text("s3cret-one")
-    agent.start(f"sinks: [{far.sink('token_file: token')}]")
-    (agent.folder / "token").write_text("s3cret-two")
-    os.kill(agent_pid(agent), signal.SIGHUP)
-
-    [event] = until(lambda: reloads(agent), "the reload")
-    assert (event["detail"], event["refused"]) == ("sink far changed: secret", False)
-    assert f"uid 0, pid {os.getpid()}" in event["actor"]
-
-
-def test_other_settings_change_live_or_are_named(agent):
-    agent.start(f"{METRICS}\nnode: old\nsinks: [{file_sink(agent)}]")
-    agent.wait_until_shipped("lines")
-    agent.configure(f"""
-        metrics: {{listen: '0.0.0.0:{PORT}'}}
-        node: new
-        group: root
-        on_disk_full: kill
-        sinks: [{file_sink(agent)}]
-    """)
-    reloaded = agent.cli_json("agent", "reload")
-
-    assert reloaded == {
-        "changes": ["group", "metrics.listen", "node", "on_disk_full"],
-        "for_new_sandboxes": ["on_disk_full"],
-    }
-    assert "only root and the group" in cli_as_nobody(agent, "ps").stderr
-    assert fetch("/healthz")[0] == 200
-    agent.cli("agent", "stop").check()
-    assert (lines(agent)[0]["node"], lines(agent)[-1]["node"]) == ("old", "new")

@@ -44,10 +44,6 @@ def refusal(pod):
     return json.loads(pod.cni("ADD").stdout).get("msg", "")
 
 
-def notes(agent):
-    return [event["action"] for event in agent.events("agent")]
-
-
 def test_each_kata_class_says_what_is_not_enforced_inside(agent, new_pod):
     audit = "egress: {on_violation: audit}"
     configure(agent, {"agents": RULES, "strict": "require: [bpf-lsm]", "open": audit})
@@ -176,7 +172,10 @@ def test_a_killed_pod_is_deleted_and_its_controller_is_barred(agent, machine, ne
         # Neither the runtime nor the cluster obeys at first, and the agent finishes the job.
         token.write_text("stale")
         agent.cli("kill", "--task", "set").check()
-        wait_for(lambda: {"linger", "runtime_down"} <= set(notes(agent)), "the failure's events")
+        wait_for(
+            lambda: {"linger", "runtime_down"} <= set(agent.actions("agent")),
+            "the failure's events",
+        )
         assert not is_deleted(first)
         token.write_text(server.token)
         answer_as_runtime(agent)
@@ -201,4 +200,4 @@ def test_a_stop_that_the_runtime_fails_is_repeated_by_the_supervisor(agent, new_
 
     agent.cli("kill", "--tenant", "agents").check()
     wait_for(lambda: agent.events("stop"), "the pod's end")
-    assert failures == [] and "linger" not in notes(agent)
+    assert failures == [] and "linger" not in agent.actions("agent")

@@ -195,7 +195,7 @@ def test_a_key_that_stops_signing_is_logged_and_the_agent_goes_on(agent):
         os.kill(int(signer), signal.SIGKILL)
         agent.run("", "true").check()
         assert "made no new one" in agent.cli("log", "checkpoint").check().stderr
-        assert "unsigned" in [event["action"] for event in agent.events("agent")]
+        assert "unsigned" in agent.actions("agent")
         assert verify(agent)["unsigned_events"] > 0
         away.rename(pem)
         keep(agent, "kept", "checkpoint")
