@@ -10,6 +10,7 @@
 #include "agent/api/socket.h"
 #include "agent/paths/paths.h"
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/pidfd.h"
@@ -63,7 +64,6 @@ static _Noreturn void become_agent(const char *state_dir, int ready_fd)
 		"corpoclaw", "agent", "--on-demand", "--state-dir", state_dir, NULL
 	};
 	int null = open("/dev/null", O_RDWR);
-	sigset_t none;
 
 	if (setsid() < 0 || fork() != 0)
 		_exit(EXIT_SUCCESS);
@@ -73,8 +73,7 @@ static _Noreturn void become_agent(const char *state_dir, int ready_fd)
 	fcntl(AGENT_READY_FD, F_SETFD, 0);
 	fd_close_others(&(int){ AGENT_READY_FD }, 1);
 	shed_own_limits();
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	child_unblock_signals();
 	execv(paths_program(), (char *const *)argv);
 	dprintf(AGENT_READY_FD, "cannot run %s: %m", paths_program());
 	_exit(EXIT_FAILURE);

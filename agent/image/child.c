@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/image/child.h"
 
-#include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/fd.h"
 
 #define OUTPUT_MAX (8U << 20)
@@ -19,22 +18,12 @@ _Noreturn void image_child_fail(const char *action)
 
 static void prepare(const struct image_child *child, int folder, const int passed[2])
 {
-	int fds[] = { open("/dev/null", O_RDONLY | O_CLOEXEC), child->output, child->complaints,
-		      passed[0], passed[1] };
-	int count = passed[0] < 0 ? 3 : 5;
-	sigset_t none;
+	const int fds[] = { open("/dev/null", O_RDONLY | O_CLOEXEC), child->output,
+		            child->complaints, passed[0], passed[1] };
 
-	if (fchdir(folder) < 0)
+	if (fchdir(folder) < 0 || child_replace_fds(fds, passed[0] < 0 ? 3 : 5) < 0)
 		_exit(EXIT_FAILURE);
-	for (int i = 0; i < count; i++)
-		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count);
-	for (int i = 0; i < count; i++)
-		if (fds[i] < 0 || dup2(fds[i], i) < 0)
-			_exit(EXIT_FAILURE);
-	if (close_range(count, ~0U, 0) < 0)
-		image_child_fail("close descriptors");
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	child_unblock_signals();
 }
 
 int image_child_fork(struct image_child *child, int folder, const int passed[2], struct error *err)

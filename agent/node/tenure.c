@@ -13,6 +13,7 @@
 #include "agent/node/host.h"
 #include "agent/paths/paths.h"
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/file.h"
 
@@ -28,7 +29,6 @@
 static _Noreturn void become(const char *const *argv, int out, int complaints, pid_t parent)
 {
 	struct error err;
-	sigset_t none;
 
 	dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
 	dup2(out, STDOUT_FILENO);
@@ -36,8 +36,7 @@ static _Noreturn void become(const char *const *argv, int out, int complaints, p
 	fd_close_others(NULL, 0);
 	clearenv();
 	setenv("PATH", HOST_PATH, 1);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	child_unblock_signals();
 	if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent)
 		_exit(EXIT_FAILURE);
 	if (host_leave_container(&err) == 0) {

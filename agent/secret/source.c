@@ -12,6 +12,7 @@
 #include "agent/paths/paths.h"
 #include "agent/paths/trust.h"
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/strings.h"
@@ -64,7 +65,6 @@ static _Noreturn void execute(const struct secret_request *request, const struct
 	const Corpoclaw__SecretSource *source = request->source;
 	const struct identity user = identity_of(account);
 	struct strings argv = {};
-	sigset_t none;
 
 	for (size_t i = 0; i < source->n_command; i++)
 		strings_add(&argv, source->command[i]);
@@ -76,8 +76,7 @@ static _Noreturn void execute(const struct secret_request *request, const struct
 		putenv((char *)*entry);
 	for (size_t i = 0; i < source->n_environment; i++)
 		putenv(source->environment[i]);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	child_unblock_signals();
 	signal(SIGPIPE, SIG_DFL);
 	umask(077);
 	if (dup2(output, STDOUT_FILENO) >= 0 && fd_close_others(NULL, 0) == 0 && chdir("/") == 0 &&

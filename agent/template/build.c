@@ -16,6 +16,7 @@
 #include "agent/template/manifest.h"
 #include "agent/template/store.h"
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
 #include "evidence/hash.h"
 
@@ -55,14 +56,13 @@ static _Noreturn void work(const struct build_plan *plan, const struct held_fold
                            pid_t parent, struct outcome *outcome)
 {
 	int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-	sigset_t none;
 
-	sigemptyset(&none);
 	/* Standard output is for the result, so a warm-up's goes with the progress. */
 	if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
 	    nothing < 0 || dup2(nothing, STDIN_FILENO) < 0 ||
-	    dup2(STDERR_FILENO, STDOUT_FILENO) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+	    dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
 		_exit(EXIT_FAILURE);
+	child_unblock_signals();
 	outcome->result = draft_fill(plan, draft->path, draft->fd, &outcome->err);
 	_exit(EXIT_SUCCESS);
 }

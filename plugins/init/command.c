@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/text.h"
 #include "schemas/init_protocol.h"
 
@@ -56,7 +57,6 @@ static _Noreturn void execute(const struct launch *launch, const char *terminal)
 {
 	const char *name = launch->argv[0];
 	int r = attach_stdio(launch, terminal);
-	sigset_t none;
 
 	if (r < 0) {
 		dprintf(INIT_FD_STDERR,
@@ -64,11 +64,10 @@ static _Noreturn void execute(const struct launch *launch, const char *terminal)
 		        strerror(-r));
 		_exit(STATUS_OUR_FAULT);
 	}
-	for (int number = 1; number < NSIG && !(launch->flags & LAUNCH_SPARING); number++)
-		signal(number, SIG_DFL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-
+	if (launch->flags & LAUNCH_SPARING)
+		child_unblock_signals();
+	else
+		child_reset_signals();
 	environ = (char **)launch->environment; /* execvp() searches this PATH */
 	execvp(name, (char *const *)launch->argv);
 	r = errno;

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "plugins/init/command.h"
 #include "plugins/init/terminal.h"
@@ -28,13 +29,12 @@ static int check(const char *what, int result)
 }
 
 /* Of init's own descriptors, none is left. */
-static int arrange_fds(int fds[static LANE_STREAMS])
+static int arrange_fds(const int fds[static LANE_STREAMS])
 {
-	for (int i = 0; i < LANE_STREAMS; i++)
-		fds[i] = fcntl(fds[i], F_DUPFD, INIT_FD_END);
-	for (int i = 0; i < LANE_STREAMS; i++)
-		if (dup2(fds[i], INIT_FD_STDIN + i) < 0)
-			return -errno;
+	int r = child_place_fds(fds, LANE_STREAMS, INIT_FD_STDIN);
+
+	if (r < 0)
+		return r;
 	closefrom(INIT_FD_STDIN + LANE_STREAMS);
 	/* They are kept taken, so that the terminal does not land there. */
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -83,7 +83,7 @@ static int attend(pid_t command, struct terminal *terminal, int children)
 	return status;
 }
 
-static _Noreturn void become_attendant(int fds[static LANE_STREAMS])
+static _Noreturn void become_attendant(const int fds[static LANE_STREAMS])
 {
 	static struct terminal own;
 	struct terminal *terminal = NULL;

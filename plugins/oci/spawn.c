@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "plugins/oci/spawn.h"
 
-#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
 #include "plugins/oci/config.h"
 #include "plugins/oci/stage.h"
@@ -25,30 +25,6 @@ static int write_bundle(const struct oci_runtime *runtime, const struct corpocla
 	if (json_dump_file(config, path, JSON_COMPACT) < 0)
 		return error_errno(err, errno, "cannot write %s", path);
 	return 0;
-}
-
-/* Makes fds[N] descriptor N, and closes all others. */
-static int arrange_fds(int fds[INIT_FD_END])
-{
-	for (int i = 0; i < INIT_FD_END; i++) {
-		fds[i] = fcntl(fds[i], F_DUPFD, INIT_FD_END);
-		if (fds[i] < 0)
-			return -errno;
-	}
-	for (int i = 0; i < INIT_FD_END; i++)
-		if (dup2(fds[i], i) < 0)
-			return -errno;
-	return close_range(INIT_FD_END, ~0U, 0) < 0 ? -errno : 0;
-}
-
-static void reset_signals(void)
-{
-	sigset_t none;
-
-	for (int number = 1; number < NSIG; number++)
-		signal(number, SIG_DFL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
 static int execute(const struct oci_runtime *runtime, const char *program, const char *id)
@@ -90,11 +66,11 @@ static int become_runtime(const struct oci_runtime *runtime, const char *program
 	r = stage_enter(spec, err) ?: runtime->prepare(spec, err);
 	if (r < 0)
 		return r;
-	r = chdir("/") < 0 ? -errno : arrange_fds(fds);
+	r = chdir("/") < 0 ? -errno : child_replace_fds(fds, INIT_FD_END);
 	if (r < 0)
 		return error_errno(err, r, "cannot hand over the descriptors");
 	files->log = STDERR_FILENO;
-	reset_signals();
+	child_reset_signals();
 	return error_errno(err, execute(runtime, program, spec->id), "cannot run %s", program);
 }
 

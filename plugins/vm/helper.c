@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/identity.h"
 
@@ -18,21 +19,13 @@ DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
 
 static int hand_over(const int *fds, int count, int report)
 {
-	int end = HELPER_FIRST_FD + count, null = open("/dev/null", O_RDWR | O_CLOEXEC);
-	_cleanup_free_ int *moved = xcalloc(end, sizeof(*moved));
+	int end = HELPER_FIRST_FD + count;
+	_cleanup_free_ int *all = xcalloc(end, sizeof(*all));
 
-	for (int i = 0; i < end; i++) {
-		int standard = i == STDERR_FILENO ? report : null;
-
-		moved[i] = fcntl(i < HELPER_FIRST_FD ? standard : fds[i - HELPER_FIRST_FD], F_DUPFD,
-		                 end);
-		if (moved[i] < 0)
-			return -errno;
-	}
-	for (int i = 0; i < end; i++)
-		if (dup2(moved[i], i) < 0)
-			return -errno;
-	return close_range(end, ~0U, 0) < 0 ? -errno : 0;
+	all[STDIN_FILENO] = all[STDOUT_FILENO] = open("/dev/null", O_RDWR | O_CLOEXEC);
+	all[STDERR_FILENO] = report;
+	memcpy(all + HELPER_FIRST_FD, fds, count * sizeof(*fds));
+	return child_replace_fds(all, end);
 }
 
 static _Noreturn void execute(const char *path, const char *const *argv, const int *fds,

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/spawn.h"
@@ -28,17 +29,11 @@ static char *const no_environment[] = { NULL };
 /* Makes fds[N] descriptor N. All others close on exec, and *kept moves out of the way. */
 static int arrange_fds(const int *fds, size_t count, int *kept)
 {
-	_cleanup_free_ int *moved = xcalloc(count, sizeof(*moved));
+	int r;
 
-	for (size_t i = 0; i < count; i++)
-		if ((moved[i] = fcntl(fds[i], F_DUPFD, count)) < 0)
-			return -errno;
-	if ((*kept = fcntl(*kept, F_DUPFD, count)) < 0)
-		return -errno;
-	for (size_t i = 0; i < count; i++)
-		if (dup2(moved[i], (int)i) < 0)
-			return -errno;
-	return close_range(count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? -errno : 0;
+	*kept = fcntl(*kept, F_DUPFD, count);
+	r = *kept < 0 ? -errno : child_place_fds(fds, (int)count, 0);
+	return r ?: (close_range(count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? -errno : 0);
 }
 
 static int give_fds(const struct jail_launch *launch, int null, int *kept)
@@ -113,12 +108,7 @@ static int start_vmm(const struct jail_launch *launch, int cgroup, int fds[stati
 
 static int separate(const struct corpoclaw_spec *spec, struct error *err)
 {
-	sigset_t none;
-
-	for (int number = 1; number < NSIG; number++)
-		signal(number, SIG_DFL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	child_reset_signals();
 	umask(022);
 	if (setns(spec->netns_fd, CLONE_NEWNET) < 0)
 		return error_errno(err, errno, "cannot join the sandbox's network");

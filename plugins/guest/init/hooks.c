@@ -8,6 +8,7 @@
 #include <termios.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/pidfd.h"
 #include "plugins/guest/init/guest.h"
@@ -19,10 +20,8 @@
 static _Noreturn void execute(const char *path, int output)
 {
 	char *const argv[] = { (char *)path, NULL }, *const environment[] = { HOOK_PATH, NULL };
-	sigset_t none;
 
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	child_unblock_signals();
 	signal(SIGPIPE, SIG_DFL);
 	umask(022);
 	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);

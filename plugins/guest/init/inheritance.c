@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 #include <sys/socket.h>
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/spawn.h"
 #include "plugins/guest/relay.h"
@@ -88,15 +89,10 @@ int inheritance_open_program(void)
 
 int inheritance_execute(const struct inheritance *inheritance, int program)
 {
-	int moved[INIT_FD_COUNT];
+	int r = child_place_fds(inheritance->fds, INIT_FD_COUNT, INIT_FD_STDIN);
 
-	if (setgroups(0, NULL) < 0 || setgid(inheritance->gid) < 0)
-		return -errno;
-	for (int i = 0; i < INIT_FD_COUNT; i++)
-		moved[i] = fcntl(inheritance->fds[i], F_DUPFD_CLOEXEC, INIT_FD_END);
-	for (int i = 0; i < INIT_FD_COUNT; i++)
-		if (dup2(moved[i], INIT_FD_STDIN + i) < 0)
-			return -errno;
+	if (r < 0 || setgroups(0, NULL) < 0 || setgid(inheritance->gid) < 0)
+		return r ?: -errno;
 	setsid();
 	fexecve(program, (char *const[]){ "init", NULL }, (char *const[]){ NULL });
 	_exit(EXIT_FAILURE);

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/spawn.h"
 #include "plugins/guest/relay.h"
@@ -125,10 +126,7 @@ static _Noreturn void serve(const struct guest *guest, pid_t command)
 
 static _Noreturn void become_command(const struct guest *guest, struct sealed *sealed)
 {
-	sigset_t none;
-
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	child_unblock_signals();
 	channel_tell(guest, GUEST_FAILED,
 	             workload_join() < 0 ? GUEST_STEP_LIMITS : sealed_start(sealed), 0);
 	_exit(EXIT_FAILURE);
