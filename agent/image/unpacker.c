@@ -9,6 +9,7 @@
 #include "agent/image/reference.h"
 #include "base/alloc.h"
 #include "base/identity.h"
+#include "base/packet.h"
 
 static int open_member(const struct image_unpacker *unpacker, const char *path)
 {
@@ -24,25 +25,6 @@ static int open_member(const struct image_unpacker *unpacker, const char *path)
 	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? TAKE_FD(fd) : -EISDIR;
 }
 
-static int answer(int channel, int fd)
-{
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))] = {};
-	int code = fd < 0 ? -fd : 0;
-	struct msghdr message = { .msg_iov = &(struct iovec){ &code, sizeof(code) },
-		                  .msg_iovlen = 1 };
-	struct cmsghdr *rights = (struct cmsghdr *)control;
-
-	if (fd >= 0) {
-		message.msg_control = control;
-		message.msg_controllen = sizeof(control);
-		*rights = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(fd)),
-			                    .cmsg_level = SOL_SOCKET,
-			                    .cmsg_type = SCM_RIGHTS };
-		memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-	}
-	return TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL)) < 0 ? -errno : 0;
-}
-
 static void serve_files(const struct image_unpacker *unpacker, int channel)
 {
 	for (;;) {
@@ -52,7 +34,7 @@ static void serve_files(const struct image_unpacker *unpacker, int channel)
 		if (TEMP_FAILURE_RETRY(recv(channel, path, UNPACK_NAME_MAX, 0)) <= 0)
 			return;
 		fd = open_member(unpacker, path);
-		if (answer(channel, fd) < 0)
+		if (packet_send(channel, &(int){ -MIN(fd, 0) }, sizeof(int), fd, 0) < 0)
 			return;
 	}
 }

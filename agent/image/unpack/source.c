@@ -3,12 +3,12 @@
 
 #include <archive_entry.h>
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "agent/image/unpack/bounds.h"
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/packet.h"
 
 #define LINKS_MAX 8
 
@@ -128,21 +128,16 @@ static int find_in_archive(const struct source *source, const char *name, struct
 
 static int find_in_folder(int channel, const char *name, struct blob *blob)
 {
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-	int code = EPIPE;
-	struct msghdr message = { .msg_iov = &(struct iovec){ &code, sizeof(code) },
-		                  .msg_iovlen = 1,
-		                  .msg_control = control,
-		                  .msg_controllen = sizeof(control) };
 	struct stat status;
+	int code = 0, r;
 
 	if (!*name || strlen(name) > UNPACK_NAME_MAX)
 		return -EINVAL;
-	if (write(channel, name, strlen(name)) < 0 || recvmsg(channel, &message, 0) < 0)
+	if (write(channel, name, strlen(name)) < 0)
 		return -errno;
-	if (code || !CMSG_FIRSTHDR(&message))
-		return error_negative(code);
-	memcpy(&blob->fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(int));
+	r = packet_receive(channel, &code, sizeof(code), &blob->fd, 0);
+	if (r < 0 || code || blob->fd < 0)
+		return r ?: error_negative(code);
 	if (fstat(blob->fd, &status) < 0)
 		return -errno;
 	blob->size = status.st_size;
