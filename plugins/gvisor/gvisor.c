@@ -8,6 +8,7 @@
 #include "plugins/gvisor/nvproxy.h"
 #include "plugins/gvisor/trace.h"
 #include "plugins/oci/config.h"
+#include "plugins/oci/explain.h"
 #include "plugins/oci/filter.h"
 #include "plugins/oci/sandbox.h"
 #include "plugins/oci/stage.h"
@@ -184,10 +185,8 @@ static int start(const struct corpoclaw_spec *spec, struct corpoclaw_sandbox **o
 	struct error err;
 	int r = nvproxy_plan(CORPOCLAW_FIELD(spec, nvidia_gpus), &nvproxy, &err);
 
-	if (r < 0) {
-		snprintf(message->text, sizeof(message->text), "%s", err.message);
-		return r;
-	}
+	if (r < 0)
+		return explain(message, r, &err);
 	if (nvproxy.nodes.count)
 		add_gpu_arguments();
 	return oci_start(&runsc, spec, out, message);

@@ -17,6 +17,7 @@
 #include "plugins/kata/classes.h"
 #include "plugins/kata/keeper.h"
 #include "plugins/oci/control.h"
+#include "plugins/oci/explain.h"
 #include "plugins/oci/program.h"
 #include "plugins/vm/bridge.h"
 #include "plugins/vm/command.h"
@@ -40,13 +41,6 @@ struct corpoclaw_sandbox {
 	int result; /* the status or the error, and -EAGAIN until there is one */
 	struct error failure;
 };
-
-static int explain(struct corpoclaw_message *message, int result, const struct error *err)
-{
-	if (result < 0 && result != -EAGAIN)
-		snprintf(message->text, sizeof(message->text), "%s", err->message);
-	return result;
-}
 
 static void list_classes(const char *socket, void (*add)(void *, const char *), void *context)
 {

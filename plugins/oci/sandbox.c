@@ -14,6 +14,7 @@
 #include "base/pidfd.h"
 #include "base/spawn.h"
 #include "plugins/oci/control.h"
+#include "plugins/oci/explain.h"
 #include "plugins/oci/program.h"
 #include "plugins/oci/spawn.h"
 
@@ -32,12 +33,6 @@ struct corpoclaw_sandbox {
 };
 
 DEFINE_CLEANUP(struct corpoclaw_sandbox *, oci_destroy)
-
-static int explain(struct corpoclaw_message *message, int result, const struct error *err)
-{
-	snprintf(message->text, sizeof(message->text), "%s", err->message);
-	return result;
-}
 
 static int not_installed(const struct oci_runtime *runtime, struct error *err)
 {

@@ -6,18 +6,12 @@
 #include "base/alloc.h"
 #include "base/pidfd.h"
 
+#include "plugins/oci/explain.h"
 #include "plugins/vm/sandbox.h"
 
 #define PARK_PATIENCE_MS 300000 /* it writes out all that the warm-up has made */
 
 DEFINE_CLEANUP(struct corpoclaw_sandbox *, vm_destroy)
-
-static int explain(struct corpoclaw_message *message, int result, const struct error *err)
-{
-	if (result < 0 && result != -EAGAIN)
-		snprintf(message->text, sizeof(message->text), "%s", err->message);
-	return result;
-}
 
 void vm_note_mechanism(struct vm *vm, const char *rule, const char *mechanism,
                        const char *limitation)
@@ -66,17 +60,24 @@ int vm_boot(const struct vmm *vmm, const struct corpoclaw_spec *spec,
 	return explain(message, r, &err);
 }
 
+/* A step that has succeeded leaves more to wait for. One that has failed must not look like that.
+ */
+static int wait_after(int step)
+{
+	return step == -EAGAIN ? -EIO : step ?: -EAGAIN;
+}
+
 int vm_ready(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message)
 {
 	struct error *err = &sandbox->failure;
 
 	hearing_take(sandbox);
 	if (sandbox->result >= 0) /* the rehearsal's status */
-		sandbox->result = rehearsal_end(sandbox, err) ?: -EAGAIN;
+		sandbox->result = wait_after(rehearsal_end(sandbox, err));
 	else if (sandbox->result == -EAGAIN && sandbox->phase == PHASE_READY) {
 		if (!sandbox->vm.machine->waits || sandbox->rehearsed)
 			return 0;
-		sandbox->result = rehearsal_begin(sandbox, err) ?: -EAGAIN;
+		sandbox->result = wait_after(rehearsal_begin(sandbox, err));
 	}
 	return explain(message, sandbox->result, &sandbox->failure);
 }
