@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Cloud Hypervisor has no jailer. It runs in ours, and adds its own seccomp and Landlock rules. */
-#include <linux/landlock.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "plugins/cloud-hypervisor/config.h"
+#include "plugins/init/confine.h"
 #include "plugins/oci/program.h"
 
 #define PROGRAM "cloud-hypervisor"
@@ -34,8 +33,7 @@ static int command(struct vm *vm, const char *path, struct error *err)
 /* It refuses to start where Landlock is older than it wants. */
 static bool choose_landlock(struct vm *vm)
 {
-	if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) >=
-	    LANDLOCK_ABI_NEEDED) {
+	if (landlock_abi() >= LANDLOCK_ABI_NEEDED) {
 		vm_note_mechanism(vm, "vmm.own_landlock", "landlock", NULL);
 		return true;
 	}
@@ -168,19 +166,6 @@ static int boot(struct vm *vm, struct error *err)
 	return jail_explain(&vm->jail, r, err);
 }
 
-/* A pause waits for the disk's requests, but syncs nothing. */
-static int sync_own_disk(const struct corpoclaw_machine *machine, struct error *err)
-{
-	_cleanup_close_ int disk = -1;
-
-	if (!machine->own_disk)
-		return 0;
-	disk = open(machine->own_disk, O_RDONLY | O_CLOEXEC);
-	if (disk < 0 || fsync(disk) < 0)
-		return error_errno(err, errno, "cannot flush the machine's disk");
-	return 0;
-}
-
 static int save(struct vm *vm, struct error *err)
 {
 	const struct http_request snapshot = {
@@ -188,11 +173,9 @@ static int save(struct vm *vm, struct error *err)
 		.path = "/api/v1/vm.snapshot",
 		.timeout_ms = API_SAVE_PATIENCE_MS,
 	};
-	int r = command(vm, "/api/v1/vm.pause", err);
 
-	if (r == 0)
-		r = api_send(vm, err, &snapshot, "{ss}", "destination_url", SNAPSHOT_URL);
-	return r ?: sync_own_disk(vm->machine, err);
+	return command(vm, "/api/v1/vm.pause", err)
+	               ?: api_send(vm, err, &snapshot, "{ss}", "destination_url", SNAPSHOT_URL);
 }
 
 static const struct vmm cloud_hypervisor = {

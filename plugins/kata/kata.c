@@ -13,7 +13,6 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/pidfd.h"
-#include "plugins/guest/relay.h"
 #include "plugins/kata/classes.h"
 #include "plugins/kata/keeper.h"
 #include "plugins/oci/control.h"
@@ -115,15 +114,6 @@ static int start_keeper(struct corpoclaw_sandbox *sandbox, const struct corpocla
 	return sandbox->keeper < 0 ? error_errno(err, errno, "cannot watch %s", path) : 0;
 }
 
-static int open_stream(const struct corpoclaw_sandbox *sandbox, enum guest_stream stream, int *ours)
-{
-	_cleanup_close_ int theirs = -1;
-
-	return spawn_socket_pair(SOCK_STREAM, ours, &theirs)
-	               ?: relay_attach(sandbox->bridge.requests, stream, theirs,
-	                               MUX_READS | MUX_WRITES);
-}
-
 static int watch(const struct corpoclaw_sandbox *sandbox, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
@@ -145,8 +135,9 @@ static int open_channel(struct corpoclaw_sandbox *sandbox, const struct corpocla
 	            ?: bridge_start_on_pipes(&sandbox->bridge, spec, from_guest, to_guest, err);
 	if (r < 0)
 		return r;
-	r = open_stream(sandbox, STREAM_CONTROL, &sandbox->control.fd)
-	            ?: open_stream(sandbox, STREAM_FILES, &files);
+	sandbox->control.fd = bridge_open_stream(&sandbox->bridge, STREAM_CONTROL);
+	files = bridge_open_stream(&sandbox->bridge, STREAM_FILES);
+	r = MIN(sandbox->control.fd, files);
 	if (r < 0)
 		return error_errno(err, r, "cannot give the guest its streams");
 	sandbox->file_server = file_server_start(spec, files, err);
@@ -160,14 +151,13 @@ static int open_channel(struct corpoclaw_sandbox *sandbox, const struct corpocla
 static int describe_launch(const struct corpoclaw_spec *spec, struct buffer *order,
                            struct error *err)
 {
-	bool merges = spec->stdio[2] < 0 || fd_is_same_file(spec->stdio[1], spec->stdio[2]);
 	_cleanup_(order_wipe) struct buffer body = {}, boot_id = {};
 	int r = file_read(AT_FDCWD, BOOT_ID_PATH, BOOT_ID_MAX, &boot_id);
 
 	if (r < 0)
 		return error_errno(err, r, "cannot read " BOOT_ID_PATH);
 	order_put_text(&body, FIELD_HOST_BOOT_ID, boot_id.data);
-	order_put_number(&body, FIELD_FLAGS, merges ? GUEST_MERGES_OUTPUT : 0);
+	order_put_number(&body, FIELD_FLAGS, command_merges_output(spec) ? GUEST_MERGES_OUTPUT : 0);
 	order_put_number(&body, FIELD_UID, spec->uid);
 	order_put_number(&body, FIELD_GID, spec->gid);
 	r = command_put(spec, &body, err);
@@ -197,8 +187,7 @@ static int launch(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec
 {
 	const struct timeval patience = { .tv_sec = ORDER_PATIENCE_S };
 	_cleanup_(order_wipe) struct buffer order = {};
-	const int *stdio = spec->stdio;
-	int relay, r = describe_launch(spec, &order, err);
+	int r = describe_launch(spec, &order, err);
 
 	if (r < 0)
 		return r;
@@ -209,12 +198,9 @@ static int launch(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec
 	r = open_channel(sandbox, spec, err);
 	if (r < 0)
 		return r;
-	relay = sandbox->bridge.requests;
 	setsockopt(sandbox->control.fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-	r = relay_attach(relay, STREAM_STDIN, stdio[0], MUX_READS) ?:
-	    relay_attach(relay, STREAM_STDOUT, stdio[1], MUX_WRITES) ?:
-	    relay_attach(relay, STREAM_STDERR, stdio[stdio[2] < 0 ? 1 : 2], MUX_WRITES) ?:
-	    fd_write_all(sandbox->control.fd, order.data, order.size);
+	r = bridge_attach_stdio(&sandbox->bridge, spec->stdio)
+	            ?: fd_write_all(sandbox->control.fd, order.data, order.size);
 	/* If the keeper has failed already, wait() says why. */
 	return r < 0 && r != -EPIPE ? error_errno(err, r, "cannot reach the guest") : 0;
 }

@@ -95,21 +95,12 @@ static void list_missing(const struct corpoclaw_protection *protection, const ch
 		.protection = protection, .kernel = kernel, .add = add, .context = context });
 }
 
-static int flush(const char *path, struct error *err)
-{
-	_cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	return fd < 0 || fsync(fd) < 0 ? error_errno(err, errno, "cannot flush %s", path) : 0;
-}
-
 static int save(struct vm *vm, struct error *err)
 {
 	_cleanup_(qmp_free) struct qmp qmp = qmp_of(vm);
 	int r = qmp_run(&qmp, COMMAND("stop"), -1, err) ?: move_devices(vm, &qmp, err);
 
-	if (r < 0 || !vm->machine->own_disk)
-		return jail_explain(&vm->jail, r, err);
-	return flush(vm->machine->own_disk, err);
+	return jail_explain(&vm->jail, r, err);
 }
 
 static const struct vmm qemu = {

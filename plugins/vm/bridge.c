@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/pidfd.h"
+#include "plugins/guest/relay.h"
 #include "plugins/vm/helper.h"
 
 /* The first of the descriptors is left for the requests. */
@@ -42,6 +43,24 @@ int bridge_start_on_pipes(struct bridge *bridge, const struct corpoclaw_spec *sp
 {
 	return start(bridge, spec, spec->private_dir, BRIDGE_PIPES,
 	             (int[]){ -1, from_guest, to_guest }, 3, err);
+}
+
+int bridge_open_stream(const struct bridge *bridge, enum guest_stream stream)
+{
+	_cleanup_close_ int ours = -1, theirs = -1;
+	int r = spawn_socket_pair(SOCK_STREAM, &ours, &theirs)
+	                ?: relay_attach(bridge->requests, stream, theirs, MUX_READS | MUX_WRITES);
+
+	return r ?: TAKE_FD(ours);
+}
+
+int bridge_attach_stdio(const struct bridge *bridge, const int stdio[static 3])
+{
+	int relay = bridge->requests, errors = stdio[stdio[2] < 0 ? 1 : 2];
+
+	return relay_attach(relay, STREAM_STDIN, stdio[0], MUX_READS) ?:
+	       relay_attach(relay, STREAM_STDOUT, stdio[1], MUX_WRITES) ?:
+	       relay_attach(relay, STREAM_STDERR, errors, MUX_WRITES);
 }
 
 int bridge_ending(const struct bridge *bridge)

@@ -28,6 +28,10 @@ struct bridge {
 int bridge_start(struct bridge *bridge, const struct vm *vm, struct error *err);
 int bridge_start_on_pipes(struct bridge *bridge, const struct corpoclaw_spec *spec, int from_guest,
                           int to_guest, struct error *err);
+/* Returns our end of a stream that goes both ways. */
+int bridge_open_stream(const struct bridge *bridge, enum guest_stream stream);
+/* Takes a spec's. */
+int bridge_attach_stdio(const struct bridge *bridge, const int stdio[static 3]);
 /* Says goodbye to the guest, and waits for its answer: the channel is then empty. */
 int bridge_part(struct bridge *bridge, int timeout_ms, struct error *err);
 /* Why it has ended, or 0 if it has not: -EBADMSG for a bad frame, -EPIPE if the VMM has gone. */

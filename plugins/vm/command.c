@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/fd.h"
 #include "plugins/oci/allowlist.h"
 #include "plugins/oci/control.h"
 #include "plugins/oci/filter.h"
@@ -12,6 +13,11 @@ void order_wipe(struct buffer *buffer)
 	if (buffer->data)
 		explicit_bzero(buffer->data, buffer->size);
 	buffer_free(buffer);
+}
+
+bool command_merges_output(const struct corpoclaw_spec *spec)
+{
+	return spec->stdio[2] < 0 || fd_is_same_file(spec->stdio[1], spec->stdio[2]);
 }
 
 bool command_takes_execs(const struct corpoclaw_spec *spec)

@@ -9,5 +9,7 @@
 int command_put(const struct corpoclaw_spec *spec, struct buffer *order, struct error *err);
 /* Frees an order, which may hold a seed or the command's environment. */
 void order_wipe(struct buffer *buffer);
+/* For GUEST_MERGES_OUTPUT. */
+bool command_merges_output(const struct corpoclaw_spec *spec);
 /* Not under Kata, nor in a warm-up, whose snapshot would keep the stream. */
 bool command_takes_execs(const struct corpoclaw_spec *spec);

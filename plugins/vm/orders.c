@@ -102,13 +102,12 @@ int orders_describe_launch(const struct corpoclaw_sandbox *sandbox,
                            struct error *err)
 {
 	bool rehearses = sandbox->phase == PHASE_REHEARSING;
-	bool merges = spec->stdio[2] < 0 || fd_is_same_file(spec->stdio[1], spec->stdio[2]);
 
 	order_put_number(order, FIELD_FLAGS,
 	                 (spec->privileged ? GUEST_PRIVILEGED : 0) |
 	                         (rehearses ? GUEST_REHEARSES : 0) |
 	                         (!rehearses && command_takes_execs(spec) ? GUEST_TAKES_EXECS : 0) |
-	                         (merges ? GUEST_MERGES_OUTPUT : 0) |
+	                         (command_merges_output(spec) ? GUEST_MERGES_OUTPUT : 0) |
 	                         (spec->machine->save_to ? GUEST_WARMS_UP : 0));
 	order_put_number(order, FIELD_TIME, clock_ns(CLOCK_REALTIME));
 	order_put_number(order, FIELD_UID, spec->uid);

@@ -41,7 +41,7 @@ int rehearsal_begin(struct corpoclaw_sandbox *sandbox, struct error *err)
 	spec.directory = GUEST_REHEARSAL_SHARE;
 	spec.uid = spec.gid = NOBODY;
 	sandbox->phase = PHASE_REHEARSING;
-	r = r ?: streams_attach_stdio(sandbox, (const int[]){ null, null, null });
+	r = r ?: bridge_attach_stdio(&sandbox->bridge, (const int[]){ null, null, null });
 	if (r < 0)
 		return error_errno(err, r, "cannot prepare the guest's rehearsal");
 	return streams_serve_files(sandbox, &spec, err) ?:

@@ -32,7 +32,6 @@ int streams_open(struct corpoclaw_sandbox *sandbox, struct error *err);
 int streams_watch(const struct corpoclaw_sandbox *sandbox, int fd);
 int streams_attach_sensor(const struct corpoclaw_sandbox *sandbox,
                           const struct corpoclaw_spec *spec);
-int streams_attach_stdio(const struct corpoclaw_sandbox *sandbox, const int *stdio);
 int streams_serve_files(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec *spec,
                         struct error *err);
 

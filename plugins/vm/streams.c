@@ -18,21 +18,10 @@ int streams_watch(const struct corpoclaw_sandbox *sandbox, int fd)
 	return fd >= 0 && epoll_ctl(sandbox->poll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
-/* Returns our end of a stream that goes both ways. */
-static int open_stream(const struct corpoclaw_sandbox *sandbox, enum guest_stream stream)
-{
-	_cleanup_close_ int ours = -1, theirs = -1;
-	int r = spawn_socket_pair(SOCK_STREAM, &ours, &theirs)
-	                ?: relay_attach(sandbox->bridge.requests, stream, theirs,
-	                                MUX_READS | MUX_WRITES);
-
-	return r ?: TAKE_FD(ours);
-}
-
 static int open_control(struct corpoclaw_sandbox *sandbox)
 {
 	const struct timeval patience = { .tv_sec = ORDER_PATIENCE_S };
-	int fd = sandbox->control.fd = open_stream(sandbox, STREAM_CONTROL);
+	int fd = sandbox->control.fd = bridge_open_stream(&sandbox->bridge, STREAM_CONTROL);
 
 	if (fd < 0)
 		return fd;
@@ -71,15 +60,6 @@ int streams_attach_sensor(const struct corpoclaw_sandbox *sandbox,
 	return relay_attach(sandbox->bridge.requests, STREAM_SENSOR, fd, MUX_WRITES);
 }
 
-int streams_attach_stdio(const struct corpoclaw_sandbox *sandbox, const int *stdio)
-{
-	int relay = sandbox->bridge.requests;
-
-	return relay_attach(relay, STREAM_STDIN, stdio[0], MUX_READS) ?:
-	       relay_attach(relay, STREAM_STDOUT, stdio[1], MUX_WRITES) ?:
-	       relay_attach(relay, STREAM_STDERR, stdio[stdio[2] < 0 ? 1 : 2], MUX_WRITES);
-}
-
 int vm_open_exec_line(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message)
 {
 	const char *why = "cannot reach the guest";
@@ -92,20 +72,20 @@ int vm_open_exec_line(struct corpoclaw_sandbox *sandbox, struct corpoclaw_messag
 	else if (!sandbox->control.takes_execs)
 		why = "this sandbox's template is older than `exec`; build it again";
 	else
-		r = open_stream(sandbox, STREAM_EXECS);
+		r = bridge_open_stream(&sandbox->bridge, STREAM_EXECS);
 	snprintf(message->text, sizeof(message->text), "%s", why);
 	return r;
 }
 
 int vm_open_challenge_line(struct corpoclaw_sandbox *sandbox)
 {
-	return open_stream(sandbox, STREAM_CHALLENGE);
+	return bridge_open_stream(&sandbox->bridge, STREAM_CHALLENGE);
 }
 
 int streams_serve_files(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec *spec,
                         struct error *err)
 {
-	_cleanup_close_ int socket = open_stream(sandbox, STREAM_FILES);
+	_cleanup_close_ int socket = bridge_open_stream(&sandbox->bridge, STREAM_FILES);
 
 	if (socket < 0)
 		return error_errno(err, socket, "cannot give the guest its files");

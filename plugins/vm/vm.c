@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A virtual machine's life, from its boot to its snapshot or its end. */
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/epoll.h>
 
@@ -7,6 +8,7 @@
 #include "base/pidfd.h"
 
 #include "plugins/oci/explain.h"
+#include "plugins/vm/command.h"
 #include "plugins/vm/sandbox.h"
 
 #define PARK_PATIENCE_MS 300000 /* it writes out all that the warm-up has made */
@@ -88,7 +90,7 @@ static int launch(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec
                   struct error *err)
 {
 	const struct jail *jail = &sandbox->vm.jail;
-	_cleanup_buffer_ struct buffer order = {};
+	_cleanup_(order_wipe) struct buffer order = {};
 	/* Such a guest has its own command, and takes no file and no stream. */
 	bool sealed = CORPOCLAW_FIELD(sandbox->vm.machine, protection);
 	int r = sealed ? 0 : streams_serve_files(sandbox, spec, err);
@@ -111,7 +113,7 @@ static int launch(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec
 	if (sealed)
 		return orders_launch(sandbox, &order, err);
 	r = streams_watch(sandbox, sandbox->file_server) ?: streams_attach_sensor(sandbox, spec) ?:
-	    streams_attach_stdio(sandbox, spec->stdio);
+	    bridge_attach_stdio(&sandbox->bridge, spec->stdio);
 	return r < 0 ? error_errno(err, r, "cannot give the guest its streams")
 	             : orders_launch(sandbox, &order, err);
 }
@@ -153,6 +155,19 @@ int vm_resize(struct corpoclaw_sandbox *sandbox, uint16_t rows, uint16_t columns
 	return orders_tell_init(sandbox, INIT_RESIZE, rows, columns);
 }
 
+/* A VMM that stops waits for its disk's requests, but need not sync them. */
+static int sync_own_disk(const struct corpoclaw_machine *machine, struct error *err)
+{
+	_cleanup_close_ int disk = -1;
+
+	if (!machine->own_disk)
+		return 0;
+	disk = open(machine->own_disk, O_RDONLY | O_CLOEXEC);
+	if (disk < 0 || fsync(disk) < 0)
+		return error_errno(err, errno, "cannot flush the machine's disk");
+	return 0;
+}
+
 int vm_save(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message)
 {
 	struct error *err = &sandbox->failure;
@@ -162,7 +177,7 @@ int vm_save(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message
 		return explain(message, error_errno(err, r, "cannot reach the guest"), err);
 	r = hearing_await_parked(sandbox, PARK_PATIENCE_MS) ?:
 	    bridge_part(&sandbox->bridge, PARK_PATIENCE_MS, err) ?:
-	    sandbox->vmm->save(&sandbox->vm, err);
+	    sandbox->vmm->save(&sandbox->vm, err) ?: sync_own_disk(sandbox->vm.machine, err);
 	return explain(message, hearing_check_alarm(sandbox, r, err), err);
 }
 

@@ -42,7 +42,7 @@ struct vmm {
 	int (*boot)(struct vm *vm, struct error *err);
 	/*
 	 * Stops the processors and leaves memory and devices in machine->save_to, as plain files.
-	 * The guest's memory is in one of them, uncompressed. Its own disk is flushed.
+	 * The guest's memory is in one of them, uncompressed. No request to its own disk is left.
 	 */
 	int (*save)(struct vm *vm, struct error *err);
 };

@@ -108,7 +108,7 @@ static void add_memory(const struct corpoclaw_machine *machine, struct strings *
 	            machine->memory_bytes);
 }
 
-/* The own disk goes with the machine, unless save() flushes it. */
+/* The own disk goes with the machine, unless vm_save() flushes it. */
 static void add_disks(struct strings *out)
 {
 	QEMU_OPTION(out, "-blockdev",
