@@ -25,7 +25,7 @@ static enum action action_of(Guest__Response response)
 	return response == GUEST__RESPONSE__RESPONSE_KILL ? ACTION_KILL : ACTION_DENY;
 }
 
-struct file_mark rules_mark_of(const Guest__Path *path)
+static struct file_mark mark_of(const Guest__Path *path)
 {
 	switch (path->kind) {
 	case GUEST__KIND__KIND_PROGRAM:
@@ -73,8 +73,8 @@ static int mark_in_view(struct guest_sensor *sensor, int view, const Guest__Path
 
 	if (anchor < 0)
 		return anchor;
-	return *names ? enforcer_mark_names(&sensor->enforcer, anchor, names, rules_mark_of(entry))
-	              : enforcer_mark_file(&sensor->enforcer, anchor, 0, rules_mark_of(entry));
+	return *names ? enforcer_mark_names(&sensor->enforcer, anchor, names, mark_of(entry))
+	              : enforcer_mark_file(&sensor->enforcer, anchor, 0, mark_of(entry));
 }
 
 static int mark_view(struct guest_sensor *sensor, const Guest__Rules *rules, struct error *err)
@@ -92,63 +92,59 @@ static int mark_view(struct guest_sensor *sensor, const Guest__Rules *rules, str
 	return 0;
 }
 
-/* The paths of one kind, as rootfs_options has them. */
-struct disk_list {
-	const char **paths;
-	struct file_mark *marks;
-};
-
-static void disk_list_free(struct disk_list *list)
+void rule_lists_free(struct rule_lists *lists)
 {
-	free((void *)list->paths);
-	free(list->marks);
+	for (size_t i = 0; i < ARRAY_SIZE(lists->of); i++) {
+		strings_free(&lists->of[i].paths);
+		free(lists->of[i].marks);
+	}
 }
 
-static struct disk_list list_kind(const Guest__Rules *rules, Guest__Kind kind)
+void rule_lists_sort(Guest__Path *const *paths, size_t count, struct rule_lists *out)
 {
-	struct disk_list list = { (const char **)xcalloc(rules->n_on_disk + 1, sizeof(*list.paths)),
-		                  xcalloc(rules->n_on_disk, sizeof(*list.marks)) };
+	for (size_t i = 0; i < count; i++) {
+		const Guest__Path *path = paths[i];
+		struct rule_list *list = &out->of[ROOTFS_PROGRAMS];
+		size_t place;
 
-	for (size_t i = 0, count = 0; i < rules->n_on_disk; i++) {
-		if (rules->on_disk[i]->kind != kind)
-			continue;
-		list.paths[count] = rules->on_disk[i]->path;
-		list.marks[count++] = rules_mark_of(rules->on_disk[i]);
+		if (path->kind == GUEST__KIND__KIND_DENIED)
+			list = &out->of[ROOTFS_DENIED];
+		if (path->kind == GUEST__KIND__KIND_READ_ONLY)
+			list = &out->of[ROOTFS_READ_ONLY];
+		place = list->paths.count;
+		*ARRAY_PUSH(list->marks, place) = mark_of(path);
+		strings_add(&list->paths, xstrdup(path->path));
 	}
-	return list;
+}
+
+int rule_lists_mark(const struct rule_lists *lists, const struct rootfs *found,
+                    struct enforcer *enforcer, struct error *err)
+{
+	for (size_t i = 0; i < found->target_count; i++) {
+		const struct rootfs_target *target = &found->targets[i];
+		struct file_mark mark = target->list == ROOTFS_LIBRARIES
+		                                ? (struct file_mark){ .flags = FILE_LIBRARY }
+		                                : lists->of[target->list].marks[target->index];
+		int r = enforcer_mark_target(enforcer, target, mark);
+
+		if (r < 0)
+			return error_errno(err, r, "cannot guard %s", target->path);
+	}
+	return 0;
 }
 
 static int mark_disk(struct guest_sensor *sensor, const Guest__Rules *rules, struct error *err)
 {
-	_cleanup_(disk_list_free) struct disk_list denied =
-		list_kind(rules, GUEST__KIND__KIND_DENIED);
-	_cleanup_(disk_list_free) struct disk_list read_only =
-		list_kind(rules, GUEST__KIND__KIND_READ_ONLY);
-	_cleanup_(disk_list_free) struct disk_list programs =
-		list_kind(rules, GUEST__KIND__KIND_PROGRAM);
-	const struct file_mark *const marks[] = { [ROOTFS_DENIED] = denied.marks,
-		                                  [ROOTFS_READ_ONLY] = read_only.marks,
-		                                  [ROOTFS_PROGRAMS] = programs.marks };
-	const struct rootfs_options options = { .workspace = rules->workspace,
-		                                .denied = denied.paths,
-		                                .read_only = read_only.paths,
-		                                .programs = programs.paths,
-		                                .wants_targets = true };
-	int r;
+	struct rootfs_options options = { .workspace = rules->workspace, .wants_targets = true };
+	_cleanup_(rule_lists_free) struct rule_lists lists = {};
 
+	rule_lists_sort(rules->on_disk, rules->n_on_disk, &lists);
+	options.denied = strings_list(&lists.of[ROOTFS_DENIED].paths);
+	options.read_only = strings_list(&lists.of[ROOTFS_READ_ONLY].paths);
+	options.programs = strings_list(&lists.of[ROOTFS_PROGRAMS].paths);
 	sensor->disk.root = GUEST_ROOT;
-	r = rootfs_find_targets(&options, &sensor->disk, err);
-	for (size_t i = 0; !r && i < sensor->disk.target_count; i++) {
-		const struct rootfs_target *target = &sensor->disk.targets[i];
-		struct file_mark mark = target->list == ROOTFS_LIBRARIES
-		                                ? (struct file_mark){ .flags = FILE_LIBRARY }
-		                                : marks[target->list][target->index];
-
-		r = enforcer_mark_target(&sensor->enforcer, target, mark);
-		if (r < 0)
-			return error_errno(err, r, "cannot guard %s", target->path);
-	}
-	return r;
+	return rootfs_find_targets(&options, &sensor->disk, err)
+	               ?: rule_lists_mark(&lists, &sensor->disk, &sensor->enforcer, err);
 }
 
 int rules_apply_settings(struct guest_sensor *sensor, const Guest__Rules *rules, struct error *err)

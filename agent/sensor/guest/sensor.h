@@ -6,6 +6,7 @@
 
 #include "agent/enforce/enforcer.h"
 #include "agent/rootfs/rootfs.h"
+#include "base/strings.h"
 #include "schemas/guest_protocol.h"
 #include "schemas/guest_sensor.pb-c.h"
 
@@ -32,6 +33,16 @@ struct guest_sensor {
 	struct buffer output;
 };
 
+/* One of the policy's lists. */
+struct rule_list {
+	struct strings paths;
+	struct file_mark *marks; /* beside them */
+};
+
+struct rule_lists {
+	struct rule_list of[ROOTFS_LIBRARIES];
+};
+
 /* kernel.c */
 int kernel_load(struct guest_sensor *sensor, const char *workload_cgroup, struct error *err);
 /* No honest load in the guest may keep a heartbeat from the host. */
@@ -52,9 +63,14 @@ int rules_install(struct guest_sensor *sensor, int fd, struct error *err);
 Guest__Rules *rules_unpack(const struct buffer *encoded);
 /* All but the paths. */
 int rules_apply_settings(struct guest_sensor *sensor, const Guest__Rules *rules, struct error *err);
-struct file_mark rules_mark_of(const Guest__Path *path);
 /* Lets go of the workload's files. */
 void rules_release(struct guest_sensor *sensor);
+/* For paths that the guest has to look up itself. `out` starts zeroed. */
+void rule_lists_sort(Guest__Path *const *paths, size_t count, struct rule_lists *out);
+/* Marks the targets that were found for the lists' paths. */
+int rule_lists_mark(const struct rule_lists *lists, const struct rootfs *found,
+                    struct enforcer *enforcer, struct error *err);
+void rule_lists_free(struct rule_lists *lists);
 
 /* records.c: these wait for the host, and meanwhile the kernel counts what it loses. */
 /* A ring_buffer_sample_fn. */

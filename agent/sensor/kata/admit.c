@@ -8,41 +8,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 
-/* One of the policy's lists. */
-struct rule_list {
-	struct strings paths;
-	struct file_mark *marks; /* beside them */
-};
-
-struct rule_lists {
-	struct rule_list of[ROOTFS_LIBRARIES];
-};
-
-static void rule_lists_free(struct rule_lists *lists)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(lists->of); i++) {
-		strings_free(&lists->of[i].paths);
-		free(lists->of[i].marks);
-	}
-}
-
-static void sort_rules(const Guest__Rules *rules, struct rule_lists *out)
-{
-	for (size_t i = 0; i < rules->n_in_containers; i++) {
-		const Guest__Path *path = rules->in_containers[i];
-		struct rule_list *list = &out->of[ROOTFS_PROGRAMS];
-		size_t count;
-
-		if (path->kind == GUEST__KIND__KIND_DENIED)
-			list = &out->of[ROOTFS_DENIED];
-		if (path->kind == GUEST__KIND__KIND_READ_ONLY)
-			list = &out->of[ROOTFS_READ_ONLY];
-		count = list->paths.count;
-		*ARRAY_PUSH(list->marks, count) = rules_mark_of(path);
-		strings_add(&list->paths, xstrdup(path->path));
-	}
-}
-
 static int mark(struct pod_sensor *sensor, pid_t pid, const struct container_spec *spec,
                 struct rootfs *marked, struct error *err)
 {
@@ -51,23 +16,13 @@ static int mark(struct pod_sensor *sensor, pid_t pid, const struct container_spe
 	_cleanup_(places_free) struct places places = {};
 	int r;
 
-	sort_rules(sensor->rules, &lists);
+	rule_lists_sort(sensor->rules->in_containers, sensor->rules->n_in_containers, &lists);
 	places_start(&places, spec, root);
 	for (size_t i = 0; i < ARRAY_SIZE(lists.of); i++)
 		places_expand(&places, i, &lists.of[i].paths);
 	r = places_check_volumes(&places, spec, root, err)
 	            ?: places_find_targets(&places, root, marked, err);
-	for (size_t i = 0; !r && i < marked->target_count; i++) {
-		const struct rootfs_target *target = &marked->targets[i];
-
-		r = enforcer_mark_target(&sensor->core.enforcer, target,
-		                         target->list == ROOTFS_LIBRARIES
-		                                 ? (struct file_mark){ .flags = FILE_LIBRARY }
-		                                 : lists.of[target->list].marks[target->index]);
-		if (r < 0)
-			return error_errno(err, r, "cannot guard %s", target->path);
-	}
-	return r;
+	return r ?: rule_lists_mark(&lists, marked, &sensor->core.enforcer, err);
 }
 
 static Corpoclaw__SandboxRecord owner_of(const struct pod_sensor *sensor)
@@ -94,7 +49,7 @@ static void release_if_idle(struct pod_sensor *sensor)
 		container_cgroup_forget(&owner, &sensor->containers[i].record);
 	kernel_clear_marks(&sensor->core);
 	while (sensor->container_count) {
-		struct guarded *ended = &sensor->containers[--sensor->container_count];
+		struct admitted *ended = &sensor->containers[--sensor->container_count];
 
 		rootfs_free_targets(&ended->marked);
 		record_free(&ended->record);
@@ -126,7 +81,7 @@ static int guard(struct pod_sensor *sensor, pid_t pid, Corpoclaw__PodContainer *
 	_cleanup_(container_spec_free) struct container_spec spec = {};
 	const Corpoclaw__SandboxRecord owner = owner_of(sensor);
 	_cleanup_buffer_ struct buffer text = {};
-	struct guarded *container;
+	struct admitted *container;
 	int r = file_read(AT_FDCWD, path, CONTAINER_SPEC_MAX, &text);
 
 	if (r < 0)
@@ -138,9 +93,9 @@ static int guard(struct pod_sensor *sensor, pid_t pid, Corpoclaw__PodContainer *
 		return r;
 	release_if_idle(sensor);
 	container = ARRAY_PUSH(sensor->containers, sensor->container_count);
-	*container = (struct guarded){ .record = { .id = xstrdup(record->id),
-		                                   .cgroup = xstrdup(record->cgroup),
-		                                   .cgroup_id = record->cgroup_id } };
+	*container = (struct admitted){ .record = { .id = xstrdup(record->id),
+		                                    .cgroup = xstrdup(record->cgroup),
+		                                    .cgroup_id = record->cgroup_id } };
 	if (sensor->rules->n_in_containers)
 		r = mark(sensor, pid, &spec, &container->marked, err);
 	if (r < 0)

@@ -5,7 +5,7 @@
 #include "agent/sensor/guest/sensor.h"
 #include "schemas/supervisor.pb-c.h"
 
-struct guarded {
+struct admitted {
 	Corpoclaw__PodContainer record; /* only its id and cgroup */
 	struct rootfs marked;           /* keeps the inodes alive */
 };
@@ -16,7 +16,7 @@ struct pod_sensor {
 	struct gate_bpf *gate;
 	struct ring_buffer *waiting;
 	Guest__Rules *rules;
-	struct guarded *containers;
+	struct admitted *containers;
 	size_t container_count;
 };
 
