@@ -4,7 +4,7 @@
 #include <sys/file.h>
 
 #include "agent/model/blob.h"
-#include "agent/template/store.h"
+#include "agent/template/held_folder.h"
 #include "agent/workspace/collections.h"
 #include "agent/workspace/tree.h"
 #include "base/alloc.h"

@@ -2,7 +2,6 @@
 #include "agent/template/store.h"
 
 #include <limits.h>
-#include <sys/file.h>
 
 #include "agent/image/protocol.h"
 #include "agent/template/layout.h"
@@ -14,74 +13,6 @@
 
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define NEXT_LINK ".next"
-#define HOLD_TRIES 8
-
-static int open_folder(int dir, const char *path)
-{
-	return openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
-int folder_hold(const char *path, struct held_folder *out)
-{
-	int r = -ENOENT;
-
-	/* Between any two of these steps the folder may be replaced, and swept away. */
-	for (int tries = 0; r == -ENOENT && tries < HOLD_TRIES; tries++) {
-		_cleanup_free_ char *real = realpath(path, NULL);
-		_cleanup_close_ int fd = real ? open_folder(AT_FDCWD, real) : -1;
-		struct stat status;
-
-		if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_SH)) < 0 ||
-		    fstat(fd, &status) < 0) {
-			r = -errno;
-		} else if (status.st_nlink && access(real, F_OK) == 0) {
-			*out = (struct held_folder){ TAKE_FD(fd), TAKE_PTR(real) };
-			r = 0;
-		}
-	}
-	return r;
-}
-
-void folder_release(struct held_folder *folder)
-{
-	closep(&folder->fd);
-	free(TAKE_PTR(folder->path));
-}
-
-int folder_lock(const char *path, struct error *err)
-{
-	int r = file_make_dirs(AT_FDCWD, path, 0700);
-	_cleanup_close_ int fd = r < 0 ? -1 : open_folder(AT_FDCWD, path);
-
-	if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
-		return error_errno(err, r ?: errno, "cannot use %s", path);
-	return TAKE_FD(fd);
-}
-
-/* A descriptor that keeps others from holding the folder, or -1 if somebody does. */
-static int take_if_idle(int dir, const char *name)
-{
-	_cleanup_close_ int fd = open_folder(dir, name);
-
-	return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 ? TAKE_FD(fd) : -1;
-}
-
-void folder_sweep(int dir, const char *const *keep)
-{
-	_cleanup_strings_ struct strings names = {};
-
-	tree_list(dir, &names);
-	for (size_t i = 0; i < names.count; i++) {
-		const char *const *kept = keep;
-		_cleanup_close_ int idle = -1;
-
-		while (*kept && strcmp(*kept, names.items[i]) != 0)
-			kept++;
-		idle = *kept ? -1 : take_if_idle(dir, names.items[i]);
-		if (idle >= 0)
-			file_remove_tree(dir, names.items[i]);
-	}
-}
 
 int file_seal(int dir, const char *name, struct error *err)
 {
@@ -113,7 +44,7 @@ int store_check_name(const char *name, struct error *err)
 int store_list(const char *state_dir, struct strings *names, struct error *err)
 {
 	_cleanup_free_ char *path = path_join(state_dir, TEMPLATES_FOLDER);
-	_cleanup_close_ int dir = open_folder(AT_FDCWD, path);
+	_cleanup_close_ int dir = folder_open(AT_FDCWD, path);
 	_cleanup_strings_ struct strings all = {};
 	int r = dir < 0 ? -errno : tree_list(dir, &all);
 
@@ -176,7 +107,7 @@ static int lock_store(const char *state_dir, struct error *err)
 static void sweep_locked(int top)
 {
 	_cleanup_strings_ struct strings links = {}, named = {};
-	_cleanup_close_ int store = open_folder(top, FOLDER_STORE);
+	_cleanup_close_ int store = folder_open(top, FOLDER_STORE);
 
 	if (store < 0 || tree_list(top, &links) < 0)
 		return;
@@ -230,7 +161,7 @@ int store_publish(const char *state_dir, const char *name, struct held_folder *d
 
 	if (top < 0)
 		return top;
-	store = open_folder(top, FOLDER_STORE);
+	store = folder_open(top, FOLDER_STORE);
 	unlinkat(top, NEXT_LINK, 0);
 	if (store < 0 || fsync(draft->fd) < 0 || renameat(top, draft->path, top, folder) < 0 ||
 	    fsync(store) < 0 || symlinkat(folder, top, NEXT_LINK) < 0 ||

@@ -1,28 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The names, folders and locks that layout.h describes. */
+/* The names and files that layout.h describes. */
 #pragma once
 
 #include <stdbool.h>
 
+#include "agent/template/held_folder.h"
 #include "base/error.h"
 #include "base/strings.h"
 
 #define TEMPLATE_NAME_MAX 64
 
-/* It stays where it is until it is released. */
-struct held_folder {
-	int fd;
-	char *path;
-};
-
-#define HELD_FOLDER_INIT { .fd = -1 }
-
-int folder_hold(const char *path, struct held_folder *out);
-void folder_release(struct held_folder *folder);
-/* Locks a folder, which is made if need be, against all others. Closing the result unlocks it. */
-int folder_lock(const char *path, struct error *err);
-/* Removes what nobody holds from a locked folder, but for the names in `keep`. */
-void folder_sweep(int dir, const char *const *keep);
 /* Makes a file root's, for VMMs to read, and flushes it. */
 int file_seal(int dir, const char *name, struct error *err);
 
