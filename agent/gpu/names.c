@@ -38,38 +38,17 @@ struct sysfs_text nvidia_information(const char *address, const char *field)
 {
 	_cleanup_free_ char *path = xasprintf("/proc/driver/nvidia/gpus/%s/information", address);
 	_cleanup_buffer_ struct buffer text = {};
-	struct sysfs_text value = {};
-	size_t length = strlen(field);
 
 	file_read(AT_FDCWD, path, INFORMATION_MAX, &text);
-	for (char *rest = text.data; rest;) {
-		const char *line = strsep(&rest, "\n");
-
-		if (!strncmp(line, field, length) && line[length] == ':')
-			snprintf(value.text, sizeof(value.text), "%s",
-			         line + length + 1 + strspn(line + length + 1, " \t"));
-	}
-	return value;
+	return nvidia_find_field(text.data ?: "", field);
 }
 
-/* In pci.ids a vendor's line is followed by one for each device, indented by a tab. */
 static char *look_up(const char *path, const struct pci_function *function)
 {
-	_cleanup_free_ char *vendor = xasprintf("%04x  ", function->vendor);
-	_cleanup_free_ char *device = xasprintf("\t%04x  ", function->device);
 	_cleanup_buffer_ struct buffer text = {};
-	bool is_vendors = false;
 
 	file_read(AT_FDCWD, path, DATABASE_MAX, &text);
-	for (char *rest = text.data; rest;) {
-		const char *line = strsep(&rest, "\n");
-
-		if (*line && *line != '\t' && *line != '#')
-			is_vendors = text_starts_with(line, vendor);
-		else if (is_vendors && text_starts_with(line, device))
-			return text_escaped(line + strlen(device));
-	}
-	return NULL;
+	return pci_ids_find(text.data ?: "", function->vendor, function->device);
 }
 
 char *pci_model_name(const struct pci_function *function)

@@ -9,7 +9,6 @@
 #include "base/file.h"
 
 #define ATTRIBUTE_MAX 4096
-#define HEX_DIGITS "0123456789abcdefABCDEF"
 
 #define FORMAT_PATH(path, format)                                 \
 	do {                                                      \
@@ -20,14 +19,6 @@
 		va_end(arguments);                                \
 	} while (0)
 
-static struct sysfs_text first_line(const char *text)
-{
-	struct sysfs_text line;
-
-	snprintf(line.text, sizeof(line.text), "%.*s", (int)strcspn(text, "\n"), text);
-	return line;
-}
-
 struct sysfs_text sysfs_read(const char *format, ...)
 {
 	_cleanup_buffer_ struct buffer text = {};
@@ -35,7 +26,7 @@ struct sysfs_text sysfs_read(const char *format, ...)
 
 	FORMAT_PATH(path, format);
 	file_read(AT_FDCWD, path, ATTRIBUTE_MAX, &text);
-	return first_line(text.data ?: "");
+	return sysfs_first_line(text.data ?: "");
 }
 
 struct sysfs_text sysfs_link(const char *format, ...)
@@ -46,7 +37,7 @@ struct sysfs_text sysfs_link(const char *format, ...)
 	FORMAT_PATH(path, format);
 	length = readlink(path, target, sizeof(target) - 1);
 	target[MAX(length, 0)] = '\0';
-	return first_line(basename(target));
+	return sysfs_first_line(basename(target));
 }
 
 bool sysfs_has(const char *format, ...)
@@ -78,37 +69,6 @@ int sysfs_write(const char *text, struct error *err, const char *format, ...)
 	FORMAT_PATH(path, format);
 	r = file_printf(AT_FDCWD, path, "%s\n", text);
 	return r < 0 ? error_errno(err, r, "cannot write '%s' to %s", text, path) : 0;
-}
-
-/* Moves past from one to `most` digits, and the character that has to follow them. */
-static bool take_hex(const char **at, size_t most, char end, unsigned long *out)
-{
-	size_t length = strspn(*at, HEX_DIGITS);
-
-	if (!length || length > most || (*at)[length] != end)
-		return false;
-	*out = strtoul(*at, NULL, 16);
-	*at += length + 1;
-	return true;
-}
-
-int pci_parse_address(const char *text, struct pci_address *out, struct error *err)
-{
-	bool has_domain = strchr(text, ':') != strrchr(text, ':');
-	unsigned long domain = 0, bus, slot, function;
-	const char *at = text;
-
-	if ((has_domain && !take_hex(&at, 8, ':', &domain)) || !take_hex(&at, 2, ':', &bus) ||
-	    !take_hex(&at, 2, '.', &slot) || !take_hex(&at, 1, '\0', &function) || slot > 0x1f ||
-	    function > 7)
-		return error_set(
-			err, EINVAL,
-			"'%.80s' is not a PCI address such as 0000:17:00.0; `corpoclaw gpu "
-			"list` shows them",
-			text);
-	snprintf(out->text, sizeof(out->text), "%04x:%02x:%02x.%x", (unsigned int)domain,
-	         (unsigned char)bus, (unsigned char)slot, (unsigned int)function);
-	return 0;
 }
 
 static unsigned int read_number(const char *address, const char *name)

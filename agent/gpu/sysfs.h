@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "agent/gpu/parse.h"
 #include "base/error.h"
 #include "base/strings.h"
 
@@ -12,15 +13,6 @@
 #define VFIO_DRIVER "vfio-pci"
 
 #define PCI_VENDOR_NVIDIA 0x10de
-
-struct pci_address {
-	char text[sizeof("ffffffff:ff:1f.7")];
-};
-
-/* A file's first line, or the last part of a link's target. Empty if there is none. */
-struct sysfs_text {
-	char text[128];
-};
 
 struct pci_function {
 	struct pci_address address;
@@ -31,8 +23,6 @@ struct pci_function {
 	struct sysfs_text group; /* the IOMMU's */
 };
 
-/* Takes what sysfs, lspci and nvidia-smi print, and gives the form of sysfs. */
-int pci_parse_address(const char *text, struct pci_address *out, struct error *err);
 /* False if there is no such function. */
 bool pci_read_function(const char *address, struct pci_function *out);
 /* What it is, in a word or two: "audio", "Ethernet". */

@@ -31,13 +31,10 @@ static void add_function(const struct pci_function *function, struct nodes *node
 	if (*function->group.text)
 		sysfs_match(&files, "/sys/class/vfio/%s/dev", function->group.text);
 	for (size_t i = 0; i < files.count; i++) {
-		struct sysfs_text pair = sysfs_read("%s", files.items[i]);
-		char *colon;
-		unsigned long major = strtoul(pair.text, &colon, 10);
+		dev_t number;
 
-		if (*colon == ':')
-			*ARRAY_PUSH(nodes->numbers, nodes->count) =
-				makedev(major, strtoul(colon + 1, NULL, 10));
+		if (sysfs_parse_node(sysfs_read("%s", files.items[i]).text, &number))
+			*ARRAY_PUSH(nodes->numbers, nodes->count) = number;
 	}
 }
 

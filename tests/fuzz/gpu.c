@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A loan's record and a PCI address: what is accepted is safe in a path, and reads back the same.
+/*
+ * A loan's record and a PCI address: what is accepted is safe in a path, and reads back the same.
+ * The same input stands for each of the host's texts about a GPU.
  */
 #include <stdint.h>
 
 #include "agent/gpu/journal.h"
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "tests/fuzz/gpu_invariants.h"
 
 static void check_address(const char *text)
 {
@@ -48,6 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	_cleanup_buffer_ struct buffer spliced = {};
 	size_t at;
 
+	if (!gpu_text_is_read_soundly(text))
+		abort();
 	check_address(text);
 	check_record((const char *)data, size);
 	if (size < 2)
