@@ -63,8 +63,7 @@ struct corpoclaw_denied_file {
 enum {
 	CORPOCLAW_SENSOR_NONE,
 	CORPOCLAW_SENSOR_GVISOR, /* the protocol of gVisor's remote trace sink */
-	CORPOCLAW_SENSOR_GUEST,  /* our sensor in a guest: a byte stream, cut into packets anywhere
-	                          */
+	CORPOCLAW_SENSOR_GUEST,  /* ours in a guest: a byte stream, cut into packets anywhere */
 };
 
 enum {
@@ -89,7 +88,8 @@ struct corpoclaw_network {
 	uint8_t prefix6; /* 0: the link has no IPv6 */
 };
 
-/* The group of every VMM. A template's files are readable by it, and shown to their own VMM alone.
+/*
+ * The group of every VMM. A template's files are readable by it, and shown to their own VMM alone.
  */
 #define CORPOCLAW_VMM_GROUP 0x72000000u
 
@@ -304,11 +304,14 @@ struct corpoclaw_plugin {
 	 * -EAGAIN before. Any other error means that the machine has failed.
 	 */
 	int (*ready)(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message);
-	/* As start(), on a machine that is ready. With an empty argv it runs nothing, and ends with
-	 * 0. */
+	/*
+	 * As start(), on a machine that is ready. With an empty argv it runs nothing, and ends with
+	 * 0.
+	 */
 	int (*launch)(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec *spec,
 	              struct corpoclaw_message *message);
-	/* Once wait() has given a status: stops the machine for good, and fills machine->save_to.
+	/*
+	 * Once wait() has given a status: stops the machine for good, and fills machine->save_to.
 	 */
 	int (*save)(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *message);
 

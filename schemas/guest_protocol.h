@@ -29,7 +29,8 @@
 #define GUEST_ROOT "/sysroot"
 #define GUEST_VIEW "/view" /* the host's files, where the root is a disk */
 #define GUEST_CGROUP "/sys/fs/cgroup/workload"
-/* In the root disk: programs that each clone runs, in the order of their names, before its command.
+/*
+ * In the root disk: programs that each clone runs, in the order of their names, before its command.
  */
 #define GUEST_CLONE_HOOKS "/etc/corpoclaw/clone.d"
 /* Likewise for a guest with a PCI device: they load its driver. */
@@ -61,10 +62,13 @@ enum {
 };
 
 enum sensor_request {
-	/* Comes with a file of the spec's sensor_rules. GUEST_ROOT is whole, and the command next.
+	/*
+	 * Comes with a file of the spec's sensor_rules. GUEST_ROOT is whole, and the command next.
 	 */
 	SENSOR_REQUEST_ARM = 1,
-	/* The command has ended: write all that is left, and the end. After a snapshot, ARM comes
-	 * again. */
+	/*
+	 * The command has ended: write all that is left, and the end. After a snapshot, ARM comes
+	 * again.
+	 */
 	SENSOR_REQUEST_FINISH,
 };

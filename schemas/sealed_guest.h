@@ -16,7 +16,8 @@
 #define SEALED_BLOCK 4096
 #define SEALED_KEY_SIZE 64 /* AES-256-XTS */
 
-/* The host attaches those that there are in this order. The key holds one for each but the first.
+/*
+ * The host attaches those that there are in this order. The key holds one for each but the first.
  */
 enum sealed_disk {
 	SEALED_PUBLIC,

@@ -41,7 +41,8 @@ bool kata_check_owner(json_t *findings, const char *path, struct finding place);
 void kata_check_settings(const struct kata_settings *settings, json_t *findings);
 void kata_check_files(const struct kata_settings *settings, json_t *findings);
 
-/* confidential.c. `platform` may be unspecified, and containerd's `snapshotter` NULL if not known.
+/*
+ * confidential.c. `platform` may be unspecified, and containerd's `snapshotter` NULL if not known.
  */
 bool kata_claims_confidential(const struct kata_settings *settings);
 void kata_check_confidential(const struct kata_settings *settings, Attest__Platform platform,

@@ -157,8 +157,7 @@ int model_source_read_manifest(const struct model_source *source, struct buffer 
 	return r
 	               ?: error_set(err, ESTALE,
 	                            "the tag has moved to %s, and the pinned manifest is not to be "
-	                            "had "
-	                            "there; pin the new one, or import a copy of the old",
+	                            "had there; pin the new one, or import a copy of the old",
 	                            found.text);
 }
 

@@ -4,8 +4,8 @@
  *
  *     blobs/DIGEST            weights and manifests, each once however many models have it
  *     checked/DIGEST          how that file looked when its hash was last right
- *     names/HASH              a record: a name, its tenants and its blobs. A sandbox holds it
- * locked retired/ID              a record that has been removed or replaced, until nobody holds it
+ *     names/HASH              a record: a name, its tenants and its blobs. A sandbox locks it
+ *     retired/ID              a record that has been removed or replaced, until nobody holds it
  *     partial/DIGEST/DIGEST   what has arrived of a manifest's blobs
  *
  * A record comes last and goes first, so a crash leaves no model with a part missing.

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The refill policy: which pools get the memory, and which VM starts or ends next. It does no I/O.
+/*
+ * The refill policy: which pools get the memory, and which VM starts or ends next. It does no I/O.
  */
 #pragma once
 

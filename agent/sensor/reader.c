@@ -117,7 +117,8 @@ int sensor_reader_run(const struct sensor_options *options, int listener, int ch
 	parser.emit = send_record;
 	parser.context = &channel;
 
-	/* EINVAL: the supervisor has shut the socket, since the runtime is gone and never called.
+	/*
+	 * EINVAL: the supervisor has shut the socket, since the runtime is gone and never called.
 	 */
 	connection = options->socket_path ? accept4(listener, NULL, NULL, 0) : listener;
 	if (connection < 0 && errno != EINVAL)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Looks through raw bytes, of memory or of a disk, for secrets. It never keeps one that it finds.
+/*
+ * Looks through raw bytes, of memory or of a disk, for secrets. It never keeps one that it finds.
  */
 #pragma once
 

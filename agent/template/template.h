@@ -44,7 +44,8 @@ struct template
 /* vm.kernel, or for "" the default, with an initramfs; made on first use and kept under STATE. */
 int template_open_kernel(const char *state_dir, const char *lib_dir, const char *configured,
                          struct template *out, struct error *err);
-/* Refuses one that is damaged, or is not for this tenant. It takes a few stat() calls, as a rule.
+/*
+ * Refuses one that is damaged, or is not for this tenant. It takes a few stat() calls, as a rule.
  */
 int template_open(const char *state_dir, const char *name, const char *tenant, struct template *out,
                   struct error *err);

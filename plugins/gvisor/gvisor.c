@@ -98,7 +98,8 @@ static int confine(const struct corpoclaw_spec *spec, struct launch *launch, str
 {
 	bool senses_modules = CORPOCLAW_FIELD(spec, sensor_topics) & CORPOCLAW_SENSE_MODULE_CALLS;
 	struct filter_options options = {
-		/* The sentry has no modules, and a call that seccomp fails passes no trace point.
+		/*
+		 * The sentry has no modules, and a call that seccomp fails passes no trace point.
 		 */
 		.allow_module_calls = true,
 		.pretend_chown = spec->uid == 0,

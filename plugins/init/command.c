@@ -102,8 +102,10 @@ void command_signal(pid_t command, int number)
 	case SIGTSTP:
 	case SIGCONT:
 	case SIGWINCH:
-		/* A terminal or a shell sends these to a whole job. Just after fork() there is
-		 * none. */
+		/*
+		 * A terminal or a shell sends these to a whole job. Just after fork() there is
+		 * none.
+		 */
 		if (kill(-command, number) == 0)
 			return;
 		break;

@@ -158,8 +158,10 @@ int main(void)
 	if (getpid() == 1)
 		kill(-1, SIGKILL);
 	tell(INIT_EXITED, status, 0);
-	/* A kernel that is the sandbox's own would go with init, and its sockets' last data with
-	 * it. */
+	/*
+	 * A kernel that is the sandbox's own would go with init, and its sockets' last data with
+	 * it.
+	 */
 	for (;;) {
 		receive();
 	}

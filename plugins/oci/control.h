@@ -28,7 +28,9 @@ int control_send(const struct control *control, enum init_message_type type, uin
  * the other end closed without one, or another error that `err` explains.
  */
 int control_receive_status(struct control *control, struct error *err);
-/* Its two halves. The first gives 0 once control->incoming is whole; the second -EAGAIN for a
- * start. */
+/*
+ * Its two halves. The first gives 0 once control->incoming is whole; the second -EAGAIN for a
+ * start.
+ */
 int control_receive(struct control *control);
 int control_judge(struct control *control, struct error *err);

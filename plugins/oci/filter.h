@@ -15,8 +15,8 @@ struct filter_options {
 	bool allow_namespaces;
 	bool allow_module_calls;
 	bool pretend_chown; /* it succeeds, and changes nothing */
-	bool hide_xattrs;
-	bool allow_setid_bits; /* reading one fails as on a filesystem without them */
+	bool hide_xattrs;   /* reading one fails as on a filesystem without them */
+	bool allow_setid_bits;
 };
 
 /* Which calls exist at all for a workload on a Linux kernel, the host's or a guest's. */

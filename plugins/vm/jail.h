@@ -16,8 +16,10 @@ enum jail_access {
 	JAIL_READ,
 	JAIL_WRITE,  /* a file, or a folder for files and sockets; the caller sees to its owner */
 	JAIL_DEVICE, /* a node like the host's at `source`, for the VMM's id */
-	/* A shared file that is mapped privately. Even an open for writing gives a read-only
-	 * descriptor. */
+	/*
+	 * A shared file that is mapped privately. Even an open for writing gives a read-only
+	 * descriptor.
+	 */
 	JAIL_PRIVATE_MAPPING,
 	JAIL_LINK, /* a symlink to `source`, to be read and never opened */
 };

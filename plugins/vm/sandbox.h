@@ -55,6 +55,7 @@ int orders_park(const struct corpoclaw_sandbox *sandbox);
 void hearing_take(struct corpoclaw_sandbox *sandbox);
 /* The one call here that blocks. Its error is in sandbox->failure. */
 int hearing_await_parked(struct corpoclaw_sandbox *sandbox, int timeout_ms);
-/* Gives `result`, unless the jail has stopped the VMM: that is the cause of whatever else failed.
+/*
+ * Gives `result`, unless the jail has stopped the VMM: that is the cause of whatever else failed.
  */
 int hearing_check_alarm(struct corpoclaw_sandbox *sandbox, int result, struct error *err);

@@ -62,7 +62,8 @@ int vm_boot(const struct vmm *vmm, const struct corpoclaw_spec *spec,
 	return explain(message, r, &err);
 }
 
-/* A step that has succeeded leaves more to wait for. One that has failed must not look like that.
+/*
+ * A step that has succeeded leaves more to wait for. One that has failed must not look like that.
  */
 static int wait_after(int step)
 {
@@ -84,7 +85,8 @@ int vm_ready(struct corpoclaw_sandbox *sandbox, struct corpoclaw_message *messag
 	return explain(message, sandbox->result, &sandbox->failure);
 }
 
-/* Until the commit the guest has no stream of the user's, so what it does by itself shows nowhere.
+/*
+ * Until the commit the guest has no stream of the user's, so what it does by itself shows nowhere.
  */
 static int launch(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec *spec,
                   struct error *err)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The sensor's life, as schemas/guest_protocol.h has it. If it leaves while armed, the host kills.
+/*
+ * The sensor's life, as schemas/guest_protocol.h has it. If it leaves while armed, the host kills.
  */
 #include <bpf/libbpf.h>
 #include <fcntl.h>

@@ -151,7 +151,8 @@ int records_send(struct guest_sensor *sensor, const Guest__Record *record)
 	bool latched = __atomic_load_n(&state->state, __ATOMIC_ACQUIRE) == SANDBOX_LATCHED;
 	int r = 0;
 
-	/* A ringful at most: however fast more come, the cause and the next request get their turn.
+	/*
+	 * A ringful at most: however fast more come, the cause and the next request get their turn.
 	 */
 	for (size_t sent = 0; !r && sent <= EVENT_RING_BYTES && sensor->armed &&
 	                      ring_buffer__consume(sensor->ring) == -EAGAIN;

@@ -92,7 +92,8 @@ static void finish_rehearsal(struct guest *guest)
 	channel_tell(guest, INIT_EXITED, 0, 0);
 }
 
-/* The host hears the status last: after the output, the sensor's records and the files' last pages.
+/*
+ * The host hears the status last: after the output, the sensor's records and the files' last pages.
  */
 static void finish(struct guest *guest, unsigned int status)
 {
@@ -105,8 +106,8 @@ static void finish(struct guest *guest, unsigned int status)
 		workload_kill();
 	relay_drain(guest->relay, STREAM_STDOUT);
 	relay_drain(guest->relay, STREAM_STDERR);
-	relay_await_drained(
-		guest->relay); /* for as long as the user likes, so the sensor goes on */
+	/* For as long as the user likes, so the sensor goes on. */
+	relay_await_drained(guest->relay);
 	sensor_ask(guest, SENSOR_REQUEST_FINISH, -1);
 	relay_drain(guest->relay, STREAM_SENSOR);
 	relay_await_drained(guest->relay);

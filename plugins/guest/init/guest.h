@@ -9,8 +9,8 @@
 #include "wire/order.h"
 
 #define GUEST_STAGE "/stage" /* what each root gets as /dev and /sys */
-#define GUEST_BOOT_ID \
-	GUEST_STAGE "/boot_id" /* shown in place of the kernel's, which clones share */
+/* Shown in place of the kernel's, which clones share. */
+#define GUEST_BOOT_ID GUEST_STAGE "/boot_id"
 
 struct guest {
 	int children; /* a signalfd */

@@ -80,7 +80,8 @@ static void execute(const struct sealed *sealed)
 
 enum guest_step sealed_start(struct sealed *sealed)
 {
-	/* A kernel without KALLSYMS passes over initcall_blacklist. Its owner should find that out.
+	/*
+	 * A kernel without KALLSYMS passes over initcall_blacklist. Its owner should find that out.
 	 */
 	if (access("/sys/firmware/acpi", F_OK) == 0)
 		return GUEST_STEP_SEALED_ACPI;

@@ -44,7 +44,8 @@ static int open_channel(void)
 	_cleanup_close_ int requests = -1, far_end = -1;
 	int r = spawn_socket_pair(SOCK_SEQPACKET, &relay, &requests) ?: spawn_socket_pair(SOCK_STREAM, &control, &far_end) ?: or_errno(fork());
 
-	/* It keeps our ends open too, so the host sees none close before the keeper has said why.
+	/*
+	 * It keeps our ends open too, so the host sees none close before the keeper has said why.
 	 */
 	if (r == 0)
 		_exit(-relay_run_on_pipes(STDIN_FILENO, STDOUT_FILENO, requests));

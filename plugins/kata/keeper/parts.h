@@ -7,9 +7,8 @@
 #include "cri/handlers.h"
 #include "plugins/kata/keeper.h"
 
-#define NAME_PREFIX                                                                  \
-	"corpoclaw-" /* Kata has one set of names for all of containerd's namespaces \
-	              */
+/* Kata has one set of names for all of containerd's namespaces. */
+#define NAME_PREFIX "corpoclaw-"
 
 struct container {
 	const char *id; /* the sandbox's */

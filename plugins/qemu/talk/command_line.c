@@ -8,7 +8,8 @@
 #include "plugins/vm/vmm.h"
 #include "schemas/sealed_guest.h"
 
-/* Emulation is no boundary, and QEMU can reuse the code that it has translated only at one address.
+/*
+ * Emulation is no boundary, and QEMU can reuse the code that it has translated only at one address.
  */
 #define EMULATED_KERNEL_ARGUMENTS "mitigations=off norandmaps init_on_alloc=0 tsc=reliable "
 
@@ -16,8 +17,8 @@
 /* By default each restore would empty the host's cache of the disk that all clones share. */
 #define DISK "file,locking=off,drop-cache=off"
 
-#define KERNEL_ARGUMENTS_MAX \
-	1800 /* the kernel cuts off what passes 2047 bytes with ours and OVMF's */
+/* The kernel cuts off what passes 2047 bytes with ours and OVMF's. */
+#define KERNEL_ARGUMENTS_MAX 1800
 
 _Static_assert(sizeof(VM_PROTECTED_KERNEL_ARGUMENTS " initrd=initrd") + KERNEL_ARGUMENTS_MAX < 2048,
                "they fit");

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Opening regular files. Nothing else opens one, so a watcher on the host sees what the guest does.
+/*
+ * Opening regular files. Nothing else opens one, so a watcher on the host sees what the guest does.
  */
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
