@@ -1,13 +1,17 @@
 pkg_check_modules(oci_libraries REQUIRED IMPORTED_TARGET jansson libseccomp)
 
-# An init runs on any root, an image's too: it is static, and so never sanitized.
+function(add_helper target)
+  add_executable(${target} ${ARGN})
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR})
+  install(TARGETS ${target} DESTINATION lib/corpoclaw)
+endfunction()
+
+# An init runs on any root, an image's or a jail's too: it is static, and so never sanitized.
 function(add_init target name)
-  add_executable(${target} ${ARGN} ../base/alloc.c ../base/buffer.c ../base/fd.c)
+  add_helper(${target} ${ARGN} ../base/alloc.c ../base/buffer.c ../base/fd.c)
   target_compile_options(${target} PRIVATE -fno-sanitize=all -ffunction-sections)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name}
-                        RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR}
                         LINK_OPTIONS "-static-pie;LINKER:-z,relro,-z,now,--gc-sections")
-  install(TARGETS ${target} DESTINATION lib/corpoclaw)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS init/*.c)
@@ -50,15 +54,11 @@ file(GLOB sources CONFIGURE_DEPENDS vm/*.c vm/files/*.c)
 add_library(plugin-vm STATIC ${sources} guest/mux.c guest/relay.c init/confine.c)
 target_link_libraries(plugin-vm PUBLIC plugin-allowlist)
 
-add_executable(vm-bridge vm/bridge/main.c)
+add_helper(vm-bridge vm/bridge/main.c)
 target_link_libraries(vm-bridge PRIVATE plugin-vm)
-set_target_properties(vm-bridge PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR})
-install(TARGETS vm-bridge DESTINATION lib/corpoclaw)
 
-add_executable(file-server vm/files/program/main.c)
+add_helper(file-server vm/files/program/main.c)
 target_link_libraries(file-server PRIVATE plugin-vm)
-set_target_properties(file-server PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR})
-install(TARGETS file-server DESTINATION lib/corpoclaw)
 
 add_plugin(kata plugin-vm)
 target_link_libraries(plugin-kata PRIVATE cri)
@@ -66,10 +66,8 @@ add_init(kata-init kata-init kata/guest/main.c guest/mux.c guest/relay.c
          guest/init/furnish.c guest/init/inheritance.c ../base/file.c ../base/packet.c
          ../base/spawn.c ../wire/order.c)
 file(GLOB sources CONFIGURE_DEPENDS kata/keeper/*.c)
-add_executable(kata-keeper ${sources} kata/classes.c)
+add_helper(kata-keeper ${sources} kata/classes.c)
 target_link_libraries(kata-keeper PRIVATE cri plugin-oci)
-set_target_properties(kata-keeper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR})
-install(TARGETS kata-keeper DESTINATION lib/corpoclaw)
 
 file(GLOB sources CONFIGURE_DEPENDS qemu/talk/*.c)
 add_library(plugin-qemu-talk STATIC ${sources})
@@ -84,12 +82,8 @@ target_link_libraries(plugin-vm-api PUBLIC plugin-vm PkgConfig::curl)
 add_plugin(firecracker plugin-vm-api)
 add_plugin(cloud-hypervisor plugin-vm-api)
 file(GLOB sources CONFIGURE_DEPENDS vm/warden/*.c)
-add_executable(warden ${sources} vm/jail_confine.c ../base/alloc.c ../base/buffer.c ../base/fd.c
-               ../base/file.c ../base/identity.c ../base/text.c)
-target_compile_options(warden PRIVATE -fno-sanitize=all -ffunction-sections)
-set_target_properties(warden PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CORPOCLAW_LIB_DIR}
-                      LINK_OPTIONS "-static-pie;LINKER:-z,relro,-z,now,--gc-sections")
-install(TARGETS warden DESTINATION lib/corpoclaw)
+add_init(warden warden ${sources} vm/jail_confine.c ../base/file.c ../base/identity.c
+         ../base/text.c)
 add_dependencies(plugin-vm warden)
 
 configure_file(runc/runc.apparmor ${CORPOCLAW_LIB_DIR}/runc.apparmor COPYONLY)
