@@ -4,22 +4,17 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "tests/unit/scratch.h"
 
-static char folder[] = "/tmp/corpoclaw-unit-XXXXXX";
 static int dir;
 
 static void make_folder(void)
 {
-	cr_assert(mkdtemp(folder));
-	dir = open(folder, O_DIRECTORY | O_CLOEXEC);
+	scratch_enter();
+	dir = open(scratch, O_DIRECTORY | O_CLOEXEC);
 }
 
-static void remove_folder(void)
-{
-	file_remove_tree(AT_FDCWD, folder);
-}
-
-TestSuite(base_file, .init = make_folder, .fini = remove_folder);
+TestSuite(base_file, .init = make_folder, .fini = scratch_remove);
 
 Test(base_file, reads_what_was_replaced_up_to_a_limit)
 {

@@ -4,11 +4,10 @@
 #include <criterion/criterion.h>
 #include <jansson.h>
 
-#include "base/file.h"
+#include "tests/unit/scratch.h"
 
 #define RECORD "boots/fake.json"
 
-static char state[] = "/tmp/corpoclaw-boots-XXXXXX";
 static const char *version = "Fake 1.0";
 
 static int identify(struct corpoclaw_message *message)
@@ -19,21 +18,11 @@ static int identify(struct corpoclaw_message *message)
 
 static const struct corpoclaw_plugin vmm = { .name = "fake", .identify = identify };
 
-static void set_up(void)
-{
-	cr_assert(mkdtemp(state) && chdir(state) == 0);
-}
-
-static void tear_down(void)
-{
-	file_remove_tree(AT_FDCWD, state);
-}
-
-TestSuite(choice_boots, .init = set_up, .fini = tear_down);
+TestSuite(choice_boots, .init = scratch_enter, .fini = scratch_remove);
 
 static int recall(void)
 {
-	return boots_recall(state, &vmm, NULL);
+	return boots_recall(scratch, &vmm, NULL);
 }
 
 Test(choice_boots, an_answer_holds_for_one_version_of_the_vmm)
@@ -41,12 +30,12 @@ Test(choice_boots, an_answer_holds_for_one_version_of_the_vmm)
 	struct error detail;
 
 	cr_assert_eq(recall(), -EAGAIN);
-	cr_assert_eq(boots_record(state, &vmm, "it \"hung\" \xff\x1b", NULL), 0);
-	cr_assert_eq(boots_recall(state, &vmm, &detail), -ENODEV);
+	cr_assert_eq(boots_record(scratch, &vmm, "it \"hung\" \xff\x1b", NULL), 0);
+	cr_assert_eq(boots_recall(scratch, &vmm, &detail), -ENODEV);
 	cr_assert(strstr(detail.message, "it \"hung\" \\xff\\x1b"), "%s", detail.message);
 	version = "Fake 1.1 \xff";
 	cr_assert_eq(recall(), -EAGAIN);
-	cr_assert_eq(boots_record(state, &vmm, NULL, NULL), 0);
+	cr_assert_eq(boots_record(scratch, &vmm, NULL, NULL), 0);
 	cr_assert_eq(recall(), 0);
 }
 
@@ -54,7 +43,7 @@ static int recall_with(const char *key, json_t *value)
 {
 	json_auto_t *record = NULL;
 
-	cr_assert_eq(boots_record(state, &vmm, NULL, NULL), 0);
+	cr_assert_eq(boots_record(scratch, &vmm, NULL, NULL), 0);
 	record = json_load_file(RECORD, 0, NULL);
 	cr_assert_eq(json_object_set_new(record, key, value) ?: json_dump_file(record, RECORD, 0),
 	             0);
@@ -73,11 +62,11 @@ Test(choice_boots, one_from_another_boot_or_in_another_form_is_no_answer)
 
 Test(choice_boots, a_users_failure_only_calls_for_a_new_probe)
 {
-	cr_assert_eq(boots_record(state, &vmm, "it hung", NULL), 0);
-	boots_witness(state, &vmm, false);
+	cr_assert_eq(boots_record(scratch, &vmm, "it hung", NULL), 0);
+	boots_witness(scratch, &vmm, false);
 	cr_assert_eq(recall(), -ENODEV);
-	boots_witness(state, &vmm, true);
+	boots_witness(scratch, &vmm, true);
 	cr_assert_eq(recall(), 0);
-	boots_witness(state, &vmm, false);
+	boots_witness(scratch, &vmm, false);
 	cr_assert_eq(recall(), -EAGAIN);
 }

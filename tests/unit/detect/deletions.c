@@ -5,30 +5,25 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "tests/unit/scratch.h"
 
-static char folder[] = "/tmp/corpoclaw-deletions-XXXXXX";
 static struct deletions deletions = DELETIONS_INIT;
-
-static void make(const char *path)
-{
-	cr_assert_eq(file_replace(AT_FDCWD, path, "", 0, 0600, false), 0);
-}
 
 static void set_up(void)
 {
-	cr_assert(mkdtemp(folder) && chdir(folder) == 0);
+	scratch_enter();
 	cr_assert_eq(file_make_dirs(AT_FDCWD, "src", 0700), 0);
-	make("src/a");
-	make("src/b");
-	make("c");
-	cr_assert_eq(file_replace(AT_FDCWD, "full", "text", 4, 0600, false), 0);
+	scratch_write("src/a", "");
+	scratch_write("src/b", "");
+	scratch_write("c", "");
+	scratch_write("full", "text");
 	cr_assert_eq(deletions_open(&deletions, open(".", O_PATH | O_CLOEXEC)), 0);
 }
 
 static void tear_down(void)
 {
 	deletions_close(&deletions);
-	file_remove_tree(AT_FDCWD, folder);
+	scratch_remove();
 }
 
 static uint32_t counted(void)
@@ -41,13 +36,13 @@ static uint32_t counted(void)
 Test(deletions, an_original_counts_once_under_any_name, .init = set_up, .fini = tear_down)
 {
 	cr_assert_eq(rename("src/a", "moved"), 0);
-	make("c");
-	make("src/a");
+	scratch_write("c", "");
+	scratch_write("src/a", "");
 	cr_assert_eq(unlink("src/a"), 0);
 	cr_expect_eq(counted(), 0);
 
 	cr_assert(!unlink("moved") && !unlink("c"));
-	make("c");
+	scratch_write("c", "");
 	cr_assert_eq(unlink("c"), 0);
 	cr_assert_eq(counted(), 2);
 	cr_expect_str_eq(deletions.samples.items[0], "src/a");

@@ -5,15 +5,15 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "tests/fuzz/bundle_invariants.h"
+#include "tests/unit/scratch.h"
 
-static char folder[] = "/tmp/corpoclaw-rollout-XXXXXX";
 static struct author author = { .signer = SIGNER_INIT, .key.name = "ops" };
 static struct trust keys;
 static const struct signed_by by = { "prod", &keys };
 
 static void set_up(void)
 {
-	cr_assert(mkdtemp(folder) && chdir(folder) == 0);
+	scratch_enter();
 	cr_assert_eq(signer_make_key("key", NULL), 0);
 	cr_assert_eq(signer_start(&author.signer, NULL, "key", NULL), 0);
 	memcpy(author.key.public, author.signer.public, NOTE_PUBLIC_SIZE);
@@ -24,7 +24,7 @@ static void tear_down(void)
 {
 	signer_stop(&author.signer);
 	trust_free(&keys);
-	file_remove_tree(AT_FDCWD, folder);
+	scratch_remove();
 }
 
 TestSuite(rollout, .init = set_up, .fini = tear_down);

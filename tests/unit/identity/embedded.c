@@ -6,36 +6,31 @@
 #include "agent/identity/authority.h"
 #include "base/file.h"
 #include "tests/unit/policy/sample.h"
+#include "tests/unit/scratch.h"
 
 #define START 1800000000
 #define LIFE 6000
 #define STORE "identity/a.example.embedded"
 
 static Corpoclaw__IdentitySettings settings = CORPOCLAW__IDENTITY_SETTINGS__INIT;
-static char folder[] = "/tmp/corpoclaw-identity-XXXXXX";
 
 static void set_up(void)
 {
 	settings.trust_domain = "a.example";
 	settings.svid_lifetime_ms = LIFE / SIGNER_SHARES * UINT64_C(1000);
 	settings.authority_lifetime_ms = LIFE * UINT64_C(1000);
-	cr_assert(mkdtemp(folder) && chdir(folder) == 0);
+	scratch_enter();
 }
 
-static void tear_down(void)
-{
-	file_remove_tree(AT_FDCWD, folder);
-}
-
-TestSuite(embedded_ca, .init = set_up, .fini = tear_down);
+TestSuite(embedded_ca, .init = set_up, .fini = scratch_remove);
 
 static Corpoclaw__Authority *open_at(uint64_t now)
 {
 	Corpoclaw__Authority *authority = NULL;
 	struct error err;
 
-	cr_assert_eq(authority_open(&(struct authority_place){ &settings, folder, now }, &authority,
-	                            &err),
+	cr_assert_eq(authority_open(&(struct authority_place){ &settings, scratch, now },
+	                            &authority, &err),
 	             0, "%s", err.message);
 	return authority;
 }
@@ -46,7 +41,7 @@ static bool is_accepted(const Corpoclaw__Authority *authority, uint64_t now,
 {
 	_cleanup_certificates_ certificate_list *roots =
 		certificates_from_der(known->roots, known->n_roots);
-	const struct authority_place place = { &settings, folder, now };
+	const struct authority_place place = { &settings, scratch, now };
 	_cleanup_(svid_free) struct svid svid = {};
 	_cleanup_certificate_ X509 *leaf = NULL;
 	_cleanup_fclose_ FILE *pem = NULL;
@@ -107,7 +102,7 @@ Test(embedded_ca, many_who_come_at_once_make_one)
 			continue;
 		close(gate[1]);
 		if (read(gate[0], &(char){ 0 }, 1) == 0 &&
-		    authority_open(&(struct authority_place){ &settings, folder, START }, &kept,
+		    authority_open(&(struct authority_place){ &settings, scratch, START }, &kept,
 		                   NULL) == 0)
 			_exit(write(results[1], kept->signers[0]->key.data, 32) != 32);
 		_exit(1);
@@ -143,7 +138,7 @@ Test(embedded_ca, a_damaged_or_newer_file_is_refused_and_left_alone)
 		struct error err;
 
 		file_replace(AT_FDCWD, STORE, cases[i][0], strlen(cases[i][0]), 0600, false);
-		cr_assert_lt(authority_open(&(struct authority_place){ &settings, folder, START },
+		cr_assert_lt(authority_open(&(struct authority_place){ &settings, scratch, START },
 		                            &authority, &err),
 		             0);
 		cr_assert(strstr(err.message, cases[i][1]), "%s", err.message);

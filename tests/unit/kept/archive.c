@@ -8,20 +8,9 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "tests/unit/policy/sample.h"
+#include "tests/unit/scratch.h"
 
-static char top[] = "/tmp/corpoclaw-kept-XXXXXX";
-
-static void enter(void)
-{
-	cr_assert(mkdtemp(top) && chdir(top) == 0);
-}
-
-static void leave(void)
-{
-	file_remove_tree(AT_FDCWD, top);
-}
-
-TestSuite(kept, .init = enter, .fini = leave);
+TestSuite(kept, .init = scratch_enter, .fini = scratch_remove);
 
 static bool wants_all(_unused_ const void *context, _unused_ const char *path,
                       _unused_ bool is_folder)
@@ -149,7 +138,7 @@ Test(kept, a_hole_counts_as_its_size)
 Test(kept, a_user_makes_room_only_among_their_own)
 {
 	const struct archive_scope scope = tree("a");
-	_cleanup_close_ int locker = locker_open(top, geteuid());
+	_cleanup_close_ int locker = locker_open(scratch, geteuid());
 	struct locker_key key = { "tool", "tenant", "other", "account", "/w" };
 	_cleanup_free_ char *others = locker_file_name(&key);
 	_cleanup_strings_ struct strings names = {};

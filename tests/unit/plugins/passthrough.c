@@ -9,7 +9,7 @@
 #define PORTS "0x000000000000e000 0x000000000000e07f 0x0000000000040101\n"
 #define BAR_128G "0x0000022000000000 0x0000023fffffffff 0x000000000014220c\n"
 
-TestSuite(passthrough, .init = host_make, .fini = host_remove);
+TestSuite(passthrough, .init = scratch_enter, .fini = scratch_remove);
 
 static void add_function(const char *address, const char *group, const char *driver,
                          const char *bars)
@@ -30,7 +30,7 @@ static char *options_of(const char *const *addresses, bool has_uefi)
 	struct strings words = {};
 	struct error err;
 
-	cr_assert_eq(passthrough_read(host, addresses, &devices, &err), 0, "%s", err.message);
+	cr_assert_eq(passthrough_read(scratch, addresses, &devices, &err), 0, "%s", err.message);
 	passthrough_add_options(&devices, has_uefi, &words);
 	return lines_of(&words);
 }
@@ -59,7 +59,7 @@ Test(passthrough, a_card_keeps_its_functions_together_and_the_jail_has_only_thei
 		"-device\npcie-root-port,id=port1,chassis=2,hotplug=off\n"
 		"-device\nvfio-pci,sysfsdev=/pci/0000:41:00.2,bus=port1,addr=0.0,rombar=0\n");
 
-	cr_assert_eq(passthrough_read(host, addresses, &devices, NULL), 0);
+	cr_assert_eq(passthrough_read(scratch, addresses, &devices, NULL), 0);
 	cr_assert_eq(devices.bar_bytes, 32 << 20);
 	passthrough_add_files(&devices, &files);
 	for (size_t i = 0; i < files.count; i++)
@@ -106,7 +106,7 @@ Test(passthrough, what_cannot_be_passed_is_refused_with_the_reason)
 	add_function("0000:04:00.0", "4", "vfio-pci", "0x0 0xffffffffffffffff 0x200\n");
 	add_function("0000:05:00.0", "5", "vfio-pci", SMALL_BAR);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		cr_assert_lt(passthrough_read(host,
+		cr_assert_lt(passthrough_read(scratch,
 		                              (const char *[]){ cases[i][0], cases[i][1], NULL },
 		                              &devices, &err),
 		             0);
@@ -120,17 +120,18 @@ Test(passthrough, the_limits_hold)
 	struct passthrough devices;
 
 	for (int i = 0; i <= PASSTHROUGH_CARDS_MAX; i++) {
-		cr_assert_eq(passthrough_read(host, strings_list(&cards), &devices, NULL), 0);
+		cr_assert_eq(passthrough_read(scratch, strings_list(&cards), &devices, NULL), 0);
 		strings_add(&cards, xasprintf("0000:%02x:00.0", i));
 		add_function(cards.items[i], "1", "vfio-pci", "");
 	}
-	cr_assert_eq(passthrough_read(host, strings_list(&cards), &devices, NULL), -E2BIG);
+	cr_assert_eq(passthrough_read(scratch, strings_list(&cards), &devices, NULL), -E2BIG);
 	for (int i = 0; i <= PASSTHROUGH_FUNCTIONS_MAX; i++) {
-		cr_assert_eq(passthrough_read(host, strings_list(&functions), &devices, NULL), 0);
+		cr_assert_eq(passthrough_read(scratch, strings_list(&functions), &devices, NULL),
+		             0);
 		strings_add(&functions, xasprintf("10000:%02x:00.%d", i / 8, i % 8));
 		add_function(functions.items[i], "1", "vfio-pci", "");
 	}
-	cr_assert_eq(passthrough_read(host, strings_list(&functions), &devices, NULL), -E2BIG);
+	cr_assert_eq(passthrough_read(scratch, strings_list(&functions), &devices, NULL), -E2BIG);
 }
 
 Test(passthrough, such_a_machine_has_no_snapshot_and_no_pool)

@@ -38,7 +38,7 @@ static void put_ending(const char *path, size_t size, const char *ending, size_t
 /* A host that could do both, but whose KVM offers neither yet. */
 static void set_up(void)
 {
-	host_make();
+	scratch_enter();
 	host_write("proc/cpuinfo", "flags\t: sev sev_snp tdx_host_platform\n");
 	host_write("proc/sys/kernel/osrelease", "6.16.3+deb13-amd64\n");
 	host_write("sys/class/iommu/ivhd0/uevent", "");
@@ -59,14 +59,14 @@ static void set_up(void)
 		.kernel = "boot/vmlinuz-6",
 		.add = collect,
 		.context = &reasons,
-		.root = host,
+		.root = scratch,
 		.processor = { .has_snp = true, .has_tme = true },
 		.qemu_version = 1001,
 		.qemu_objects = "List:\n  sev-guest\n  sev-snp-guest\n  tdx-guest\n",
 	};
 }
 
-TestSuite(prerequisites, .init = set_up, .fini = host_remove);
+TestSuite(prerequisites, .init = set_up, .fini = scratch_remove);
 
 /* Each step of a test takes one more thing away, which must add one reason. */
 static void assert_missing(size_t count, const char *part)

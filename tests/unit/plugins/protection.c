@@ -19,13 +19,13 @@
 static char *options_for(uint32_t kind)
 {
 	const struct corpoclaw_disk root = { .path = "/secret" },
-				    scratch = { .path = "/secret", .writable = true };
+				    own = { .path = "/secret", .writable = true };
 	struct corpoclaw_protection protection = {
 		.kind = kind,
 		.firmware = "/secret",
 		.quote_socket = "/secret",
 		.kernel_arguments = "verity=ab,cd",
-		.disks = (const struct corpoclaw_disk *[]){ &root, &scratch, NULL },
+		.disks = (const struct corpoclaw_disk *[]){ &root, &own, NULL },
 	};
 	const struct corpoclaw_machine machine = { .cpus = 2,
 		                                   .memory_bytes = 1 << 30,

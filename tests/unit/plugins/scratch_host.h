@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A folder that stands for a host's root. Each test is a process, and has its own. */
+/* The scratch folder as a host's root, and the options that a plugin makes of it. */
 #pragma once
 
 #include <criterion/criterion.h>
@@ -7,19 +7,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/strings.h"
-
-static char host[] = "/tmp/corpoclaw-host-XXXXXX";
-
-static inline void host_make(void)
-{
-	cr_assert_not_null(mkdtemp(host));
-	cr_assert_eq(chdir(host), 0);
-}
-
-static inline void host_remove(void)
-{
-	file_remove_tree(AT_FDCWD, host);
-}
+#include "tests/unit/scratch.h"
 
 static inline void host_put(const char *path, const void *data, size_t size)
 {

@@ -3,39 +3,24 @@
 #include "agent/broker/git_settings.h"
 #include "base/alloc.h"
 #include "policy-compiler/git_terms.h"
-#include "policy-compiler/intersect.h"
 #include "tests/unit/policy/sample.h"
 
 #define BROKER(terms) ALLOW("{name: g.example, broker: {" terms "}}")
 #define GIT(entries) BROKER("git: [" entries "]")
 
-static bool same_digest(const char *first, const char *second)
-{
-	_cleanup_policy_ struct policy *a = sample_compile(first), *b = sample_compile(second);
-
-	return !strcmp(a->digest_text, b->digest_text);
-}
-
-static struct policy *under(const char *asked, const char *bound)
-{
-	struct policy *policy = sample_compile(asked);
-
-	cr_assert_eq(policy_intersect(&policy, sample_compile(bound), "the ceiling", NULL), 0);
-	return policy;
-}
-
 Test(policy_git, the_digest_follows_the_meaning)
 {
-	cr_expect(same_digest(GIT("a/b, a/c"), GIT("{repository: /A/C.git}, a/b, a/b")));
-	cr_expect(same_digest(GIT("a/*"), GIT("a/b, a/*")));
-	cr_expect(same_digest(GIT("{repository: a, push: [refs/x, refs/y*]}"),
-	                      GIT("{repository: a, push: [refs/y/z, refs/y*]},"
-	                          "{repository: a, push: refs/x}")));
-	cr_expect_not(same_digest(GIT("{repository: a, push: refs/x}"),
-	                          GIT("{repository: a, approve: refs/x}")));
-	cr_expect_not(same_digest(GIT("a"), GIT("{repository: a, push_options: ci.skip}")));
-	cr_expect(same_digest(V1, V1 "approvals: {timeout: 300s}"));
-	cr_expect_not(same_digest(V1, V1 "approvals: {timeout: 1m}"));
+	cr_expect(sample_means_the_same(GIT("a/b, a/c"), GIT("{repository: /A/C.git}, a/b, a/b")));
+	cr_expect(sample_means_the_same(GIT("a/*"), GIT("a/b, a/*")));
+	cr_expect(sample_means_the_same(GIT("{repository: a, push: [refs/x, refs/y*]}"),
+	                                GIT("{repository: a, push: [refs/y/z, refs/y*]},"
+	                                    "{repository: a, push: refs/x}")));
+	cr_expect_not(sample_means_the_same(GIT("{repository: a, push: refs/x}"),
+	                                    GIT("{repository: a, approve: refs/x}")));
+	cr_expect_not(
+		sample_means_the_same(GIT("a"), GIT("{repository: a, push_options: ci.skip}")));
+	cr_expect(sample_means_the_same(V1, V1 "approvals: {timeout: 300s}"));
+	cr_expect_not(sample_means_the_same(V1, V1 "approvals: {timeout: 1m}"));
 }
 
 Test(policy_git, a_mistake_is_named)
@@ -113,8 +98,8 @@ Test(policy_git, under_a_ceiling_each_ref_has_the_lesser_right)
 		struct entry a[3], b[3];
 		_cleanup_free_ char *asked = random_grants(&state, a),
 				    *bound = random_grants(&state, b);
-		_cleanup_policy_ struct policy *both = under(asked, bound),
-					       *same = under(asked, asked);
+		_cleanup_policy_ struct policy *both = sample_under(asked, bound),
+					       *same = sample_under(asked, asked);
 		_cleanup_policy_ struct policy *alone = sample_compile(asked);
 
 		cr_assert_eq(terms_compare(same->egress->broker, alone->egress->broker), 0);
@@ -132,10 +117,11 @@ Test(policy_git, under_a_ceiling_each_ref_has_the_lesser_right)
 
 Test(policy_git, a_ceilings_git_terms_outlast_a_policy_without_any)
 {
-	_cleanup_policy_ struct policy *open = under(BROKER("rate: 9/s"), GIT("a"));
-	_cleanup_policy_ struct policy *listed =
-		under(BROKER("requests: [POST /**]"), BROKER("git: a, requests: [POST /**]"));
-	_cleanup_policy_ struct policy *none = under(GIT("a"), BROKER("requests: [GET /**]"));
+	_cleanup_policy_ struct policy *open = sample_under(BROKER("rate: 9/s"), GIT("a"));
+	_cleanup_policy_ struct policy *listed = sample_under(
+		BROKER("requests: [POST /**]"), BROKER("git: a, requests: [POST /**]"));
+	_cleanup_policy_ struct policy *none =
+		sample_under(GIT("a"), BROKER("requests: [GET /**]"));
 
 	cr_expect_eq(open->egress->broker->git->n_repositories, 1);
 	cr_expect_eq(listed->egress->broker->git->n_repositories, 0);
@@ -144,10 +130,10 @@ Test(policy_git, a_ceilings_git_terms_outlast_a_policy_without_any)
 
 Test(policy_git, the_shorter_timeout_wins)
 {
-	_cleanup_policy_ struct policy *capped = under(V1 "approvals: {timeout: 1h}", V1);
-	_cleanup_policy_ struct policy *lowered = under(V1, V1 "approvals: {timeout: 2s}");
+	_cleanup_policy_ struct policy *capped = sample_under(V1 "approvals: {timeout: 1h}", V1);
+	_cleanup_policy_ struct policy *lowered = sample_under(V1, V1 "approvals: {timeout: 2s}");
 	_cleanup_policy_ struct policy *own =
-		under(V1 "approvals: {timeout: 10m}", V1 "approvals: {timeout: 1h}");
+		sample_under(V1 "approvals: {timeout: 10m}", V1 "approvals: {timeout: 1h}");
 
 	cr_expect_eq(policy_approval_ms(capped), POLICY_APPROVAL_DEFAULT_MS);
 	cr_expect_eq(policy_approval_ms(lowered), 2000);

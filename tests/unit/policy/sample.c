@@ -2,6 +2,7 @@
 #include "tests/unit/policy/sample.h"
 
 #include "base/text.h"
+#include "policy-compiler/intersect.h"
 
 static int read_from_memory(void *context, const char *path, struct buffer *out)
 {
@@ -38,6 +39,30 @@ struct policy *sample_compile_files(const char *const *files)
 struct policy *sample_compile(const char *text)
 {
 	return sample_compile_files(FILES("p.yaml", text));
+}
+
+struct policy *sample_under(const char *asked, const char *bound)
+{
+	struct policy *policy = sample_compile(asked);
+	struct error err;
+
+	cr_assert_eq(policy_intersect(&policy, sample_compile(bound), "the ceiling", &err), 0, "%s",
+	             err.message);
+	return policy;
+}
+
+bool sample_is(const struct policy *policy, const char *text)
+{
+	_cleanup_policy_ struct policy *other = sample_compile(text);
+
+	return !strcmp(policy->digest_text, other->digest_text);
+}
+
+bool sample_means_the_same(const char *first, const char *second)
+{
+	_cleanup_policy_ struct policy *policy = sample_compile(first);
+
+	return sample_is(policy, second);
 }
 
 void sample_expect_error(const char *const *files, const char *place, const char *cause)

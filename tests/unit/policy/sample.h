@@ -19,6 +19,11 @@ struct policy *sample_try(const char *const *files, struct error *err);
 struct policy *sample_compile_files(const char *const *files);
 /* As the file p.yaml. */
 struct policy *sample_compile(const char *text);
+/* The first under the second, as its ceiling. */
+struct policy *sample_under(const char *asked, const char *bound);
+/* By their digests. */
+bool sample_is(const struct policy *policy, const char *text);
+bool sample_means_the_same(const char *first, const char *second);
 void sample_expect_error(const char *const *files, const char *place, const char *cause);
 
 /* Below `bound`. */

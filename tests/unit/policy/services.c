@@ -12,32 +12,15 @@
 #define USE(name) ALLOW("{name: " name ", ports: 80}")
 #define PERMIT(scope) V1 "permit: {services: " scope "}\n"
 
-static bool same(const struct policy *policy, const char *text)
-{
-	_cleanup_policy_ struct policy *other = sample_compile(text);
-
-	return !strcmp(policy->digest_text, other->digest_text);
-}
-
-static struct policy *under(const char *asked, const char *bound)
-{
-	struct policy *policy = sample_compile(asked);
-	struct error err;
-
-	cr_assert_eq(policy_intersect(&policy, sample_compile(bound), "the ceiling", &err), 0, "%s",
-	             err.message);
-	return policy;
-}
-
 Test(policy_services, have_one_canonical_form)
 {
 	_cleanup_policy_ struct policy *policy = sample_compile(SERVE("{tenant: a}, same_tenant"));
 	_cleanup_policy_ struct policy *other = sample_compile(SERVE("{user: a}, same_tenant"));
 
-	cr_expect(same(policy,
-	               V1 "ingress: {services: [{name: LLM, port: 80, clients: Same_Tenant}, "
-	                  "{name: llm, port: 80, clients: [{tenant: a}, {tenant: a}]}]}"));
-	cr_expect_not(same(policy, SERVE("{tenant: A}, same_tenant")));
+	cr_expect(sample_is(policy,
+	                    V1 "ingress: {services: [{name: LLM, port: 80, clients: Same_Tenant}, "
+	                       "{name: llm, port: 80, clients: [{tenant: a}, {tenant: a}]}]}"));
+	cr_expect_not(sample_is(policy, SERVE("{tenant: A}, same_tenant")));
 	cr_expect_str_eq(policy_fixed_difference(policy, other), "ingress.services");
 }
 
@@ -87,9 +70,9 @@ Test(policy_services, a_bound_has_to_list_or_permit_them)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		_cleanup_policy_ struct policy *got = under(cases[i][0], cases[i][1]);
+		_cleanup_policy_ struct policy *got = sample_under(cases[i][0], cases[i][1]);
 
-		cr_expect(same(got, cases[i][2]), "case %zu", i);
+		cr_expect(sample_is(got, cases[i][2]), "case %zu", i);
 		cr_expect_eq(!got->bounding->cut_count, !strcmp(cases[i][0], cases[i][2]),
 		             "case %zu", i);
 	}
@@ -175,7 +158,7 @@ Test(policy_services, an_intersection_admits_whom_both_do_and_a_diff_misses_nobo
 				    *second = random_services(&seed);
 		_cleanup_policy_ struct policy *a = sample_compile(first),
 					       *b = sample_compile(second);
-		_cleanup_policy_ struct policy *both = under(first, second);
+		_cleanup_policy_ struct policy *both = sample_under(first, second);
 		_cleanup_(remarks_free) struct remarks gains = {};
 
 		cr_assert_eq(admitted(both), admitted(a) & admitted(b), "%s\n%s", first, second);

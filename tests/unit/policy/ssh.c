@@ -2,7 +2,6 @@
 #include "policy-compiler/ssh.h"
 
 #include "base/alloc.h"
-#include "policy-compiler/intersect.h"
 #include "tests/unit/policy/sample.h"
 
 #define ED25519 "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI"
@@ -48,11 +47,8 @@ Test(policy_ssh, a_mistake_has_its_cause)
 
 static struct policy *under(const char *ceiling)
 {
-	struct policy *policy = sample_compile(
-		RULE("secret: s, users: [git, root], host_keys: [" KEY_A ", " KEY_B "]"));
-
-	cr_assert_eq(policy_intersect(&policy, sample_compile(ceiling), "the ceiling", NULL), 0);
-	return policy;
+	return sample_under(
+		RULE("secret: s, users: [git, root], host_keys: [" KEY_A ", " KEY_B "]"), ceiling);
 }
 
 Test(policy_ssh, a_ceiling_leaves_the_common_logins_of_one_key)

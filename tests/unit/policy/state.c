@@ -8,13 +8,6 @@
 #define STATE(entries) V1 "state: [" entries "]\n"
 #define ASKED STATE("{name: t, paths: [~/.t, ~/.u], login: ~/.t/key, size: 2MiB, scope: user}")
 
-static bool same(const struct policy *policy, const char *text)
-{
-	_cleanup_policy_ struct policy *other = sample_compile(text);
-
-	return !strcmp(policy->digest_text, other->digest_text);
-}
-
 Test(policy_state, has_one_canonical_form)
 {
 	_cleanup_policy_ struct policy *policy = sample_compile_files(
@@ -22,10 +15,10 @@ Test(policy_state, has_one_canonical_form)
 	              STATE("{name: T, paths: [~/.t/, ~/.u/x], scope: User}") "extends: q.yaml\n",
 	              "q.yaml", STATE("{name: t, paths: [~/.u, ~/.t/a], size: 2048KiB}")));
 
-	cr_expect(same(policy, ASKED));
-	cr_expect_not(same(policy, STATE("{name: t, paths: [~/.t, ~/.u], size: 2MiB}")));
-	cr_expect_not(same(policy, STATE("{name: t, paths: [~/.t, ~/.u], scope: user}")));
-	cr_expect_not(same(policy, STATE("{name: t, paths: ~/.t, size: 2MiB, scope: user}")));
+	cr_expect(sample_is(policy, ASKED));
+	cr_expect_not(sample_is(policy, STATE("{name: t, paths: [~/.t, ~/.u], size: 2MiB}")));
+	cr_expect_not(sample_is(policy, STATE("{name: t, paths: [~/.t, ~/.u], scope: user}")));
+	cr_expect_not(sample_is(policy, STATE("{name: t, paths: ~/.t, size: 2MiB, scope: user}")));
 }
 
 Test(policy_state, errors)
@@ -64,7 +57,7 @@ Test(policy_state, a_bound_leaves_no_gain_over_either_side)
 		bool whole = !strcmp(cases[i][1], ASKED);
 
 		cr_assert_eq(policy_intersect(&policy, sample_compile(cases[i][0]), "it", NULL), 0);
-		cr_expect(same(policy, cases[i][1]), "%s", cases[i][0]);
+		cr_expect(sample_is(policy, cases[i][1]), "%s", cases[i][0]);
 		policy_list_gains(policy->bounding->asked, policy, &gains);
 		policy_list_gains(policy, policy->bounding->asked, &losses);
 		cr_expect(!gains.count && !losses.count == whole, "%s", cases[i][0]);
@@ -87,7 +80,7 @@ Test(policy_ignored, a_rule_from_another_file_wins_unless_it_is_inherited)
 		_cleanup_policy_ struct policy *policy = sample_compile_files(
 			FILES("p.yaml", tops[i], "quiet.yaml", quiet, "open.yaml", open));
 
-		cr_expect(same(policy, both), "%s", tops[i]);
+		cr_expect(sample_is(policy, both), "%s", tops[i]);
 	}
 	sample_expect_error(FILES("p.yaml", closing, "open.yaml", open),
 	                    "open.yaml:2:", "ignored at p.yaml:3");

@@ -7,22 +7,11 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "tests/unit/scratch.h"
 
 #define ONE "{\"template\": \"a\", \"tenant\": \"t\", \"size\": 2}"
 
-static char folder[] = "/tmp/corpoclaw-pools-XXXXXX";
-
-static void set_up(void)
-{
-	cr_assert(mkdtemp(folder));
-}
-
-static void tear_down(void)
-{
-	file_remove_tree(AT_FDCWD, folder);
-}
-
-TestSuite(pool_store, .init = set_up, .fini = tear_down);
+TestSuite(pool_store, .init = scratch_enter, .fini = scratch_remove);
 
 static void list(void *out, const struct pool_setting *setting)
 {
@@ -31,10 +20,10 @@ static void list(void *out, const struct pool_setting *setting)
 
 static int read_text(const char *text, struct buffer *listed, struct error *err)
 {
-	_cleanup_close_ int dir = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	_cleanup_close_ int dir = open(scratch, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	cr_assert_eq(file_replace(dir, POOLS_FILE, text, strlen(text), 0600, false), 0);
-	return pool_store_read(folder, list, listed, err);
+	return pool_store_read(scratch, list, listed, err);
 }
 
 Test(pool_store, reads_what_it_wrote)
@@ -43,9 +32,9 @@ Test(pool_store, reads_what_it_wrote)
 		                                 { "a", "t", 0 } };
 	_cleanup_buffer_ struct buffer listed = {};
 
-	cr_assert(pool_store_read(folder, list, &listed, NULL) == 0 && !listed.size);
-	cr_assert_eq(pool_store_write(folder, settings, ARRAY_SIZE(settings), NULL), 0);
-	cr_assert_eq(pool_store_read(folder, list, &listed, NULL), 0);
+	cr_assert(pool_store_read(scratch, list, &listed, NULL) == 0 && !listed.size);
+	cr_assert_eq(pool_store_write(scratch, settings, ARRAY_SIZE(settings), NULL), 0);
+	cr_assert_eq(pool_store_read(scratch, list, &listed, NULL), 0);
 	cr_assert_str_eq(listed.data, "a zo\xc3\xab \"\\ 256;a t 0;");
 }
 

@@ -1,33 +1,21 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <criterion/criterion.h>
 
-#include "base/file.h"
 #include "tests/fuzz/sink_settings_invariants.h"
+#include "tests/unit/scratch.h"
 
 #define KAFKA_OPTION "type: kafka, topic: t, brokers: 'a:1', options: {\n   "
 
-static char folder[] = "/tmp/corpoclaw-settings-XXXXXX";
-
-static void put(const char *name, const char *text)
-{
-	cr_assert_eq(file_replace(AT_FDCWD, name, text, strlen(text), 0600, false), 0);
-}
-
 static void enter_folder(void)
 {
-	cr_assert(mkdtemp(folder) && chdir(folder) == 0);
-	put("secret", BYTE_ORDER_MARK "hunter2\r\n\r\n");
-	put("two-lines", "hunter2\nX-Other: header\n");
-	put("blank", " \n");
-	put("url", "http://hooks.example.com/hunter2\n");
+	scratch_enter();
+	scratch_write("secret", BYTE_ORDER_MARK "hunter2\r\n\r\n");
+	scratch_write("two-lines", "hunter2\nX-Other: header\n");
+	scratch_write("blank", " \n");
+	scratch_write("url", "http://hooks.example.com/hunter2\n");
 }
 
-static void leave_folder(void)
-{
-	file_remove_tree(AT_FDCWD, folder);
-}
-
-TestSuite(sink_settings, .init = enter_folder, .fini = leave_folder);
+TestSuite(sink_settings, .init = enter_folder, .fini = scratch_remove);
 
 static int parse(const char *entry, struct config *config, struct error *err)
 {
@@ -43,7 +31,7 @@ Test(sink_settings, reads_each_field)
 	const Corpoclaw__SinkSettings *settings;
 	struct error err;
 
-	setenv("CREDENTIALS_DIRECTORY", folder, 1);
+	setenv("CREDENTIALS_DIRECTORY", scratch, 1);
 	cr_assert_eq(
 		parse("type: Kafka, brokers: ['a:1, b:2', '[::1]:3'], topic: t, tls: true, "
 	              "user: u, password_file: 'credential:secret', personal: no, start: NOW, "

@@ -10,25 +10,20 @@
 #include "agent/workspace/tree.h"
 #include "base/file.h"
 #include "tests/fuzz/template_invariants.h"
+#include "tests/unit/scratch.h"
 
 #define MEMORY FOLDER_SNAPSHOT "/memory"
 
-static char state[] = "/tmp/corpoclaw-unit-XXXXXX";
 static struct error err;
 
 static void make_state(void)
 {
 	if (geteuid())
 		cr_skip_test("needs root");
-	cr_assert(mkdtemp(state));
+	scratch_enter();
 }
 
-static void remove_state(void)
-{
-	file_remove_tree(AT_FDCWD, state);
-}
-
-TestSuite(template_store, .init = make_state, .fini = remove_state);
+TestSuite(template_store, .init = make_state, .fini = scratch_remove);
 
 static void put(int dir, const char *path, const char *text)
 {
@@ -45,7 +40,7 @@ static int publish(json_t *changes)
 	struct hash hash;
 	json_t *files;
 
-	cr_assert_eq(store_begin_draft(state, "t", &draft, NULL), 0);
+	cr_assert_eq(store_begin_draft(scratch, "t", &draft, NULL), 0);
 	mkdirat(draft.fd, FOLDER_SNAPSHOT, 0700);
 	put(draft.fd, MEMORY, "memory");
 	put(draft.fd, FILE_OWN_DISK, "warm");
@@ -57,7 +52,7 @@ static int publish(json_t *changes)
 	text = json_dumps(manifest, 0);
 	put(draft.fd, FILE_MANIFEST, text);
 	hash = hash_of_bytes(text, strlen(text));
-	cr_assert_eq(store_publish(state, "t", &draft, hash_hex(&hash).text, NULL), 0);
+	cr_assert_eq(store_publish(scratch, "t", &draft, hash_hex(&hash).text, NULL), 0);
 	return tree_open_folder(draft.fd, "");
 }
 
@@ -65,7 +60,7 @@ static int publish(json_t *changes)
 static void expect_refusal(const char *tenant, const char *vmm, const char *reason)
 {
 	_cleanup_(template_close) struct template template = {};
-	int r = template_open(state, "t", tenant, &template, &err)
+	int r = template_open(scratch, "t", tenant, &template, &err)
 	                ?: template_check_host(&template, vmm, &err);
 
 	if (reason)
@@ -132,7 +127,7 @@ Test(template_store, damage_that_stat_misses_is_found_by_a_full_check_and_then_b
 	_cleanup_close_ int dir = publish_and_use();
 	_cleanup_(stored_close) struct stored stored;
 
-	cr_assert_eq(stored_open(state, "t", false, &stored, NULL), 0);
+	cr_assert_eq(stored_open(scratch, "t", false, &stored, NULL), 0);
 	overwrite(dir, MEMORY, "M", 0);
 	cr_assert_eq(stored_check(&stored, CHECK_JUST_HASHED, NULL), 0);
 	expect_refusal("a", "QEMU 7", NULL);
@@ -173,13 +168,13 @@ Test(template_store, files_stay_until_their_last_user_has_gone)
 	struct template template;
 
 	close(publish(NULL));
-	cr_assert_eq(template_open(state, "t", "a", &template, NULL), 0);
+	cr_assert_eq(template_open(scratch, "t", "a", &template, NULL), 0);
 	folder = xstrdup(template.snapshot);
 	close(publish(NULL));
-	digest = template_peek_digest(state, "t");
+	digest = template_peek_digest(scratch, "t");
 	cr_expect_str_neq(digest, template.digest);
-	cr_assert_eq(store_remove(state, "t", NULL), 0);
-	cr_expect_null(template_peek_digest(state, "t"));
+	cr_assert_eq(store_remove(scratch, "t", NULL), 0);
+	cr_expect_null(template_peek_digest(scratch, "t"));
 	cr_expect_eq(access(folder, F_OK), 0);
 	template_close(&template);
 	cr_expect_eq(access(folder, F_OK), -1);
@@ -189,11 +184,11 @@ Test(template_store, a_name_has_one_build_at_a_time)
 {
 	struct held_folder first, second;
 
-	cr_assert_eq(store_begin_draft(state, "t", &first, NULL), 0);
-	cr_expect_eq(store_begin_draft(state, "t", &second, NULL), -EBUSY);
-	cr_expect_eq(store_begin_draft(state, "../t", &second, NULL), -EINVAL);
+	cr_assert_eq(store_begin_draft(scratch, "t", &first, NULL), 0);
+	cr_expect_eq(store_begin_draft(scratch, "t", &second, NULL), -EBUSY);
+	cr_expect_eq(store_begin_draft(scratch, "../t", &second, NULL), -EINVAL);
 	folder_release(&first); /* as by a build's death */
-	cr_assert_eq(store_begin_draft(state, "t", &second, NULL), 0);
+	cr_assert_eq(store_begin_draft(scratch, "t", &second, NULL), 0);
 	folder_release(&second);
 }
 
@@ -202,13 +197,14 @@ Test(template_store, a_machine_gets_a_disk_of_its_own)
 	_cleanup_(template_close) struct template template = {};
 
 	close(publish(NULL));
-	cr_assert_eq(template_open(state, "t", "a", &template, NULL), 0);
+	cr_assert_eq(template_open(scratch, "t", "a", &template, NULL), 0);
 	for (int restored = 0; restored < 2; restored++) {
 		_cleanup_buffer_ struct buffer text = {};
 		_cleanup_free_ char *path = NULL;
 		struct stat status;
 
-		cr_assert_eq(template_make_disk(&template, restored, state, 1234, &path, NULL), 0);
+		cr_assert_eq(template_make_disk(&template, restored, scratch, 1234, &path, NULL),
+		             0);
 		file_read(AT_FDCWD, path, 99, &text);
 		cr_expect_str_eq(text.data, restored ? "warm" : "cold");
 		cr_expect(stat(path, &status) == 0 && status.st_uid == 1234 &&
@@ -235,7 +231,7 @@ Test(template_store, only_plain_files_are_taken_from_a_vmm)
 		_cleanup_close_ int theirs = -1;
 		struct stat status;
 
-		cr_assert_eq(store_begin_draft(state, "t", &draft, NULL), 0);
+		cr_assert_eq(store_begin_draft(scratch, "t", &draft, NULL), 0);
 		mkdirat(draft.fd, FOLDER_SNAPSHOT, 0700);
 		put(draft.fd, "other", "root's");
 		if (left == PLAIN || left == HUGE) {
