@@ -61,7 +61,6 @@ def pytest_runtest_makereport(item):
     skipped = report.skipped and not hasattr(report, "wasxfail")
     if skipped and os.environ.get("CI") == "true":
         reason = report.longrepr[2]
-        excused = any(map(item.get_closest_marker, ("outside_data", "optional_program")))
-        if not excused and "shared" not in reason:
+        if not item.get_closest_marker("optional_program") and "../shared" not in reason:
             report.outcome = "failed"
             report.longrepr = f"a test may not skip in CI. {reason}"

@@ -402,7 +402,6 @@ def test_made_evidence_fails_with_a_signed_byte_changed(platform):
     assert_no_signed_byte_can_change(made, AT, VENDOR.root.der)
 
 
-@pytest.mark.outside_data
 @pytest.mark.parametrize("name", REAL)
 def test_real_evidence_verifies_and_fails_with_a_signed_byte_changed(name):
     evidence, at = real(name)

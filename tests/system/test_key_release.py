@@ -282,7 +282,6 @@ def test_a_key_that_needs_a_gpu(agent):
     assert [len(event["gpus"]) for event in released] == [1, 1, 1]
 
 
-@pytest.mark.outside_data
 def test_a_real_guests_report_is_genuine_but_stale(agent):
     """Its signature holds only if every field of the JSON has gone back to its place."""
     sample = SOURCE.parent / "shared/data/attestation/trustee/evidence.json"

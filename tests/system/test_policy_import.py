@@ -379,7 +379,6 @@ EXPECTED = {
 }
 
 
-@pytest.mark.outside_data
 def test_each_published_policy_converts_or_gets_its_reason():
     if not PUBLISHED.exists():
         pytest.skip("needs ../shared/data/policies")

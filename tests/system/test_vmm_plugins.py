@@ -77,7 +77,6 @@ def test_a_clone_has_the_memory_that_was_saved(life):
     assert [len(each.hardware.disks) for each in started] == [0, 2, 2]
 
 
-@pytest.mark.outside_data
 def test_every_request_is_as_the_specification_has_it(life, vmm, host, bench, no_userfaultfd):
     if not specification.FOLDER.exists():
         pytest.skip("needs ../shared/data/vmm")
