@@ -4,6 +4,7 @@
 #include <ctype.h>
 
 #include "base/alloc.h"
+#include "base/json_text.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
 
@@ -42,14 +43,6 @@ static json_t *bytes_to_json(const ProtobufCBinaryData *bytes)
 	_cleanup_buffer_ struct buffer text = {};
 
 	text_escape(&text, bytes->data, bytes->len);
-	return json_stringn(text.data, text.size);
-}
-
-static json_t *string_to_json(const char *string)
-{
-	_cleanup_buffer_ struct buffer text = {};
-
-	text_escape_message(&text, string ?: "");
 	return json_stringn(text.data, text.size);
 }
 
@@ -111,7 +104,7 @@ static json_t *value_to_json(const ProtobufCFieldDescriptor *field, const char *
 	case PROTOBUF_C_TYPE_ENUM:
 		return enum_to_json(field->descriptor, NEXT(int));
 	case PROTOBUF_C_TYPE_STRING:
-		return string_to_json(NEXT(char *));
+		return json_shown(NEXT(char *) ?: "");
 	case PROTOBUF_C_TYPE_BYTES:
 		return bytes_to_json(&NEXT(ProtobufCBinaryData));
 	case PROTOBUF_C_TYPE_MESSAGE:

@@ -6,10 +6,11 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/identity.h"
+#include "base/json_text.h"
 #include "evidence/kafka_topic.h"
 #include "schemas/fleet.pb-c.h"
 #include "sinks/confine.h"
-#include "sinks/fleet_node.h"
+#include "sinks/fleet.h"
 #include "sinks/kafka_reader.h"
 
 #define REQUEST_MAX (256U << 20)
@@ -65,7 +66,7 @@ int fleet_check_main(void)
 	struct error err;
 
 	if (serve(&report, &err) < 0)
-		report = json_pack("{so}", "error", fleet_json_text(err.message));
+		report = json_pack("{so}", "error", json_escaped(err.message));
 	text = json_dumps(report, JSON_COMPACT);
 	return text && fd_write_all(FLEET_CHECK_FD, text, strlen(text)) == 0 ? EXIT_SUCCESS
 	                                                                     : EXIT_FAILURE;

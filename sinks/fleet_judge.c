@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 
+#include "base/json_text.h"
 #include "sinks/fleet_node.h"
 
 struct judgement {
@@ -230,8 +231,8 @@ static void judge_chain(struct node *node, const char *topic, const struct fleet
 	json_array_append_new(
 		node->chains,
 		json_pack("{ss so* so so so so sb}", "topic", topic, "tenant",
-	                  node->reading.tenant ? fleet_json_text(node->reading.tenant) : NULL,
-	                  "first", fleet_json_number(judgement.base + 1), "last",
+	                  json_escaped(node->reading.tenant), "first",
+	                  fleet_json_number(judgement.base + 1), "last",
 	                  fleet_json_number(judgement.head), "signed", fleet_json_number(signed_to),
 	                  "repeats", fleet_json_number(strands->repeats + judgement.repeats),
 	                  "older_deleted", judgement.base && oldest->place.after_deleted));

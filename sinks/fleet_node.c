@@ -1,20 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "sinks/fleet_node.h"
 
-#include "base/text.h"
 #include "evidence/event_time.h"
 
 static const char *const finding_names[FINDING_KINDS] = {
 	[FINDING_FORKED] = "forked", [FINDING_WIPED] = "wiped",     [FINDING_GAP] = "gap",
 	[FINDING_FORGED] = "forged", [FINDING_TANGLED] = "tangled", [FINDING_SILENT] = "silent",
 };
-
-json_t *fleet_json_text(const char *text)
-{
-	_cleanup_free_ char *escaped = text_escaped(text);
-
-	return json_string(escaped);
-}
 
 json_t *fleet_json_number(uint64_t number)
 {

@@ -50,6 +50,4 @@ json_t *node_report(struct node *node);
 void node_reading_free(struct node_reading *reading);
 void node_free(struct node *node);
 
-/* A JSON string of any bytes, safe to show. */
-json_t *fleet_json_text(const char *text);
 json_t *fleet_json_number(uint64_t number);

@@ -6,7 +6,7 @@
 #include "agent/audit/event_line.h"
 #include "agent/author/replay_event.h"
 #include "base/alloc.h"
-#include "base/text.h"
+#include "base/json_text.h"
 #include "evidence/decision.h"
 #include "evidence/event_json.h"
 #include "evidence/event_time.h"
@@ -19,25 +19,18 @@ struct replayed_run {
 	json_t *first[REPLAY_CHANGES];
 };
 
-static json_t *escaped(const char *text)
-{
-	_cleanup_free_ char *safe = text_escaped(text);
-
-	return json_string(safe);
-}
-
 static json_t *describe(const Corpoclaw__Event *event, enum ruling was, enum ruling now,
                         const char *rule)
 {
 	_cleanup_buffer_ struct buffer line = {};
 
 	event_to_line(&line, event);
-	return json_pack("{so so so ss ss sI ss? ss ss so}", "sandbox", escaped(event->sandbox),
-	                 "task", escaped(event->task), "user", escaped(event->user), "time",
-	                 event_time_format(event->time_ns, 9).text, "type", event_type_name(event),
-	                 "sandbox_sequence", (json_int_t)event->sandbox_sequence, "event",
-	                 line.data, "was", ruling_name(was), "verdict", ruling_name(now), "rule",
-	                 escaped(rule));
+	return json_pack(
+		"{so so so ss ss sI ss? ss ss so}", "sandbox", json_escaped(event->sandbox), "task",
+		json_escaped(event->task), "user", json_escaped(event->user), "time",
+		event_time_format(event->time_ns, 9).text, "type", event_type_name(event),
+		"sandbox_sequence", (json_int_t)event->sandbox_sequence, "event", line.data, "was",
+		ruling_name(was), "verdict", ruling_name(now), "rule", json_escaped(rule));
 }
 
 /* Where the candidate lacks the run's phase, the rules of all its phases count. */

@@ -4,16 +4,14 @@
 #include "agent/api/client.h"
 #include "agent/cli/cli.h"
 #include "agent/daemon/config.h"
-#include "base/text.h"
+#include "base/json_text.h"
 #include "evidence/event_json.h"
 
 static json_t *sink_to_json(const Corpoclaw__SinkSettings *settings)
 {
 	const Corpoclaw__SinkConfig *config = settings->config;
-	json_t *tenants = json_array();
+	json_t *tenants = json_texts(settings->tenants, settings->n_tenants);
 
-	for (size_t i = 0; i < settings->n_tenants; i++)
-		json_array_append_new(tenants, json_string(settings->tenants[i]));
 	return json_pack("{s:s, s:s, s:s, s:s?, s:b, s:o, s:b, s:s}", "name", config->name, "type",
 	                 config->type, "format", config->format, "address",
 	                 sink_is_webhook(settings) ? NULL : config->address, "tls", !!config->tls,

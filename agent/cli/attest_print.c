@@ -4,6 +4,7 @@
 #include "agent/cli/attest.h"
 #include "agent/cli/cli.h"
 #include "attestation/platform.h"
+#include "base/json_text.h"
 #include "base/text.h"
 #include "policy-compiler/reference_names.h"
 
@@ -29,15 +30,6 @@ void attest_print_text(Attest__Platform platform, const Attest__Verdict *verdict
 		printf("%s  %s\n", i ? "" : "\nNot checked:\n", verdict->unchecked[i]);
 }
 
-static json_t *text_array(char *const *texts, size_t count)
-{
-	json_t *array = json_array();
-
-	for (size_t i = 0; i < count; i++)
-		json_array_append_new(array, json_string(texts[i]));
-	return array;
-}
-
 void attest_print_json(Attest__Platform platform, const Attest__Verdict *verdict)
 {
 	json_t *claims = json_object();
@@ -50,8 +42,8 @@ void attest_print_json(Attest__Platform platform, const Attest__Verdict *verdict
 		attestation_platform_name(platform), "failed", verdict->failed, "detail",
 		verdict->detail, "root", verdict->root, "test_root", verdict->test_root, "debug",
 		verdict->debug, "measurement", verdict->measurement, "claims", claims, "gpus",
-		text_array(verdict->gpus, verdict->n_gpus), "unchecked",
-		text_array(verdict->unchecked, verdict->n_unchecked)));
+		json_texts(verdict->gpus, verdict->n_gpus), "unchecked",
+		json_texts(verdict->unchecked, verdict->n_unchecked)));
 }
 
 /* NULL if there is no claim of that prefix and name. */

@@ -7,6 +7,7 @@
 #include "agent/cni/setup.h"
 #include "agent/cni/state.h"
 #include "base/alloc.h"
+#include "base/json_text.h"
 
 #define PLACES_USAGE                                                                           \
 	"  --containerd FILE   containerd's configuration; default " CONTAINERD_CONFIG "\n"    \

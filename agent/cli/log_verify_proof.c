@@ -8,6 +8,7 @@
 #include "agent/verify/single.h"
 #include "agent/verify/verify.h"
 #include "base/file.h"
+#include "base/json_text.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
 
@@ -135,7 +136,6 @@ static void print_finding(const struct finding *finding)
 int cli_verify_proof(const char *path, struct verify_basis *basis, bool json)
 {
 	_cleanup_(finding_free) struct finding finding = {};
-	_cleanup_buffer_ struct buffer problem = {};
 	struct error err;
 	int r;
 
@@ -147,9 +147,8 @@ int cli_verify_proof(const char *path, struct verify_basis *basis, bool json)
 		return cli_fail(r == -EBADMSG ? EXIT_CHECK_FAILED : EXIT_BAD_INPUT, "%s",
 		                err.message);
 	if (r < 0) {
-		text_escape_message(&problem, err.message);
-		cli_print_json(json_pack("{sb ss ss}", "ok", false, "status", "unproven", "error",
-		                         problem.data));
+		cli_print_json(json_pack("{sb ss so}", "ok", false, "status", "unproven", "error",
+		                         json_shown(err.message)));
 		return EXIT_CHECK_FAILED;
 	}
 	if (json)

@@ -8,6 +8,7 @@
 #include "agent/model/blob.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/json_text.h"
 #include "base/status_line.h"
 #include "evidence/event_time.h"
 
@@ -73,10 +74,10 @@ char *model_list_tenants(const struct model_record *record)
 
 json_t *model_to_json(const struct model_record *record)
 {
-	json_t *tenants = record->tenants.count ? json_array() : json_null();
+	json_t *tenants = record->tenants.count
+	                          ? json_texts(record->tenants.items, record->tenants.count)
+	                          : json_null();
 
-	for (size_t i = 0; i < record->tenants.count; i++)
-		json_array_append_new(tenants, json_string(record->tenants.items[i]));
 	return json_pack("{ss ss sI so ss}", "name", record->name.text, "digest",
 	                 model_record_digest(record), "bytes",
 	                 (json_int_t)model_record_bytes(record), "tenants", tenants, "added",
@@ -137,8 +138,8 @@ static bool verify_one(const struct model_store *store, const struct model_name 
 	r = find(store, name, &record, &err) ?: model_check_blobs(store, &record, true, &err);
 	status_line_end();
 	if (json)
-		cli_print_json(json_pack("{ss sb ss?}", "name", name->text, "ok", !r, "error",
-		                         r ? err.message : NULL));
+		cli_print_json(json_pack("{ss sb so?}", "name", name->text, "ok", !r, "error",
+		                         r ? json_verbatim(err.message) : NULL));
 	else if (r < 0)
 		cli_fail(EXIT_CHECK_FAILED, "%s: %s", name->text, err.message);
 	else

@@ -6,6 +6,7 @@
 #include "agent/cli/commands.h"
 #include "agent/loader/policy_files.h"
 #include "agent/sandbox/bounds.h"
+#include "base/json_text.h"
 #include "base/text.h"
 
 int policy_request_take_options(struct policy_request *request, const struct cli_parser *parser,
@@ -53,12 +54,7 @@ int policy_request_next(struct policy_request *request, const struct cli_parser 
 
 json_t *policy_json_text(const char *text)
 {
-	_cleanup_free_ char *escaped = NULL;
-
-	if (!text || !*text)
-		return json_null();
-	escaped = text_escaped(text);
-	return json_string(text) ?: json_string(escaped);
+	return text && *text ? json_verbatim(text) : json_null();
 }
 
 int policy_request_load(const struct policy_request *request, struct policy **out)
@@ -88,12 +84,9 @@ int policy_request_load(const struct policy_request *request, struct policy **ou
 json_t *policy_cuts_json(const struct policy *policy)
 {
 	_cleanup_(bounds_record_free) struct bounds_record record = {};
-	json_t *lines = json_array();
 
 	bounds_record_make(policy, &record);
-	for (size_t i = 0; i < record.cuts.count; i++)
-		json_array_append_new(lines, json_string(record.cuts.items[i]));
-	return lines;
+	return json_texts(record.cuts.items, record.cuts.count);
 }
 
 static void print_cuts(const struct policy *policy)

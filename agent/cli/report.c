@@ -11,6 +11,7 @@
 #include "agent/report/survey.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/json_text.h"
 #include "base/status_line.h"
 #include "base/text.h"
 
@@ -282,13 +283,10 @@ static json_t *check_to_json(const struct bundle_check *check, bool own_key)
 
 static int fail_check(const struct request *request, int code, const struct error *err)
 {
-	_cleanup_buffer_ struct buffer problem = {};
-
 	if (code != -EBADMSG || !request->json)
 		return cli_fail(code == -EBADMSG ? EXIT_CHECK_FAILED : EXIT_BAD_INPUT, "%s",
 		                err->message);
-	text_escape_message(&problem, err->message);
-	cli_print_json(json_pack("{sb ss}", "ok", false, "error", problem.data));
+	cli_print_json(json_pack("{sb so}", "ok", false, "error", json_shown(err->message)));
 	return EXIT_CHECK_FAILED;
 }
 

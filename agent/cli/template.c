@@ -9,6 +9,7 @@
 #include "agent/template/stored.h"
 #include "agent/template/template.h"
 #include "agent/workspace/collections.h"
+#include "base/json_text.h"
 #include "base/text.h"
 
 #define JSON_OPTION ((const struct option[]){ { "json", no_argument, NULL, 'j' }, {} })
@@ -44,14 +45,6 @@ static const char *parse_name(const struct cli_parser *parser, int argc, char **
 	return argv[optind];
 }
 
-static json_t *json_message(const char *message)
-{
-	_cleanup_buffer_ struct buffer text = {};
-
-	text_escape_message(&text, message);
-	return json_string(text.data);
-}
-
 static json_t *to_json(const char *name, const struct stored *stored)
 {
 	json_t *json = json_pack("{ss ss}", "name", name, "digest", stored->digest);
@@ -82,9 +75,9 @@ static void list_one(const char *name, bool json)
 	int r = stored_open(cli_state_dir(), name, false, &stored, &err);
 
 	if (json)
-		cli_print_json(r < 0 ? json_pack("{ss so}", "name", name, "error",
-		                                 json_message(err.message))
-		                     : to_json(name, &stored));
+		cli_print_json(
+			r < 0 ? json_pack("{ss so}", "name", name, "error", json_shown(err.message))
+			      : to_json(name, &stored));
 	else if (r < 0)
 		printf(ROW, name, "-", "-", "-", "cannot be read; see `template verify`");
 	else
@@ -195,7 +188,7 @@ static int template_verify(int argc, char **argv)
 	if (json)
 		cli_print_json(json_pack("{ss sb ss* so*}", "name", name, "ok", !r, "digest",
 		                         stored.digest, "error",
-		                         r ? json_message(err.message) : NULL));
+		                         r ? json_shown(err.message) : NULL));
 	else
 		printf("%s is whole: %s\n", name, stored.digest);
 	return r ? EXIT_CHECK_FAILED : EXIT_SUCCESS;

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/json_text.h"
 #include "base/text.h"
 #include "policy-compiler/values.h"
 
@@ -45,13 +46,6 @@ int token_read_operand(int argc, char **argv, char **text, struct token **out, s
 	return token_read_given(argv[optind], text, out, err);
 }
 
-static json_t *escaped_json(const char *text)
-{
-	_cleanup_free_ char *escaped = text_escaped(text ?: "");
-
-	return json_string(text ?: "") ?: json_string(escaped);
-}
-
 static json_t *expiry_json(const struct token *token)
 {
 	char text[sizeof("2000-01-01T00:00:00Z")];
@@ -69,10 +63,10 @@ static json_t *describe(const struct token *token)
 	json_t *caveats = json_array();
 
 	for (const char *const *caveat = token_caveats(token); *caveat; caveat++)
-		json_array_append_new(caveats, escaped_json(*caveat));
+		json_array_append_new(caveats, json_verbatim(*caveat));
 	return json_pack("{ss so so so so}", "id", token_id(token), "sandbox",
-	                 escaped_json(token_first_value(token, CAVEAT_SANDBOX)), "task",
-	                 escaped_json(token_first_value(token, CAVEAT_TASK)), "expires",
+	                 json_verbatim(token_first_value(token, CAVEAT_SANDBOX) ?: ""), "task",
+	                 json_verbatim(token_first_value(token, CAVEAT_TASK) ?: ""), "expires",
 	                 expiry_json(token), "caveats", caveats);
 }
 

@@ -4,6 +4,7 @@
 #include "agent/cli/workspace.h"
 #include "agent/workspace/tool.h"
 #include "base/alloc.h"
+#include "base/json_text.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
 

@@ -9,15 +9,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/fd.h"
-#include "base/text.h"
-
-json_t *json_shown(const char *text)
-{
-	_cleanup_buffer_ struct buffer shown = {};
-
-	text_escape_message(&shown, text);
-	return json_string(shown.data ?: "");
-}
+#include "base/json_text.h"
 
 void edits_note(struct edits *edits, const char *path, const char *what)
 {

@@ -29,6 +29,3 @@ int edits_link(struct edits *edits, const char *path, const char *target, struct
 int edits_remove(struct edits *edits, const char *path, struct error *err);
 void edits_note(struct edits *edits, const char *path, const char *what);
 void edits_free(struct edits *edits);
-
-/* For any bytes, escaped as for a terminal. */
-json_t *json_shown(const char *text);

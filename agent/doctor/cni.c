@@ -6,9 +6,7 @@
 
 static void add(json_t *findings, const char *name, bool ok, const char *detail, const char *fix)
 {
-	json_auto_t *shown = json_shown(detail);
-
-	json_array_append_new(findings, doctor_finding(name, ok, json_string_value(shown), fix));
+	json_array_append_new(findings, doctor_finding(name, ok, detail, fix));
 }
 
 json_t *doctor_check_cni(const char *configuration, const char *state_dir)

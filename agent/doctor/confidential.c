@@ -5,13 +5,11 @@
 #include "agent/sandbox/runtime.h"
 #include "agent/template/kit.h"
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/json_text.h"
 
 static void add_reason(void *reasons, const char *reason)
 {
-	_cleanup_free_ char *text = text_escaped(reason);
-
-	json_array_append_new(reasons, json_string(text));
+	json_array_append_new(reasons, json_escaped(reason));
 }
 
 json_t *doctor_check_confidential(void)

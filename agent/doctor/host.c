@@ -16,23 +16,15 @@
 #include "agent/template/kit.h"
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/text.h"
+#include "base/json_text.h"
 #include "schemas/sandbox_maps.h"
 
 #define CONNTRACK_WANTED (8 * CONNTRACK_ENTRIES_MAX)
 
-static json_t *text_to_json(const char *text)
-{
-	_cleanup_buffer_ struct buffer shown = {};
-
-	text_escape_message(&shown, text);
-	return json_string(shown.data);
-}
-
 json_t *doctor_finding(const char *name, int ok, const char *detail, const char *fix)
 {
 	return json_pack("{s:s, s:b, s:o, s:s}", "name", name, "ok", ok, "detail",
-	                 text_to_json(detail), "fix", ok ? "" : fix);
+	                 json_shown(detail), "fix", ok ? "" : fix);
 }
 
 /* `problem` is empty when it works. */

@@ -9,6 +9,7 @@
 #include "agent/pod/annotations.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/json_text.h"
 #include "base/text.h"
 
 #define SHIM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

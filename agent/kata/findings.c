@@ -5,6 +5,7 @@
 #include "agent/cni/edits.h"
 #include "agent/kata/audit.h"
 #include "agent/paths/trust.h"
+#include "base/json_text.h"
 
 void kata_report(json_t *findings, struct finding finding, const char *format, ...)
 {

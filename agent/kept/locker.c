@@ -7,6 +7,7 @@
 
 #include "agent/workspace/tree.h"
 #include "base/alloc.h"
+#include "base/json_text.h"
 #include "base/text.h"
 
 #define HASH_BYTES 16
@@ -104,11 +105,8 @@ static json_t *make_label(const struct locker_key *key, const char *sandbox)
 	};
 	json_t *label = json_object();
 
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
-		_cleanup_free_ char *text = text_escaped(fields[i][1]);
-
-		json_object_set_new(label, fields[i][0], json_string(text));
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		json_object_set_new(label, fields[i][0], json_escaped(fields[i][1]));
 	return label;
 }
 

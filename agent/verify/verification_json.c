@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/audit/segment.h"
 #include "agent/verify/verify.h"
-#include "base/text.h"
+#include "base/json_text.h"
 
 static void set_number(json_t *object, const char *key, uint64_t number)
 {
@@ -18,7 +18,6 @@ json_t *verification_to_json(const struct verification *result, const struct ver
 {
 	json_t *object = json_pack("{sb ss ss}", "ok", result->ok, "status", result->status, "head",
 	                           hash_hex(&result->head.hash).text);
-	_cleanup_buffer_ struct buffer problem = {};
 
 	set_number(object, "records", result->head.sequence);
 	if (basis->trust.count) {
@@ -39,9 +38,7 @@ json_t *verification_to_json(const struct verification *result, const struct ver
 		                    json_string(segment_name(result->bad_segment).text));
 		set_number(object, "offset", result->bad_offset);
 	}
-	if (!result->ok) {
-		text_escape_message(&problem, result->problem.message);
-		json_object_set_new(object, "error", json_string(problem.data));
-	}
+	if (!result->ok)
+		json_object_set_new(object, "error", json_shown(result->problem.message));
 	return object;
 }

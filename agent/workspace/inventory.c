@@ -5,16 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/text.h"
+#include "base/json_text.h"
 
 #define ID_MAX 64
-
-json_t *json_escaped(const char *text)
-{
-	_cleanup_free_ char *escaped = text ? text_escaped(text) : NULL;
-
-	return escaped ? json_string(escaped) : NULL;
-}
 
 char *text_unescaped(const char *text)
 {

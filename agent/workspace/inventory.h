@@ -38,6 +38,5 @@ void inventory_free(struct inventory *inventory);
 
 #define _cleanup_inventory_ _cleanup_(inventory_free)
 
-json_t *json_escaped(const char *text);
 /* Undoes text_escape(). NULL for a bad escape or a NUL. */
 char *text_unescaped(const char *text);
