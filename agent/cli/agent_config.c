@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/cli/agent_config.h"
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/daemon/config.h"
 #include "base/json_text.h"
@@ -39,17 +39,13 @@ int cli_check_config(const char *path, bool json)
 
 int cli_reload_agent(bool json)
 {
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 	Corpoclaw__ReloadRequest reload = CORPOCLAW__RELOAD_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	const Corpoclaw__Reloaded *reloaded;
 	struct error err;
 	int r;
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_RELOAD;
-	request.reload = &reload;
-	r = client_call(cli_state_dir(), CLIENT_NEVER_START, &request, &channel, &reply, &err);
+	r = cli_ask(CLIENT_NEVER_START, AGENT_REQUEST(RELOAD, .reload = &reload), &reply, &err);
 	if (r == -EREMOTE)
 		return cli_fail(EXIT_BAD_INPUT, "nothing was changed: %s", err.message);
 	if (r < 0)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `corpoclaw approve`. */
-#include "agent/api/client.h"
 #include "agent/approval/show.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/log_filter.h"
 #include "evidence/event_json.h"
@@ -42,8 +42,7 @@ static void show(json_t *json, const Corpoclaw__Event *event)
 static int call(Corpoclaw__Request *request, enum client_start start, Corpoclaw__Reply **reply,
                 struct error *err)
 {
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	int r = client_call(cli_state_dir(), start, request, &channel, reply, err);
+	int r = cli_ask(start, request, reply, err);
 
 	if (!r && (*reply)->type_case != CORPOCLAW__REPLY__TYPE_APPROVALS)
 		return error_set(err, EPROTO, "the agent gave an answer of another kind");
@@ -53,7 +52,6 @@ static int call(Corpoclaw__Request *request, enum client_start start, Corpoclaw_
 static int list(json_t *json, const char *id, Corpoclaw__DeadLetters *dead_letters)
 {
 	Corpoclaw__ApprovalsRequest listing = CORPOCLAW__APPROVALS_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	struct error err;
 	size_t count;
@@ -61,10 +59,8 @@ static int list(json_t *json, const char *id, Corpoclaw__DeadLetters *dead_lette
 
 	listing.approval_id = (char *)(id ?: "");
 	listing.dead_letters = dead_letters;
-	request.type_case = CORPOCLAW__REQUEST__TYPE_APPROVALS;
-	request.approvals = &listing;
-	r = call(&request, dead_letters ? CLIENT_START_IF_LOG : CLIENT_START_IF_SANDBOXES, &reply,
-	         &err);
+	r = call(AGENT_REQUEST(APPROVALS, .approvals = &listing),
+	         dead_letters ? CLIENT_START_IF_LOG : CLIENT_START_IF_SANDBOXES, &reply, &err);
 	/* Without an agent nothing waits, but only root can start one to read the log. */
 	if (r < 0 && (r != -ESRCH || (dead_letters && geteuid() != 0)))
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
@@ -85,7 +81,6 @@ static int list(json_t *json, const char *id, Corpoclaw__DeadLetters *dead_lette
 static int answer(json_t *json, const char *id, bool deny)
 {
 	Corpoclaw__ApproveRequest approve = CORPOCLAW__APPROVE_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	struct error err;
 	int r;
@@ -93,9 +88,7 @@ static int answer(json_t *json, const char *id, bool deny)
 	approve.approval_id = (char *)id;
 	approve.answer = deny ? CORPOCLAW__APPROVAL_ANSWER__ANSWER_DENY
 	                      : CORPOCLAW__APPROVAL_ANSWER__ANSWER_APPROVE;
-	request.type_case = CORPOCLAW__REQUEST__TYPE_APPROVE;
-	request.approve = &approve;
-	r = call(&request, CLIENT_START_IF_LOG, &reply, &err);
+	r = call(AGENT_REQUEST(APPROVE, .approve = &approve), CLIENT_START_IF_LOG, &reply, &err);
 	if (r < 0)
 		return cli_fail(r == -EREMOTE || r == -ESRCH ? EXIT_CHECK_FAILED : EXIT_BAD_INPUT,
 		                "%s", err.message);

@@ -2,7 +2,7 @@
 /* `corpoclaw bundle status`: of this node from its agent, or of all from their logs' topic. */
 #include <inttypes.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/bundle.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/roll_call.h"
@@ -50,15 +50,11 @@ static void print_node(const Corpoclaw__FleetStatus *status)
 
 static int show_node(bool json)
 {
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 	Corpoclaw__FleetRequest fleet = CORPOCLAW__FLEET_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	struct error err;
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_FLEET;
-	request.fleet = &fleet;
-	if (client_call(cli_state_dir(), CLIENT_NEVER_START, &request, &channel, &reply, &err) < 0)
+	if (cli_ask(CLIENT_NEVER_START, AGENT_REQUEST(FLEET, .fleet = &fleet), &reply, &err) < 0)
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	if (json)
 		cli_print_json(message_to_json(&reply->fleet->base));

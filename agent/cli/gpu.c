@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `corpoclaw gpu`. */
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/colour.h"
 #include "agent/cli/commands.h"
@@ -143,9 +143,6 @@ static int gpu_clear(int argc, char **argv)
 		.options = (const struct option[]){ {} },
 	};
 	Corpoclaw__GpuClearRequest clear = CORPOCLAW__GPU_CLEAR_REQUEST__INIT;
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
-	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	struct pci_address address;
 	struct error err;
 
@@ -155,9 +152,7 @@ static int gpu_clear(int argc, char **argv)
 	if (pci_parse_address(argv[optind], &address, &err) < 0)
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	clear.address = address.text;
-	request.type_case = CORPOCLAW__REQUEST__TYPE_GPU_CLEAR;
-	request.gpu_clear = &clear;
-	if (client_call(cli_state_dir(), CLIENT_START, &request, &channel, &reply, &err) < 0)
+	if (cli_ask(CLIENT_START, AGENT_REQUEST(GPU_CLEAR, .gpu_clear = &clear), NULL, &err) < 0)
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	return await_return(address.text);
 }

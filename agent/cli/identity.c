@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `corpoclaw identity`. */
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "agent/identity/bundle.h"
@@ -13,14 +13,10 @@ static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} 
 static int find_settings(Corpoclaw__IdentitySettings **out, struct error *err)
 {
 	Corpoclaw__IdentityRequest identity = CORPOCLAW__IDENTITY_REQUEST__INIT;
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	int r;
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_IDENTITY;
-	request.identity = &identity;
-	r = client_call(cli_state_dir(), CLIENT_START, &request, &channel, &reply, err);
+	r = cli_ask(CLIENT_START, AGENT_REQUEST(IDENTITY, .identity = &identity), &reply, err);
 	if (r < 0)
 		return r;
 	if (reply->type_case != CORPOCLAW__REPLY__TYPE_IDENTITY)
@@ -105,8 +101,6 @@ static int command_show(int argc, char **argv)
 		.options = options,
 	};
 	Corpoclaw__CredentialRequest question = CORPOCLAW__CREDENTIAL_REQUEST__INIT;
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	bool json = false;
 	struct error err;
@@ -119,10 +113,8 @@ static int command_show(int argc, char **argv)
 	question.sandbox = argv[optind];
 	question.type_case = CORPOCLAW__CREDENTIAL_REQUEST__TYPE_SVID;
 	question.svid = true;
-	request.type_case = CORPOCLAW__REQUEST__TYPE_CREDENTIAL;
-	request.credential = &question;
-	r = client_call(cli_state_dir(), CLIENT_START_IF_SANDBOXES, &request, &channel, &reply,
-	                &err);
+	r = cli_ask(CLIENT_START_IF_SANDBOXES, AGENT_REQUEST(CREDENTIAL, .credential = &question),
+	            &reply, &err);
 	if (r < 0)
 		return cli_fail(EXIT_CHECK_FAILED, "%s",
 		                r == -ESRCH ? "no sandbox is running" : err.message);

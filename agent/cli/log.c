@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/cli/log.h"
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/commands.h"
 
 int cli_fail_reading_log(int code, const struct error *err)
@@ -15,15 +15,10 @@ int cli_fail_reading_log(int code, const struct error *err)
 int cli_request_checkpoint(bool rotate_key, struct error *err)
 {
 	Corpoclaw__CheckpointRequest sign = CORPOCLAW__CHECKPOINT_REQUEST__INIT;
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
-	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 
 	sign.rotate_key = rotate_key;
-	request.type_case = CORPOCLAW__REQUEST__TYPE_CHECKPOINT;
-	request.checkpoint = &sign;
-	return client_call(cli_state_dir(), rotate_key ? CLIENT_START : CLIENT_NEVER_START,
-	                   &request, &channel, &reply, err);
+	return cli_ask(rotate_key ? CLIENT_START : CLIENT_NEVER_START,
+	               AGENT_REQUEST(CHECKPOINT, .checkpoint = &sign), NULL, err);
 }
 
 int cli_fresh_checkpoint(struct held_checkpoint *out)

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `corpoclaw log checkpoint` and `corpoclaw log key`. */
-#include "agent/api/client.h"
 #include "agent/cli/log.h"
 #include "agent/verify/verify.h"
 #include "base/alloc.h"

@@ -2,7 +2,7 @@
 /* `log hold`, `log release` and `log erase`. The agent does them, and logs who asked. */
 #include <inttypes.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/log.h"
 #include "agent/cli/log_filter.h"
 #include "base/text.h"
@@ -12,9 +12,8 @@
 /* Returns an exit status. */
 static int ask(Corpoclaw__Request *request, Corpoclaw__Reply **reply)
 {
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 	struct error err;
-	int r = client_call(cli_state_dir(), CLIENT_START_IF_LOG, request, &channel, reply, &err);
+	int r = cli_ask(CLIENT_START_IF_LOG, request, reply, &err);
 
 	if (r == -ESRCH)
 		return cli_fail(
@@ -67,7 +66,6 @@ int command_log_hold(int argc, char **argv)
 		                                    {} },
 	};
 	Corpoclaw__HoldRequest hold = CORPOCLAW__HOLD_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	bool list = false, json = false;
 
 	for (int option; (option = cli_next_option(&parser, argc, argv)) >= 0;) {
@@ -80,9 +78,7 @@ int command_log_hold(int argc, char **argv)
 		return cli_fail(EXIT_BAD_INPUT, "give the hold's name, or --list alone");
 	if (!list)
 		hold.name = argv[optind];
-	request.type_case = CORPOCLAW__REQUEST__TYPE_HOLD;
-	request.hold = &hold;
-	return ask_and_show_holds(&request, json);
+	return ask_and_show_holds(AGENT_REQUEST(HOLD, .hold = &hold), json);
 }
 
 int command_log_release(int argc, char **argv)
@@ -93,7 +89,6 @@ int command_log_release(int argc, char **argv)
 		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
 	};
 	Corpoclaw__ReleaseRequest release = CORPOCLAW__RELEASE_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	bool json = false;
 
 	while (cli_next_option(&parser, argc, argv) >= 0)
@@ -102,9 +97,7 @@ int command_log_release(int argc, char **argv)
 		return cli_fail(EXIT_BAD_INPUT,
 		                "give the name of one hold; see `corpoclaw log hold --list`");
 	release.name = argv[optind];
-	request.type_case = CORPOCLAW__REQUEST__TYPE_RELEASE;
-	request.release = &release;
-	return ask_and_show_holds(&request, json);
+	return ask_and_show_holds(AGENT_REQUEST(RELEASE, .release = &release), json);
 }
 
 static const struct cli_parser erase_parser = {
@@ -153,15 +146,13 @@ static int parse_erase(Corpoclaw__EraseRequest *erase, bool *json, int argc, cha
 int command_log_erase(int argc, char **argv)
 {
 	Corpoclaw__EraseRequest erase = CORPOCLAW__ERASE_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	bool json = false;
 	uint64_t count;
 	int status;
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_ERASE;
-	request.erase = &erase;
-	status = parse_erase(&erase, &json, argc, argv) ?: ask(&request, &reply);
+	status = parse_erase(&erase, &json, argc, argv)
+	                 ?: ask(AGENT_REQUEST(ERASE, .erase = &erase), &reply);
 	if (status)
 		return status;
 	count = reply->erased->records;

@@ -2,7 +2,7 @@
 /* `corpoclaw model`, but for its `pull` and `import`. */
 #include "agent/cli/model.h"
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "agent/model/blob.h"
@@ -18,16 +18,11 @@
 int model_log_action(const char *action, const char *name, const char *detail, struct error *err)
 {
 	Corpoclaw__ModelRequest request = CORPOCLAW__MODEL_REQUEST__INIT;
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	Corpoclaw__Request call = CORPOCLAW__REQUEST__INIT;
-	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 
 	request.action = (char *)action;
 	request.name = (char *)name;
 	request.detail = (char *)detail;
-	call.type_case = CORPOCLAW__REQUEST__TYPE_MODEL;
-	call.model = &request;
-	return client_call(cli_state_dir(), CLIENT_START, &call, &channel, &reply, err);
+	return cli_ask(CLIENT_START, AGENT_REQUEST(MODEL, .model = &request), NULL, err);
 }
 
 void model_require_root(const char *action)

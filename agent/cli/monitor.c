@@ -2,7 +2,7 @@
 /* `corpoclaw metrics` and `corpoclaw health`. Neither starts an agent. */
 #include <string.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "base/text.h"
@@ -66,14 +66,11 @@ static json_t *metrics_to_json(char *text)
 int command_metrics(int argc, char **argv)
 {
 	Corpoclaw__MetricsRequest metrics = CORPOCLAW__METRICS_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	bool json = cli_only_json(&metrics_parser, argc, argv);
 	struct error err;
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_METRICS;
-	request.metrics = &metrics;
-	if (ask(&request, &reply, &err) < 0)
+	if (ask(AGENT_REQUEST(METRICS, .metrics = &metrics), &reply, &err) < 0)
 		return cli_fail(EXIT_CHECK_FAILED, "%s", err.message);
 	if (json)
 		cli_print_json(metrics_to_json(reply->metrics));
@@ -103,16 +100,13 @@ int command_health(int argc, char **argv)
 {
 	Corpoclaw__Problem problem = CORPOCLAW__PROBLEM__INIT, *problems = &problem;
 	Corpoclaw__HealthRequest health = CORPOCLAW__HEALTH_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	Corpoclaw__Health absent = CORPOCLAW__HEALTH__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	bool json = cli_only_json(&health_parser, argc, argv);
 	_cleanup_buffer_ struct buffer why = {};
 	struct error err;
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_HEALTH;
-	request.health = &health;
-	if (ask(&request, &reply, &err) == 0)
+	if (ask(AGENT_REQUEST(HEALTH, .health = &health), &reply, &err) == 0)
 		return print_health(reply->health, json);
 	text_escape_message(&why, err.message);
 	problem.check = "agent";

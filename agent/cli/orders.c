@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `kill --fleet` and `lift`: an order is signed and published, and the nodes' answers are shown. */
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/author.h"
 #include "agent/cli/bundle.h"
 #include "agent/cli/cli.h"
@@ -261,21 +261,14 @@ int command_lift(int argc, char **argv)
 		.options = (const struct option[]){ ORDER_OPTIONS, {} },
 	};
 	_cleanup_(dispatch_free) struct dispatch dispatch = DISPATCH_INIT(ORDER_LIFT);
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 	Corpoclaw__FleetRequest fleet = CORPOCLAW__FLEET_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
-	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	struct error err;
 	int r = parse(&dispatch, &parser, argc, argv, &err);
 
 	if (!r && dispatch.remote)
 		return send_order(&dispatch);
 	fleet.lift = &dispatch.selection;
-	request.type_case = CORPOCLAW__REQUEST__TYPE_FLEET;
-	request.fleet = &fleet;
-	r = r
-	            ?: client_call(cli_state_dir(), CLIENT_START_IF_LOG, &request, &channel, &reply,
-	                           &err);
+	r = r ?: cli_ask(CLIENT_START_IF_LOG, AGENT_REQUEST(FLEET, .fleet = &fleet), NULL, &err);
 	return r < 0 ? cli_fail(r == -EREMOTE ? EXIT_CHECK_FAILED : EXIT_BAD_INPUT, "%s",
 	                        err.message)
 	             : EXIT_SUCCESS;

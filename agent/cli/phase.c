@@ -2,7 +2,7 @@
 /* `corpoclaw phase`, on the host. */
 #include <string.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "evidence/event_json.h"
@@ -22,9 +22,7 @@ static const struct cli_parser parser = {
 
 int command_phase(int argc, char **argv)
 {
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 	Corpoclaw__PhaseRequest phase = CORPOCLAW__PHASE_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	bool json = false;
 	struct error err;
@@ -41,9 +39,7 @@ int command_phase(int argc, char **argv)
 		return cli_fail(EXIT_BAD_INPUT,
 		                "give `next` and a sandbox's id; `corpoclaw ps` lists them");
 	phase.sandbox = argv[optind + 1];
-	request.type_case = CORPOCLAW__REQUEST__TYPE_PHASE;
-	request.phase = &phase;
-	if (client_call(cli_state_dir(), CLIENT_START_IF_LOG, &request, &channel, &reply, &err) < 0)
+	if (cli_ask(CLIENT_START_IF_LOG, AGENT_REQUEST(PHASE, .phase = &phase), &reply, &err) < 0)
 		return cli_fail(EXIT_CHECK_FAILED, "%s", err.message);
 	if (reply->type_case != CORPOCLAW__REPLY__TYPE_APPLIED)
 		return cli_fail(EXIT_CHECK_FAILED, "the agent gave an answer of another kind");

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `corpoclaw pod tombstones` and `lift`. */
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "base/text.h"
@@ -21,10 +21,9 @@ static void print_row(const Corpoclaw__Tombstone *stone)
 /* Returns how many there were, or a negative number once it has said what went wrong. */
 static int ask_and_show(Corpoclaw__Request *request, bool json)
 {
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	struct error err;
-	int r = client_call(cli_state_dir(), CLIENT_START_IF_LOG, request, &channel, &reply, &err);
+	int r = cli_ask(CLIENT_START_IF_LOG, request, &reply, &err);
 	size_t count;
 	json_t *list;
 
@@ -56,16 +55,15 @@ static int command_tombstones(int argc, char **argv)
 		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
 	};
 	Corpoclaw__TombstonesRequest list = CORPOCLAW__TOMBSTONES_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	bool json = false;
 
 	while (cli_next_option(&parser, argc, argv) != -1)
 		json = true;
 	if (optind != argc)
 		return cli_fail(EXIT_BAD_INPUT, "`pod tombstones` takes no arguments");
-	request.type_case = CORPOCLAW__REQUEST__TYPE_POD_TOMBSTONES;
-	request.pod_tombstones = &list;
-	return ask_and_show(&request, json) < 0 ? EXIT_BAD_INPUT : EXIT_SUCCESS;
+	return ask_and_show(AGENT_REQUEST(POD_TOMBSTONES, .pod_tombstones = &list), json) < 0
+	               ? EXIT_BAD_INPUT
+	               : EXIT_SUCCESS;
 }
 
 static int command_lift_tombstones(int argc, char **argv)
@@ -83,7 +81,6 @@ static int command_lift_tombstones(int argc, char **argv)
 		                                    {} },
 	};
 	Corpoclaw__LiftRequest lift = CORPOCLAW__LIFT_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	bool json = false;
 	int count;
 
@@ -94,9 +91,7 @@ static int command_lift_tombstones(int argc, char **argv)
 	if (lift.all + argc - optind != 1)
 		return cli_fail(EXIT_BAD_INPUT, "give one name, or --all");
 	lift.name = lift.all ? "" : argv[optind];
-	request.type_case = CORPOCLAW__REQUEST__TYPE_POD_LIFT;
-	request.pod_lift = &lift;
-	count = ask_and_show(&request, json);
+	count = ask_and_show(AGENT_REQUEST(POD_LIFT, .pod_lift = &lift), json);
 	if (!count && !lift.all)
 		return cli_fail(EXIT_CHECK_FAILED,
 		                "no tombstone matches; see `corpoclaw pod tombstones`");

@@ -2,7 +2,7 @@
 /* `corpoclaw policy apply`. */
 #include <string.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/policy.h"
 #include "agent/loader/policy_input.h"
 #include "evidence/event_json.h"
@@ -47,9 +47,7 @@ static void print_change(const Corpoclaw__PolicyChange *change)
 int command_policy_apply(int argc, char **argv)
 {
 	static Corpoclaw__PolicyInput input = CORPOCLAW__POLICY_INPUT__INIT;
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 	Corpoclaw__ApplyRequest apply = CORPOCLAW__APPLY_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_(policy_freep) struct policy *policy = NULL;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	static struct policy_request given;
@@ -75,9 +73,7 @@ int command_policy_apply(int argc, char **argv)
 	if (policy_input_gather(&input, &policy, &err) < 0)
 		return cli_fail_in_file(EXIT_BAD_INPUT, &err);
 	apply.policy = &input;
-	request.type_case = CORPOCLAW__REQUEST__TYPE_APPLY;
-	request.apply = &apply;
-	r = client_call(cli_state_dir(), CLIENT_START_IF_LOG, &request, &channel, &reply, &err);
+	r = cli_ask(CLIENT_START_IF_LOG, AGENT_REQUEST(APPLY, .apply = &apply), &reply, &err);
 	if (r < 0)
 		return cli_fail(EXIT_CHECK_FAILED, "%s", err.message);
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "agent/pool/store.h"
@@ -56,23 +56,11 @@ static char *account_here(void)
 	return (char *)(stat(".", &folder) == 0 ? cli_sudo_account(folder.st_uid) : "");
 }
 
-static int ask(Corpoclaw__Request *request, enum client_start start, Corpoclaw__Reply **reply,
-               struct error *err)
-{
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-
-	message_free(TAKE_PTR(*reply));
-	return client_call(cli_state_dir(), start, request, &channel, reply, err);
-}
-
 static int ask_status(enum client_start start, Corpoclaw__Reply **reply, struct error *err)
 {
 	Corpoclaw__PoolStatusRequest status = CORPOCLAW__POOL_STATUS_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_POOL_STATUS;
-	request.pool_status = &status;
-	return ask(&request, start, reply, err);
+	return cli_ask(start, AGENT_REQUEST(POOL_STATUS, .pool_status = &status), reply, err);
 }
 
 static void keep_selected(Corpoclaw__PoolList *list, const struct arguments *arguments)
@@ -183,7 +171,6 @@ static int command_set(int argc, char **argv)
 	};
 	struct arguments arguments = parse(&parser, argc, argv, true);
 	Corpoclaw__PoolSetRequest set = CORPOCLAW__POOL_SET_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	_cleanup_free_ char *tenant = NULL;
 	const char *size = arguments.size ?: "";
@@ -196,9 +183,7 @@ static int command_set(int argc, char **argv)
 	set.tenant = (char *)arguments.tenant;
 	set.account = account_here();
 	set.size = strtoul(size, NULL, 10);
-	request.type_case = CORPOCLAW__REQUEST__TYPE_POOL_SET;
-	request.pool_set = &set;
-	if (ask(&request, CLIENT_START, &reply, &err) < 0)
+	if (cli_ask(CLIENT_START, AGENT_REQUEST(POOL_SET, .pool_set = &set), &reply, &err) < 0)
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	arguments.tenant = tenant = xstrdup(reply->pools->pools[0]->tenant);
 	return show(&arguments, &reply);
@@ -217,16 +202,14 @@ static int command_remove(int argc, char **argv)
 	};
 	struct arguments arguments = parse(&parser, argc, argv, true);
 	Corpoclaw__PoolRemoveRequest remove = CORPOCLAW__POOL_REMOVE_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	struct error err;
 
 	remove.template_ = (char *)arguments.template;
 	remove.tenant = (char *)arguments.tenant;
 	remove.account = account_here();
-	request.type_case = CORPOCLAW__REQUEST__TYPE_POOL_REMOVE;
-	request.pool_remove = &remove;
-	if (ask(&request, CLIENT_START, &reply, &err) < 0)
+	if (cli_ask(CLIENT_START, AGENT_REQUEST(POOL_REMOVE, .pool_remove = &remove), &reply,
+	            &err) < 0)
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	while (ask_status(CLIENT_NEVER_START, &reply, &err) == 0 && reply->pools->ending)
 		usleep(WAIT_STEP_US);

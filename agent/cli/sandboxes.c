@@ -2,7 +2,7 @@
 /* `corpoclaw ps` and `corpoclaw kill`. */
 #include <inttypes.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/bundle.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/colour.h"
@@ -16,9 +16,8 @@
 /* Without an agent there are no sandboxes, and *out stays NULL. */
 static int ask(Corpoclaw__Request *request, enum client_start start, Corpoclaw__Reply **out)
 {
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 	struct error err;
-	int r = client_call(cli_state_dir(), start, request, &channel, out, &err);
+	int r = cli_ask(start, request, out, &err);
 
 	return r < 0 && r != -ESRCH ? cli_fail(EXIT_BAD_INPUT, "%s", err.message) : EXIT_SUCCESS;
 }
@@ -63,7 +62,6 @@ int command_ps(int argc, char **argv)
 		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
 	};
 	Corpoclaw__ListRequest list = CORPOCLAW__LIST_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	bool json = false;
 
@@ -71,9 +69,7 @@ int command_ps(int argc, char **argv)
 		json = true;
 	if (optind != argc)
 		return cli_fail(EXIT_BAD_INPUT, "`ps` takes no arguments");
-	request.type_case = CORPOCLAW__REQUEST__TYPE_LIST;
-	request.list = &list;
-	if (ask(&request, CLIENT_START_IF_SANDBOXES, &reply))
+	if (ask(AGENT_REQUEST(LIST, .list = &list), CLIENT_START_IF_SANDBOXES, &reply))
 		return EXIT_BAD_INPUT;
 
 	if (json) {
@@ -112,7 +108,6 @@ int command_kill(int argc, char **argv)
 		                                    {} },
 	};
 	Corpoclaw__KillRequest kill = CORPOCLAW__KILL_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	int option, selectors = 0;
 	bool json = false;
@@ -135,9 +130,8 @@ int command_kill(int argc, char **argv)
 		                "give one of a sandbox's id, --task, --tenant or --all");
 	if (optind < argc)
 		kill.sandbox = argv[optind];
-	request.type_case = CORPOCLAW__REQUEST__TYPE_KILL;
-	request.kill = &kill;
-	if (ask(&request, kill.bar ? CLIENT_START : CLIENT_START_IF_LOG, &reply))
+	if (ask(AGENT_REQUEST(KILL, .kill = &kill), kill.bar ? CLIENT_START : CLIENT_START_IF_LOG,
+	        &reply))
 		return EXIT_BAD_INPUT;
 
 	count = reply ? reply->sandboxes->n_sandboxes : 0;

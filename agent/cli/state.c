@@ -2,7 +2,7 @@
 /* `corpoclaw state`: what runs have kept for later ones. The files are the user's own. */
 #include <inttypes.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "agent/kept/locker.h"
@@ -130,22 +130,14 @@ static int state_list(int argc, char **argv)
 	return visit_all(print, &choice);
 }
 
-/* That the agent cannot be reached is no reason to keep a login. */
 static void log_drop(const struct kept *kept)
 {
 	Corpoclaw__WorkspaceRequest action = CORPOCLAW__WORKSPACE_REQUEST__INIT;
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	Corpoclaw__Request call = CORPOCLAW__REQUEST__INIT;
-	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
-	struct error err;
 
 	action.quarantine = kept->name;
 	action.drop = action.of_state = true;
 	action.options = (char *)field(kept, "workspace");
-	call.type_case = CORPOCLAW__REQUEST__TYPE_WORKSPACE;
-	call.workspace = &action;
-	if (client_call(cli_state_dir(), CLIENT_START_IF_LOG, &call, &channel, &reply, &err) < 0)
-		cli_fail(0, "this is not logged: %s", err.message);
+	cli_log_own_action(&action);
 }
 
 static bool is_chosen(const struct choice *choice, const struct kept *kept)

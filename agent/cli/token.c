@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* `corpoclaw token`. Only a running sandbox's supervisor can tell a genuine one, or revoke it. */
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/token_holder.h"
 #include "agent/token/caveat.h"
@@ -8,13 +8,10 @@
 
 static int ask(Corpoclaw__CredentialRequest *question, Corpoclaw__Reply **reply, struct error *err)
 {
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 	int r;
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_CREDENTIAL;
-	request.credential = question;
-	r = client_call(cli_state_dir(), CLIENT_START_IF_SANDBOXES, &request, &channel, reply, err);
+	r = cli_ask(CLIENT_START_IF_SANDBOXES, AGENT_REQUEST(CREDENTIAL, .credential = question),
+	            reply, err);
 	if (!r && (*reply)->type_case != CORPOCLAW__REPLY__TYPE_CREDENTIAL)
 		return error_set(err, EPROTO, "the answer is not about a token");
 	return r;

@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "base/clock.h"
 #include "base/status_line.h"
@@ -55,20 +55,15 @@ static Corpoclaw__Overview *overview_of(const struct viewer *viewer)
 static int look(struct viewer *viewer)
 {
 	Corpoclaw__TopRequest top = CORPOCLAW__TOP_REQUEST__INIT;
-	Corpoclaw__Request request = CORPOCLAW__REQUEST__INIT;
 
-	request.type_case = CORPOCLAW__REQUEST__TYPE_TOP;
-	request.top = &top;
 	top.sandbox = viewer->sandbox;
 	for (int pause_ms = FIRST_RETRY_MS;; pause_ms *= 2) {
-		_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 		int r;
 
 		top.refresh = pause_ms == FIRST_RETRY_MS;
 		top.impatient = pause_ms > LAST_RETRY_MS;
-		message_free(TAKE_PTR(viewer->reply));
-		r = client_call(cli_state_dir(), viewer->start, &request, &channel, &viewer->reply,
-		                &viewer->err);
+		r = cli_ask(viewer->start, AGENT_REQUEST(TOP, .top = &top), &viewer->reply,
+		            &viewer->err);
 		viewer->start = CLIENT_NEVER_START; /* it must not undo an `agent stop` */
 		if (r < 0)
 			return r == -ESRCH ? 0 : r;

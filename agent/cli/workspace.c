@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "agent/api/client.h"
+#include "agent/cli/ask.h"
 #include "agent/cli/cli.h"
 #include "agent/cli/commands.h"
 #include "base/alloc.h"
@@ -75,15 +75,10 @@ static char *normalised(const struct quarantine *quarantine, const char *given)
 	return buffer_take(&path);
 }
 
-/* The files are the user's own, so that the agent cannot be reached is no reason to refuse. */
 static void log_action(const struct request *request, const struct summary *summary, bool drop)
 {
 	Corpoclaw__WorkspaceRequest action = CORPOCLAW__WORKSPACE_REQUEST__INIT;
-	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
-	Corpoclaw__Request call = CORPOCLAW__REQUEST__INIT;
-	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
 	_cleanup_buffer_ struct buffer options = {};
-	struct error err;
 
 	buffer_printf(&options, "%s%s", request->restore.held ? " --held" : "",
 	              request->restore.force ? " --force" : "");
@@ -92,10 +87,7 @@ static void log_action(const struct request *request, const struct summary *summ
 	action.quarantine = summary->id;
 	action.drop = drop;
 	action.options = options.data + !!options.size;
-	call.type_case = CORPOCLAW__REQUEST__TYPE_WORKSPACE;
-	call.workspace = &action;
-	if (client_call(cli_state_dir(), CLIENT_START_IF_LOG, &call, &channel, &reply, &err) < 0)
-		cli_fail(0, "this is not logged: %s", err.message);
+	cli_log_own_action(&action);
 }
 
 static int request_open(struct request *request, bool to_restore)
