@@ -8,7 +8,7 @@ struct time_text {
 	char text[48];
 };
 
-/* RFC 3339 in UTC, with 1 to 9 `decimals`. */
+/* RFC 3339 in UTC, with 0 to 9 `decimals`. */
 struct time_text event_time_format(uint64_t time_ns, int decimals);
 
 /*

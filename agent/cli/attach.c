@@ -54,7 +54,6 @@ int command_wait(int argc, char **argv)
 			 "Waits until a sandbox has ended and its changes are written back or\n"
 			 "quarantined, and exits as its `run` would. One that was detached is\n"
 			 "remembered for a day. The start of an ID will do.\n",
-		.options = (const struct option[]){ {} },
 		.bad_usage_status = EXIT_OWN_FAILURE,
 	};
 	Corpoclaw__WaitRequest wait = CORPOCLAW__WAIT_REQUEST__INIT;

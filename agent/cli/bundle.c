@@ -174,7 +174,7 @@ static int command_show(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw bundle show FILE [--json]\n\n"
 			 "Prints a bundle's policies and rollout. It checks no signature.\n",
-		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
+		.options = cli_json_option,
 	};
 
 	return examine(&parser, false, argc, argv);

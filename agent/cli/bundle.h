@@ -14,6 +14,4 @@ int cli_read_bundle(const char *path, const struct signed_by *by, struct rollout
                     struct error *err);
 void cli_print_bundle(const struct rollout *rollout, bool json);
 
-/* Whether `kill` is to go to a fleet. */
-bool cli_asks_for_fleet(int argc, char **argv);
 int command_kill_fleet(int argc, char **argv);

@@ -193,13 +193,34 @@ int cli_main(const struct cli_command *commands, int argc, char **argv)
 	return status;
 }
 
-bool cli_only_json(const struct cli_parser *parser, int argc, char **argv)
+const struct option cli_json_option[] = { { "json", no_argument, NULL, 'j' }, {} };
+
+bool cli_wants_json(const struct cli_parser *parser, int argc, char **argv)
 {
 	bool json = false;
 
 	while (cli_next_option(parser, argc, argv) != -1)
 		json = true;
+	return json;
+}
+
+bool cli_only_json(const struct cli_parser *parser, int argc, char **argv)
+{
+	bool json = cli_wants_json(parser, argc, argv);
+
 	if (optind != argc)
 		exit(cli_fail(EXIT_BAD_INPUT, "`%s` takes no arguments", argv[0]));
 	return json;
+}
+
+bool cli_picks_form(const char *option, int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		if (!text_starts_with(argv[i], option) || !strchr("=", argv[i][strlen(option)]))
+			continue;
+		if (argc == 3 && !strcmp(argv[2], "--help"))
+			argv[1] = argv[2];
+		return true;
+	}
+	return false;
 }

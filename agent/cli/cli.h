@@ -29,8 +29,17 @@ struct cli_parser {
  */
 int cli_next_option(const struct cli_parser *parser, int argc, char **argv);
 
-/* For a command with no operand, and no option but --json: whether that was given. */
+/* For a command whose one option is --json. */
+extern const struct option cli_json_option[];
+/* With that option: whether it was given. The second also exits at an operand. */
+bool cli_wants_json(const struct cli_parser *parser, int argc, char **argv);
 bool cli_only_json(const struct cli_parser *parser, int argc, char **argv);
+
+/*
+ * Whether `option`, such as "--fleet", is there to pick another form of the command. Right after
+ * it, a last --help asks for that form's help, and is not its value.
+ */
+bool cli_picks_form(const char *option, int argc, char **argv);
 
 struct cli_command {
 	const char *name;

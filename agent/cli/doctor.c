@@ -61,6 +61,14 @@ static void print_finding(const json_t *finding)
 	}
 }
 
+static void print_findings(const char *heading, const json_t *findings)
+{
+	if (json_array_size(findings))
+		colour_print_heading(heading);
+	for (size_t i = 0; i < json_array_size(findings); i++)
+		print_finding(json_array_get(findings, i));
+}
+
 static void print_confidential(const json_t *findings)
 {
 	const json_t *finding, *reason;
@@ -79,33 +87,21 @@ static void print_confidential(const json_t *findings)
 
 static void print_report(const json_t *report)
 {
-	const json_t *finding, *pick;
+	const json_t *gpus = json_object_get(report, "gpus"), *pick;
 	const char *trust;
-	size_t i;
 
-	colour_print_heading("Host");
-	json_array_foreach(json_object_get(report, "host"), i, finding)
-		print_finding(finding);
-	colour_print_heading("\nRuntimes, and what holds each rule on them");
-	json_array_foreach(json_object_get(report, "runtimes"), i, finding)
-		print_finding(finding);
+	print_findings("Host", json_object_get(report, "host"));
+	print_findings("\nRuntimes, and what holds each rule on them",
+	               json_object_get(report, "runtimes"));
 	print_confidential(json_object_get(report, "confidential"));
-	colour_print_heading("\nCredential broker");
-	json_array_foreach(json_object_get(report, "broker"), i, finding)
-		print_finding(finding);
-	colour_print_heading("\nGPUs");
-	if (!json_array_size(json_object_get(report, "gpus")))
+	print_findings("\nCredential broker", json_object_get(report, "broker"));
+	print_findings("\nGPUs", gpus);
+	if (!json_array_size(gpus)) {
+		colour_print_heading("\nGPUs");
 		puts("  This host has none.");
-	json_array_foreach(json_object_get(report, "gpus"), i, finding)
-		print_finding(finding);
-	if (json_array_size(json_object_get(report, "sinks")))
-		colour_print_heading("\nSinks");
-	json_array_foreach(json_object_get(report, "sinks"), i, finding)
-		print_finding(finding);
-	if (json_array_size(json_object_get(report, "cni")))
-		colour_print_heading("\nPods");
-	json_array_foreach(json_object_get(report, "cni"), i, finding)
-		print_finding(finding);
+	}
+	print_findings("\nSinks", json_object_get(report, "sinks"));
+	print_findings("\nPods", json_object_get(report, "cni"));
 	if (json_array_size(json_object_get(report, "kata")))
 		colour_print_heading("\nKata's configuration");
 	kata_audit_print(json_object_get(report, "kata"));

@@ -140,7 +140,6 @@ static int gpu_clear(int argc, char **argv)
 			 "Tries again to reset a withheld GPU and to give it back to its driver. "
 			 "Exits\n"
 			 "with 1 if it stays withheld. Needs root.\n",
-		.options = (const struct option[]){ {} },
 	};
 	Corpoclaw__GpuClearRequest clear = CORPOCLAW__GPU_CLEAR_REQUEST__INIT;
 	struct pci_address address;

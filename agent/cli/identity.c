@@ -6,8 +6,7 @@
 #include "agent/identity/bundle.h"
 #include "agent/identity/renewal.h"
 #include "base/clock.h"
-
-static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
+#include "evidence/event_time.h"
 
 /* The agent may have been given another file than the one that this process would read. */
 static int find_settings(Corpoclaw__IdentitySettings **out, struct error *err)
@@ -54,7 +53,7 @@ static int command_trust_bundle(int argc, char **argv)
 		.usage = "Usage: corpoclaw identity bundle [--json]\n\n"
 			 "Prints the CA certificates that this node's SVIDs lead to, as PEM.\n\n"
 			 "  --json           as a SPIFFE bundle, which is a JWK set\n",
-		.options = options,
+		.options = cli_json_option,
 	};
 	_cleanup_message_ Corpoclaw__IdentitySettings *settings = NULL;
 	_cleanup_authority_ Corpoclaw__Authority *authority = NULL;
@@ -79,17 +78,14 @@ static int command_trust_bundle(int argc, char **argv)
 
 static void print_svid(const Corpoclaw__CredentialAnswer *answer, bool json)
 {
-	char expires[sizeof("2000-01-01T00:00:00Z")];
-	struct tm parts;
+	const struct time_text expires = event_time_format(answer->expires_ns, 0);
 
-	strftime(expires, sizeof(expires), "%FT%TZ",
-	         gmtime_r(&(time_t){ (time_t)(answer->expires_ns / NS_PER_SECOND) }, &parts));
 	if (json)
 		cli_print_json(json_pack("{ss ss ss ss}", "sandbox", answer->sandbox, "spiffe_id",
-		                         answer->spiffe_id, "expires", expires, "chain",
+		                         answer->spiffe_id, "expires", expires.text, "chain",
 		                         answer->chain));
 	else
-		printf("%s\nexpires %s\n%s", answer->spiffe_id, expires, answer->chain);
+		printf("%s\nexpires %s\n%s", answer->spiffe_id, expires.text, answer->chain);
 }
 
 static int command_show(int argc, char **argv)
@@ -98,16 +94,14 @@ static int command_show(int argc, char **argv)
 		.usage = "Usage: corpoclaw identity show SANDBOX [--json]\n\n"
 			 "Prints a running sandbox's SPIFFE ID and its certificate chain, never "
 			 "the key.\n",
-		.options = options,
+		.options = cli_json_option,
 	};
 	Corpoclaw__CredentialRequest question = CORPOCLAW__CREDENTIAL_REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
-	bool json = false;
+	bool json = cli_wants_json(&parser, argc, argv);
 	struct error err;
 	int r;
 
-	while (cli_next_option(&parser, argc, argv) != -1)
-		json = true;
 	if (argc - optind != 1)
 		return cli_fail(EXIT_BAD_INPUT, "name one sandbox; `corpoclaw ps` lists them");
 	question.sandbox = argv[optind];

@@ -13,7 +13,6 @@
 #include "base/fd.h"
 #include "base/message.h"
 #include "base/spawn.h"
-#include "base/text.h"
 #include "policy-compiler/values.h"
 #include "schemas/fleet.pb-c.h"
 #include "sinks/fleet_check.h"
@@ -65,14 +64,6 @@ static void request_free(struct request *request)
 	verify_basis_free(&request->basis);
 	buffer_free(&request->roster);
 	config_free(&request->config);
-}
-
-bool cli_asks_for_kafka(int argc, char **argv)
-{
-	for (int i = 1; i < argc; i++)
-		if (!strcmp(argv[i], "--kafka") || text_starts_with(argv[i], "--kafka="))
-			return true;
-	return false;
 }
 
 static int take_option(struct request *request, int option)
@@ -140,9 +131,6 @@ static int prepare(struct request *request, int argc, char **argv)
 {
 	const struct trust *trust = &request->basis.trust;
 
-	/* Else --kafka would take it for a broker. */
-	if (argc == 3 && !strcmp(argv[2], "--help"))
-		argv[1] = argv[2];
 	for (int option; (option = cli_next_option(&parser, argc, argv)) >= 0;)
 		if (take_option(request, option))
 			return EXIT_BAD_INPUT;

@@ -5,7 +5,6 @@
 
 #include "agent/cli/cli.h"
 
-bool cli_asks_for_kafka(int argc, char **argv);
 int command_log_verify_kafka(int argc, char **argv);
 
 /* The report of sinks/fleet.h, for people. Nothing in it is trusted. */

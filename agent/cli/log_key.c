@@ -6,15 +6,13 @@
 #include "evidence/base64.h"
 #include "evidence/event_time.h"
 
-static const struct option json_option[] = { { "json", no_argument, NULL, 'j' }, {} };
-
 static const struct cli_parser checkpoint_parser = {
 	.usage =
 		"Usage: corpoclaw log checkpoint [--json]\n"
 		"\n"
 		"Prints a signed checkpoint: a new one if the agent runs, and otherwise its last.\n"
 		"Keep it off this host, for `log verify --checkpoint`.\n",
-	.options = json_option,
+	.options = cli_json_option,
 };
 
 static const struct cli_parser key_parser = {
@@ -25,23 +23,14 @@ static const struct cli_parser key_parser = {
 		 "key\n"
 		 "hand over to a new one, and destroys the old. Who holds either can still "
 		 "verify.\n",
-	.options = json_option,
+	.options = cli_json_option,
 };
-
-static bool wants_json(const struct cli_parser *parser, int argc, char **argv)
-{
-	bool json = false;
-
-	while (cli_next_option(parser, argc, argv) >= 0)
-		json = true;
-	return json;
-}
 
 int command_log_checkpoint(int argc, char **argv)
 {
 	_cleanup_(held_checkpoint_free) struct held_checkpoint held = {};
 	_cleanup_buffer_ struct buffer root = {};
-	bool json = wants_json(&checkpoint_parser, argc, argv);
+	bool json = cli_wants_json(&checkpoint_parser, argc, argv);
 	int status = optind < argc ? cli_fail(EXIT_BAD_INPUT, "unexpected '%s'", argv[optind])
 	                           : cli_fresh_checkpoint(&held);
 
@@ -61,7 +50,7 @@ int command_log_checkpoint(int argc, char **argv)
 int command_log_key(int argc, char **argv)
 {
 	_cleanup_(verify_basis_free) struct verify_basis basis = {};
-	bool json = wants_json(&key_parser, argc, argv);
+	bool json = cli_wants_json(&key_parser, argc, argv);
 	_cleanup_free_ char *path = xasprintf("%s/" LOG_PUBLIC_KEY_FILE, cli_state_dir());
 	const struct note_key *key;
 	struct error err;

@@ -40,8 +40,8 @@ static int ask_and_show_holds(Corpoclaw__Request *request, bool json)
 
 		json_array_append_new(list, message_to_json(&hold->base));
 		if (!json)
-			printf("%s: since %.19sZ, by %s%s%s\n", hold->name,
-			       event_time_format(hold->time_ns, 1).text, hold->actor,
+			printf("%s: since %s, by %s%s%s\n", hold->name,
+			       event_time_format(hold->time_ns, 0).text, hold->actor,
 			       *hold->reason ? ": " : "", hold->reason);
 	}
 	if (json)
@@ -86,13 +86,11 @@ int command_log_release(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw log release NAME [--json]\n\n"
 			 "Releases a legal hold, and prints those that are still in force.\n",
-		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
+		.options = cli_json_option,
 	};
 	Corpoclaw__ReleaseRequest release = CORPOCLAW__RELEASE_REQUEST__INIT;
-	bool json = false;
+	bool json = cli_wants_json(&parser, argc, argv);
 
-	while (cli_next_option(&parser, argc, argv) >= 0)
-		json = true;
 	if (optind + 1 != argc)
 		return cli_fail(EXIT_BAD_INPUT,
 		                "give the name of one hold; see `corpoclaw log hold --list`");

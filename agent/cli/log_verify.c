@@ -168,7 +168,7 @@ int command_log_verify(int argc, char **argv)
 	struct error err;
 	int r;
 
-	if (cli_asks_for_kafka(argc, argv))
+	if (cli_picks_form("--kafka", argc, argv))
 		return command_log_verify_kafka(argc, argv);
 	r = parse_options(&request, argc, argv);
 	if (r)

@@ -12,7 +12,6 @@
 #include "base/status_line.h"
 #include "evidence/event_time.h"
 
-#define JSON_OPTION ((const struct option[]){ { "json", no_argument, NULL, 'j' }, {} })
 #define ROW "%-*s  %-71s  %9s  %s\n"
 
 int model_log_action(const char *action, const char *name, const char *detail, struct error *err)
@@ -84,7 +83,7 @@ static int model_list(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw model list [--json]\n\n"
 			 "Lists the stored models, each with the digest that a policy pins.\n",
-		.options = JSON_OPTION,
+		.options = cli_json_option,
 	};
 	_cleanup_model_store_ struct model_store store = MODEL_STORE_INIT;
 	_cleanup_records_ struct model_records all = {};
@@ -148,17 +147,15 @@ static int model_verify(int argc, char **argv)
 		.usage = "Usage: corpoclaw model verify [NAME[@DIGEST]] [--json]\n\n"
 			 "Hashes every byte of one model, or of all. One that fails starts no\n"
 			 "sandbox until `model pull` or `model import` has repaired it.\n",
-		.options = JSON_OPTION,
+		.options = cli_json_option,
 	};
 	_cleanup_model_store_ struct model_store store = MODEL_STORE_INIT;
 	_cleanup_records_ struct model_records all = {};
-	bool json = false, sound = true;
+	bool json = cli_wants_json(&parser, argc, argv), sound = true;
 	struct model_name name = {};
 	struct error err;
 	int r;
 
-	while (cli_next_option(&parser, argc, argv) >= 0)
-		json = true;
 	if (optind < argc)
 		model_take_name(argc, argv, &name);
 	model_require_root(NULL);

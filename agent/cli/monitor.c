@@ -10,15 +10,13 @@
 
 #define PATIENCE_MS 20000
 
-static const struct option json_option[] = { { "json", no_argument, NULL, 'j' }, {} };
-
 static const struct cli_parser metrics_parser = {
 	.usage =
 		"Usage: corpoclaw metrics [--json]\n"
 		"\n"
 		"Prints the agent's metrics in Prometheus's text format. Exits with 1 if no agent\n"
 		"answers.\n",
-	.options = json_option,
+	.options = cli_json_option,
 };
 
 static const struct cli_parser health_parser = {
@@ -26,7 +24,7 @@ static const struct cli_parser health_parser = {
 		 "\n"
 		 "Exits with 1, and says why, if no agent answers, the log cannot be written or\n"
 		 "signed, or a sink is down or far behind.\n",
-	.options = json_option,
+	.options = cli_json_option,
 };
 
 /* Not client_call(), which would wait for ever on an agent that is stuck. */

@@ -213,14 +213,6 @@ static int send_order(struct dispatch *dispatch)
 	return report(dispatch) ? EXIT_SUCCESS : EXIT_CHECK_FAILED;
 }
 
-bool cli_asks_for_fleet(int argc, char **argv)
-{
-	for (int i = 1; i < argc; i++)
-		if (!strcmp(argv[i], "--fleet") || text_starts_with(argv[i], "--fleet="))
-			return true;
-	return false;
-}
-
 int command_kill_fleet(int argc, char **argv)
 {
 	const struct cli_parser parser = {
@@ -241,9 +233,6 @@ int command_kill_fleet(int argc, char **argv)
 	_cleanup_(dispatch_free) struct dispatch dispatch = DISPATCH_INIT(ORDER_KILL);
 	struct error err;
 
-	/* Else --fleet would take it for a name. */
-	if (argc == 3 && !strcmp(argv[2], "--help"))
-		argv[1] = argv[2];
 	if (parse(&dispatch, &parser, argc, argv, &err) < 0)
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	return send_order(&dispatch);

@@ -52,13 +52,11 @@ static int command_tombstones(int argc, char **argv)
 			 "Lists the pods that were killed on this node. Under the same policy they "
 			 "do\n"
 			 "not start here again, nor do their controllers' other pods.\n",
-		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
+		.options = cli_json_option,
 	};
 	Corpoclaw__TombstonesRequest list = CORPOCLAW__TOMBSTONES_REQUEST__INIT;
-	bool json = false;
+	bool json = cli_wants_json(&parser, argc, argv);
 
-	while (cli_next_option(&parser, argc, argv) != -1)
-		json = true;
 	if (optind != argc)
 		return cli_fail(EXIT_BAD_INPUT, "`pod tombstones` takes no arguments");
 	return ask_and_show(AGENT_REQUEST(POD_TOMBSTONES, .pod_tombstones = &list), json) < 0

@@ -57,6 +57,14 @@ json_t *policy_json_text(const char *text)
 	return text && *text ? json_verbatim(text) : json_null();
 }
 
+int policy_refuse_file(bool json, const struct error *err)
+{
+	if (json)
+		cli_print_json(json_pack("{s:b, s:o}", "valid", false, "error",
+		                         policy_json_text(err->message)));
+	return cli_fail_in_file(EXIT_BAD_INPUT, err);
+}
+
 int policy_request_load(const struct policy_request *request, struct policy **out)
 {
 	struct policy_loader loader = policy_files_loader();
@@ -72,12 +80,8 @@ int policy_request_load(const struct policy_request *request, struct policy **ou
 		                                request->ceiling_count > 1 ? path : "the ceiling",
 		                                &err);
 	}
-	if (r == 0)
-		return 0;
-	cli_fail_in_file(0, &err);
-	if (request->json)
-		cli_print_json(json_pack("{s:b, s:o}", "valid", false, "error",
-		                         policy_json_text(err.message)));
+	if (r)
+		policy_refuse_file(request->json, &err);
 	return r;
 }
 

@@ -36,6 +36,8 @@ int policy_request_take_options(struct policy_request *request, const struct cli
 const char *policy_operand_path(const char *operand);
 /* Reports a failure itself, and returns the error of policy_compile(). */
 int policy_request_load(const struct policy_request *request, struct policy **out);
+/* Says what is wrong with a file, with `json` on standard output too. Returns EXIT_BAD_INPUT. */
+int policy_refuse_file(bool json, const struct error *err);
 /* A JSON string of any bytes; null for NULL or "". */
 json_t *policy_json_text(const char *text);
 /* What its bounds took from it, as an array of lines. */

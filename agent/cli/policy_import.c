@@ -87,16 +87,12 @@ int command_policy_import(int argc, char **argv)
 		return cli_fail(EXIT_BAD_INPUT, "policy import takes one file; join several with a "
 		                                "line '---' between them");
 	chosen.cluster_ranges = ranges;
-	path = strcmp(argv[optind], "-") ? argv[optind] : "/dev/stdin";
+	path = policy_operand_path(argv[optind]);
 	r = policy_files_read(NULL, path, &text);
 	r = r < 0 ? error_errno(&err, r, "%s: cannot read it", path)
 	          : policy_import(path, &text, &chosen, &result, &err);
-	if (r < 0) {
-		if (json)
-			cli_print_json(json_pack("{s:b, s:o}", "valid", false, "error",
-			                         policy_json_text(err.message)));
-		return cli_fail_in_file(EXIT_BAD_INPUT, &err);
-	}
+	if (r < 0)
+		return policy_refuse_file(json, &err);
 	if (json)
 		print_json(&result);
 	else

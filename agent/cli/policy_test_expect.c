@@ -122,12 +122,8 @@ int policy_test_expectations(const struct policy *policy, const struct test_opti
 	size_t passed;
 	int r;
 
-	if (run_all(policy, options, &results, &err) < 0) {
-		if (options->json)
-			cli_print_json(json_pack("{sb so}", "valid", false, "error",
-			                         policy_json_text(err.message)));
-		return cli_fail_in_file(EXIT_BAD_INPUT, &err);
-	}
+	if (run_all(policy, options, &results, &err) < 0)
+		return policy_refuse_file(options->json, &err);
 	r = options->junit ? write_junit(&results, options) : 0;
 	if (r < 0)
 		return cli_fail(EXIT_BAD_INPUT, "cannot write %s: %s", options->junit,

@@ -8,8 +8,6 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
-
 /* The first line, if that is a comment. The caller frees it. */
 static char *summary_of(const struct buffer *text)
 {
@@ -28,7 +26,7 @@ static int profile_list(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw profile list [--json]\n\n"
 			 "Lists the profiles that --profile and `extends` take.\n",
-		.options = options,
+		.options = cli_json_option,
 	};
 	bool json = cli_only_json(&parser, argc, argv);
 	_cleanup_buffer_ struct buffer names = {};
@@ -60,15 +58,14 @@ static int profile_show(int argc, char **argv)
 			 "Prints a profile, which says how its tool logs in, what state it keeps, "
 			 "and\n"
 			 "which of its hosts take uploads from anyone.\n",
-		.options = options,
+		.options = cli_json_option,
 	};
 	_cleanup_(policy_freep) struct policy *policy = NULL;
 	_cleanup_buffer_ struct buffer text = {}, shown = {};
 	struct policy_request request = {};
 	int r;
 
-	while (cli_next_option(&parser, argc, argv) >= 0)
-		request.json = true;
+	request.json = cli_wants_json(&parser, argc, argv);
 	if (argc - optind != 1)
 		return cli_fail(EXIT_BAD_INPUT, "give one name; `corpoclaw profile list` has them");
 	request.profiles[request.profile_count++] = argv[optind];

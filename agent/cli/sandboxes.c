@@ -59,16 +59,12 @@ int command_ps(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw ps [--json]\n\nLists your running sandboxes; root sees "
 			 "everyone's.\n",
-		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
+		.options = cli_json_option,
 	};
 	Corpoclaw__ListRequest list = CORPOCLAW__LIST_REQUEST__INIT;
 	_cleanup_message_ Corpoclaw__Reply *reply = NULL;
-	bool json = false;
+	bool json = cli_only_json(&parser, argc, argv);
 
-	while (cli_next_option(&parser, argc, argv) != -1)
-		json = true;
-	if (optind != argc)
-		return cli_fail(EXIT_BAD_INPUT, "`ps` takes no arguments");
 	if (ask(AGENT_REQUEST(LIST, .list = &list), CLIENT_START_IF_SANDBOXES, &reply))
 		return EXIT_BAD_INPUT;
 
@@ -113,7 +109,7 @@ int command_kill(int argc, char **argv)
 	bool json = false;
 	size_t count;
 
-	if (cli_asks_for_fleet(argc, argv))
+	if (cli_picks_form("--fleet", argc, argv))
 		return command_kill_fleet(argc, argv);
 	while ((option = cli_next_option(&parser, argc, argv)) != -1) {
 		if (option == 't')

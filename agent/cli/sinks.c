@@ -14,7 +14,7 @@ static const struct cli_parser parser = {
 		"\n"
 		"Shows how far each sink has come, what it refused, and its last error. These are\n"
 		"the sinks of the running agent, or else of the last one. Needs root.\n",
-	.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
+	.options = cli_json_option,
 };
 
 /* Up to any damage, which `log verify` is there to name. */

@@ -120,7 +120,7 @@ static int state_list(int argc, char **argv)
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw state list [--json]\n\n"
 			 "Lists the states that your runs have kept; for root, everyone's.\n",
-		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
+		.options = cli_json_option,
 	};
 	struct choice choice = { .json = cli_only_json(&parser, argc, argv) };
 

@@ -12,7 +12,6 @@
 #include "base/json_text.h"
 #include "base/text.h"
 
-#define JSON_OPTION ((const struct option[]){ { "json", no_argument, NULL, 'j' }, {} })
 #define ROW "%-20s  %-19s  %-20s  %-20s  %s\n"
 #define SHORT_DIGEST 19
 #define SHORT_TIME 19
@@ -36,8 +35,7 @@ static const char *parse_name(const struct cli_parser *parser, int argc, char **
 {
 	struct error err;
 
-	while (cli_next_option(parser, argc, argv) >= 0)
-		*json = true;
+	*json = cli_wants_json(parser, argc, argv);
 	if (argc != optind + 1)
 		exit(cli_fail(EXIT_BAD_INPUT, "give the name of one template; see --help"));
 	if (store_check_name(argv[optind], &err) < 0)
@@ -88,7 +86,7 @@ static int template_list(int argc, char **argv)
 {
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw template list [--json]\n",
-		.options = JSON_OPTION,
+		.options = cli_json_option,
 	};
 	_cleanup_strings_ struct strings names = {};
 	bool json = cli_only_json(&parser, argc, argv);
@@ -133,7 +131,7 @@ static int template_show(int argc, char **argv)
 {
 	const struct cli_parser parser = {
 		.usage = "Usage: corpoclaw template show NAME [--json]\n\nPrints its manifest.\n",
-		.options = JSON_OPTION,
+		.options = cli_json_option,
 	};
 	_cleanup_stored_ struct stored stored = STORED_INIT;
 	_cleanup_buffer_ struct buffer path = {};
@@ -173,7 +171,7 @@ static int template_verify(int argc, char **argv)
 		.usage = "Usage: corpoclaw template verify NAME [--json]\n\nHashes all of its "
 			 "files, "
 			 "and checks that this host can restore it.\n",
-		.options = JSON_OPTION,
+		.options = cli_json_option,
 	};
 	_cleanup_stored_ struct stored stored = STORED_INIT;
 	bool json = false;
@@ -200,7 +198,6 @@ static int template_remove(int argc, char **argv)
 		.usage = "Usage: corpoclaw template remove NAME\n\nMachines that run from it go "
 			 "on, and "
 			 "its files go with the last of them.\n",
-		.options = (const struct option[]){ {} },
 	};
 	Corpoclaw__TemplateRequest action = CORPOCLAW__TEMPLATE_REQUEST__INIT;
 	const char *name = parse_name(&parser, argc, argv, &(bool){ false });

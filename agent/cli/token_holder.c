@@ -90,14 +90,12 @@ int command_token_show(int argc, char **argv)
 		.usage = "Usage: corpoclaw token show [TOKEN] [--json]\n\n"
 			 "Prints a token's id and caveats, without checking that it is "
 			 "genuine.\n" TOKEN_OPERAND_USAGE,
-		.options = (const struct option[]){ { "json", no_argument, NULL, 'j' }, {} },
+		.options = cli_json_option,
 	};
 	_cleanup_(token_freep) struct token *token = NULL;
 	struct error err;
-	bool json = false;
+	bool json = cli_wants_json(&parser, argc, argv);
 
-	while (cli_next_option(&parser, argc, argv) != -1)
-		json = true;
 	if (token_read_operand(argc, argv, NULL, &token, &err) < 0)
 		return cli_fail(EXIT_BAD_INPUT, "%s", err.message);
 	if (json)

@@ -124,8 +124,8 @@ static void print_summary(const struct summary *summary, bool json)
 	if (json)
 		cli_print_json(summary_json(summary->id, &shown));
 	else
-		printf("%-16s  %.19sZ  %-11s  %s\n", summary->id,
-		       event_time_format(shown.time_ns, 1).text, shown.reason, folder);
+		printf("%-16s  %s  %-11s  %s\n", summary->id,
+		       event_time_format(shown.time_ns, 0).text, shown.reason, folder);
 }
 
 static int workspace_list(int argc, char **argv)

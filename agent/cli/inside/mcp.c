@@ -17,7 +17,6 @@ static const struct cli_parser parser = {
 		 "\n"
 		 "Serves the policy's tool server NAME on standard input and output, for an MCP\n"
 		 "client that wants a command. It has the rights of $" TOKEN_VARIABLE ".\n",
-	.options = (const struct option[]){ {} },
 };
 
 static int gateway;

@@ -23,7 +23,6 @@ static const struct cli_parser parser = {
 		 "\n"
 		 "Prints the phase that this sandbox is in. With `next` it first moves on for\n"
 		 "good, and the connections that the next phase does not allow are cut.\n",
-	.options = (const struct option[]){ {} },
 };
 
 static json_t *phases;

@@ -116,7 +116,6 @@ int inside_ssh_agent(int argc, char **argv)
 		.usage = "Usage: corpoclaw ssh-agent [--] COMMAND...\n\n"
 			 "Serves $" SSH_SOCKET_VARIABLE
 			 " from the broker, and becomes the command.\n",
-		.options = (const struct option[]){ {} },
 		.bad_usage_status = EXIT_OWN_FAILURE,
 		.stop_at_operand = true,
 	};
