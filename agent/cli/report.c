@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+/* `corpoclaw report`: a page or a bundle from the log. */
+#include "agent/cli/report.h"
+
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "agent/cli/commands.h"
 #include "agent/cli/log.h"
@@ -9,9 +11,6 @@
 #include "agent/report/page.h"
 #include "agent/report/private_file.h"
 #include "agent/report/survey.h"
-#include "base/alloc.h"
-#include "base/file.h"
-#include "base/json_text.h"
 #include "base/status_line.h"
 #include "base/text.h"
 
@@ -41,19 +40,12 @@ static const struct cli_parser parser = {
 	                                    {} },
 };
 
-struct request {
-	struct log_filter scope;
-	struct verify_basis basis;
-	const char *output, *evidence, *verify, *key;
-	bool json;
-};
-
-static void request_free(struct request *request)
+static void request_free(struct report_request *request)
 {
 	verify_basis_free(&request->basis);
 }
 
-static int check_options(const struct request *request)
+static int check_options(const struct report_request *request)
 {
 	const struct log_filter *scope = &request->scope;
 	bool named = scope->sandbox || scope->task || scope->tenant;
@@ -77,7 +69,7 @@ static int check_options(const struct request *request)
 	return 0;
 }
 
-static int parse_options(struct request *request, int argc, char **argv)
+static int parse_options(struct report_request *request, int argc, char **argv)
 {
 	struct verify_basis *basis = &request->basis;
 	struct error err;
@@ -106,7 +98,7 @@ static void print_sentences(const json_t *list, const char *prefix)
 		printf("%s%s\n", prefix, fact_text_at(json_array_get(list, i), "text"));
 }
 
-static void print_verdict(const json_t *findings)
+void report_print_verdict(const json_t *findings)
 {
 	puts(fact_text_at(findings, "verdict.headline"));
 	print_sentences(fact_at(findings, "verdict.details"), "");
@@ -115,7 +107,7 @@ static void print_verdict(const json_t *findings)
 		puts(fact_text_at(findings, "completeness.text"));
 }
 
-static int save_page(const struct request *request, const struct buffer *page)
+int report_save_page(const struct report_request *request, const struct buffer *page)
 {
 	struct error err;
 
@@ -124,16 +116,17 @@ static int save_page(const struct request *request, const struct buffer *page)
 	return 0;
 }
 
-static int deliver(const struct request *request, json_t *findings, const struct buffer *page)
+static int deliver(const struct report_request *request, json_t *findings,
+                   const struct buffer *page)
 {
 	bool to_a_file = request->output || request->evidence;
 
-	if (save_page(request, page))
+	if (report_save_page(request, page))
 		return EXIT_BAD_INPUT;
 	if (request->json) {
 		cli_print_json(json_incref(findings));
 	} else if (to_a_file || isatty(STDOUT_FILENO)) {
-		print_verdict(findings);
+		report_print_verdict(findings);
 		if (!to_a_file)
 			puts("For the page itself, add --output FILE.");
 	} else {
@@ -149,7 +142,7 @@ static int fail_on_nothing(void)
 }
 
 /* The records are the node's own, so the page or the bundle is written all the same. */
-static int check_attestations(const json_t *findings, struct error *err)
+int report_check_attestations(const json_t *findings, struct error *err)
 {
 	if (!fact_number_at(findings, "attestations.contradicted"))
 		return 0;
@@ -163,12 +156,13 @@ static int fail_on_contradiction(const json_t *findings)
 {
 	struct error err;
 
-	return check_attestations(findings, &err) < 0
+	return report_check_attestations(findings, &err) < 0
 	               ? cli_fail(EXIT_CHECK_FAILED, "%s", err.message)
 	               : 0;
 }
 
-static int report_from_log(const struct request *request, const struct verification *verification)
+static int report_from_log(const struct report_request *request,
+                           const struct verification *verification)
 {
 	_cleanup_buffer_ struct buffer page = {};
 	json_auto_t *findings = NULL;
@@ -191,7 +185,8 @@ static int report_from_log(const struct request *request, const struct verificat
 	return r ?: fail_on_contradiction(findings);
 }
 
-static int report_as_bundle(const struct request *request, const struct verification *verification)
+static int report_as_bundle(const struct report_request *request,
+                            const struct verification *verification)
 {
 	_cleanup_(bundle_free) struct bundle bundle = {};
 	struct error err;
@@ -215,7 +210,7 @@ static int report_as_bundle(const struct request *request, const struct verifica
 	               ?: fail_on_contradiction(bundle.findings);
 }
 
-static int make_report(struct request *request)
+static int make_report(struct report_request *request)
 {
 	struct verify_basis *basis = &request->basis;
 	struct verification verification;
@@ -238,84 +233,10 @@ static int make_report(struct request *request)
 	                         : report_from_log(request, &verification);
 }
 
-static bool key_is_the_bundles(const struct request *request)
-{
-	_cleanup_free_ char *own = xasprintf("%s/%s", request->verify, bundle_names[BUNDLE_KEY]);
-
-	return !request->key || file_is_same(request->key, own);
-}
-
-static void print_check(const struct bundle_check *check, bool own_key)
-{
-	const json_t *findings = check->derived.findings;
-	_cleanup_free_ char *scope = json_dumps(fact_at(findings, "scope"), 0);
-
-	printf("ok: %" PRIu64 " records of %s are under the checkpoint that %s signed at %s\n",
-	       fact_number_at(findings, "totals.records.count"), scope,
-	       fact_text_at(findings, "verification.checkpoint.node"),
-	       fact_text_at(findings, "verification.checkpoint.time"));
-	if (check->page_checked)
-		puts("The page and the mapping are, byte for byte, what those records give.");
-	else
-		printf("The mapping's counts and record numbers are what those records give.\n"
-		       "NOT CHECKED: the page, the README and the mapping's wording. They claim "
-		       "the "
-		       "earlier edition %" PRIu64
-		       ", as a forger's could. Add --output FILE for a page "
-		       "made from the proven records.\n",
-		       check->edition);
-	if (own_key)
-		puts("The key is the bundle's own, so this shows only that the bundle agrees with "
-		     "itself, not who made it. Get the node's key another way and pass it to "
-		     "--key.");
-	print_verdict(findings);
-}
-
-static json_t *check_to_json(const struct bundle_check *check, bool own_key)
-{
-	const json_t *findings = check->derived.findings;
-
-	return json_pack("{sb ss so sb sO sO}", "ok", true, "key", own_key ? "bundle" : "given",
-	                 "edition", fact_number(check->edition), "page_checked",
-	                 check->page_checked, "completeness",
-	                 fact_at(findings, "completeness.kind"), "findings", findings);
-}
-
-static int fail_check(const struct request *request, int code, const struct error *err)
-{
-	if (code != -EBADMSG || !request->json)
-		return cli_fail(code == -EBADMSG ? EXIT_CHECK_FAILED : EXIT_BAD_INPUT, "%s",
-		                err->message);
-	cli_print_json(json_pack("{sb so}", "ok", false, "error", json_shown(err->message)));
-	return EXIT_CHECK_FAILED;
-}
-
-static int check_bundle(struct request *request)
-{
-	_cleanup_(bundle_check_free) struct bundle_check check = {};
-	struct error err;
-	int r;
-
-	status_line_begin("checking the bundle");
-	r = bundle_check(request->verify, &request->basis.trust, BUNDLE_EDITION, &check, &err);
-	status_line_end();
-	if (r < 0)
-		return fail_check(request, r, &err);
-	r = check_attestations(check.derived.findings, &err);
-	if (r < 0)
-		return save_page(request, &check.derived.files[BUNDLE_PAGE])
-		               ?: fail_check(request, r, &err);
-	if (request->json)
-		cli_print_json(check_to_json(&check, key_is_the_bundles(request)));
-	else
-		print_check(&check, key_is_the_bundles(request));
-	return save_page(request, &check.derived.files[BUNDLE_PAGE]);
-}
-
 int command_report(int argc, char **argv)
 {
-	_cleanup_(request_free) struct request request = {};
+	_cleanup_(request_free) struct report_request request = {};
 	int status = parse_options(&request, argc, argv);
 
-	return status ?: request.verify ? check_bundle(&request) : make_report(&request);
+	return status ?: request.verify ? report_verify_bundle(&request) : make_report(&request);
 }
