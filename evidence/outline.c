@@ -3,8 +3,6 @@
 
 #include "evidence/wire.h"
 
-#define TENANT_ID 3
-#define SANDBOX_SEQUENCE_ID 6
 #define FIRST_TYPE_ID CORPOCLAW__EVENT__TYPE_START
 
 bool event_outline_read(struct event_outline *outline, ProtobufCBinaryData packed)
@@ -16,10 +14,10 @@ bool event_outline_read(struct event_outline *outline, ProtobufCBinaryData packe
 	outline->sandbox_sequence = outline->type = 0;
 	outline->tenant[0] = '\0';
 	while (wire_next(&reader, &field)) {
-		if (field.id == TENANT_ID &&
+		if (field.id == EVENT_FIELD_TENANT &&
 		    !wire_copy_text(field.bytes, outline->tenant, sizeof(outline->tenant)))
 			return false;
-		if (field.id == SANDBOX_SEQUENCE_ID)
+		if (field.id == EVENT_FIELD_SANDBOX_SEQUENCE)
 			outline->sandbox_sequence = field.number;
 		if (field.id >= FIRST_TYPE_ID)
 			outline->type = field.id;

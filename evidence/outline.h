@@ -4,6 +4,15 @@
 
 #include "evidence/record.h"
 
+/* The numbers of an Event's fields, for those who read them off the wire. */
+enum {
+	EVENT_FIELD_TIME = 1,
+	EVENT_FIELD_SANDBOX = 2,
+	EVENT_FIELD_TENANT = 3,
+	EVENT_FIELD_TASK = 5,
+	EVENT_FIELD_SANDBOX_SEQUENCE = 6,
+};
+
 struct event_outline {
 	ProtobufCBinaryData packed;
 	uint64_t sandbox_sequence;

@@ -4,8 +4,8 @@
 #include "base/alloc.h"
 #include "evidence/kafka_topic.h"
 #include "sinks/fleet_node.h"
+#include "sinks/protocol.h"
 
-#define ENVELOPE_VERSION 1
 #define READINGS_MAX 4
 #define STRANGERS_MAX 1000
 

@@ -9,9 +9,9 @@
 #include "evidence/hash.h"
 
 #define SINK_PROGRAM "corpoclaw-sink"
-#define SINK_PROTOCOL                                                              \
-	"1" /* its first argument; then come the id to take, and "ship" or "probe" \
-	     */
+/* Its first argument; then come the id to take, and "ship" or "probe". */
+#define SINK_PROTOCOL "1"
+#define ENVELOPE_VERSION 1
 #define SINK_STREAM_FD 3
 #define SINK_CONTROL_FD 4
 

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -291,4 +292,21 @@ void log_reader_close(struct log_reader *reader)
 	closep(&reader->dir);
 	free(reader->state_dir);
 	free(reader);
+}
+
+int log_watch_open(const char *state_dir)
+{
+	_cleanup_free_ char *path = xasprintf("%s/" LOG_FOLDER, state_dir);
+	_cleanup_close_ int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+
+	return inotify_add_watch(fd, path, IN_MODIFY | IN_CREATE | IN_MOVED_TO) < 0 ? -1
+	                                                                            : TAKE_FD(fd);
+}
+
+void log_watch_clear(int watch)
+{
+	char notices[4096];
+
+	while (watch >= 0 && read(watch, notices, sizeof(notices)) > 0)
+		continue;
 }

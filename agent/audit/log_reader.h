@@ -53,3 +53,8 @@ uint64_t log_reader_torn_size(const struct log_reader *reader);
 void log_reader_close(struct log_reader *reader);
 
 DEFINE_CLEANUP(struct log_reader *, log_reader_close)
+
+/* A descriptor that is readable once the log has changed, or -1 where inotify has run out. */
+int log_watch_open(const char *state_dir);
+/* Forgets the changes so far. */
+void log_watch_clear(int watch);

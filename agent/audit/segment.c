@@ -7,6 +7,7 @@
 #include "agent/audit/packed.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/listing.h"
 #include "base/reader.h"
 
 #define MAGIC_SIZE 8
@@ -31,12 +32,10 @@ static int compare_numbers(const void *a, const void *b)
 
 int segment_list_read(int dir, struct segment_list *list)
 {
-	_cleanup_close_ int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	_cleanup_closedir_ DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	_cleanup_closedir_ DIR *listing = listing_of(dir);
 
 	if (!listing)
 		return error_negative(errno);
-	TAKE_FD(fd);
 	segment_list_free(list);
 	for (;;) {
 		const struct dirent *entry;

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <inttypes.h>
 #include <poll.h>
-#include <sys/inotify.h>
 
 #include "agent/audit/event_line.h"
-#include "agent/audit/segment.h"
+#include "agent/audit/log_reader.h"
 #include "agent/cli/colour.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/log.h"
@@ -151,29 +150,17 @@ static void show(const struct query *query, const struct log_record *record,
 static bool wait_for_more(int watch)
 {
 	struct pollfd waits[] = { { .fd = STDOUT_FILENO }, { .fd = watch, .events = POLLIN } };
-	char notices[4096];
 
 	if (fflush(stdout))
 		return false;
 	poll(waits, ARRAY_SIZE(waits), RECHECK_MS);
-	while (watch >= 0 && read(watch, notices, sizeof(notices)) > 0)
-		continue;
+	log_watch_clear(watch);
 	return !waits[0].revents;
-}
-
-static int watch_log(void)
-{
-	_cleanup_free_ char *path = xasprintf("%s/" LOG_FOLDER, cli_state_dir());
-	int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-
-	if (watch >= 0)
-		inotify_add_watch(watch, path, IN_MODIFY);
-	return watch;
 }
 
 static int show_all(const struct query *query, struct log_query *records)
 {
-	_cleanup_close_ int watch = query->follow ? watch_log() : -1;
+	_cleanup_close_ int watch = query->follow ? log_watch_open(cli_state_dir()) : -1;
 	int status = EXIT_SUCCESS;
 	struct error err;
 

@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/message.h"
 #include "base/spawn.h"
+#include "evidence/kafka_topic.h"
 #include "policy-compiler/values.h"
 #include "schemas/fleet.pb-c.h"
 #include "sinks/fleet_check.h"
@@ -119,7 +120,7 @@ static int take_sink(struct request *request)
 		                "the sink '%s' sends %s, and only protobuf has the signed bytes",
 		                request->kafka, sink->config->format);
 	if (sink->n_tenants && !request->check.one_tenant && !request->topic &&
-	    !strstr(sink->config->topic, "{tenant}"))
+	    !kafka_topic_is_per_tenant(sink->config->topic))
 		return cli_fail(EXIT_BAD_INPUT,
 		                "the sink '%s' sends only some tenants; name one with --tenant",
 		                request->kafka);

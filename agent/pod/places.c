@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/listing.h"
 #include "base/text.h"
 #include "policy-compiler/policy.h"
 
@@ -43,7 +44,7 @@ static void list_homes(const struct container_spec *spec, const char *root, stru
 		         text_path_below(json_member_text(mount, "destination"), "/home") ?: "");
 	}
 	if (view_resolve(top, "/home", NULL, &place) == 0)
-		listing = fdopendir(openat(place.fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+		listing = listing_of(place.fd);
 	while (listing && out->count < HOMES_MAX && (entry = readdir(listing)))
 		add_home(out, entry->d_name);
 }

@@ -6,6 +6,7 @@
 #include "agent/report/mapping.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/listing.h"
 #include "evidence/event_time.h"
 
 #define MANIFEST_MAX (4u << 20)
@@ -108,8 +109,7 @@ static bool belongs(const char *name)
 
 static int refuse_strangers(const struct found *found, struct error *err)
 {
-	_cleanup_closedir_ DIR *listing =
-		fdopendir(openat(found->folder, ".", O_RDONLY | O_CLOEXEC));
+	_cleanup_closedir_ DIR *listing = listing_of(found->folder);
 
 	if (!listing)
 		return error_errno(err, errno, "cannot list it");

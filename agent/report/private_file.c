@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/listing.h"
 
 #define LINKS_MAX 8
 
@@ -91,7 +92,7 @@ int private_file_write(const char *path, const struct buffer *content, struct er
 
 static bool is_empty(int folder)
 {
-	_cleanup_closedir_ DIR *listing = fdopendir(openat(folder, ".", O_RDONLY | O_CLOEXEC));
+	_cleanup_closedir_ DIR *listing = listing_of(folder);
 	const struct dirent *entry;
 
 	while (listing && (entry = readdir(listing)))

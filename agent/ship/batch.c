@@ -4,23 +4,19 @@
 #include "agent/ship/settings.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "evidence/kafka_topic.h"
+#include "evidence/outline.h"
 #include "evidence/wire.h"
 
-#define ENVELOPE_VERSION 1
 #define BATCH_BYTES (8U << 20)
-#define EVENT_TIME_FIELD 1
 /* Later than any clock, and within what JSON's integers hold. */
 #define TIME_MAX_NS ((uint64_t)INT64_MAX)
 
-static int compare_name(const void *name, const void *item)
-{
-	return strcmp(name, *(char *const *)item);
-}
-
 static bool takes_tenant(const Corpoclaw__SinkSettings *settings, const char *tenant)
 {
-	return !settings->n_tenants || bsearch(tenant, (void *)settings->tenants,
-	                                       settings->n_tenants, sizeof(char *), compare_name);
+	return !settings->n_tenants ||
+	       bsearch((void *)&tenant, (void *)settings->tenants, settings->n_tenants,
+	               sizeof(char *), strings_compare);
 }
 
 /* Its reader may have some tenants' records only, or not the start of the log. */
@@ -29,7 +25,7 @@ static bool takes_head_proofs(const Corpoclaw__SinkSettings *settings)
 	const Corpoclaw__SinkConfig *config = settings->config;
 
 	return !sink_is_webhook(settings) &&
-	       (settings->n_tenants || strstr(config->topic, "{tenant}") ||
+	       (settings->n_tenants || kafka_topic_is_per_tenant(config->topic) ||
 	        !strcmp(config->format, "protobuf"));
 }
 
@@ -106,7 +102,7 @@ static void add_record(struct feeder *feeder, const struct log_record *record)
 {
 	const Corpoclaw__SinkSettings *settings = feeder->plan->settings;
 	uint64_t time_ns =
-		MIN(wire_find(record->fields.event, EVENT_TIME_FIELD).number, TIME_MAX_NS);
+		MIN(wire_find(record->fields.event, EVENT_FIELD_TIME).number, TIME_MAX_NS);
 	Corpoclaw__Envelope envelope = CORPOCLAW__ENVELOPE__INIT;
 	_cleanup_(event_free_unpackedp) Corpoclaw__Event *event = NULL;
 

@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
-#include <sys/inotify.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -121,10 +120,7 @@ static void hear_agent(struct loop *loop)
 
 static void hear_changes(struct loop *loop)
 {
-	char events[4096];
-
-	while (read(loop->changes, events, sizeof(events)) > 0)
-		;
+	log_watch_clear(loop->changes);
 	loop->read_at = clock_ns(CLOCK_MONOTONIC) + LINGER_NS;
 }
 
@@ -206,15 +202,6 @@ static int run(struct loop *loop, struct error *err)
 	return r;
 }
 
-static int watch_log(const char *state_dir)
-{
-	_cleanup_free_ char *path = xasprintf("%s/" LOG_FOLDER, state_dir);
-	_cleanup_close_ int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-
-	return inotify_add_watch(fd, path, IN_MODIFY | IN_CREATE | IN_MOVED_TO) < 0 ? -1
-	                                                                            : TAKE_FD(fd);
-}
-
 /* The feeder of a killed agent may take a moment longer to die. Held until we exit. */
 static int take_lock(const struct feeder *feeder, struct error *err)
 {
@@ -249,7 +236,7 @@ int feeder_main(void)
 	prctl(PR_SET_NAME, "corpoclaw-feed");
 	feeder->plan = plan;
 	feeder->name = plan->settings->config->name;
-	loop.changes = watch_log(plan->state_dir);
+	loop.changes = log_watch_open(plan->state_dir);
 	r = take_lock(feeder, &err) ?: feeder_find_place(feeder, &err);
 	placed = !r;
 	r = r

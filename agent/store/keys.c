@@ -1,14 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/store/keys.h"
 
+#include "evidence/outline.h"
 #include "evidence/wire.h"
-
-enum {
-	TIME_ID = 1,
-	SANDBOX_ID = 2,
-	TENANT_ID = 3,
-	TASK_ID = 5
-}; /* in an Event */
 
 bool record_keys_read(const struct log_record *record, struct record_keys *out)
 {
@@ -17,13 +11,13 @@ bool record_keys_read(const struct log_record *record, struct record_keys *out)
 
 	*out = (struct record_keys){};
 	while (wire_next(&reader, &field)) {
-		if (field.id == TIME_ID)
+		if (field.id == EVENT_FIELD_TIME)
 			out->time_ns = field.number;
-		else if (field.id == SANDBOX_ID)
+		else if (field.id == EVENT_FIELD_SANDBOX)
 			out->names[KEY_SANDBOX] = field.bytes;
-		else if (field.id == TENANT_ID)
+		else if (field.id == EVENT_FIELD_TENANT)
 			out->names[KEY_TENANT] = field.bytes;
-		else if (field.id == TASK_ID)
+		else if (field.id == EVENT_FIELD_TASK)
 			out->names[KEY_TASK] = field.bytes;
 	}
 	return !reader.failed;

@@ -8,6 +8,7 @@
 #include "agent/store/index.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/listing.h"
 
 static bool is_draft(const char *name)
 {
@@ -22,13 +23,10 @@ static bool is_draft(const char *name)
  */
 static void sweep(const struct store *store, int dir)
 {
-	_cleanup_close_ int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	_cleanup_closedir_ DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	_cleanup_closedir_ DIR *listing = listing_of(dir);
 	const struct segment_list *list = &store->segments;
 	const struct dirent *entry;
 
-	if (listing)
-		TAKE_FD(fd);
 	while (listing && list->count && (entry = readdir(listing))) {
 		uint64_t first = strtoull(entry->d_name, NULL, 10);
 		bool closed = first && first < list->firsts[list->count - 1];
