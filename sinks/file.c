@@ -53,8 +53,7 @@ static int file_deliver(struct sink *sink, struct parcel *const *parcels, size_t
 		file_probe(sink, NULL); /* which cuts off half a line */
 		return error_errno(err, r, "cannot write to %s", sink->config->address);
 	}
-	for (size_t i = 0; i < count; i++)
-		parcels[i]->fate = FATE_DELIVERED;
+	parcels_accept(parcels, count);
 	return 0;
 }
 

@@ -30,39 +30,23 @@ static void envelope_free(Corpoclaw__Envelope *envelope)
 
 DEFINE_CLEANUP(Corpoclaw__Envelope *, envelope_free)
 
-static int keys_by_name(const void *a, const void *b)
-{
-	return strcmp(((const struct trusted_key *)a)->key.name,
-	              ((const struct trusted_key *)b)->key.name);
-}
-
 static int node_by_name(const void *name, const void *node)
 {
-	return strcmp(name, ((const struct node *)node)->name);
+	return strcmp(name, node_keys_name(&((const struct node *)node)->keys));
 }
 
 struct fleet *fleet_new(const struct fleet_rules *rules, const struct trust *roster)
 {
-	_cleanup_free_ struct trusted_key *keys = xcalloc(roster->count + 1, sizeof(*keys));
 	struct fleet *fleet = xcalloc(1, sizeof(*fleet));
-	struct node *node = NULL;
+	_cleanup_free_ struct node_keys *keys = node_keys_of_roster(roster, &fleet->node_count);
 
 	fleet->rules = *rules;
 	fleet->whole_logs = !rules->tenant && !kafka_topic_is_per_tenant(rules->pattern);
 	fleet->topics = json_array();
 	fleet->strangers = json_object();
-	fleet->nodes = xcalloc(roster->count + 1, sizeof(*fleet->nodes));
-	for (size_t i = 0; i < roster->count; i++)
-		keys[i] = roster->keys[i];
-	qsort(keys, roster->count, sizeof(*keys), keys_by_name);
-	for (size_t i = 0; i < roster->count; i++) {
-		if (!node || strcmp(node->name, keys[i].key.name) != 0) {
-			node = &fleet->nodes[fleet->node_count++];
-			node->name = xstrdup(keys[i].key.name);
-			node->chains = json_array();
-		}
-		node_keys_add(&node->keys, &keys[i].key, 0);
-	}
+	fleet->nodes = xcalloc(fleet->node_count + 1, sizeof(*fleet->nodes));
+	for (size_t i = 0; i < fleet->node_count; i++)
+		fleet->nodes[i] = (struct node){ .keys = keys[i], .chains = json_array() };
 	return fleet;
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 
-void node_keys_add(struct node_keys *keys, const struct note_key *key, uint64_t from)
+static void node_keys_add(struct node_keys *keys, const struct note_key *key, uint64_t from)
 {
 	for (struct term *term = keys->terms; term && term < keys->terms + keys->count; term++) {
 		if (!note_key_equal(&term->key, key))
@@ -15,6 +15,28 @@ void node_keys_add(struct node_keys *keys, const struct note_key *key, uint64_t 
 	}
 	if (keys->count < NODE_KEYS_MAX)
 		*ARRAY_PUSH(keys->terms, keys->count) = (struct term){ *key, from, UINT64_MAX };
+}
+
+static int keys_by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct trusted_key *)a)->key.name,
+	              ((const struct trusted_key *)b)->key.name);
+}
+
+struct node_keys *node_keys_of_roster(const struct trust *roster, size_t *count)
+{
+	_cleanup_free_ struct trusted_key *keys = xcalloc(roster->count + 1, sizeof(*keys));
+	struct node_keys *nodes = xcalloc(roster->count + 1, sizeof(*nodes));
+
+	for (size_t i = 0; i < roster->count; i++)
+		keys[i] = roster->keys[i];
+	qsort(keys, roster->count, sizeof(*keys), keys_by_name);
+	*count = 0;
+	for (size_t i = 0; i < roster->count; i++) {
+		*count += !i || keys_by_name(&keys[i - 1], &keys[i]);
+		node_keys_add(&nodes[*count - 1], &keys[i].key, 0);
+	}
+	return nodes;
 }
 
 static struct term *signer_of(struct node_keys *keys, const char *note)

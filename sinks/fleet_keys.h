@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "evidence/checkpoint.h"
+#include "evidence/trust.h"
 
 #define NODE_KEYS_MAX 1024
 
@@ -20,7 +20,14 @@ struct node_keys {
 	size_t last_signer;
 };
 
-void node_keys_add(struct node_keys *keys, const struct note_key *key, uint64_t from);
+/* One for each node, sorted by name. The caller frees the list and each of them. */
+struct node_keys *node_keys_of_roster(const struct trust *roster, size_t *count);
+
+static inline const char *node_keys_name(const struct node_keys *keys)
+{
+	return keys->terms->key.name;
+}
+
 /* `says` is the note, parsed. */
 bool node_keys_believe(struct node_keys *keys, const char *note, const struct checkpoint *says);
 void node_keys_free(struct node_keys *keys);

@@ -59,8 +59,8 @@ json_t *node_report(struct node *node)
 			status = status ?: finding_names[kind];
 			json_array_append(findings, node->findings[kind]);
 		}
-	return json_pack("{ss ss ss? so sO}", "node", node->name, "status", status ?: "ok",
-	                 "last_checkpoint",
+	return json_pack("{ss ss ss? so sO}", "node", node_keys_name(&node->keys), "status",
+	                 status ?: "ok", "last_checkpoint",
 	                 node->signed_ns ? event_time_format(node->signed_ns, 9).text : NULL,
 	                 "findings", findings, "chains", node->chains);
 }
@@ -79,5 +79,4 @@ void node_free(struct node *node)
 	json_decref(node->chains);
 	node_reading_free(&node->reading);
 	node_keys_free(&node->keys);
-	free(node->name);
 }

@@ -29,7 +29,6 @@ struct node_reading {
 };
 
 struct node {
-	char *name;
 	struct node_keys keys;
 	struct node_reading reading;
 	json_t *findings[FINDING_KINDS]; /* the first of each kind */

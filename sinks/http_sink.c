@@ -92,12 +92,6 @@ int http_sink_complain(const struct sink *sink, int code, const char *words, str
 	                 excerpt.data);
 }
 
-void http_sink_accept(struct parcel *const *parcels, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		parcels[i]->fate = FATE_DELIVERED;
-}
-
 static int send_once(struct sink *sink, struct parcel *const *parcels, size_t count,
                      struct error *err)
 {

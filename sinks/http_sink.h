@@ -55,4 +55,3 @@ static inline bool http_sink_succeeded(const struct sink *sink)
 json_t *http_sink_reply_json(const struct sink *sink);
 /* Fails with the reply's status and the start of `words`, or of its body if those are NULL. */
 int http_sink_complain(const struct sink *sink, int code, const char *words, struct error *err);
-void http_sink_accept(struct parcel *const *parcels, size_t count);

@@ -48,3 +48,4 @@ int kafka_topic_fail(const char *topic, rd_kafka_resp_err_t code, struct error *
 
 DEFINE_CLEANUP(const struct rd_kafka_metadata *, rd_kafka_metadata_destroy)
 DEFINE_CLEANUP(rd_kafka_topic_t *, rd_kafka_topic_destroy)
+DEFINE_CLEANUP(rd_kafka_message_t *, rd_kafka_message_destroy)

@@ -9,7 +9,6 @@
 /* A quiet topic and a dead connection look alike. */
 #define PROBE_INTERVAL_NS (10 * NS_PER_SECOND)
 
-DEFINE_CLEANUP(rd_kafka_message_t *, rd_kafka_message_destroy)
 DEFINE_CLEANUP(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
 
 struct publication {

@@ -8,8 +8,6 @@
 #define POLL_MS 100
 #define ASK_MS 30000
 
-DEFINE_CLEANUP(rd_kafka_message_t *, rd_kafka_message_destroy)
-
 static const struct kafka_role role = {
 	.type = RD_KAFKA_CONSUMER,
 	.settings = (const char *const[][2]){ KAFKA_PLAIN_CONSUMER,

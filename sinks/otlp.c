@@ -212,7 +212,7 @@ static int otlp_settle(struct sink *sink, struct parcel *const *parcels, size_t 
 	if (response->partial_success && response->partial_success->rejected_log_records)
 		refuse_all(sink, response->partial_success, parcels, count);
 	else
-		http_sink_accept(parcels, count);
+		parcels_accept(parcels, count);
 	return 0;
 }
 

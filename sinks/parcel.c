@@ -141,6 +141,12 @@ json_t *parcel_to_json(struct parcel *parcel)
 	return object;
 }
 
+void parcels_accept(struct parcel *const *parcels, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		parcels[i]->fate = FATE_DELIVERED;
+}
+
 void parcel_refuse(struct parcel *parcel, const char *format, ...)
 {
 	va_list arguments;

@@ -35,6 +35,7 @@ struct parcel {
 const Corpoclaw__Event *parcel_event(struct parcel *parcel);
 /* As `events --json` has it, with `id` and `node`. The caller releases it. */
 json_t *parcel_to_json(struct parcel *parcel);
+void parcels_accept(struct parcel *const *parcels, size_t count);
 void parcel_refuse(struct parcel *parcel, const char *format, ...) _printf_(2, 3);
 
 struct sink;

@@ -128,7 +128,7 @@ static int settle_in_part(struct sink *sink, const struct hec_reply *reply,
 	r = taken ? await_indexing(sink, reply->ack_id, err) : 0;
 	if (r < 0)
 		return r;
-	http_sink_accept(parcels, taken);
+	parcels_accept(parcels, taken);
 	if (!blames)
 		return failure;
 	parcel_refuse(parcels[taken], "%s", err->message);
@@ -146,7 +146,7 @@ static int splunk_settle(struct sink *sink, struct parcel *const *parcels, size_
 	sink->acknowledges = reply.ack_id >= 0;
 	r = await_indexing(sink, reply.ack_id, err);
 	if (r == 0)
-		http_sink_accept(parcels, count);
+		parcels_accept(parcels, count);
 	return r;
 }
 

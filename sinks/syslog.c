@@ -99,8 +99,8 @@ static int syslog_deliver(struct sink *sink, struct parcel *const *parcels, size
 	for (size_t i = 0; i < count; i++)
 		syslog_append_frame(&frames, parcels[i], sink->config->format);
 	r = tls_stream_send(sink->stream, &frames, err);
-	for (size_t i = 0; r == 0 && i < count; i++)
-		parcels[i]->fate = FATE_DELIVERED;
+	if (r == 0)
+		parcels_accept(parcels, count);
 	return r;
 }
 

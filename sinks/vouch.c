@@ -14,7 +14,6 @@ struct link {
 };
 
 struct witness {
-	char *name;
 	struct node_keys keys;
 	struct link *links; /* as they came */
 	size_t count;
@@ -27,36 +26,21 @@ struct vouching {
 	void (*tell)(const char *node, const Corpoclaw__Event *event);
 };
 
-static int keys_by_name(const void *a, const void *b)
-{
-	return strcmp(((const struct trusted_key *)a)->key.name,
-	              ((const struct trusted_key *)b)->key.name);
-}
-
 static int node_by_name(const void *name, const void *node)
 {
-	return strcmp(name, ((const struct witness *)node)->name);
+	return strcmp(name, node_keys_name(&((const struct witness *)node)->keys));
 }
 
 struct vouching *vouching_new(const struct trust *roster,
                               void (*tell)(const char *node, const Corpoclaw__Event *event))
 {
-	_cleanup_free_ struct trusted_key *keys = xcalloc(roster->count + 1, sizeof(*keys));
 	struct vouching *vouching = xcalloc(1, sizeof(*vouching));
-	struct witness *node = NULL;
+	_cleanup_free_ struct node_keys *keys = node_keys_of_roster(roster, &vouching->count);
 
 	vouching->tell = tell;
-	vouching->nodes = xcalloc(roster->count + 1, sizeof(*vouching->nodes));
-	for (size_t i = 0; i < roster->count; i++)
-		keys[i] = roster->keys[i];
-	qsort(keys, roster->count, sizeof(*keys), keys_by_name);
-	for (size_t i = 0; i < roster->count; i++) {
-		if (!node || strcmp(node->name, keys[i].key.name) != 0) {
-			node = &vouching->nodes[vouching->count++];
-			node->name = xstrdup(keys[i].key.name);
-		}
-		node_keys_add(&node->keys, &keys[i].key, 0);
-	}
+	vouching->nodes = xcalloc(vouching->count + 1, sizeof(*vouching->nodes));
+	for (size_t i = 0; i < vouching->count; i++)
+		vouching->nodes[i].keys = keys[i];
 	return vouching;
 }
 
@@ -130,7 +114,7 @@ static void take_proof(struct vouching *vouching, struct witness *node,
 	}
 	for (struct link *link = node->links; link < node->links + covered; link++) {
 		if (link->vouched && link->event)
-			vouching->tell(node->name, link->event);
+			vouching->tell(node_keys_name(&node->keys), link->event);
 		forget(vouching, link);
 	}
 	node->count -= covered;
@@ -156,7 +140,6 @@ void vouching_free(struct vouching *vouching)
 		while (node->count)
 			forget(vouching, &node->links[--node->count]);
 		free(node->links);
-		free(node->name);
 		node_keys_free(&node->keys);
 	}
 	free(vouching->nodes);

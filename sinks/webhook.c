@@ -69,7 +69,7 @@ static int pagerduty_settle(struct sink *sink, struct parcel *const *parcels, si
 
 	if (!http_sink_succeeded(sink) || strcmp(json_member_text(reply, "status"), "success") != 0)
 		return http_sink_complain(sink, blames ? HTTP_FIND_CULPRIT : EAGAIN, NULL, err);
-	http_sink_accept(parcels, count);
+	parcels_accept(parcels, count);
 	return 0;
 }
 
@@ -113,7 +113,7 @@ static int slack_settle(struct sink *sink, struct parcel *const *parcels, size_t
 
 	if (!slack_says(sink, 200, "ok"))
 		return http_sink_complain(sink, blames ? HTTP_FIND_CULPRIT : EAGAIN, NULL, err);
-	http_sink_accept(parcels, count);
+	parcels_accept(parcels, count);
 	return 0;
 }
 
@@ -129,7 +129,7 @@ static int plain_settle(struct sink *sink, struct parcel *const *parcels, size_t
 {
 	if (!http_sink_succeeded(sink))
 		return http_sink_complain(sink, EAGAIN, NULL, err);
-	http_sink_accept(parcels, count);
+	parcels_accept(parcels, count);
 	return 0;
 }
 
