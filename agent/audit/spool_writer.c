@@ -63,13 +63,13 @@ int spool_writer_open(int sandbox_dir, struct spool_writer **out, struct error *
 	return 0;
 }
 
-static void add(struct spool_writer *writer, Corpoclaw__Event *event)
+/* `size` is the event's, packed with the next number. */
+static void add(struct spool_writer *writer, const Corpoclaw__Event *event, size_t size)
 {
-	uint8_t *payload;
+	uint8_t *payload = frame_reserve(&writer->pending, size);
 
-	event->sandbox_sequence = ++writer->sandbox_sequence;
-	payload = frame_reserve(&writer->pending, corpoclaw__event__get_packed_size(event));
 	frame_seal(payload, corpoclaw__event__pack(event, payload), HASH_SPOOL);
+	writer->sandbox_sequence++;
 }
 
 static void add_loss(struct spool_writer *writer)
@@ -81,7 +81,8 @@ static void add_loss(struct spool_writer *writer)
 	event.time_ns = clock_ns(CLOCK_REALTIME);
 	event.type_case = CORPOCLAW__EVENT__TYPE_LOSS;
 	event.loss = EVENTS_LOST("spool", writer->lost);
-	add(writer, &event);
+	event.sandbox_sequence = writer->sandbox_sequence + 1;
+	add(writer, &event, corpoclaw__event__get_packed_size(&event));
 	writer->lost = 0;
 }
 
@@ -108,19 +109,23 @@ static bool is_essential(const Corpoclaw__Event *event)
 
 void spool_writer_append(struct spool_writer *writer, Corpoclaw__Event *event)
 {
+	size_t size;
+
 	remember_owner(writer, event);
 	if (writer->pending.size >= FLUSH_SIZE && !writer->failing)
 		spool_writer_flush(writer, NULL);
 
-	event->sandbox_sequence = UINT64_MAX; /* the widest that it can become */
-	if (corpoclaw__event__get_packed_size(event) > LOG_EVENT_SIZE_MAX ||
+	/* A Loss that is due goes first. */
+	event->sandbox_sequence = writer->sandbox_sequence + 1 + !!writer->lost;
+	size = corpoclaw__event__get_packed_size(event);
+	if (size > LOG_EVENT_SIZE_MAX ||
 	    (writer->pending.size >= PENDING_MAX && !is_essential(event))) {
 		event->sandbox_sequence = 0;
 		writer->lost++;
 		return;
 	}
 	add_loss(writer);
-	add(writer, event);
+	add(writer, event, size);
 }
 
 int spool_writer_flush(struct spool_writer *writer, struct error *err)

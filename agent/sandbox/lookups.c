@@ -122,7 +122,7 @@ static bool was_closed(const struct supervisor *supervisor, const struct dns_loo
 }
 
 static void decide(const struct supervisor *supervisor, const struct dns_lookup *lookup,
-                   struct decision *out)
+                   bool closed, struct decision *out)
 {
 	const struct policy *policy = supervisor->policy;
 	const struct policy_place *ignored = policy_name_ignored_at(policy, lookup->name);
@@ -131,7 +131,7 @@ static void decide(const struct supervisor *supervisor, const struct dns_lookup 
 
 	if (allowed.count)
 		policy_describe_egress_rule(allowed.rules, &out->rule);
-	if (was_closed(supervisor, lookup)) {
+	if (closed) {
 		if (!allowed.count)
 			decision_default_egress_rule(policy, &out->rule);
 		decision_set(out, ACTION_DENY, reason_word(REASON_NARROWED));
@@ -157,6 +157,7 @@ static void log_lookup(struct supervisor *supervisor, struct dns_lookup *lookup)
 	Corpoclaw__Event event = record_event(&supervisor->info);
 	struct address_text texts[DNS_ADDRESSES_MAX];
 	Corpoclaw__Dns dns = CORPOCLAW__DNS__INIT;
+	bool closed = was_closed(supervisor, lookup);
 	char *addresses[DNS_ADDRESSES_MAX];
 	char type[16];
 
@@ -164,8 +165,8 @@ static void log_lookup(struct supervisor *supervisor, struct dns_lookup *lookup)
 		texts[i] = address_format(&lookup->addresses[i]);
 		addresses[i] = texts[i].text;
 	}
-	decide(supervisor, lookup, &decision);
-	if (was_closed(supervisor, lookup))
+	decide(supervisor, lookup, closed, &decision);
+	if (closed)
 		supervisor_notice(supervisor,
 		                  "denied: look up %s: the sandbox's egress has been narrowed",
 		                  lookup->name);
