@@ -3,6 +3,7 @@
 #include "agent/author/answer.h"
 
 #include <string.h>
+
 #include "policy-compiler/budgets.h"
 #include "policy-compiler/intersect.h"
 #include "policy-compiler/narrowed.h"
