@@ -8,6 +8,7 @@ INNER_MAP(chunk_table, BPF_MAP_TYPE_HASH, struct hello_chunk_key, struct hello_c
 PER_SANDBOX(hello_chunks, struct chunk_table);
 
 #define LOCK_TRIES (1 << 15)
+#define SHORT_NAME_SIZE 48
 
 /* Besides a reason, two ways for a packet to stop that are no violation. */
 #define CHECK_NOT_NOW REASON_COUNT        /* it cannot be checked yet; TCP will send it again */
@@ -59,6 +60,14 @@ static __always_inline bool flow_lock(struct flow *flow, const struct flow_key *
 	return false;
 }
 
+/* A name is padded with zeros, and most are short. */
+static __always_inline __u32 name_size(const struct name_key *name)
+{
+	if (!name->name[0])
+		return 0;
+	return name->name[SHORT_NAME_SIZE - 1] ? sizeof(*name) : SHORT_NAME_SIZE;
+}
+
 /* Global, so that the verifier walks its copies once and not for each caller. */
 __noinline int flow_send_report(struct sandbox *sandbox, struct kernel_report *report,
                                 const struct flow *flow)
@@ -75,7 +84,7 @@ __noinline int flow_send_report(struct sandbox *sandbox, struct kernel_report *r
 		report->event.flow.via = flow->via;
 		report->text = *flow_text(flow, report->event.reason);
 	}
-	sandbox_report(sandbox, report);
+	sandbox_report(sandbox, report, name_size(&report->text));
 	return 0;
 }
 

@@ -40,7 +40,7 @@ static __always_inline int refuse_module(struct sandbox *sandbox, enum module_op
 		report.event.action = sandbox->module_action;
 		report.event.reason = REASON_MODULE;
 	}
-	report_call(sandbox, &report);
+	report_call(sandbox, &report, name ? sizeof(report.text) : 0);
 	return -EPERM;
 }
 

@@ -60,7 +60,7 @@ static __noinline bool flow_bring_labels(struct filter *filter, struct flow *flo
 			                               .flow.key = flow->key,
 			                               .flow.far_port = flow->far.port };
 		report->text = *flow_text(flow, REASON_NONE);
-		sandbox_send_now(sandbox, report, sizeof(*report));
+		sandbox_send(sandbox, report, sizeof(*report), true);
 	}
 	if (settled)
 		flow->labels_epoch = epoch + 1;

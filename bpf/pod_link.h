@@ -125,8 +125,7 @@ static __always_inline int pod_refuse_client(struct filter *filter, enum reason 
 		.rule = NO_RULE,
 		.flow = { .key = filter->scratch->packet.key, .via = VIA_POD_PORT },
 	};
-	report->text.name[0] = '\0';
-	sandbox_report(filter->sandbox, report);
+	sandbox_report(filter->sandbox, report, 0);
 	return DROP;
 }
 

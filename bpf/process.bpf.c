@@ -83,7 +83,7 @@ int BPF_PROG(record_exec, struct task_struct *task, int old_pid, struct linux_bi
 		size = 0;
 	}
 	report->arguments_size = size;
-	sandbox_send(sandbox, report, offsetof(struct exec_report, data) + used + size);
+	sandbox_send(sandbox, report, offsetof(struct exec_report, data) + used + size, false);
 	return 0;
 }
 
@@ -140,7 +140,7 @@ int BPF_PROG(latch_module_call, int signal, const void *kernel_info)
 		return 0;
 	report.event.operation = operation;
 	process_describe(&report.event.process, current_task());
-	sandbox_report(sandbox, &report);
+	sandbox_report(sandbox, &report, 0);
 	return 0;
 }
 
@@ -184,6 +184,6 @@ int BPF_PROG(notice_module_call, void *registers, long result)
 	if (report.event.action == ACTION_KILL)
 		bpf_send_signal(SIGKILL);
 	process_describe(&report.event.process, current_task());
-	sandbox_report(sandbox, &report);
+	sandbox_report(sandbox, &report, 0);
 	return 0;
 }

@@ -8,12 +8,13 @@
 
 #define SIGKILL 9
 
-static __always_inline void report_call(struct sandbox *sandbox, struct kernel_report *report)
+static __always_inline void report_call(struct sandbox *sandbox, struct kernel_report *report,
+                                        __u32 text_size)
 {
 	bool kill = report->event.action == ACTION_KILL;
 
 	process_describe(&report->event.process, current_task());
-	sandbox_report(sandbox, report);
+	sandbox_report(sandbox, report, text_size);
 	if (kill)
 		bpf_send_signal(SIGKILL);
 }
@@ -29,11 +30,15 @@ static __noinline int report_file(struct sandbox *sandbox, const struct file_mar
 		           .reason = mark->reason,
 		           .rule = mark->object },
 	};
+	long size = bpf_d_path(&file->f_path, report.text.name, sizeof(report.text.name));
 
 	/* Only for the record. If it is too long, the supervisor gives the rule's path. */
-	if (bpf_d_path(&file->f_path, report.text.name, sizeof(report.text.name)) < 0)
+	barrier_var(size);
+	if ((__u64)size > sizeof(report.text.name)) {
 		report.text.name[0] = '\0';
-	report_call(sandbox, &report);
+		size = 0;
+	}
+	report_call(sandbox, &report, size);
 	return 0;
 }
 
@@ -46,6 +51,6 @@ static __noinline int report_change(struct sandbox *sandbox, const struct file_m
 		                                   .reason = mark->reason,
 		                                   .rule = mark->object } };
 
-	report_call(sandbox, &report);
+	report_call(sandbox, &report, 0);
 	return 0;
 }

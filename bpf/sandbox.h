@@ -9,8 +9,6 @@
 
 #include "schemas/sandbox_maps.h"
 
-#define SHORT_NAME_SIZE 48
-
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 /* A map of one sandbox's own, found by its slot. */
@@ -63,18 +61,12 @@ static __always_inline bool ring_submit(struct sandbox *sandbox, void *record, _
 	                           urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
-static __always_inline void sandbox_send(struct sandbox *sandbox, void *record, __u32 size)
+/* The same for an event, which is counted whether or not it fits. */
+static __always_inline void sandbox_send(struct sandbox *sandbox, void *record, __u32 size,
+                                         bool urgent)
 {
 	__sync_fetch_and_add(&sandbox->ledger.events, 1);
-	if (!ring_submit(sandbox, record, size, false))
-		__sync_fetch_and_add(&sandbox->events_lost, 1);
-}
-
-/* For a record that the supervisor has to act on. */
-static __always_inline void sandbox_send_now(struct sandbox *sandbox, void *record, __u32 size)
-{
-	__sync_fetch_and_add(&sandbox->ledger.events, 1);
-	if (!ring_submit(sandbox, record, size, true))
+	if (!ring_submit(sandbox, record, size, urgent))
 		__sync_fetch_and_add(&sandbox->events_lost, 1);
 }
 
@@ -95,22 +87,13 @@ static __always_inline void sandbox_latch(struct sandbox *sandbox, struct kernel
 	ring_submit(sandbox, &cause->event, sizeof(cause->event), true);
 }
 
-/* Most names are short. Leaving their padding off keeps the ring from filling, and its reader
- * asleep. */
-static __always_inline __u32 report_size(const struct kernel_report *report)
-{
-	if (!report->text.name[0])
-		return sizeof(report->event);
-	if (report_is_flow(report) && !report->text.name[SHORT_NAME_SIZE - 1])
-		return sizeof(report->event) + SHORT_NAME_SIZE;
-	return sizeof(*report);
-}
-
-static __always_inline void sandbox_report(struct sandbox *sandbox, struct kernel_report *report)
+/* Only `text_size` bytes of the text are sent, since padding would fill the ring. */
+static __always_inline void sandbox_report(struct sandbox *sandbox, struct kernel_report *report,
+                                           __u32 text_size)
 {
 	report->event.time_ns = bpf_ktime_get_ns();
 	if (report->event.action == ACTION_KILL)
 		sandbox_latch(sandbox, report);
 	else
-		sandbox_send(sandbox, report, report_size(report));
+		sandbox_send(sandbox, report, sizeof(report->event) + text_size, false);
 }

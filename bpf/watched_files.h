@@ -20,7 +20,7 @@ static __always_inline void report_watches(struct sandbox *sandbox, struct kerne
 	report->event.operation = watches;
 	report->event.time_ns = bpf_ktime_get_ns();
 	process_describe(&report->event.process, current_task());
-	sandbox_send_now(sandbox, report, sizeof(*report));
+	sandbox_send(sandbox, report, sizeof(*report), true);
 }
 
 static __noinline int report_watched_open(struct sandbox *sandbox, __u8 watches, struct file *file)
