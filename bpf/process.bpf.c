@@ -165,7 +165,7 @@ static __always_inline int module_operation_in(void *registers)
 
 /*
  * A pod's seccomp profile is not ours, and only the way out sees a call that it has refused. Every
- * call on the host passes here, so this is attached only once there is such a pod.
+ * call on the host passes here, so this is attached only while there is such a pod.
  */
 SEC("raw_tp/sys_exit")
 int BPF_PROG(notice_module_call, void *registers, long result)

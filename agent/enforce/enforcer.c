@@ -9,6 +9,7 @@
 
 #include "agent/enforce/adopt.h"
 #include "agent/enforce/grants.h"
+#include "agent/enforce/hooks.h"
 #include "agent/enforce/pins.h"
 #include "agent/enforce/policy_maps.h"
 #include "agent/enforce/programs.h"
@@ -338,6 +339,7 @@ static void forget_link_and_cgroup(const struct enforcer *enforcer)
 {
 	pinned_map_set(enforcer->pins, "links", &enforcer->ifindex, NULL);
 	pinned_map_set(enforcer->pins, "cgroups", &enforcer->cgroup_id, NULL);
+	hooks_unwatch_module_calls(enforcer->pins, enforcer->cgroup_id);
 }
 
 void enforcer_destroy(struct enforcer *enforcer, struct net_link *link)

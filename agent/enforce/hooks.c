@@ -7,14 +7,18 @@
 
 #include "agent/enforce/pins.h"
 #include "agent/enforce/programs.h"
+#include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "schemas/sandbox_maps.h"
 
 #include "bpf/lsm.skel.h"
 #include "bpf/process.skel.h"
 
 #define PIN_MODULE_PROGRAM "notice_module_call"
-#define PIN_MODULE_LINK "notice_module_call_link"
+#define PIN_MODULE_LINK "notice_module_call_link_" /* and a watcher */
+#define DETACH_POLL_US 10000
+#define DETACH_POLLS 1000
 
 DEFINE_CLEANUP(struct process_bpf *, process_bpf__destroy)
 DEFINE_CLEANUP(struct lsm_bpf *, lsm_bpf__destroy)
@@ -79,19 +83,50 @@ int hooks_load_tracepoints(const struct bpf_object_open_opts *options, int cgrou
 	return r < 0 ? error_errno(err, r, "the kernel refuses BPF tracepoint programs") : 0;
 }
 
-int hooks_watch_module_calls(const char *pins, struct error *err)
+static int open_module_link(const char *pins)
 {
-	_cleanup_close_ int link = pin_open(pins, PIN_MODULE_LINK);
-	_cleanup_close_ int program = -1;
+	_cleanup_closedir_ DIR *listing = opendir(pins);
+	const struct dirent *entry;
+	int link = -ENOENT;
+
+	while (link < 0 && listing && (entry = readdir(listing)))
+		if (text_starts_with(entry->d_name, PIN_MODULE_LINK))
+			link = pin_open(pins, entry->d_name);
+	return link;
+}
+
+static int make_module_link(const char *pins)
+{
+	_cleanup_close_ int program = pin_open(pins, PIN_MODULE_PROGRAM);
+	int link = program < 0 ? program : bpf_raw_tracepoint_open("sys_exit", program);
+
+	/* Linux 6.1 refuses until it has finished taking the last one off. */
+	for (int i = 0; link == -EEXIST && i < DETACH_POLLS; i++) {
+		usleep(DETACH_POLL_US);
+		link = bpf_raw_tracepoint_open("sys_exit", program);
+	}
+	return link;
+}
+
+/* Each watcher pins the one link under a name of its own, so it goes with the last of them. */
+int hooks_watch_module_calls(const char *pins, uint64_t watcher, struct error *err)
+{
+	_cleanup_free_ char *name = xasprintf(PIN_MODULE_LINK "%ju", (uintmax_t)watcher);
+	_cleanup_close_ int lock = pins_lock(pins), link = open_module_link(pins);
 	int r;
 
-	if (link >= 0)
-		return 0;
-	program = pin_open(pins, PIN_MODULE_PROGRAM);
-	link = program < 0 ? program : bpf_raw_tracepoint_open("sys_exit", program);
-	r = link < 0 ? link : pin_create(pins, PIN_MODULE_LINK, link);
-	/* Another pod's supervisor has just done it. */
-	return r < 0 && r != -EEXIST ? error_errno(err, r, "cannot watch for module calls") : 0;
+	if (link < 0)
+		link = lock < 0 ? lock : make_module_link(pins);
+	r = link < 0 ? link : pin_create(pins, name, link);
+	return r < 0 ? error_errno(err, r, "cannot watch for module calls") : 0;
+}
+
+void hooks_unwatch_module_calls(const char *pins, uint64_t watcher)
+{
+	_cleanup_free_ char *path =
+		xasprintf("%s/" PIN_MODULE_LINK "%ju", pins, (uintmax_t)watcher);
+
+	unlink(path);
 }
 
 /* Without `bpf` among the active LSMs, programs attach and are then never run. */
@@ -140,9 +175,9 @@ static int load_lsm(const struct bpf_object_open_opts *options, int cgroup_fd, s
 		return r;
 
 	r = set_agent_cgroup(lsm->maps.agent_cgroup, cgroup_fd);
-	bpf_object__for_each_program(program, lsm->obj) if (!r && program != lsm->progs.mark_file &&
-	                                                    program != lsm->progs.notice_open) r =
-		attach_and_pin(directory, program);
+	for (program = NULL; !r && (program = bpf_object__next_program(lsm->obj, program));)
+		if (program != lsm->progs.mark_file && program != lsm->progs.notice_open)
+			r = attach_and_pin(directory, program);
 	r = r ?: pin_create(directory, PIN_MARK_FILE, bpf_program__fd(lsm->progs.mark_file));
 	return r < 0 ? error_errno(err, r, "cannot attach the BPF LSM programs") : 0;
 }

@@ -10,8 +10,12 @@
 int hooks_load_lsm(const struct bpf_object_open_opts *options, int cgroup_fd, struct error *err);
 int hooks_load_tracepoints(const struct bpf_object_open_opts *options, int cgroup_fd,
                            struct error *err);
-/* For pods, after the tracepoints. It lasts as long as the pins, and slows each call a little. */
-int hooks_watch_module_calls(const char *pins, struct error *err);
+/*
+ * For a pod, after the tracepoints. It slows each call on the host while any `watcher`, which is a
+ * sandbox's cgroup_id, is left, whatever becomes of this process.
+ */
+int hooks_watch_module_calls(const char *pins, uint64_t watcher, struct error *err);
+void hooks_unwatch_module_calls(const char *pins, uint64_t watcher);
 
 /* Their object files. */
 const void *hooks_lsm_bytes(size_t *size);

@@ -3,6 +3,7 @@
 
 #include <bpf/bpf.h>
 #include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -55,6 +56,13 @@ void pins_root_remove(const char *root)
 	if (!text_path_below(root, SYSTEM_BPFFS))
 		umount2(root, MNT_DETACH | UMOUNT_NOFOLLOW);
 	rmdir(root);
+}
+
+int pins_lock(const char *directory)
+{
+	_cleanup_close_ int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 || flock(fd, LOCK_EX) < 0 ? -errno : TAKE_FD(fd);
 }
 
 int pin_create(const char *directory, const char *name, int fd)

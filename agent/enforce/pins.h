@@ -17,6 +17,9 @@ void pins_prune(const char *root, bool (*in_use)(void *context, const char *dire
 /* Unpins everything, and undoes pins_root_open(). */
 void pins_root_remove(const char *root);
 
+/* Takes turns with other supervisors. Returns the descriptor that holds the lock. */
+int pins_lock(const char *directory);
+
 int pin_create(const char *directory, const char *name, int fd);
 /* Returns the descriptor. */
 int pin_open(const char *directory, const char *name);

@@ -2,9 +2,7 @@
 #include "agent/enforce/policy_maps.h"
 
 #include <bpf/bpf.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 
 #include "agent/enforce/pins.h"
@@ -13,14 +11,6 @@
 #define TARGETS "policy_targets"
 #define NAMES "policy_names"
 #define UNUSED_POLICIES_KEPT 8
-
-/* Keeps one supervisor from evicting what another has just found. */
-static int lock_policies(const char *pins)
-{
-	_cleanup_close_ int fd = open(pins, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	return fd < 0 || flock(fd, LOCK_EX) < 0 ? -errno : TAKE_FD(fd);
-}
 
 struct table {
 	const char *outer;
@@ -41,10 +31,11 @@ static int install_table(const char *pins, const struct policy *policy, struct t
 	return r ?: pinned_map_set(pins, table.outer, policy->digest, &map);
 }
 
+/* The lock keeps one supervisor from evicting what another has just found. */
 int policy_maps_install(const char *pins, const struct policy *policy)
 {
 	_cleanup_(policy_image_free) struct policy_image image = {};
-	_cleanup_close_ int lock = lock_policies(pins), targets = pin_open(pins, TARGETS);
+	_cleanup_close_ int lock = pins_lock(pins), targets = pin_open(pins, TARGETS);
 	int r = 0;
 
 	if (lock < 0 || targets < 0)
@@ -105,7 +96,7 @@ static void drop_unused(const char *pins, int targets, const struct sandbox *san
 
 void policy_maps_evict(const char *pins)
 {
-	_cleanup_close_ int lock = lock_policies(pins), targets = pin_open(pins, TARGETS);
+	_cleanup_close_ int lock = pins_lock(pins), targets = pin_open(pins, TARGETS);
 	_cleanup_close_ int array = -1;
 	const size_t size = SANDBOX_SLOTS * sizeof(struct sandbox);
 	struct sandbox *sandboxes;

@@ -70,7 +70,7 @@ static int trace_pod(struct supervisor *supervisor, struct error *err)
 		return 0;
 	pod_parent_watch(&supervisor->slot.record);
 	return supervisor->policy->modules_action == ACTION_KILL
-	               ? hooks_watch_module_calls(enforcer->pins, err)
+	               ? hooks_watch_module_calls(enforcer->pins, enforcer->cgroup_id, err)
 	               : 0;
 }
 

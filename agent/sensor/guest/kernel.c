@@ -70,7 +70,7 @@ int kernel_load(struct guest_sensor *sensor, const char *workload_cgroup, struct
 		return error_errno(err, errno, "cannot make " SENSOR_PINS);
 	r = hooks_load_lsm(&options, cgroup, err) ?: hooks_load_tracepoints(&options, cgroup, err);
 	if (!r && sensor->guards_pod)
-		r = hooks_watch_module_calls(SENSOR_PINS, err);
+		r = hooks_watch_module_calls(SENSOR_PINS, status.st_ino, err);
 	if (r < 0)
 		return r;
 	r = make_maps(&sensor->enforcer) ?: open_pins(sensor) ?: kernel_reset(sensor);
