@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "agent/enforce/pins.h"
+#include "base/alloc.h"
 #include "policy-compiler/image.h"
 
 #define TARGETS "policy_targets"
@@ -58,13 +59,28 @@ int policy_maps_install(const char *pins, const struct policy *policy)
 						sizeof(struct target), image.targets.count });
 }
 
-static bool in_use(const uint8_t *digest, const struct sandbox *sandboxes)
+static int compare_digests(const void *one, const void *other)
 {
-	for (size_t slot = 0; slot < SANDBOX_SLOTS; slot++)
-		if (!memcmp(sandboxes[slot].policy, digest, POLICY_DIGEST_SIZE) ||
-		    !memcmp(sandboxes[slot].next_policy, digest, POLICY_DIGEST_SIZE))
-			return true;
-	return false;
+	return memcmp(one, other, POLICY_DIGEST_SIZE);
+}
+
+/* Sorted. `out` has room for two digests of each slot. */
+static size_t list_used(const struct sandbox *sandboxes, uint8_t *out)
+{
+	static const uint8_t none[POLICY_DIGEST_SIZE];
+	size_t count = 0;
+
+	for (size_t slot = 0; slot < SANDBOX_SLOTS; slot++) {
+		/* In this order, since a policy is the next one before it is in force. */
+		const uint8_t *both[] = { sandboxes[slot].next_policy, sandboxes[slot].policy };
+
+		for (size_t i = 0; i < ARRAY_SIZE(both); i++)
+			if (compare_digests(both[i], none) != 0)
+				memcpy(out + count++ * POLICY_DIGEST_SIZE, both[i],
+				       POLICY_DIGEST_SIZE);
+	}
+	qsort(out, count, POLICY_DIGEST_SIZE, compare_digests);
+	return count;
 }
 
 static size_t count_policies(int targets)
@@ -80,12 +96,14 @@ static size_t count_policies(int targets)
 
 static void drop_unused(const char *pins, int targets, const struct sandbox *sandboxes)
 {
+	_cleanup_free_ uint8_t *used = xcalloc(SANDBOX_SLOTS, (size_t)2 * POLICY_DIGEST_SIZE);
+	size_t used_count = list_used(sandboxes, used), unused = 0;
 	uint8_t digest[POLICY_DIGEST_SIZE], kept[POLICY_DIGEST_SIZE];
 	const uint8_t *previous = NULL;
-	size_t unused = 0;
 
 	while (bpf_map_get_next_key(targets, previous, digest) == 0) {
-		if (in_use(digest, sandboxes) || ++unused <= UNUSED_POLICIES_KEPT)
+		if (bsearch(digest, used, used_count, POLICY_DIGEST_SIZE, compare_digests) ||
+		    ++unused <= UNUSED_POLICIES_KEPT)
 			previous = memcpy(kept, digest, sizeof(kept));
 		else if (bpf_map_delete_elem(targets, digest) == 0)
 			pinned_map_set(pins, NAMES, digest, NULL);
@@ -101,7 +119,7 @@ void policy_maps_evict(const char *pins)
 	const size_t size = SANDBOX_SLOTS * sizeof(struct sandbox);
 	struct sandbox *sandboxes;
 
-	/* in_use() pages in every slot, which takes milliseconds. */
+	/* list_used() pages in every slot, which takes milliseconds. */
 	if (lock < 0 || count_policies(targets) <= UNUSED_POLICIES_KEPT)
 		return;
 	array = pin_open(pins, "sandboxes");
