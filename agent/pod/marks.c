@@ -39,6 +39,13 @@ static struct file_key *list_keys(int marks, size_t *count)
 	return keys;
 }
 
+static int compare_inodes(const void *one, const void *other)
+{
+	const uint64_t *a = one, *b = other;
+
+	return (*a > *b) - (*a < *b);
+}
+
 static void collect_probes(int marks, struct container *container)
 {
 	size_t count = 0;
@@ -50,6 +57,8 @@ static void collect_probes(int marks, struct container *container)
 		*ARRAY_PUSH(container->inodes, container->inode_count) = keys[i].inode;
 		bpf_map_delete_elem(marks, &keys[i]);
 	}
+	if (container->inode_count)
+		qsort(container->inodes, container->inode_count, sizeof(uint64_t), compare_inodes);
 }
 
 static int probe(struct enforcer *enforcer, int fd)
@@ -84,10 +93,8 @@ int pod_mark_targets(struct supervisor *supervisor, struct container *container,
 
 static bool holds(const struct container *container, uint64_t inode)
 {
-	for (size_t i = 0; i < container->inode_count; i++)
-		if (container->inodes[i] == inode)
-			return true;
-	return false;
+	return container->inode_count && bsearch(&inode, container->inodes, container->inode_count,
+	                                         sizeof(inode), compare_inodes);
 }
 
 void pod_unmark_targets(struct supervisor *supervisor, struct container *container)

@@ -16,7 +16,7 @@
 struct container {
 	Corpoclaw__PodContainer record; /* owns its strings */
 	struct rootfs guarded;          /* keeps the marked inodes alive */
-	uint64_t *inodes;               /* their addresses */
+	uint64_t *inodes;               /* their addresses, sorted */
 	size_t inode_count;
 };
 
