@@ -10,15 +10,39 @@
 #define QUIET_NS (180 * NS_PER_SECOND)
 #define HALF_CLOSED_NS (3600 * NS_PER_SECOND)
 
-/* The keys come first, since deleting during a walk would restart it. */
-static size_t list_flows(int map, struct flow_key **keys)
-{
-	struct flow_key key;
-	size_t count = 0;
+struct flow_walk {
+	int map;
+	struct flow_key *keys;
+	size_t count, next;
+	uint64_t now;
+};
 
-	while (count < FLOWS_MAX && bpf_map_get_next_key(map, count ? &key : NULL, &key) == 0)
-		*ARRAY_PUSH(*keys, count) = key;
-	return count;
+/* The keys come first, since deleting during a walk would restart it. */
+static struct flow_walk walk_begin(const struct enforcer *enforcer)
+{
+	struct flow_walk walk = { .map = enforcer->own[OWN_FLOWS] };
+	struct flow_key key;
+
+	while (walk.count < FLOWS_MAX &&
+	       bpf_map_get_next_key(walk.map, walk.count ? &key : NULL, &key) == 0)
+		*ARRAY_PUSH(walk.keys, walk.count) = key;
+	walk.now = clock_ns(CLOCK_MONOTONIC);
+	return walk;
+}
+
+/* Passes over a flow that has ended since, or that the filter is still filling in. */
+static bool walk_next(struct flow_walk *walk, struct flow *out)
+{
+	while (walk->next < walk->count)
+		if (bpf_map_lookup_elem(walk->map, &walk->keys[walk->next++], out) == 0 &&
+		    out->phase != FLOW_NEW)
+			return true;
+	return false;
+}
+
+static void walk_end(struct flow_walk *walk)
+{
+	free(walk->keys);
 }
 
 static bool has_expired(const struct flow *flow, uint64_t now)
@@ -62,58 +86,47 @@ void flow_report(const struct flow *flow, enum kernel_event_type type, uint64_t 
 
 void flows_sweep(struct enforcer *enforcer, bool all, flow_closed_fn *closed, void *context)
 {
-	_cleanup_free_ struct flow_key *keys = NULL;
-	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
-	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	_cleanup_(walk_end) struct flow_walk walk = walk_begin(enforcer);
 	struct flow flow;
 
-	for (size_t i = 0; i < count; i++) {
-		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) < 0 ||
-		    flow.phase == FLOW_NEW || !(all || has_expired(&flow, now)))
+	while (walk_next(&walk, &flow)) {
+		if (!all && !has_expired(&flow, walk.now))
 			continue;
 		forget_chunks(enforcer, &flow);
 		enforcer_delete_flow(enforcer, &flow.key);
-		flow_report(&flow, EVENT_FLOW_CLOSED, now, closed, context);
+		flow_report(&flow, EVENT_FLOW_CLOSED, walk.now, closed, context);
 	}
 }
 
 void flows_survey(const struct enforcer *enforcer, flow_closed_fn *each, void *context)
 {
-	_cleanup_free_ struct flow_key *keys = NULL;
-	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
-	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	_cleanup_(walk_end) struct flow_walk walk = walk_begin(enforcer);
 	struct flow flow;
 
-	for (size_t i = 0; i < count; i++)
-		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) == 0 &&
-		    flow.phase != FLOW_NEW)
-			flow_report(&flow, EVENT_FLOW_CLOSED, now, each, context);
+	while (walk_next(&walk, &flow))
+		flow_report(&flow, EVENT_FLOW_CLOSED, walk.now, each, context);
 }
 
 unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow_closed_fn *closed,
                        void *context)
 {
-	_cleanup_free_ struct flow_key *keys = NULL;
-	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
-	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	_cleanup_(walk_end) struct flow_walk walk = walk_begin(enforcer);
 	unsigned int cut = 0;
 	struct flow flow;
 
-	for (size_t i = 0; i < count; i++) {
-		struct flow stump = { .key = keys[i], .phase = FLOW_CUT, .active_ns = now };
+	while (walk_next(&walk, &flow)) {
+		struct flow stump = { .key = flow.key, .phase = FLOW_CUT, .active_ns = walk.now };
 
-		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) < 0 ||
-		    flow.phase == FLOW_CUT || via_is_inbound(flow.via) || allowed(context, &flow))
+		if (flow.phase == FLOW_CUT || via_is_inbound(flow.via) || allowed(context, &flow))
 			continue;
 		forget_chunks(enforcer, &flow);
-		if (bpf_map_update_elem(enforcer->own[OWN_FLOWS], &flow.key, &stump, BPF_EXIST) <
-		            0 &&
+		if (bpf_map_update_elem(walk.map, &flow.key, &stump, BPF_EXIST) < 0 &&
 		    enforcer_delete_flow(enforcer, &flow.key) == -ENOENT)
 			continue; /* it has just ended by itself */
 		flow.action = ACTION_DENY;
 		flow.reason = REASON_POLICY_CHANGED;
 		flow.rule = NO_RULE;
-		flow_report(&flow, EVENT_FLOW_CLOSED, now, closed, context);
+		flow_report(&flow, EVENT_FLOW_CLOSED, walk.now, closed, context);
 		cut++;
 	}
 	return cut;
@@ -121,14 +134,12 @@ unsigned int flows_cut(struct enforcer *enforcer, flow_allowed_fn *allowed, flow
 
 uint64_t flows_still_sending(const struct enforcer *enforcer)
 {
-	_cleanup_free_ struct flow_key *keys = NULL;
-	size_t count = list_flows(enforcer->own[OWN_FLOWS], &keys);
+	_cleanup_(walk_end) struct flow_walk walk = walk_begin(enforcer);
 	uint64_t bytes = 0;
 	struct flow flow;
 
-	for (size_t i = 0; i < count; i++)
-		if (bpf_map_lookup_elem(enforcer->own[OWN_FLOWS], &keys[i], &flow) == 0 &&
-		    flow.key.protocol == IPPROTO_TCP && !flow.sent.fin_acknowledged)
+	while (walk_next(&walk, &flow))
+		if (flow.key.protocol == IPPROTO_TCP && !flow.sent.fin_acknowledged)
 			bytes += flow.sent.bytes;
 	return bytes;
 }
