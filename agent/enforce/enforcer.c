@@ -4,7 +4,6 @@
 #include <bpf/bpf.h>
 #include <linux/if_ether.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/mman.h>
 
 #include "agent/enforce/adopt.h"
@@ -14,7 +13,6 @@
 #include "agent/enforce/policy_maps.h"
 #include "agent/enforce/programs.h"
 #include "base/alloc.h"
-#include "base/clock.h"
 
 #define THREAD_STACK_BYTES (256 << 10)
 
@@ -203,82 +201,6 @@ int enforcer_create(const char *pins, const struct net_link *link, uint64_t cgro
 	return net_link_attach(link, from_sandbox, to_sandbox, &enforcer->attachment, err);
 }
 
-static int install_policy(struct enforcer *enforcer, const struct policy *policy)
-{
-	/* First, so that the maps count as in use from the moment they are found. */
-	memcpy(enforcer->state->next_policy, policy->digest, sizeof(policy->digest));
-	return policy_maps_install(enforcer->pins, policy);
-}
-
-int enforcer_stage(struct enforcer *enforcer, const struct policy *policy)
-{
-	/* Each change leaves a policy behind, and no sandbox need end in between. */
-	policy_maps_evict(enforcer->pins);
-	return install_policy(enforcer, policy);
-}
-
-static void take_policy(struct enforcer *enforcer, const struct policy *policy)
-{
-	struct sandbox *state = enforcer->state;
-
-	meters_set(&enforcer->meters, state, policy);
-	memcpy(state->policy, policy->digest, sizeof(state->policy));
-	state->settings = policy->settings;
-	state->module_action = policy->modules_action;
-}
-
-int enforcer_arm(struct enforcer *enforcer, const struct policy *policy, struct error *err)
-{
-	int r = install_policy(enforcer, policy);
-
-	if (r < 0)
-		return error_errno(err, r, "cannot load the policy into the kernel");
-	take_policy(enforcer, policy);
-	enforcer->state->epoch += policy->budget_count > 0;
-	__atomic_store_n(&enforcer->state->state, SANDBOX_RUNNING, __ATOMIC_RELEASE);
-	return 0;
-}
-
-static int install_grants(const struct enforcer *enforcer)
-{
-	return pinned_map_set(enforcer->pins, own_maps[OWN_GRANTS].name, &enforcer->state->slot,
-	                      &enforcer->own[OWN_GRANTS]);
-}
-
-int enforcer_hold(struct enforcer *enforcer)
-{
-	__atomic_store_n(&enforcer->state->changing, 1, __ATOMIC_SEQ_CST);
-	/* Changes nothing, but returns only when the programs that were running have finished. */
-	return install_grants(enforcer);
-}
-
-int enforcer_swap(struct enforcer *enforcer, const struct policy *policy, int grants,
-                  uint64_t grace_ns)
-{
-	struct sandbox *state = enforcer->state;
-	int r;
-
-	closep(&enforcer->own[OWN_GRANTS]);
-	enforcer->own[OWN_GRANTS] = grants;
-	r = install_grants(enforcer);
-	if (r < 0)
-		return r;
-	take_policy(enforcer, policy);
-	state->epoch++;
-	/* The last tag would make NO_RULE of a rule. */
-	state->policy_tag = ((state->policy_tag >> RULE_POLICY_SHIFT) + 1) % UINT8_MAX
-	                    << RULE_POLICY_SHIFT;
-	state->grace_ends_ns = clock_ns(CLOCK_MONOTONIC) + grace_ns;
-	__atomic_store_n(&state->changing, 0, __ATOMIC_RELEASE);
-	return 0;
-}
-
-int enforcer_grant(struct enforcer *enforcer, const struct policy *policy, const char *name,
-                   const struct address *address)
-{
-	return grants_add(enforcer->own[OWN_GRANTS], policy, name, address);
-}
-
 static int release_flows(const struct enforcer *enforcer, struct flow_key key)
 {
 	struct release_request request = { enforcer->slot, key };
@@ -292,38 +214,6 @@ static int release_flows(const struct enforcer *enforcer, struct flow_key key)
 int enforcer_delete_flow(struct enforcer *enforcer, const struct flow_key *key)
 {
 	return bpf_map_delete_elem(enforcer->own[OWN_FLOWS], key) ?: release_flows(enforcer, *key);
-}
-
-static void latch_from(struct sandbox *state, uint32_t before, const struct kernel_report *cause)
-{
-	if (!__sync_bool_compare_and_swap(&state->state, before,
-	                                  cause ? SANDBOX_LATCHING : SANDBOX_STOPPED) ||
-	    !cause)
-		return;
-	state->cause = *cause;
-	__atomic_store_n(&state->state, SANDBOX_LATCHED, __ATOMIC_RELEASE);
-}
-
-void enforcer_latch(struct enforcer *enforcer, const struct kernel_report *cause)
-{
-	latch_from(enforcer->state, SANDBOX_RUNNING, cause);
-}
-
-void enforcer_blame(struct enforcer *enforcer, const struct kernel_report *cause)
-{
-	enforcer_latch(enforcer, cause);
-	latch_from(enforcer->state, SANDBOX_STOPPED, cause);
-}
-
-const struct kernel_report *enforcer_violation(const struct enforcer *enforcer)
-{
-	uint32_t state;
-
-	/* Another CPU is a few instructions from finishing. */
-	while ((state = __atomic_load_n(&enforcer->state->state, __ATOMIC_ACQUIRE)) ==
-	       SANDBOX_LATCHING)
-		sched_yield();
-	return state == SANDBOX_LATCHED ? &enforcer->state->cause : NULL;
 }
 
 static void clear_slot(struct enforcer *enforcer)
