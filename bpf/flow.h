@@ -2,6 +2,8 @@
 /* A sandbox's table of flows: counting their bytes, reporting them, and seeing them end. */
 #pragma once
 
+#include <linux/errno.h>
+
 #include "bpf/conntrack.h"
 
 INNER_MAP(chunk_table, BPF_MAP_TYPE_HASH, struct hello_chunk_key, struct hello_chunk, 1);
@@ -103,6 +105,22 @@ static __noinline void flow_report(struct filter *filter, const struct flow *flo
 		.flow.key = filter->scratch->packet.key,
 	};
 	flow_send_report(filter->sandbox, report, flow);
+}
+
+/* Enters the packet's flow, as FLOW_NEW. NULL if the table is `full`, or another CPU was first. */
+static __always_inline struct flow *flow_add(struct filter *filter, bool *full)
+{
+	const struct flow_key *key = &filter->scratch->packet.key;
+	/* Linux 6.1 does not extend its sign. */
+	int error = (int)bpf_map_update_elem(filter->flows, key, &zeroed.flow, BPF_NOEXIST);
+	struct flow *flow = error ? NULL : bpf_map_lookup_elem(filter->flows, key);
+
+	*full = error == -E2BIG;
+	if (flow) {
+		flow->key = *key;
+		flow->opened_ns = flow->active_ns = bpf_ktime_get_ns();
+	}
+	return flow;
 }
 
 struct chunk_walk {

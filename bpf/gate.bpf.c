@@ -8,7 +8,6 @@
 
 #include "bpf/task.h"
 
-#define OPEN_FOR_EXEC 0x20
 #define SIGSTOP 19
 #define ERESTARTNOINTR 513
 

@@ -10,8 +10,6 @@
 #include "bpf/sieve.h"
 #include "bpf/watched_files.h"
 
-#define OPEN_FOR_EXEC 0x20 /* __FMODE_EXEC */
-#define FMODE_WRITE 0x2
 #define RENAME_EXCHANGE 0x2
 #define SB_KERNMOUNT (1UL << 22)
 
@@ -28,7 +26,7 @@ static __always_inline bool is_adrift(const struct dentry *dentry)
 	return dentry->d_parent == dentry && BPF_CORE_READ(dentry, d_name.len) == 1 &&
 	       BPF_CORE_READ(dentry, d_sb, s_root) != dentry &&
 	       !(BPF_CORE_READ(dentry, d_sb, s_flags) & SB_KERNMOUNT) &&
-	       (BPF_CORE_READ(dentry, d_inode, i_mode) & 0170000) == 0100000;
+	       MODE_IS_REGULAR(BPF_CORE_READ(dentry, d_inode, i_mode));
 }
 
 SEC("lsm/file_open")

@@ -1,8 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The few kernel fields that we read. CO-RE finds their offsets when the programs load. */
+/* The few kernel constants and fields that we read. CO-RE finds the fields' offsets at load. */
 #pragma once
 
 #include <linux/types.h>
+
+#define AF_INET 2
+#define AF_INET6 10
+#define FMODE_READ 0x1
+#define FMODE_WRITE 0x2
+#define OPEN_FOR_EXEC 0x20 /* __FMODE_EXEC, in f_flags */
+#define MODE_IS_REGULAR(mode) (((mode) & 0170000) == 0100000)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 

@@ -2,11 +2,10 @@
 /* Looking a destination up in the policy, in the order that schemas/policy_maps.h lays down. */
 #pragma once
 
+#include "bpf/kernel_types.h"
 #include "bpf/packet.h"
 
 #define POLICIES_MAX (2 * SANDBOX_SLOTS)
-#define AF_INET 2
-#define AF_INET6 10
 #define LOOPBACK_IFINDEX 1
 
 /* A map that all sandboxes with one policy share, found by its digest. */

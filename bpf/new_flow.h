@@ -2,8 +2,6 @@
 /* The verdict on a flow's first packet, and the last word on any that its rule allows. */
 #pragma once
 
-#include <linux/errno.h>
-
 #include "bpf/doors.h"
 #include "bpf/reject.h"
 #include "bpf/restraint.h"
@@ -52,23 +50,16 @@ static __always_inline int flow_create(struct filter *filter, __u32 rule, enum a
                                        enum reason reason)
 {
 	const struct packet *packet = &filter->scratch->packet;
-	struct flow *flow;
-	int error; /* Linux 6.1 does not extend its sign */
+	bool full;
+	struct flow *flow = flow_add(filter, &full);
 
-	error = (int)bpf_map_update_elem(filter->flows, &packet->key, &zeroed.flow, BPF_NOEXIST);
-	if (error == -E2BIG)
-		return refuse(filter, ACTION_DENY, REASON_FLOW_LIMIT);
-	flow = error ? NULL : bpf_map_lookup_elem(filter->flows, &packet->key);
 	if (!flow)
-		return DROP;
-
-	flow->key = packet->key;
+		return full ? refuse(filter, ACTION_DENY, REASON_FLOW_LIMIT) : DROP;
 	flow->rule = rule;
 	flow->action = action;
 	flow->reason = reason;
 	flow->via = reason == REASON_NO_TUNNEL ? VIA_PROXY : VIA_NOTHING;
 	flow->client_start = packet->sequence + 1;
-	flow->opened_ns = flow->active_ns = bpf_ktime_get_ns();
 	if (flow_is_restrained(filter->sandbox, flow)) {
 		int verdict = flow_restrain(filter, flow);
 

@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <linux/errno.h>
-
 #include "bpf/flow.h"
 #include "bpf/neighbours.h"
 
@@ -139,7 +137,7 @@ static __noinline int pod_take_client(struct filter *filter)
 	__u32 index = pod_find_port(filter->sandbox, packet->key.local_port,
 	                            !filter->skb->ingress_ifindex);
 	struct flow *flow;
-	int error;
+	bool full;
 
 	if (index >= POD_PORTS_MAX)
 		return pod_refuse_client(filter, REASON_UNPUBLISHED);
@@ -148,18 +146,14 @@ static __noinline int pod_take_client(struct filter *filter)
 		if (index >= POD_PORTS_MAX || filter->skb->ingress_ifindex)
 			return pod_refuse_client(filter, REASON_NARROWED);
 	}
-	error = (int)bpf_map_update_elem(filter->flows, &packet->key, &zeroed.flow, BPF_NOEXIST);
-	flow = error ? NULL : bpf_map_lookup_elem(filter->flows, &packet->key);
+	flow = flow_add(filter, &full);
 	if (!flow)
-		return error == -E2BIG ? pod_refuse_client(filter, REASON_FLOW_LIMIT) : DROP;
-
-	flow->key = packet->key;
+		return full ? pod_refuse_client(filter, REASON_FLOW_LIMIT) : DROP;
 	flow->rule = index;
 	flow->reason =
 		index < filter->sandbox->pod_link.published_count ? REASON_PUBLISHED : REASON_PROBE;
 	flow->via = VIA_POD_PORT;
 	flow->answered = 1;
-	flow->opened_ns = flow->active_ns = bpf_ktime_get_ns();
 	flow_report(filter, flow, EVENT_FLOW_OPENED, ACTION_ALLOW, flow->reason);
 	__sync_lock_test_and_set(&flow->phase, FLOW_OPEN);
 	return PASS;

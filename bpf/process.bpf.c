@@ -11,7 +11,6 @@
 #include <bpf/bpf_endian.h>
 
 #define SIGSYS 31
-#define FAMILY_INET6 10
 #define X86_IN_32_BIT_CALL 0x2
 #define ARM_IN_32_BIT_MODE 0x10
 
@@ -101,7 +100,7 @@ int BPF_PROG(record_connect, struct sock_common *socket, int old_state, int stat
 	report.remote = address_from_ipv4(BPF_CORE_READ(socket, skc_daddr));
 	report.remote_port = bpf_ntohs(BPF_CORE_READ(socket, skc_dport));
 	if (bpf_core_field_exists(socket->skc_v6_daddr) &&
-	    BPF_CORE_READ(socket, skc_family) == FAMILY_INET6)
+	    BPF_CORE_READ(socket, skc_family) == AF_INET6)
 		BPF_CORE_READ_INTO(&report.remote, socket, skc_v6_daddr);
 	process_describe(&report.event.process, current_task());
 	ring_submit(sandbox, &report, sizeof(report), false);

@@ -6,8 +6,6 @@
 
 #include "bpf/task.h"
 
-#define SIGKILL 9
-
 static __always_inline void report_call(struct sandbox *sandbox, struct kernel_report *report,
                                         __u32 text_size)
 {

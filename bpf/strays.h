@@ -4,8 +4,6 @@
 
 #include "bpf/task.h"
 
-#define SIGKILL 9
-
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);

@@ -11,6 +11,7 @@
 
 #define CGROUP_DEPTH_MAX 32
 #define PF_FORKNOEXEC 0x40
+#define SIGKILL 9
 
 /* The cgroup that all of this agent's sandboxes lie under, but for pods. */
 struct {

@@ -5,8 +5,6 @@
 #include "bpf/marks.h"
 #include "schemas/labels.h"
 
-#define FMODE_READ 0x1
-
 /* Returns the watches that the supervisor has to hear of. */
 static __always_inline __u8 take_watches(struct sandbox *sandbox, __u8 watches)
 {
@@ -48,7 +46,7 @@ static __noinline int report_watched_move(struct sandbox *sandbox, __u8 watches,
 static __always_inline void watch_open(struct sandbox *sandbox, __u8 watches, struct file *file)
 {
 	if (!watches || !(file->f_mode & FMODE_READ) ||
-	    (BPF_CORE_READ(file, f_inode, i_mode) & 0170000) != 0100000)
+	    !MODE_IS_REGULAR(BPF_CORE_READ(file, f_inode, i_mode)))
 		return;
 	watches = take_watches(sandbox, watches);
 	if (watches)
