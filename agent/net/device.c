@@ -12,16 +12,6 @@ struct search {
 	struct device *found;
 };
 
-static const struct nlattr *nested(const struct nlattr *nest, uint16_t type)
-{
-	const struct nlattr *attribute;
-
-	mnl_attr_for_each_nested(attribute, nest)
-		if (mnl_attr_get_type(attribute) == type)
-			return attribute;
-	return NULL;
-}
-
 static void read_attribute(const struct nlattr *attribute, struct device *device)
 {
 	const struct nlattr *inner;
@@ -44,12 +34,12 @@ static void read_attribute(const struct nlattr *attribute, struct device *device
 		device->peer_namespace = (int)mnl_attr_get_u32(attribute);
 		break;
 	case IFLA_LINKINFO:
-		inner = nested(attribute, IFLA_INFO_KIND);
+		inner = netlink_find_nested(attribute, IFLA_INFO_KIND);
 		snprintf(device->kind, sizeof(device->kind), "%s",
 		         inner ? mnl_attr_get_str(inner) : "");
 		break;
 	case IFLA_XDP:
-		inner = nested(attribute, IFLA_XDP_ATTACHED);
+		inner = netlink_find_nested(attribute, IFLA_XDP_ATTACHED);
 		device->has_xdp = inner && mnl_attr_get_u8(inner) != XDP_ATTACHED_NONE;
 		break;
 	default:
@@ -62,6 +52,7 @@ static int take_device(const struct nlmsghdr *message, void *context)
 	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
 	struct device device = { .ifindex = header->ifi_index,
 		                 .loopback = header->ifi_flags & IFF_LOOPBACK,
+		                 .running = header->ifi_flags & IFF_RUNNING,
 		                 .peer = header->ifi_index,
 		                 .peer_namespace = NO_NAMESPACE };
 	const struct search *search = context;

@@ -15,6 +15,7 @@ struct device {
 	char name[IFNAMSIZ];
 	char kind[16]; /* "veth", "bridge"...; empty for hardware and for loopback */
 	bool loopback;
+	bool running;
 	bool has_xdp;
 	int master;         /* or 0 */
 	int peer;           /* its index in peer_namespace */

@@ -115,21 +115,15 @@ static int add_bridge(const struct nlmsghdr *message, void *rules)
 {
 	const struct nlattr *info = netlink_find(message, sizeof(struct ifinfomsg), IFLA_LINKINFO);
 	const struct nlattr *name = netlink_find(message, sizeof(struct ifinfomsg), IFLA_IFNAME);
-	const struct nlattr *attribute;
+	const struct nlattr *kind = netlink_find_nested(info, IFLA_INFO_KIND);
+	struct rule *rule;
 
-	if (!info || !name)
+	if (!name || !kind || strcmp(mnl_attr_get_str(kind), "bridge") != 0)
 		return MNL_CB_OK;
-	mnl_attr_for_each_nested(attribute, info) {
-		struct rule *rule;
-
-		if (mnl_attr_get_type(attribute) != IFLA_INFO_KIND ||
-		    strcmp(mnl_attr_get_str(attribute), "bridge") != 0)
-			continue;
-		rule = rules_add(rules);
-		snprintf(rule->from, IFNAMSIZ, "%s", mnl_attr_get_str(name));
-		memcpy(rule->to, rule->from, IFNAMSIZ);
-		snprintf(rule->comment, RULE_COMMENT_SIZE, RULE_TAG "bridged on %s", rule->from);
-	}
+	rule = rules_add(rules);
+	snprintf(rule->from, IFNAMSIZ, "%s", mnl_attr_get_str(name));
+	memcpy(rule->to, rule->from, IFNAMSIZ);
+	snprintf(rule->comment, RULE_COMMENT_SIZE, RULE_TAG "bridged on %s", rule->from);
 	return MNL_CB_OK;
 }
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "agent/net/netlink.h"
+#include "agent/net/device.h"
 #include "agent/net/sysctl.h"
 #include "agent/net/uplink.h"
 #include "base/file.h"
@@ -51,17 +51,9 @@ int net_link_enter(const struct net_link *link)
 	return home_fd < 0 || setns(link->netns_fd, CLONE_NEWNET) < 0 ? -errno : TAKE_FD(home_fd);
 }
 
-void net_link_mac(uint32_t slot, uint32_t end, uint8_t mac[static ETH_ALEN])
-{
-	memcpy(mac, mac_of_slot(slot, end).bytes, ETH_ALEN);
-}
-
 static void put_mac(struct nlmsghdr *message, uint16_t type, uint32_t slot, uint32_t end)
 {
-	uint8_t mac[ETH_ALEN];
-
-	net_link_mac(slot, end, mac);
-	mnl_attr_put(message, type, sizeof(mac), mac);
+	mnl_attr_put(message, type, ETH_ALEN, mac_of_slot(slot, end).bytes);
 }
 
 static void put_address(struct nlmsghdr *message, uint16_t type, int family, uint32_t slot,
@@ -191,26 +183,14 @@ static int enter_inside(struct end *inside, const struct net_link *link, bool ip
 	return r < 0 || !ipv6 ? r : enable_quiet_ipv6(NET_LINK_INSIDE);
 }
 
-static int note_flags(const struct nlmsghdr *message, void *flags)
-{
-	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
-
-	*(unsigned int *)flags = header->ifi_flags;
-	return MNL_CB_OK;
-}
-
 /* A kernel worker notices the carrier. Until it has, a first packet would be lost. */
 static int await_carrier(struct end *end)
 {
-	const struct ifinfomsg header = { .ifi_index = end->ifindex };
-
 	for (int i = 0; i < WORKER_POLLS; i++) {
-		unsigned int flags = 0;
-		int r;
+		struct device device;
+		int r = device_get(&end->netlink, end->ifindex, NULL, &device);
 
-		netlink_begin(&end->netlink, RTM_GETLINK, 0, &header, sizeof(header));
-		r = netlink_call(&end->netlink, note_flags, &flags);
-		if (r < 0 || (flags & IFF_RUNNING))
+		if (r < 0 || device.running)
 			return r;
 		usleep(WORKER_POLL_US);
 	}

@@ -35,8 +35,6 @@ void net_link_remove_orphan(uint32_t slot, int ifindex);
 /* Moves this thread into the link's namespace. Returns the way back, for net_link_leave(). */
 int net_link_enter(const struct net_link *link);
 void net_link_leave(int *home_fd);
-/* `end` is SANDBOX_END_HOST or SANDBOX_END_INSIDE. */
-void net_link_mac(uint32_t slot, uint32_t end, uint8_t mac[static ETH_ALEN]);
 
 /*
  * Attaches both programs to the host's end, ahead of all others: through tcx where the kernel has

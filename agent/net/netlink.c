@@ -80,3 +80,15 @@ const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_
 			return attribute;
 	return NULL;
 }
+
+const struct nlattr *netlink_find_nested(const struct nlattr *nest, uint16_t type)
+{
+	const struct nlattr *attribute;
+
+	if (!nest)
+		return NULL;
+	mnl_attr_for_each_nested(attribute, nest)
+		if (mnl_attr_get_type(attribute) == type)
+			return attribute;
+	return NULL;
+}

@@ -27,3 +27,5 @@ int netlink_call(struct netlink *netlink, mnl_cb_t each, void *context);
 /* The attribute of a message whose family's header has `header_size` bytes, or NULL. */
 const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_size,
                                   uint16_t type);
+/* The same within another attribute, which may be NULL. */
+const struct nlattr *netlink_find_nested(const struct nlattr *nest, uint16_t type);

@@ -55,17 +55,15 @@ static int note_first_filter(const struct nlmsghdr *message, void *context)
 {
 	const struct tcmsg *header = mnl_nlmsg_get_payload(message);
 	const struct nlattr *kind = netlink_find(message, sizeof(*header), TCA_KIND);
-	const struct nlattr *options = netlink_find(message, sizeof(*header), TCA_OPTIONS), *option;
+	const struct nlattr *options = netlink_find(message, sizeof(*header), TCA_OPTIONS);
+	const struct nlattr *program = NULL;
 	uint32_t *id = context;
 
 	if (*id || !header->tcm_handle)
 		return MNL_CB_OK;
-	*id = NOT_BPF;
-	if (!kind || !options || strcmp(mnl_attr_get_str(kind), "bpf") != 0)
-		return MNL_CB_OK;
-	mnl_attr_for_each_nested(option, options)
-		if (mnl_attr_get_type(option) == TCA_BPF_ID)
-			*id = mnl_attr_get_u32(option);
+	if (kind && !strcmp(mnl_attr_get_str(kind), "bpf"))
+		program = netlink_find_nested(options, TCA_BPF_ID);
+	*id = program ? mnl_attr_get_u32(program) : NOT_BPF;
 	return MNL_CB_OK;
 }
 

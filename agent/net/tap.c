@@ -62,7 +62,7 @@ static void describe_end(uint32_t slot, uint32_t end, uint8_t *mac, uint8_t *ipv
 {
 	const struct address four = address_of_slot4(slot, end), six = address_of_slot6(slot, end);
 
-	net_link_mac(slot, end, mac);
+	memcpy(mac, mac_of_slot(slot, end).bytes, ETH_ALEN);
 	memcpy(ipv4, &four.words[3], sizeof(four.words[3]));
 	memcpy(ipv6, six.bytes, sizeof(six.bytes));
 }
