@@ -78,15 +78,11 @@ static void remove_at(struct buffer *text, const char *stage, const json_t *hook
 	struct json_item all, list;
 
 	for (size_t i = json_array_size(hooks); i-- > 0;) {
-		struct json_item item = {};
-
 		if (!is_ours(json_array_get(hooks, i)))
 			continue;
 		json_text_member(text, root, "hooks", &all);
 		json_text_member(text, all.value, stage, &list);
-		for (size_t step = 0; step <= i; step++)
-			json_text_next(text, list.value, &item);
-		json_text_remove(text, list.value, &item);
+		json_text_remove_nth(text, list.value, i);
 		json_text_member(text, all.value, stage, &list);
 		if (is_empty(text, &list))
 			json_text_remove(text, all.value, &list);

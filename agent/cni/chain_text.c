@@ -108,15 +108,9 @@ static void remove_ours(struct buffer *text, const json_t *plugins)
 {
 	size_t list = find_plugins(text);
 
-	for (size_t i = json_array_size(plugins); i-- > 0;) {
-		struct json_item item = {};
-
-		if (!is_ours(json_array_get(plugins, i)))
-			continue;
-		for (size_t step = 0; step <= i; step++)
-			json_text_next(text, list, &item);
-		json_text_remove(text, list, &item);
-	}
+	for (size_t i = json_array_size(plugins); i-- > 0;)
+		if (is_ours(json_array_get(plugins, i)))
+			json_text_remove_nth(text, list, i);
 }
 
 int chain_text_add(const char *path, struct buffer *text, const char *entry, struct error *err)

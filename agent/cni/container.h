@@ -8,8 +8,6 @@
 #include "base/error.h"
 #include "schemas/pod.pb-c.h"
 
-#define CONTAINER_SPEC_MAX (16u << 20)
-
 /* Starts zeroed. The messages borrow from the two trees. */
 struct hooked_container {
 	json_t *state;

@@ -127,6 +127,15 @@ void json_text_remove(struct buffer *text, size_t parent, const struct json_item
 		text_splice(text, item->start, item->end, "");
 }
 
+void json_text_remove_nth(struct buffer *text, size_t parent, size_t index)
+{
+	struct json_item item = {};
+
+	for (size_t step = 0; step <= index; step++)
+		json_text_next(text, parent, &item);
+	json_text_remove(text, parent, &item);
+}
+
 void text_splice(struct buffer *text, size_t start, size_t end, const char *replacement)
 {
 	_cleanup_buffer_ struct buffer old = *text;

@@ -32,5 +32,6 @@ bool json_text_member(const struct buffer *text, size_t parent, const char *key,
 /* Adds a last item, on a line like its neighbour's. json_text_remove() gives the old text back. */
 void json_text_append(struct buffer *text, size_t parent, const char *item);
 void json_text_remove(struct buffer *text, size_t parent, const struct json_item *item);
+void json_text_remove_nth(struct buffer *text, size_t parent, size_t index);
 
 void text_splice(struct buffer *text, size_t start, size_t end, const char *replacement);

@@ -10,12 +10,6 @@
 
 #define SLICE ".slice"
 
-const char *pod_cgroup_root(void)
-{
-	return access("/sys/fs/cgroup/cgroup.controllers", F_OK) ? "/sys/fs/cgroup/unified"
-	                                                         : "/sys/fs/cgroup";
-}
-
 /* systemd keeps a-b-c.slice in /a.slice/a-b.slice. */
 static char *expand(const char *parent)
 {

@@ -3,17 +3,15 @@
 
 #include <bpf/bpf.h>
 #include <ctype.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 
+#include "agent/cni/pod_cgroup.h"
 #include "agent/enforce/pins.h"
 #include "base/alloc.h"
 #include "base/file.h"
 #include "schemas/pod_cgroups.h"
 
-#define ROOT "/sys/fs/cgroup"
 /* A shorter id could be part of any name. */
 #define ID_MIN 12
 #define KERNEL_MINOR_BITS 20
@@ -24,15 +22,6 @@ bool container_cgroup_is_named_for(const char *path, const char *id)
 
 	return at && strlen(id) >= ID_MIN && !strstr(path, "/../") &&
 	       !isalnum((unsigned char)at[-1]) && !isalnum((unsigned char)at[strlen(id)]);
-}
-
-static const char *mount_point(void)
-{
-	struct statfs filesystem;
-
-	return !statfs(ROOT, &filesystem) && filesystem.f_type == CGROUP2_SUPER_MAGIC ? ROOT
-	                                                                              : ROOT
-	               "/unified";
 }
 
 /* Starts with a newline, so that each line does. */
@@ -57,7 +46,7 @@ int container_cgroup_find(pid_t pid, const char *pod_id, Corpoclaw__PodContainer
 	    !(unified = strstr(membership.data, "\n0::")))
 		return error_set(err, ESRCH, "process %d is in no cgroup v2", pid);
 	unified += strlen("\n0::");
-	path = xasprintf("%s%.*s", mount_point(), (int)strcspn(unified, "\n"), unified);
+	path = xasprintf("%s%.*s", pod_cgroup_root(), (int)strcspn(unified, "\n"), unified);
 	if (!container_cgroup_is_named_for(path, container->id) &&
 	    !(pod_id && container_cgroup_is_named_for(path, pod_id)))
 		return error_set(err, EPERM, "it has no cgroup of its own, but is in %s", path);
@@ -146,7 +135,7 @@ static bool is_named_for_pod(const char *path, const char *uid)
 int pod_parent_watch(const Corpoclaw__SandboxRecord *sandbox)
 {
 	const Corpoclaw__PodAttachRequest *attachment = sandbox->pod->attachment;
-	_cleanup_free_ char *path = xasprintf("%s%s", mount_point(), attachment->cgroup);
+	_cleanup_free_ char *path = xasprintf("%s%s", pod_cgroup_root(), attachment->cgroup);
 	struct pod_parent entry = {};
 	struct stat status;
 	uint64_t id;

@@ -43,6 +43,7 @@ static void make_pod(struct supervisor *supervisor)
 		            .flags = CORPOCLAW_EXECS_ONLY_COMMAND,
 		            .poll_fd = timer_of,
 		            .wait = on_timer },
+		.machine = -1,
 		.timer_fd = -1,
 		.sandbox_pidfd = -1,
 		.record = CORPOCLAW__POD_RECORD__INIT,

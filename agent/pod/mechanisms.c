@@ -5,6 +5,7 @@
 
 #define UNSEEN "the host does not see inside this runtime"
 #define UNLOGGED "a module call fails, but is not killed and may not be logged"
+#define OLD_LINKS "a hard link that a file in a denied folder had at the start can be used"
 #define POD_SPEC "the pod's specification decides"
 
 static void add(struct supervisor *supervisor, bool wanted, const char *rule, const char *mechanism,
@@ -58,9 +59,7 @@ static void add_host_calls(struct supervisor *supervisor)
 	bool watched = supervisor->pod->record.parent_id;
 
 	if (lsm)
-		add_paths(supervisor, "bpf-lsm",
-		          "a hard link that a file in a denied folder had at the start can be used",
-		          NULL, NULL);
+		add_paths(supervisor, "bpf-lsm", OLD_LINKS, NULL, NULL);
 	else
 		add_paths(
 			supervisor, "mount",
@@ -92,10 +91,7 @@ static void add_guest_calls(struct supervisor *supervisor)
 	const char *forged =
 		privileged ? "a privileged container can defeat the sensor unseen" : NULL;
 
-	add_paths(
-		supervisor, "guest-lsm",
-		forged ?: "a hard link that a file in a denied folder had at the start can be used",
-		forged, forged);
+	add_paths(supervisor, "guest-lsm", forged ?: OLD_LINKS, forged, forged);
 	add(supervisor, true, "log.exec", "guest-tracepoint", forged);
 	add(supervisor, true, "kernel.modules", privileged ? "guest-lsm" : "guest-lsm+capabilities",
 	    forged);

@@ -120,7 +120,7 @@ static bool evict(struct supervisor *supervisor)
 void pod_tear_down(struct supervisor *supervisor)
 {
 	struct enforcer *enforcer = supervisor->slot.enforcer;
-	bool shares_kernel = supervisor->pod->record.shares_kernel, gone = true;
+	bool shares_kernel = supervisor->pod->record.shares_kernel;
 	struct error err;
 
 	supervisor->sandbox = NULL;
@@ -130,12 +130,13 @@ void pod_tear_down(struct supervisor *supervisor)
 	pod_network_verify(supervisor, &err); /* cuts a link on which the latch would not hold */
 	if (shares_kernel && kill_containers(supervisor))
 		supervisor->emptied_ns = clock_ns(CLOCK_MONOTONIC);
-	if (supervisor->ending != ENDING_EXIT || enforcer_violation(enforcer))
-		gone = evict(supervisor);
 	/* After a DEL the runtime is still at work on a VM's remains. */
-	if (!shares_kernel && (supervisor->ending != ENDING_EXIT || enforcer_violation(enforcer)) &&
-	    kill_containers(supervisor) && gone)
-		supervisor->emptied_ns = clock_ns(CLOCK_MONOTONIC);
+	if (supervisor->ending != ENDING_EXIT || enforcer_violation(enforcer)) {
+		bool gone = evict(supervisor);
+
+		if (!shares_kernel && kill_containers(supervisor) && gone)
+			supervisor->emptied_ns = clock_ns(CLOCK_MONOTONIC);
+	}
 	pod_release_containers(supervisor);
 	pod_parent_forget(&supervisor->slot.record);
 }

@@ -8,6 +8,7 @@
 #include "agent/cni/program/program.h"
 #include "agent/cni/state.h"
 #include "agent/cni/verdict.h"
+#include "agent/pod/spec.h"
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
