@@ -55,8 +55,7 @@ int BPF_PROG(guard_open, struct file *file)
 		return -EPERM;
 	}
 	if (mark.open_action) {
-		/* runc looks for /etc/passwd, and does without. That is not the workload's doing.
-		 */
+		/* runc looks for /etc/passwd, and does without. The workload did not ask. */
 		if (sandbox->init_started && !current_is_arriving())
 			report_file(sandbox, &mark, exec ? EVENT_FILE_EXEC : EVENT_FILE_OPEN,
 			            exec ? mark.exec_action : mark.open_action, file);

@@ -68,8 +68,7 @@ static __always_inline int neighbour_discovery_from_sandbox(struct filter *filte
 	               : DROP;
 }
 
-/* What a kernel sends unasked: group reports, router solicitations, ICMP errors. Not a violation.
- */
+/* What a kernel sends unasked: group reports, router solicitations, ICMP errors. No violation. */
 static __always_inline bool packet_is_kernel_chatter(const struct packet *packet)
 {
 	if (packet_is_icmp(packet))

@@ -45,8 +45,7 @@ struct packet {
 	bool ipv6;
 };
 
-/* Work space too large for the stack. tc programs run with bottom halves off, so one per CPU does.
- */
+/* Space too large for the stack. tc programs run with bottom halves off, so one per CPU does. */
 struct scratch {
 	struct packet packet;
 	struct kernel_report report;

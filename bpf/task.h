@@ -58,8 +58,7 @@ static __always_inline bool current_may_be_in_pod(void)
 	return any && *any && bpf_get_current_task_btf()->thread_pid->level;
 }
 
-/* Of a cgroup that the task is in. For `kubectl exec`, a runtime may start its own program there.
- */
+/* Of the task's cgroup. For `kubectl exec`, a runtime may start its own program there. */
 static __always_inline bool claims_current(const struct pod_cgroup *cgroup)
 {
 	const struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &cgroup->slot);

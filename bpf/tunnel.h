@@ -119,8 +119,7 @@ static __always_inline enum tunnel_stage tunnel_stage_after_head(struct tunnel *
 	return head->number ? TUNNEL_REFUSING : TUNNEL_REFUSED;
 }
 
-/* `byte` is the proxy's next, and the first of `available`. A body may echo what the client sent.
- */
+/* `byte` is the proxy's next, and the first of `available`. A body may echo the request. */
 __noinline int tunnel_hear(struct tunnel *tunnel, __u32 byte, __u32 available)
 {
 	if (!tunnel)

@@ -63,8 +63,7 @@ static __always_inline __u8 watches_of_inode(const struct sandbox *sandbox,
 	return own ? own->watches : 0;
 }
 
-/* A folder's mark cannot follow a file that gets a name outside it, so that counts as reading it.
- */
+/* A folder's mark cannot follow a file that gets a name outside it, so that counts as a read. */
 static __always_inline void watch_move(struct sandbox *sandbox, const struct dentry *from,
                                        const struct dentry *to)
 {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* containerd's runtime handlers, which Kubernetes' runtime classes name, and what each really is.
- */
+/* containerd's runtime handlers, which runtime classes name, and what each really is. */
 #pragma once
 
 #include <jansson.h>

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Our hook in a base_runtime_spec, from which containerd makes each container's OCI configuration.
- */
+/* Our hook in a base_runtime_spec, from which containerd makes each container's config.json. */
 #pragma once
 
 #include "agent/cni/call.h"

@@ -217,8 +217,7 @@ int cni_call_addresses(const struct cni_call *call, struct strings *addresses,
 
 bool cni_call_valid_ids(const struct cni_call *call, struct strings *out)
 {
-	/* The second is how release 1.1.0 of the specification spelled it. Go's empty list is null.
-	 */
+	/* The second is how the specification 1.1.0 spelled it. Go's empty list is null. */
 	const json_t *list = json_object_get(call->input, "cni.dev/valid-attachments")
 	                             ?: json_object_get(call->input, "cni.dev/attachments");
 	const json_t *item;

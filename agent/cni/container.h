@@ -16,8 +16,7 @@ struct hooked_container {
 	Corpoclaw__PodFacts pod;
 };
 
-/* The hook's standard input. Returns 1 if it lacks the annotations, which config.json then gives.
- */
+/* The hook's standard input. Returns 1 if it lacks the annotations, which config.json has. */
 int container_read_state(const struct buffer *text, struct hooked_container *out,
                          struct error *err);
 int container_read_spec(const char *path, const struct buffer *text, struct hooked_container *out,

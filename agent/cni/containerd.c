@@ -260,8 +260,7 @@ static int add_table(struct containerd *containerd, struct containerd_file *file
 	              err);
 }
 
-/* Whether the key, by its dots or braces, makes a table on the way to that runtime's, or that one.
- */
+/* Whether the key, by its dots or braces, makes that runtime's table or one above it. */
 static bool closes_table(const struct toml_item *item, const char *name)
 {
 	const char *const *parts = RUNTIME(name);
@@ -314,8 +313,7 @@ static bool is_added(const struct containerd_file *file, const struct toml_item 
 	return item->next_line && text_starts_with(file->text.data + item->end, ADDED);
 }
 
-/* A table or a version of ours stays, with all that it needs, once another's setting depends on it.
- */
+/* A table or a version of ours stays, with all that it needs, once another's setting needs it. */
 static bool is_needed(const struct containerd_file *file, const struct toml_item *item)
 {
 	size_t depth = item->table_depth;

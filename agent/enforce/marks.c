@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Marking files and names for the LSM hooks. Of the enforcer, this uses the state and the program.
- */
+/* Marking files and names for the LSM hooks. It needs only `state` and `mark_file_fd`. */
 #include <bpf/bpf.h>
 #include <string.h>
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A sandbox's upload budgets in the kernel. What a destination has been sent outlasts each policy.
- */
+/* A sandbox's upload budgets in the kernel. A destination's count outlasts each policy. */
 #pragma once
 
 #include "policy-compiler/policy.h"

@@ -16,8 +16,7 @@
 
 struct programs {
 	char *directory;
-	/* Why the host lacks one; empty if it has it, or if an earlier agent loaded the programs.
-	 */
+	/* Why the host lacks one; empty if it has it, or if an earlier agent loaded them. */
 	struct error without_lsm;
 	struct error without_tracepoints;
 };

@@ -13,8 +13,7 @@
 #include "base/text.h"
 
 #define CREDENTIAL_MAX (1U << 20)
-/* The child keeps the deadline and can say what it waited for. This is for a child that is stuck.
- */
+/* The child keeps the deadline and can say what it waited for. This is for one that is stuck. */
 #define SLACK_MS 5000
 
 /* Read for each call, because the kubelet replaces the token. */

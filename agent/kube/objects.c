@@ -182,8 +182,7 @@ json_t *kube_node_ready_patch(const json_t *node, bool ready)
 		if (!ready || strcmp(text_of(&walk, taint, "key"), KUBE_START_TAINT) != 0)
 			json_array_append(kept, taint);
 	if (json_array_size(kept) != json_array_size(taints))
-		/* The list is replaced whole, so the version makes sure that it is still current.
-		 */
+		/* The list is replaced whole, so the version has to show that it is current. */
 		return json_pack("{s:{s:{ss},ss},s:{sO}}", "metadata", "labels", KUBE_READY_LABEL,
 		                 "true", "resourceVersion",
 		                 text_of(&walk, metadata, "resourceVersion"), "spec", "taints",

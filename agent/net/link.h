@@ -26,8 +26,7 @@ struct net_link {
 int net_link_create(struct net_link *link, struct error *err);
 /* Adds addresses and routes and brings both ends up. The filter must be attached by now. */
 int net_link_activate(struct net_link *link, struct error *err);
-/* Deletes the pair, which frees the slot, and closes the namespace. Sleeps for tens of ms in RCU.
- */
+/* Deletes the pair, which frees the slot, and closes the namespace. Takes tens of ms. */
 void net_link_destroy(struct net_link *link);
 /* For a link whose maker is gone: deletes it if that slot still has that interface index. */
 void net_link_remove_orphan(uint32_t slot, int ifindex);

@@ -30,8 +30,7 @@ enum rule_action {
 };
 
 struct rule {
-	char comment[RULE_COMMENT_SIZE]; /* starts with RULE_TAG; identifies the rule in its chain
-	                                  */
+	char comment[RULE_COMMENT_SIZE]; /* starts with RULE_TAG; unique in its chain */
 	uint8_t family;                  /* NFPROTO_IPV4, NFPROTO_IPV6 or 0 for both */
 	char from[IFNAMSIZ];             /* "" for any; a last '*' matches any ending */
 	char to[IFNAMSIZ];

@@ -54,8 +54,7 @@ unsigned int uplink_mtu(void)
 	socklen_t size = sizeof(int);
 	int mtu;
 
-	/* Connecting a datagram socket only looks the route up, policy rules and metrics included.
-	 */
+	/* Connecting a datagram socket only looks the route up, by the host's own rules. */
 	if (fd < 0 || connect(fd, (const struct sockaddr *)&far, sizeof(far)) < 0 ||
 	    getsockopt(fd, IPPROTO_IP, IP_MTU, &mtu, &size) < 0)
 		return ETH_DATA_LEN;

@@ -228,8 +228,7 @@ void round_run(struct keeper *keeper)
 	if (!went_well(keeper, sandboxes, &err) && sandboxes == -ETIMEDOUT)
 		keeper->alive_ns = was_alive_ns;
 
-	/* The label says that no pod starts here unasked. That holds while the agent is away, too.
-	 */
+	/* The label says that no pod starts here unasked. That holds without the agent too. */
 	if (reached && (chained ? sandboxes >= 0 && !(is_ready && keeper->reported) : is_ready))
 		reached = went_well(keeper, kube_node_set_ready(cluster, chained, &err), &err);
 	if (reached && sandboxes >= 0)

@@ -12,7 +12,7 @@ struct keeper {
 	struct tenure tenure;
 	struct config config;
 	json_t *problems;  /* of this round, as strings */
-	uint64_t alive_ns; /* the end of the last round in which the agent was not stuck */
+	uint64_t alive_ns; /* the start of the last round in which the agent was not stuck */
 	char *reported;    /* the node's annotation, as last written */
 	uint64_t next_restart_ns;
 	bool must_reload;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Whether a pod is governed, and as whom. The CNI plugin's own selection counts for nothing here.
- */
+/* Whether a pod is governed, and as whom. The CNI plugin's own selection does not count. */
 #include "agent/daemon/daemon.h"
 #include "agent/tenant/rights.h"
 #include "base/alloc.h"

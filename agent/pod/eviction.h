@@ -24,7 +24,6 @@ Corpoclaw__Eviction *eviction_new(const char *sandbox, const Corpoclaw__PodFacts
 int eviction_file(const char *state_dir, const Corpoclaw__Eviction *eviction);
 bool eviction_is_filed(const char *state_dir, const char *sandbox);
 bool evictions_are_filed(const char *state_dir);
-/* Blocks. Tries the cluster whatever the runtime says, and takes it off the disk after a success.
- */
+/* Blocks. Tries the cluster whatever the runtime says, and deletes the file after a success. */
 int eviction_carry_out(const char *state_dir, const struct cri *cri, const struct kube_config *kube,
                        const Corpoclaw__Eviction *eviction, struct error *err);
