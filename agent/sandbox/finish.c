@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The end of a sandbox: stage two of the kill, its workspace, its last events, the user's answer.
  */
-#include <bpf/libbpf.h>
 
 #include "agent/approval/approval.h"
 #include "agent/attach/attachment.h"
@@ -242,5 +241,5 @@ void supervisor_finish(struct supervisor *supervisor)
 		refuse_run(supervisor);
 	channel_flush(&supervisor->client, ANSWER_PATIENCE_MS);
 	channel_close(&supervisor->client);
-	ring_buffer__free(TAKE_PTR(supervisor->ring));
+	event_ring_close(&supervisor->ring);
 }

@@ -1,16 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* From the records in a sandbox's ring buffer to events in the log. */
-#include <bpf/libbpf.h>
-
 #include "agent/sandbox/decision.h"
 #include "agent/sandbox/far_end.h"
 #include "agent/service/service.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "schemas/address_text.h"
-
-/* Then the supervisor looks at the latch and its other work, however fast records come. */
-#define RECORDS_AT_ONCE 4096
 
 static Corpoclaw__Event event_of(const struct supervisor *supervisor,
                                  const struct kernel_event *kernel)
@@ -190,7 +185,7 @@ void supervisor_record(void *context, const struct kernel_report *report)
 		asks_hear_refusal(supervisor, report);
 }
 
-static int take_record(void *context, void *data, size_t size)
+static void take_record(void *context, const void *data, size_t size)
 {
 	const struct kernel_event *event = data;
 	struct supervisor *supervisor = context;
@@ -215,15 +210,13 @@ static int take_record(void *context, void *data, size_t size)
 	if (supervisor->in_ledger)
 		ledger_add(&supervisor->slot.enforcer->state->ledger, -1);
 	supervisor->in_ledger = false;
-	return ++supervisor->records_taken % RECORDS_AT_ONCE ? 0 : -EAGAIN;
 }
 
 int supervisor_open_ring(struct supervisor *supervisor, struct error *err)
 {
-	supervisor->ring = ring_buffer__new(supervisor->slot.enforcer->own[OWN_RING], take_record,
-	                                    supervisor, NULL);
-	return supervisor->ring ? 0
-	                        : error_errno(err, errno, "cannot map the sandbox's event buffer");
+	int r = event_ring_open(&supervisor->ring, supervisor->slot.enforcer->own[OWN_RING]);
+
+	return r < 0 ? error_errno(err, r, "cannot map the sandbox's event buffer") : 0;
 }
 
 static void log_losses(struct supervisor *supervisor)
@@ -238,8 +231,8 @@ static void log_losses(struct supervisor *supervisor)
 
 bool supervisor_drain_ring(struct supervisor *supervisor)
 {
-	int count = ring_buffer__consume(supervisor->ring);
+	bool any = event_ring_drain(&supervisor->ring, take_record, supervisor);
 
 	log_losses(supervisor);
-	return count != 0;
+	return any;
 }

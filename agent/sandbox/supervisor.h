@@ -15,6 +15,7 @@
 #include "agent/detect/honeytokens.h"
 #include "agent/detect/live.h"
 #include "agent/detect/taint.h"
+#include "agent/enforce/event_ring.h"
 #include "agent/enforce/ledger.h"
 #include "agent/identity/keeper.h"
 #include "agent/image/image.h"
@@ -139,8 +140,7 @@ struct supervisor {
 	bool started;         /* the start is in the log */
 	uint64_t started_ns;
 
-	struct ring_buffer *ring;
-	uint64_t records_taken;
+	struct event_ring ring;
 
 	uint64_t refusals_paid_until_ns;
 	uint64_t losses_held[LOSS_SOURCE_COUNT];

@@ -241,13 +241,16 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 		                   channel_events(&supervisor->agent), 0 },
 	};
 	struct timespec timeout = { timeout_ns / NS_PER_SECOND, timeout_ns % NS_PER_SECOND };
+	bool behind = event_ring_has_backlog(&supervisor->ring);
 
 	if (!supervisor->guest.has_status && !supervisor->responses.awaiting)
 		sources[SOURCE_RUNTIME].fd = supervisor->plugin->poll_fd(supervisor->sandbox);
 	for (int i = 0; supervisor->responses.awaiting && i < SOURCE_COUNT; i++)
 		if (i != SOURCE_CLIENT && i != SOURCE_SIGNALS && i != SOURCE_AGENT)
 			sources[i].fd = -1;
-	if (ppoll(sources, SOURCE_COUNT, &timeout, NULL) == 0)
+	if (behind)
+		timeout = (struct timespec){};
+	if (ppoll(sources, SOURCE_COUNT, &timeout, NULL) == 0 || behind)
 		sources[SOURCE_RING].revents = POLLIN;
 	for (int i = 0; i < SOURCE_COUNT && !supervisor->ending; i++) {
 		if (enforcer_violation(enforcer))

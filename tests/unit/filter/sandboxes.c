@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The latch, the limits, and what keeps one sandbox's affairs from another's. */
+#include "agent/enforce/event_ring.h"
 #include "tests/unit/filter/named.h"
 
 #define ONE_ADDRESS ALLOW("{cidr: " SERVER "}")
@@ -82,6 +83,45 @@ FILTER_TEST(a_full_flow_table_stops_that_sandbox_alone)
 	EXPECT(client_says(first, filler(9)), "pass");
 	EXPECT(send_next(first, OUT, RST, NOTHING), "pass closed:rule");
 	EXPECT(knock(TCP_TO(box, SERVER, 22)), "pass open");
+}
+
+struct burst {
+	struct box *box;
+	size_t made, taken;
+	uint64_t last_ns;
+};
+
+#define BURST ((size_t)2 * EVENT_RING_BYTES / sizeof(struct kernel_event))
+
+static void refuse_more(struct burst *burst, size_t count)
+{
+	for (; count-- && burst->made < BURST; burst->made++)
+		EXPECT(knock(UDP_TO(burst->box, SERVER, 443)), "reject");
+}
+
+static void take_slowly(void *context, const void *record, size_t size)
+{
+	const struct kernel_event *event = record;
+	struct burst *burst = context;
+
+	cr_assert(size == sizeof(*event) && event->time_ns >= burst->last_ns);
+	burst->last_ns = event->time_ns;
+	burst->taken++;
+	refuse_more(burst, 4);
+}
+
+FILTER_TEST(a_burst_that_outruns_its_reader_by_more_than_the_ring_is_kept)
+{
+	struct burst burst = { NAMED_BOX("deny") };
+	_cleanup_(event_ring_close) struct event_ring ring = {};
+
+	burst.box->ring_unread = true;
+	cr_assert_eq(event_ring_open(&ring, burst.box->enforcer->own[OWN_RING]), 0);
+	refuse_more(&burst, 1);
+	while (event_ring_drain(&ring, take_slowly, &burst))
+		;
+	cr_expect_eq(burst.taken, BURST);
+	cr_expect_eq(burst.box->enforcer->state->events_lost, 0);
 }
 
 FILTER_TEST(a_full_ring_counts_its_losses_and_keeps_the_cause_of_a_kill)
