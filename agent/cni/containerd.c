@@ -190,11 +190,8 @@ bool containerd_has_many_networks(const struct containerd *containerd)
 
 static void add_once(struct strings *names, const char *name)
 {
-	for (size_t i = 0; i < names->count; i++)
-		if (!strcmp(names->items[i], name))
-			return;
 	if (names->count <= CONTAINERD_RUNTIMES_MAX)
-		strings_add(names, xstrdup(name));
+		strings_add_once(names, name);
 }
 
 void containerd_list_runtimes(const struct containerd *containerd, struct strings *out)

@@ -39,11 +39,8 @@ int containerd_tool(const char *const *arguments, struct buffer *out, struct err
 
 static void queue(struct strings *pending, const char *path)
 {
-	for (size_t i = 0; i < pending->count; i++)
-		if (!strcmp(pending->items[i], path))
-			return;
 	if (pending->count <= CONTAINERD_FILES_MAX)
-		strings_add(pending, xstrdup(path));
+		strings_add_once(pending, path);
 }
 
 static void queue_import(struct strings *pending, const char *parent, const char *name)

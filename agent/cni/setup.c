@@ -31,11 +31,8 @@ static const char *cni_setting(const struct setup *setup, const char *key, const
 
 static void add_dir(struct setup *setup, const char *dir)
 {
-	for (size_t i = 0; i < setup->where.dirs.count; i++)
-		if (!strcmp(setup->where.dirs.items[i], dir))
-			return;
 	if (*dir)
-		strings_add(&setup->where.dirs, xstrdup(dir));
+		strings_add_once(&setup->where.dirs, dir);
 }
 
 static bool is_same_dir(const char *one, const char *other)

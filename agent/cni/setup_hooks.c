@@ -147,8 +147,8 @@ static void list_specs(struct setup *setup, const struct strings *runtimes)
 	for (size_t i = 0; i < runtimes->count; i++) {
 		const char *path = base_of(setup, runtimes->items[i]);
 
-		if (*path && !strings_have(&setup->where.specs, path))
-			strings_add(&setup->where.specs, xstrdup(path));
+		if (*path)
+			strings_add_once(&setup->where.specs, path);
 	}
 }
 

@@ -92,12 +92,9 @@ void marks_collect(const char *state_dir, const char *network, const struct stri
 	const struct dirent *entry;
 
 	while (listing && (entry = readdir(listing))) {
-		bool stays = !cni_is_id(entry->d_name);
-		json_auto_t *mark = NULL;
+		bool stays = !cni_is_id(entry->d_name) || strings_have(valid_ids, entry->d_name);
+		json_auto_t *mark = stays ? NULL : load(state_dir, entry->d_name);
 
-		for (size_t i = 0; i < valid_ids->count && !stays; i++)
-			stays = !strcmp(valid_ids->items[i], entry->d_name);
-		mark = stays ? NULL : load(state_dir, entry->d_name);
 		if (!stays && !has_other(mark, "network", network))
 			unlinkat(dirfd(listing), entry->d_name, 0);
 	}

@@ -155,11 +155,9 @@ static void learn(struct supervisor *supervisor, const struct container_spec *sp
 
 	for (size_t i = 0; i < spec->environment.count; i++)
 		redactor_learn_variable(&supervisor->redactor, spec->environment.items[i]);
-	if (!*image || strlen(image) > IMAGE_MAX || images->count >= IMAGES_MAX)
+	if (!*image || strlen(image) > IMAGE_MAX || images->count >= IMAGES_MAX ||
+	    strings_have(images, image))
 		return;
-	for (size_t i = 0; i < images->count; i++)
-		if (!strcmp(images->items[i], image))
-			return;
 	strings_add(images, xstrdup(image));
 	buffer_printf(&joined, "%s%s", origin->image, *origin->image ? "," : "");
 	text_escape(&joined, image, strlen(image));

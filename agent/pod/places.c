@@ -18,11 +18,8 @@ static void add_home(struct strings *homes, const char *name)
 {
 	_cleanup_free_ char *home = xasprintf("/home/%.*s", (int)strcspn(name, "/"), name);
 
-	for (size_t i = 0; i < homes->count; i++)
-		if (!strcmp(homes->items[i], home))
-			return;
 	if (*name && *name != '.' && homes->count < HOMES_MAX)
-		strings_add(homes, TAKE_PTR(home));
+		strings_add_once(homes, home);
 }
 
 /* Which is the user's is in the image's /etc/passwd, which root had better not parse. */
