@@ -133,17 +133,24 @@ def test_a_symlink_does_not_lead_a_volume_past_its_rule(agent, cri, machine):
 
 
 def test_a_module_call_kills_a_governed_pod_and_the_siem_learns_which(agent, cri):
+    def watchers():
+        return list(agent.state_dir.glob("bpf/*/notice_module_call_link_*"))
+
     sink = {"name": "siem", "type": "file", "format": "ocsf", "path": f"{agent.folder}/ocsf"}
     govern(agent, cri, f"sinks: [{json.dumps(sink)}]", agents="")
     script = ("/bin/sh", "-c", "/bin/busybox rmmod no_such_module; echo survived")
-    pod = cri.run_pod("loader", "agents")
+    first, pod = cri.run_pod("first", "agents"), cri.run_pod("loader", "agents")
     assert cri.run_pod("free").run(*script).stdout == "survived\n"
+    assert len(watchers()) == 2
+    first.remove()  # it made the link, which has to outlast it
+    wait_for(lambda: len(watchers()) == 1, "the first pod's end")
     with suppress(CriError):
         pod.start(*script, security={"seccomp": {"kind": 0}})  # the runtime's default profile
 
     events = story(agent, "loader")
     [call], [kill], [stop] = (of_type(events, kind) for kind in ("module", "kill", "stop"))
     assert (call["operation"], kill["reason"]) == ("delete_module", "module")
+    wait_for(lambda: not watchers(), "the host's calls to go untraced")
 
     def shipped():
         path = agent.folder / "ocsf"
