@@ -8,6 +8,8 @@
 #include <stdint.h>
 
 #define INIT_PROTOCOL_VERSION 1
+/* What stands for INIT_EXITED when init is gone without a word. Only SIGKILL does that. */
+#define INIT_STATUS_KILLED 137
 
 /* The descriptors that init starts with. 0 to 2 are the runtime's; the command never sees them. */
 enum {

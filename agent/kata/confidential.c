@@ -33,10 +33,7 @@ static void complain(struct review *review, const char *why, const char *fix)
 
 static bool lists(struct setting setting, const char *word)
 {
-	for (size_t i = 0; setting.item && i < setting.item->values.count; i++)
-		if (!strcmp(setting.item->values.items[i], word))
-			return true;
-	return false;
+	return setting.item && strings_have(&setting.item->values, word);
 }
 
 static void check_protection(struct review *review, Attest__Platform platform)

@@ -115,15 +115,6 @@ struct setting kata_settings_find(const struct kata_settings *settings, const ch
 	return found.item ? found : (struct setting){ table.file, NULL };
 }
 
-static void add_once(struct strings *names, const char *name)
-{
-	for (size_t i = 0; i < names->count; i++)
-		if (!strcmp(names->items[i], name))
-			return;
-	if (names->count < KATA_TABLES_MAX)
-		strings_add(names, xstrdup(name));
-}
-
 void kata_settings_names(const struct kata_settings *settings, const char *section,
                          struct strings *out)
 {
@@ -131,8 +122,9 @@ void kata_settings_names(const struct kata_settings *settings, const char *secti
 		for (size_t i = 0; i < settings->files[f].toml.count; i++) {
 			const struct strings *path = &settings->files[f].toml.items[i].path;
 
-			if (path->count > 1 && is_in_table(path, section, NULL))
-				add_once(out, path->items[1]);
+			if (path->count > 1 && is_in_table(path, section, NULL) &&
+			    out->count < KATA_TABLES_MAX)
+				strings_add_once(out, path->items[1]);
 		}
 }
 

@@ -96,8 +96,5 @@ bool model_record_has_blob(const struct model_record *record, const char *digest
 
 bool model_record_admits(const struct model_record *record, const char *tenant)
 {
-	for (size_t i = 0; i < record->tenants.count; i++)
-		if (!strcmp(record->tenants.items[i], tenant))
-			return true;
-	return !record->tenants.count;
+	return !record->tenants.count || strings_have(&record->tenants, tenant);
 }

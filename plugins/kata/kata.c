@@ -151,7 +151,7 @@ static int open_channel(struct corpoclaw_sandbox *sandbox, const struct corpocla
 static int describe_launch(const struct corpoclaw_spec *spec, struct buffer *order,
                            struct error *err)
 {
-	_cleanup_(order_wipe) struct buffer body = {}, boot_id = {};
+	_cleanup_(buffer_wipe) struct buffer body = {}, boot_id = {};
 	int r = file_read(AT_FDCWD, BOOT_ID_PATH, BOOT_ID_MAX, &boot_id);
 
 	if (r < 0)
@@ -186,7 +186,7 @@ static int launch(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec
                   struct error *err)
 {
 	const struct timeval patience = { .tv_sec = ORDER_PATIENCE_S };
-	_cleanup_(order_wipe) struct buffer order = {};
+	_cleanup_(buffer_wipe) struct buffer order = {};
 	int r = describe_launch(spec, &order, err);
 
 	if (r < 0)

@@ -18,8 +18,6 @@
 #include "plugins/oci/program.h"
 #include "plugins/oci/spawn.h"
 
-#define STATUS_KILLED (128 + SIGKILL)
-
 struct corpoclaw_sandbox {
 	const struct oci_runtime *runtime;
 	struct control control;
@@ -180,7 +178,7 @@ static int judge_silence(struct corpoclaw_sandbox *sandbox)
 	program_summarise_log(sandbox->log, &said);
 	/* Only SIGKILL ends a running sandbox without a word: ours, or the memory limit's. */
 	if (sandbox->control.started && !said.size)
-		return STATUS_KILLED;
+		return INIT_STATUS_KILLED;
 	return error_set(&sandbox->failure, EIO, "%s failed: %s", sandbox->runtime->program,
 	                 said.size ? said.data
 	                           : "it ended before the command began; are the limits too low?");

@@ -1,19 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "plugins/vm/command.h"
 
-#include <string.h>
-
 #include "base/fd.h"
 #include "plugins/oci/allowlist.h"
 #include "plugins/oci/control.h"
 #include "plugins/oci/filter.h"
-
-void order_wipe(struct buffer *buffer)
-{
-	if (buffer->data)
-		explicit_bzero(buffer->data, buffer->size);
-	buffer_free(buffer);
-}
 
 bool command_merges_output(const struct corpoclaw_spec *spec)
 {
@@ -32,7 +23,7 @@ int command_put(const struct corpoclaw_spec *spec, struct buffer *order, struct 
 		                                .kill_on_module_call = spec->kill_on_module_call,
 		                                .pretend_chown = spec->uid == 0,
 		                                .allow_setid_bits = true };
-	_cleanup_(order_wipe) struct buffer encoded = {};
+	_cleanup_(buffer_wipe) struct buffer encoded = {};
 	struct launch launch = launch_of_spec(spec);
 	int r = spec->privileged ? 0 : filter_compile_rules(&options, &launch.filters[0]);
 

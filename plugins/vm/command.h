@@ -7,8 +7,6 @@
 
 /* Adds FIELD_LAUNCH to an order: the command, and the filters that it gets in its guest. */
 int command_put(const struct corpoclaw_spec *spec, struct buffer *order, struct error *err);
-/* Frees an order, which may hold a seed or the command's environment. */
-void order_wipe(struct buffer *buffer);
 /* For GUEST_MERGES_OUTPUT. */
 bool command_merges_output(const struct corpoclaw_spec *spec);
 /* Not under Kata, nor in a warm-up, whose snapshot would keep the stream. */

@@ -18,7 +18,7 @@
 static int send_order(const struct corpoclaw_sandbox *sandbox, enum order_type type,
                       const struct buffer *body, int flags)
 {
-	_cleanup_(order_wipe) struct buffer order = {};
+	_cleanup_(buffer_wipe) struct buffer order = {};
 	ssize_t sent;
 
 	order_put(&order, type, body->data, body->size);
@@ -48,7 +48,7 @@ int orders_call(const struct corpoclaw_sandbox *sandbox, struct error *err)
 int orders_wake(const struct corpoclaw_sandbox *sandbox, struct error *err)
 {
 	const struct corpoclaw_machine *machine = sandbox->vm.machine;
-	_cleanup_(order_wipe) struct buffer order = {}, seed = {};
+	_cleanup_(buffer_wipe) struct buffer order = {}, seed = {};
 
 	order_put(&order, FIELD_NETWORK, machine->network, machine->network->size);
 	if (CORPOCLAW_FIELD(machine, protection))

@@ -8,7 +8,6 @@
 #include "base/pidfd.h"
 
 #include "plugins/oci/explain.h"
-#include "plugins/vm/command.h"
 #include "plugins/vm/sandbox.h"
 
 #define PARK_PATIENCE_MS 300000 /* it writes out all that the warm-up has made */
@@ -92,7 +91,7 @@ static int launch(struct corpoclaw_sandbox *sandbox, const struct corpoclaw_spec
                   struct error *err)
 {
 	const struct jail *jail = &sandbox->vm.jail;
-	_cleanup_(order_wipe) struct buffer order = {};
+	_cleanup_(buffer_wipe) struct buffer order = {};
 	/* Such a guest has its own command, and takes no file and no stream. */
 	bool sealed = CORPOCLAW_FIELD(sandbox->vm.machine, protection);
 	int r = sealed ? 0 : streams_serve_files(sandbox, spec, err);

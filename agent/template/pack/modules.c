@@ -74,9 +74,8 @@ static int add_path(struct strings *order, const char *path, struct error *err)
 {
 	if (*path == '/' || strstr(path, ".."))
 		return error_set(err, EINVAL, "modules.dep names %s, outside its folder", path);
-	for (size_t i = 0; i < order->count; i++)
-		if (!strcmp(order->items[i], path))
-			return 0;
+	if (strings_have(order, path))
+		return 0;
 	if (order->count == MODULES_MAX)
 		return error_set(err, E2BIG, "a guest loads at most %d modules", MODULES_MAX);
 	strings_add(order, xstrdup(path));

@@ -13,8 +13,6 @@
 #include "plugins/guest/init/inheritance.h"
 #include "plugins/guest/relay.h"
 
-#define STATUS_KILLED (128 + SIGKILL)
-
 /* A warm-up's daemons go on in each clone, and must see what is mounted for that. */
 static bool leaves_daemons(const struct guest *guest)
 {
@@ -141,7 +139,7 @@ void command_hear(struct guest *guest)
 	struct init_message message;
 
 	if (fd_read_exact(guest->sandbox_init, &message, sizeof(message)) < 0)
-		finish(guest, STATUS_KILLED);
+		finish(guest, INIT_STATUS_KILLED);
 	else if (message.type == INIT_EXITED)
 		finish(guest, message.value);
 	else

@@ -20,7 +20,6 @@
 #include "plugins/guest/relay.h"
 #include "plugins/kata/keeper.h"
 
-#define STATUS_KILLED (128 + SIGKILL)
 #define FUSE_DEVICE "/dev/fuse"
 
 static int relay, control;
@@ -124,7 +123,7 @@ static int mediate(int init)
 		poll(fds, ARRAY_SIZE(fds), -1);
 		if (fds[0].revents) {
 			if (fd_read_exact(init, &message, sizeof(message)) < 0)
-				return STATUS_KILLED;
+				return INIT_STATUS_KILLED;
 			if (message.type == INIT_EXITED)
 				return message.value;
 			fd_write_all(control, &message, sizeof(message));
