@@ -94,26 +94,23 @@ static int mark_view(struct guest_sensor *sensor, const Guest__Rules *rules, str
 
 void rule_lists_free(struct rule_lists *lists)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(lists->of); i++) {
-		strings_free(&lists->of[i].paths);
-		free(lists->of[i].marks);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(lists->paths); i++)
+		strings_free(&lists->paths[i]);
+	free(lists->marks);
 }
 
 void rule_lists_sort(Guest__Path *const *paths, size_t count, struct rule_lists *out)
 {
+	out->marks = xcalloc(count, sizeof(*out->marks));
 	for (size_t i = 0; i < count; i++) {
-		const Guest__Path *path = paths[i];
-		struct rule_list *list = &out->of[ROOTFS_PROGRAMS];
-		size_t place;
+		size_t list = ROOTFS_PROGRAMS;
 
-		if (path->kind == GUEST__KIND__KIND_DENIED)
-			list = &out->of[ROOTFS_DENIED];
-		if (path->kind == GUEST__KIND__KIND_READ_ONLY)
-			list = &out->of[ROOTFS_READ_ONLY];
-		place = list->paths.count;
-		*ARRAY_PUSH(list->marks, place) = mark_of(path);
-		strings_add(&list->paths, xstrdup(path->path));
+		if (paths[i]->kind == GUEST__KIND__KIND_DENIED)
+			list = ROOTFS_DENIED;
+		if (paths[i]->kind == GUEST__KIND__KIND_READ_ONLY)
+			list = ROOTFS_READ_ONLY;
+		out->marks[out->paths[list].count][list] = mark_of(paths[i]);
+		strings_add(&out->paths[list], xstrdup(paths[i]->path));
 	}
 }
 
@@ -124,7 +121,7 @@ int rule_lists_mark(const struct rule_lists *lists, const struct rootfs *found,
 		const struct rootfs_target *target = &found->targets[i];
 		struct file_mark mark = target->list == ROOTFS_LIBRARIES
 		                                ? (struct file_mark){ .flags = FILE_LIBRARY }
-		                                : lists->of[target->list].marks[target->index];
+		                                : lists->marks[target->index][target->list];
 		int r = enforcer_mark_target(enforcer, target, mark);
 
 		if (r < 0)
@@ -139,9 +136,9 @@ static int mark_disk(struct guest_sensor *sensor, const Guest__Rules *rules, str
 	_cleanup_(rule_lists_free) struct rule_lists lists = {};
 
 	rule_lists_sort(rules->on_disk, rules->n_on_disk, &lists);
-	options.denied = strings_list(&lists.of[ROOTFS_DENIED].paths);
-	options.read_only = strings_list(&lists.of[ROOTFS_READ_ONLY].paths);
-	options.programs = strings_list(&lists.of[ROOTFS_PROGRAMS].paths);
+	options.denied = strings_list(&lists.paths[ROOTFS_DENIED]);
+	options.read_only = strings_list(&lists.paths[ROOTFS_READ_ONLY]);
+	options.programs = strings_list(&lists.paths[ROOTFS_PROGRAMS]);
 	sensor->disk.root = GUEST_ROOT;
 	return rootfs_find_targets(&options, &sensor->disk, err)
 	               ?: rule_lists_mark(&lists, &sensor->disk, &sensor->enforcer, err);

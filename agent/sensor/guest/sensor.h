@@ -33,14 +33,10 @@ struct guest_sensor {
 	struct buffer output;
 };
 
-/* One of the policy's lists. */
-struct rule_list {
-	struct strings paths;
-	struct file_mark *marks; /* beside them */
-};
-
+/* The policy's paths, in the lists that rootfs_options has. */
 struct rule_lists {
-	struct rule_list of[ROOTFS_LIBRARIES];
+	struct strings paths[ROOTFS_LIBRARIES];
+	struct file_mark (*marks)[ROOTFS_LIBRARIES]; /* by a path's index, and then its list */
 };
 
 /* kernel.c */

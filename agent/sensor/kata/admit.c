@@ -18,8 +18,8 @@ static int mark(struct pod_sensor *sensor, pid_t pid, const struct container_spe
 
 	rule_lists_sort(sensor->rules->in_containers, sensor->rules->n_in_containers, &lists);
 	places_start(&places, spec, root);
-	for (size_t i = 0; i < ARRAY_SIZE(lists.of); i++)
-		places_expand(&places, i, &lists.of[i].paths);
+	for (size_t i = 0; i < ARRAY_SIZE(lists.paths); i++)
+		places_expand(&places, i, &lists.paths[i]);
 	r = places_check_volumes(&places, spec, root, err)
 	            ?: places_find_targets(&places, root, marked, err);
 	return r ?: rule_lists_mark(&lists, marked, &sensor->core.enforcer, err);
