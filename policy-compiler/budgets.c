@@ -5,25 +5,13 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "policy-compiler/destination.h"
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/node.h"
-#include "policy-compiler/range.h"
 #include "policy-compiler/values.h"
 
 #define BUDGET_BYTES_MAX (UINT64_C(1) << 60) /* so that no sum in the kernel wraps */
-
-static struct egress_rule destination_of(const struct egress_rule *rule, bool with_range)
-{
-	struct egress_rule destination = { .name = rule->name, .place = rule->place };
-
-	if (with_range) {
-		destination.has_cidr = true;
-		destination.network = rule->network;
-		destination.prefix_bits = rule->prefix_bits;
-	}
-	return destination;
-}
 
 void draft_read_budget(struct draft *draft, const struct node *node, const struct egress_rule *rule)
 {
@@ -44,27 +32,18 @@ void draft_read_budget(struct draft *draft, const struct node *node, const struc
 	*ARRAY_PUSH(draft->budgets, draft->budget_count) = budget;
 }
 
-static int compare_destinations(const struct egress_rule *a, const struct egress_rule *b)
-{
-	int order = strcmp(a->name ?: "", b->name ?: "") ?: COMPARE(a->has_cidr, b->has_cidr);
-
-	order = order ?: memcmp(a->network.bytes, b->network.bytes, sizeof(a->network.bytes));
-	return order ?: COMPARE(a->prefix_bits, b->prefix_bits);
-}
-
 static int compare_budgets(const void *first, const void *second)
 {
 	const struct upload_budget *a = first, *b = second;
 
-	return compare_destinations(&a->destination, &b->destination)
-	               ?: COMPARE(a->bytes, b->bytes);
+	return destination_compare(&a->destination, &b->destination) ?: COMPARE(a->bytes, b->bytes);
 }
 
 static bool are_one_budget(const struct upload_budget *a, const struct upload_budget *b)
 {
 	if (a->destination.name && b->destination.name)
 		return !strcmp(a->destination.name, b->destination.name);
-	return !compare_destinations(&a->destination, &b->destination);
+	return !destination_compare(&a->destination, &b->destination);
 }
 
 static void make_strictest(struct upload_budget *budget, const struct upload_budget *other)
@@ -89,8 +68,8 @@ static void merge_budgets(struct draft *draft)
 		for (; end < draft->budget_count && are_one_budget(&strictest, &list[end]); end++)
 			make_strictest(&strictest, &list[end]);
 		for (size_t i = start; i < end; i++) {
-			if (kept && !compare_destinations(&list[kept - 1].destination,
-			                                  &list[i].destination))
+			if (kept &&
+			    !destination_compare(&list[kept - 1].destination, &list[i].destination))
 				continue;
 			list[kept] = list[i];
 			make_strictest(&list[kept++], &strictest);
@@ -161,7 +140,7 @@ static void report_stricter(struct meeting *meeting, const struct upload_budget 
 		const struct upload_budget *bound = &meeting->bound->budgets[i];
 		_cleanup_buffer_ struct buffer text = {};
 
-		if (compare_destinations(&asked->destination, &bound->destination) ||
+		if (destination_compare(&asked->destination, &bound->destination) ||
 		    (asked->bytes <= bound->bytes &&
 		     response_covers(asked->response, bound->response)))
 			continue;
@@ -192,14 +171,6 @@ const struct upload_budget *policy_name_budget(const struct policy *policy, cons
 	return NULL;
 }
 
-void budget_describe_destination(const struct upload_budget *budget, struct buffer *out)
-{
-	if (budget->destination.name)
-		buffer_printf(out, "%s", budget->destination.name);
-	else
-		range_format(&budget->destination.network, budget->destination.prefix_bits, out);
-}
-
 void budget_describe(const struct upload_budget *budget, struct buffer *out)
 {
 	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
@@ -210,7 +181,7 @@ void budget_describe(const struct upload_budget *budget, struct buffer *out)
 	for (; size % 1024 == 0 && unit + 1 < ARRAY_SIZE(units); unit++)
 		size /= 1024;
 	buffer_printf(out, "upload: %" PRIu64 "%s to ", size, units[unit]);
-	budget_describe_destination(budget, out);
+	destination_describe(&budget->destination, out);
 	buffer_printf(out, ", then %s", response_name(budget->response));
 	if (place->file)
 		buffer_printf(out, " (%s:%u)", place->file, place->line);

@@ -37,7 +37,5 @@ static inline bool budget_is_first(const struct policy *policy, const struct upl
 	       policy_name_budget(policy, budget->destination.name) == budget;
 }
 
-/* The name or the range. */
-void budget_describe_destination(const struct upload_budget *budget, struct buffer *out);
 /* "upload: 10MiB to a.example, then kill (p.yaml:4)" */
 void budget_describe(const struct upload_budget *budget, struct buffer *out);

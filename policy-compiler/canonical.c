@@ -32,9 +32,7 @@ static int compare_destinations(const struct egress_rule *a, const struct egress
 
 	order = order ?: COMPARE(policy_rule_is_brokered(b), policy_rule_is_brokered(a));
 	order = order ?: terms_compare(a->broker, b->broker);
-	order = order ?: COMPARE(a->has_cidr, b->has_cidr);
-	order = order ?: memcmp(a->network.bytes, b->network.bytes, sizeof(a->network.bytes));
-	order = order ?: COMPARE(a->prefix_bits, b->prefix_bits);
+	order = order ?: range_compare(a, b);
 	order = order ?: COMPARE(a->udp, b->udp);
 	order = order ?: COMPARE(a->proxy, b->proxy);
 	order = order ?: COMPARE(a->spares_host, b->spares_host);

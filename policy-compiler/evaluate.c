@@ -85,7 +85,7 @@ bool rules_may_share_address(const struct egress_rule *a, const struct egress_ru
 	if (policy_name_is_sandbox(a->name) || policy_name_is_sandbox(b->name))
 		return same_name(a->name, b->name);
 	if (a->has_cidr && b->has_cidr)
-		return range_contains(a, &b->network) || range_contains(b, &a->network);
+		return ranges_overlap(a, b);
 	return !ranged->has_cidr ||
 	       (range_class(ranged) <= ADDRESS_PRIVATE &&
 	        (policy_name_is_service(named->name) || !range_is_private(ranged)));

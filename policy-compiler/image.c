@@ -138,8 +138,7 @@ static struct metered meters_around(const struct policy *policy, const struct eg
 	for (size_t i = 0; i < policy->budget_count; i++) {
 		const struct egress_rule *outer = &policy->budgets[i].destination;
 
-		if (!outer->has_cidr || outer->prefix_bits > range->prefix_bits ||
-		    !range_contains(outer, &range->network))
+		if (!outer->has_cidr || !range_covers(outer, range))
 			continue;
 		if (outer->name)
 			meters.if_unread |=

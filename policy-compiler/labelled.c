@@ -2,22 +2,17 @@
 #include "policy-compiler/labelled.h"
 
 #include "base/alloc.h"
+#include "policy-compiler/destination.h"
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/node.h"
-#include "policy-compiler/range.h"
 #include "policy-compiler/taint.h"
 
 void draft_read_labels(struct draft *draft, const struct node *node, const struct egress_rule *rule)
 {
-	struct labelled entry = { .destination = { .name = rule->name, .place = rule->place },
+	struct labelled entry = { .destination = destination_of(rule, !rule->name),
 		                  .labels = node_labels(draft, node, "'labels'") };
 
-	if (!rule->name) {
-		entry.destination.has_cidr = true;
-		entry.destination.network = rule->network;
-		entry.destination.prefix_bits = rule->prefix_bits;
-	}
 	if (entry.labels)
 		*ARRAY_PUSH(draft->labelled, draft->labelled_count) = entry;
 }
@@ -25,12 +20,9 @@ void draft_read_labels(struct draft *draft, const struct node *node, const struc
 /* Ranges come first. */
 static int compare(const void *first, const void *second)
 {
-	const struct egress_rule *a = &((const struct labelled *)first)->destination;
-	const struct egress_rule *b = &((const struct labelled *)second)->destination;
-	int order = strcmp(a->name ?: "", b->name ?: "");
+	const struct labelled *a = first, *b = second;
 
-	order = order ?: memcmp(a->network.bytes, b->network.bytes, sizeof(a->network.bytes));
-	return order ?: COMPARE(a->prefix_bits, b->prefix_bits);
+	return destination_compare(&a->destination, &b->destination);
 }
 
 void draft_finish_labels(struct draft *draft)
@@ -98,8 +90,5 @@ void labelled_describe(const struct labelled *entry, struct buffer *out)
 	buffer_printf(out, "labels: [%s] on ",
 	              entry->labels == LABELS_BOTH ? "private, untrusted"
 	                                           : label_name(entry->labels));
-	if (entry->destination.name)
-		buffer_printf(out, "%s", entry->destination.name);
-	else
-		range_format(&entry->destination.network, entry->destination.prefix_bits, out);
+	destination_describe(&entry->destination, out);
 }

@@ -20,18 +20,6 @@ struct proxies {
 	size_t asked_count; /* those come first */
 };
 
-static bool ranges_overlap(const struct egress_rule *a, const struct egress_rule *b)
-{
-	return range_contains(a, &b->network) || range_contains(b, &a->network);
-}
-
-static bool same_destination(const struct egress_rule *a, const struct egress_rule *b)
-{
-	if (a->has_cidr != b->has_cidr)
-		return false;
-	return a->has_cidr ? ranges_overlap(a, b) : !strcmp(a->name, b->name);
-}
-
 static bool may_lead_to(const struct egress_rule *rule, const struct egress_rule *proxy)
 {
 	const struct egress_rule *ranged = rule->has_cidr ? rule : proxy;
@@ -39,32 +27,24 @@ static bool may_lead_to(const struct egress_rule *rule, const struct egress_rule
 
 	if (policy_name_is_sandbox(rule->name))
 		return false;
-	if (rule->has_cidr == proxy->has_cidr)
-		return same_destination(rule, proxy);
+	if (rule->has_cidr && proxy->has_cidr)
+		return ranges_overlap(rule, proxy);
+	if (!ranged->has_cidr)
+		return !strcmp(rule->name, proxy->name);
 	return policy_name_is_service(named->name) || !range_is_private(ranged);
 }
 
 static bool survives(struct meeting *meeting, const struct policy *side,
                      const struct egress_rule *proxy)
 {
-	struct arena *arena = &meeting->draft->scratch;
+	struct rule_parts parts = { .arena = &meeting->draft->scratch };
+	bool whole;
 
-	if (side == meeting->asked) {
-		struct rule_parts parts = { .arena = arena };
-		bool whole = meet_rule(meeting->bounding->index, proxy, &parts);
-
-		free(parts.items);
-		return whole;
-	}
-	for (size_t i = 0; i < meeting->asked->egress_count; i++) {
-		const struct egress_rule *own = &meeting->asked->egress[i];
-
-		if (own->proxy && same_destination(own, proxy) &&
-		    own->prefix_bits <= proxy->prefix_bits &&
-		    !ports_without(arena, ports_of(proxy), ports_of(own)).count)
-			return true;
-	}
-	return false;
+	if (side != meeting->asked)
+		return policy_keeps_proxy(meeting->asked, proxy, parts.arena);
+	whole = meet_rule(meeting->bounding->index, proxy, &parts);
+	free(parts.items);
+	return whole;
 }
 
 static void find_proxies(struct meeting *meeting, const struct policy *side, struct proxies *out)

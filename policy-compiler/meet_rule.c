@@ -116,6 +116,20 @@ bool rule_part_is_whole(const struct egress_rule *part, const struct egress_rule
 	       part->stays_open == rule->stays_open && !terms_compare(part->broker, rule->broker);
 }
 
+bool policy_keeps_proxy(const struct policy *policy, const struct egress_rule *proxy,
+                        struct arena *arena)
+{
+	for (size_t i = 0; i < policy->egress_count; i++) {
+		const struct egress_rule *own = &policy->egress[i];
+
+		if (own->proxy && own->has_cidr == proxy->has_cidr &&
+		    (own->has_cidr ? range_covers(own, proxy) : !strcmp(own->name, proxy->name)) &&
+		    !ports_without(arena, ports_of(proxy), ports_of(own)).count)
+			return true;
+	}
+	return false;
+}
+
 bool meet_gave_up(const struct rule_index *bound, const struct rule_parts *parts)
 {
 	size_t rules = parts->rule_count + bound->policy->egress_count;

@@ -22,3 +22,6 @@ bool meet_pair(const struct rule_index *bound, const struct egress_rule *rule,
                const struct egress_rule *other, struct arena *arena, struct egress_rule *out);
 /* Whether nothing of the rule is lost on the part's ports. */
 bool rule_part_is_whole(const struct egress_rule *part, const struct egress_rule *rule);
+/* Whether one of the policy's rules makes a proxy of all that `proxy` does. */
+bool policy_keeps_proxy(const struct policy *policy, const struct egress_rule *proxy,
+                        struct arena *arena);

@@ -107,8 +107,7 @@ static bool covers_but_for_ports(const struct egress_rule *old, const struct egr
 	    old->tls > new->tls || range_is_exact(old) < range_is_exact(new) ||
 	    terms_compare(old->broker, new->broker))
 		return false;
-	return !old->has_cidr ||
-	       (old->prefix_bits <= new->prefix_bits &&range_contains(old, &new->network));
+	return !old->has_cidr || range_covers(old, new);
 }
 
 static bool was_open(const struct policy *old, const struct egress_rule *rule)

@@ -25,6 +25,14 @@ bool range_contains(const struct egress_rule *rule, const struct address *addres
 	       address_equal(&network, &rule->network);
 }
 
+int range_compare(const struct egress_rule *a, const struct egress_rule *b)
+{
+	int order = a->has_cidr - b->has_cidr;
+
+	order = order ?: memcmp(a->network.bytes, b->network.bytes, sizeof(a->network.bytes));
+	return order ?: a->prefix_bits - b->prefix_bits;
+}
+
 /*
  * A range that is more than a special block has an ordinary address one bit away from its first,
  * unless all that is ordinary in it is one of the islands in IPv6's unassigned space.

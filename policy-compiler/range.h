@@ -11,6 +11,19 @@
 struct address range_network(const struct address *address, unsigned int prefix_bits);
 /* An IPv6 range holds no IPv4 address, not even ::/0. */
 bool range_contains(const struct egress_rule *rule, const struct address *address);
+
+static inline bool ranges_overlap(const struct egress_rule *a, const struct egress_rule *b)
+{
+	return range_contains(a, &b->network) || range_contains(b, &a->network);
+}
+
+static inline bool range_covers(const struct egress_rule *outer, const struct egress_rule *inner)
+{
+	return outer->prefix_bits <= inner->prefix_bits && range_contains(outer, &inner->network);
+}
+
+/* A total order of the rules' ranges, in which a rule without one comes first. */
+int range_compare(const struct egress_rule *a, const struct egress_rule *b);
 /* The least restricted class among the range's addresses; public and private count as one. */
 enum address_class range_class(const struct egress_rule *rule);
 /* Whether every address in the range is public. */

@@ -8,12 +8,7 @@
 
 static int compare_destinations(const struct index_entry *a, const struct index_entry *b)
 {
-	int order = strcmp(a->key, b->key) ?: COMPARE(a->rule->has_cidr, b->rule->has_cidr);
-
-	order = order
-	                ?: memcmp(a->rule->network.bytes, b->rule->network.bytes,
-	                          sizeof(a->rule->network.bytes));
-	return order ?: COMPARE(a->rule->prefix_bits, b->rule->prefix_bits);
+	return strcmp(a->key, b->key) ?: range_compare(a->rule, b->rule);
 }
 
 /* Ties keep the policy's order, in which a rule that reaches the host itself comes first. */

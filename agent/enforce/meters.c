@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "policy-compiler/budgets.h"
+#include "policy-compiler/destination.h"
 
 struct meter_account {
 	char *destination;
@@ -16,7 +17,7 @@ static struct meter_account *account_of(struct meter_book *book, const struct up
 {
 	_cleanup_buffer_ struct buffer destination = {};
 
-	budget_describe_destination(budget, &destination);
+	destination_describe(&budget->destination, &destination);
 	for (size_t i = 0; i < book->count; i++)
 		if (!strcmp(book->accounts[i].destination, destination.data))
 			return &book->accounts[i];

@@ -7,6 +7,7 @@
 #include "agent/service/service.h"
 #include "base/text.h"
 #include "policy-compiler/budgets.h"
+#include "policy-compiler/destination.h"
 #include "policy-compiler/intersect.h"
 #include "policy-compiler/narrowed.h"
 #include "policy-compiler/range.h"
@@ -31,7 +32,7 @@ static void answer_spent(struct supervisor *supervisor, const struct upload_budg
 
 	budget_describe(budget, &rule);
 	buffer_printf(&explanation, "%" PRIu64 " bytes have gone to ", (uint64_t)meter->used);
-	budget_describe_destination(budget, &explanation);
+	destination_describe(&budget->destination, &explanation);
 	buffer_printf(&explanation, ", and more would pass its budget of %" PRIu64, budget->bytes);
 	detection.detector = "upload_budget";
 	detection.rule = escaped = text_escaped(rule.data);

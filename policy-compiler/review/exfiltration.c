@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* With private data, untrusted input and an open channel, planted text can have the data sent. */
 #include "base/alloc.h"
+#include "policy-compiler/destination.h"
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/labelled.h"
 #include "policy-compiler/phases.h"
@@ -23,9 +24,7 @@ static char *name_of(const struct egress_rule *rule)
 {
 	struct buffer text = {};
 
-	if (rule->name)
-		return xstrdup(rule->name);
-	range_format(&rule->network, rule->prefix_bits, &text);
+	destination_describe(rule, &text);
 	return buffer_take(&text);
 }
 

@@ -2,6 +2,7 @@
 /* The base is asked what it would leave of each rule, as if it were a ceiling. */
 #include "base/alloc.h"
 #include "policy-compiler/budgets.h"
+#include "policy-compiler/destination.h"
 #include "policy-compiler/draft.h"
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/labelled.h"
@@ -97,22 +98,6 @@ static void compare_rule(struct coverage coverage, const struct egress_rule *rul
 		gains_in_terms(rule, brokered, out);
 }
 
-static bool keeps_proxy(const struct policy *policy, const struct egress_rule *proxy,
-                        struct arena *arena)
-{
-	for (size_t i = 0; i < policy->egress_count; i++) {
-		const struct egress_rule *own = &policy->egress[i];
-
-		if (own->proxy && own->has_cidr == proxy->has_cidr &&
-		    (own->has_cidr ? own->prefix_bits <= proxy->prefix_bits &&
-		                             range_contains(own, &proxy->network)
-		                   : !strcmp(own->name, proxy->name)) &&
-		    !ports_without(arena, ports_of(proxy), ports_of(own)).count)
-			return true;
-	}
-	return false;
-}
-
 static bool reaches_unchecked(const struct policy *policy, const struct egress_rule *proxy)
 {
 	for (size_t i = 0; i < policy->egress_count; i++) {
@@ -132,7 +117,7 @@ static void gains_at_proxies(const struct comparison *both, struct arena *arena)
 		struct egress_rule proxy = both->base->egress[i];
 		_cleanup_free_ char *destination = NULL;
 
-		if (!proxy.proxy || keeps_proxy(both->policy, &proxy, arena) ||
+		if (!proxy.proxy || policy_keeps_proxy(both->policy, &proxy, arena) ||
 		    !reaches_unchecked(both->policy, &proxy))
 			continue;
 		proxy.proxy = false;
@@ -148,7 +133,7 @@ static bool covers_destination(const struct egress_rule *wide, const struct egre
 {
 	if (wide->name || narrow->name)
 		return wide->name && narrow->name && !strcmp(wide->name, narrow->name);
-	return wide->prefix_bits <= narrow->prefix_bits && range_contains(wide, &narrow->network);
+	return range_covers(wide, narrow);
 }
 
 static bool may_go_to(const struct policy *policy, const struct egress_rule *destination)
@@ -172,7 +157,7 @@ static void gains_in_budgets(const struct comparison *both)
 			       own->bytes <= budget->bytes &&
 			       response_covers(own->response, budget->response);
 		}
-		budget_describe_destination(budget, &text);
+		destination_describe(&budget->destination, &text);
 		if (!kept)
 			remarks_add(both->gains, "egress.allow", &budget->destination.place,
 			            "send more than %s to %s without meeting the response %s",
