@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "policy-compiler/budgets.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -9,6 +8,7 @@
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/node.h"
+#include "policy-compiler/spell.h"
 #include "policy-compiler/values.h"
 
 #define BUDGET_BYTES_MAX (UINT64_C(1) << 60) /* so that no sum in the kernel wraps */
@@ -173,16 +173,8 @@ const struct upload_budget *policy_name_budget(const struct policy *policy, cons
 
 void budget_describe(const struct upload_budget *budget, struct buffer *out)
 {
-	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
-	const struct policy_place *place = &budget->destination.place;
-	uint64_t size = budget->bytes;
-	size_t unit = 0;
-
-	for (; size % 1024 == 0 && unit + 1 < ARRAY_SIZE(units); unit++)
-		size /= 1024;
-	buffer_printf(out, "upload: %" PRIu64 "%s to ", size, units[unit]);
+	buffer_printf(out, "upload: %s to ", amount_of_budget(budget->bytes).text);
 	destination_describe(&budget->destination, out);
 	buffer_printf(out, ", then %s", response_name(budget->response));
-	if (place->file)
-		buffer_printf(out, " (%s:%u)", place->file, place->line);
+	spell_place(&budget->destination.place, out);
 }

@@ -6,15 +6,10 @@
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/services.h"
+#include "policy-compiler/spell.h"
 #include "policy-compiler/terms.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
-
-static void append_place(const struct policy_place *place, struct buffer *out)
-{
-	if (place->file)
-		buffer_printf(out, " (%s:%u)", place->file, place->line);
-}
 
 static void append_ports(const struct egress_rule *rule, struct buffer *out)
 {
@@ -60,7 +55,7 @@ static void append_rule(const struct egress_rule *rule, bool in_full, struct buf
 	if (rule->broker && in_full)
 		terms_describe(rule->broker, out);
 	buffer_printf(out, "}");
-	append_place(&rule->place, out);
+	spell_place(&rule->place, out);
 }
 
 void policy_describe_egress_rule(const struct egress_rule *rule, struct buffer *out)
@@ -80,13 +75,13 @@ void policy_describe_published_port(const struct published_port *entry, struct b
 	buffer_printf(out, "ingress.publish: {port: %u, host_port: %u, address: %s%s%s}",
 	              entry->port, entry->host_port, quote, address_format(&entry->address).text,
 	              quote);
-	append_place(&entry->place, out);
+	spell_place(&entry->place, out);
 }
 
 void policy_describe_path_rule(const char *key, const struct path_rule *rule, struct buffer *out)
 {
 	buffer_printf(out, "%s: %s", key, rule->path);
-	append_place(&rule->place, out);
+	spell_place(&rule->place, out);
 }
 
 static bool in_sinkhole(const struct address *address)

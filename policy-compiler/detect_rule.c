@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "policy-compiler/baseline.h"
 #include "policy-compiler/node.h"
+#include "policy-compiler/spell.h"
 #include "policy-compiler/values.h"
 
 #define KIB UINT64_C(1024)
@@ -52,7 +53,8 @@ void detect_rule_describe(const struct detect_rule *rule, struct buffer *out)
 		buffer_printf(out, ", within: %.15gs", (double)rule->window_ms / 1000);
 	if (rule->factor)
 		buffer_printf(out, ", factor: %" PRIu64, rule->factor);
-	buffer_printf(out, "} (%s:%u)", rule->place.file, rule->place.line);
+	buffer_printf(out, "}");
+	spell_place(&rule->place, out);
 }
 
 bool detect_rule_excepts(const struct detect_rule *rule, const char *name)

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "policy-compiler/meeting.h"
+#include "policy-compiler/spell.h"
 
 const char *const client_trait_keys[CLIENT_TRAITS] = { "tenant", "user", "task", "policy",
 	                                               "digest" };
@@ -101,8 +102,7 @@ void service_entry_describe(const struct service_entry *entry, struct buffer *ou
 		any = true;
 	}
 	buffer_printf(out, "%s]}", any ? "}" : "same_tenant");
-	if (entry->place.file)
-		buffer_printf(out, " (%s:%u)", entry->place.file, entry->place.line);
+	spell_place(&entry->place, out);
 }
 
 void service_entry_describe_clients(const struct service_entry *entry, struct buffer *out)

@@ -45,12 +45,12 @@ static void write_head(struct study_writer *writer)
 	buffer_printf(writer->out, "version: 1\n");
 	if (study->policy_name) {
 		buffer_printf(writer->out, "name: ");
-		writer_quoted(writer->out, study->policy_name);
+		spell_quoted(writer->out, study->policy_name);
 		buffer_printf(writer->out, "\n");
 	}
 	for (size_t i = 0; study->extends && study->extends[i]; i++) {
 		buffer_printf(writer->out, i ? ", " : "extends: [");
-		writer_quoted(writer->out, study->extends[i]);
+		spell_quoted(writer->out, study->extends[i]);
 		buffer_printf(writer->out, "%s", study->extends[i + 1] ? "" : "]\n");
 	}
 }
@@ -89,7 +89,7 @@ static void write_egress(struct study_writer *writer)
 				writer,
 				"the name looks like data, and an audit sends lookups upstream");
 		buffer_printf(writer->out, "    - ");
-		writer_name(writer->out, *name);
+		spell_name(writer->out, *name);
 		buffer_printf(writer->out, " # " AS_COUNTED "\n",
 		              COUNTED(table_count(study->lookups, *name), "lookup"));
 	}
@@ -121,7 +121,7 @@ static void write_programs(struct study_writer *writer)
 		if (!is_system_program(*path))
 			writer_flag(writer, "the workload may put any program at this path");
 		buffer_printf(writer->out, "    - ");
-		writer_quoted(writer->out, *path);
+		spell_quoted(writer->out, *path);
 		buffer_printf(writer->out, " # " AS_COUNTED "\n",
 		              COUNTED(table_count(writer->study->programs, *path), "start"));
 	}

@@ -63,7 +63,7 @@ void writer_patterns(struct study_writer *writer, const char *name, const char *
 		if (is_covered)
 			continue;
 		buffer_printf(writer->out, "%s- ", margin);
-		writer_quoted(writer->out, *pattern);
+		spell_quoted(writer->out, *pattern);
 		buffer_printf(writer->out, " # " AS_COUNTED "\n", COUNTED(count, "request"));
 	}
 }
@@ -77,7 +77,7 @@ static void write_rule(struct study_writer *writer, const struct need *rule, con
 	buffer_printf(out, "    %s- ", rule->withheld ? "# " : "");
 	if (*rule->name) {
 		buffer_printf(out, "name: ");
-		writer_name(out, rule->name);
+		spell_name(out, rule->name);
 	}
 	if (*rule->cidr)
 		buffer_printf(out, strchr(rule->cidr, ':') ? "%scidr: \"%s\"" : "%scidr: %s",

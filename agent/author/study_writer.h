@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "agent/author/study.h"
+#include "policy-compiler/spell.h"
 
 #define COUNTED(count, noun) (uint64_t)(count), (noun), (count) == 1 ? "" : "s"
 #define AS_COUNTED "%" PRIu64 " %s%s"
@@ -18,9 +19,6 @@ struct study_writer {
 void writer_comment(struct study_writer *writer, int indent, const char *format, ...)
 	_printf_(3, 4);
 void writer_flag(struct study_writer *writer, const char *risk);
-void writer_quoted(struct buffer *out, const char *text);
-/* For a valid host name. */
-void writer_name(struct buffer *out, const char *name);
 /* Writes the needs from `first` on that differ only in ports, and returns where they end. */
 const struct need *writer_rule(struct study_writer *writer, const struct need *first,
                                const struct need *end);

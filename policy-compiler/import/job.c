@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 
+#include "policy-compiler/spell.h"
 #include "policy-compiler/values.h"
 
 bool job_charge(struct job *job, size_t steps)
@@ -19,13 +20,7 @@ const char *job_plain(struct job *job, const char *text)
 {
 	_cleanup_buffer_ struct buffer plain = {};
 
-	buffer_extend(&plain, 0);
-	for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-		if (*at < ' ' || *at > '~')
-			buffer_printf(&plain, "\\x%02x", *at);
-		else
-			buffer_append(&plain, at, 1);
-	}
+	spell_plain(&plain, text);
 	return arena_string(&job->result->arena, plain.data);
 }
 

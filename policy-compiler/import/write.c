@@ -2,31 +2,11 @@
 /* The result as YAML. All of it is printable ASCII, so no text can leave its comment or value. */
 #include "policy-compiler/import/job.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/spell.h"
 #include "policy-compiler/values.h"
 
 #define NAME_LENGTH_MAX 128
 #define COMMENTED_NOTES_MAX 200
-
-/* From valid UTF-8, which is all that the YAML reader yields. */
-static void write_quoted(struct buffer *out, const char *text)
-{
-	buffer_printf(out, "\"");
-	for (const unsigned char *at = (const unsigned char *)text; *at;) {
-		uint32_t code = *at++;
-
-		if (code >= 0xc0) {
-			code &= 0xffu >> __builtin_clz(~code << 24);
-			while ((*at & 0xc0) == 0x80)
-				code = code << 6 | (*at++ & 0x3f);
-		}
-		if (code < ' ' || code > '~')
-			buffer_printf(out, code > 0xffff ? "\\U%08x" : "\\u%04x", code);
-		else
-			buffer_printf(out, "%s%c", code == '"' || code == '\\' ? "\\" : "",
-			              (int)code);
-	}
-	buffer_printf(out, "\"");
-}
 
 static void write_ports(struct buffer *out, struct spans ports)
 {
@@ -51,12 +31,12 @@ static void write_rule(struct job *job, struct buffer *out, const struct grant *
 		if (!ports.count || !job_charge(job, 2 + ports.count))
 			continue;
 		buffer_printf(out, "    - {");
-		if (grant->name)
-			buffer_printf(out,
-			              strchr(grant->name, '.') ? "name: %s%s" : "name: \"%s\"%s",
-			              grant->name, range ? ", " : "");
+		if (grant->name) {
+			buffer_printf(out, "name: ");
+			spell_name(out, grant->name);
+		}
 		if (range) {
-			buffer_printf(out, "cidr: %s", quote);
+			buffer_printf(out, "%scidr: %s", grant->name ? ", " : "", quote);
 			range_format(&range->network, range->prefix_bits, out);
 			buffer_printf(out, "%s", quote);
 		}
@@ -155,7 +135,7 @@ static void write_paths(struct job *job, struct buffer *out)
 		else if (!strcmp(last->path, entry->path))
 			continue;
 		buffer_printf(out, "    - %s", entry->list == FILES_DENY ? "{path: " : "");
-		write_quoted(out, entry->path);
+		spell_quoted(out, entry->path);
 		if (entry->list == FILES_DENY)
 			buffer_printf(out, ", on_violation: %s}", entry->kills ? "kill" : "deny");
 		buffer_printf(out, "  # line %u\n", entry->place.line);

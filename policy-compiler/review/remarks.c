@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "policy-compiler/review/remarks.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 
 #include "base/alloc.h"
@@ -78,46 +77,4 @@ char *words_for_secret(const char *secret, const char *from_file)
 {
 	return *secret ? xasprintf("the secret '%s'", secret)
 	               : xasprintf("the secret in %s", from_file);
-}
-
-struct unit {
-	uint64_t size;
-	const char *name;
-};
-
-/* The list ends with the unit of size 1. */
-static struct amount amount_in(uint64_t number, const struct unit *unit)
-{
-	struct amount amount;
-
-	while (number % unit->size)
-		unit++;
-	snprintf(amount.text, sizeof(amount.text), "%" PRIu64 "%s", number / unit->size,
-	         unit->name);
-	return amount;
-}
-
-struct amount amount_of_bytes(uint64_t bytes)
-{
-	return amount_in(bytes, (struct unit[]){ { 1 << 30, "GiB" },
-	                                         { 1 << 20, "MiB" },
-	                                         { 1 << 10, "KiB" },
-	                                         { 1, " bytes" } });
-}
-
-struct amount amount_of_time(uint64_t ms)
-{
-	return amount_in(
-		ms,
-		(struct unit[]){ { 3600000, "h" }, { 60000, "m" }, { 1000, "s" }, { 1, "ms" } });
-}
-
-struct amount amount_of_processors(uint64_t thousandths)
-{
-	return amount_in(thousandths, (struct unit[]){ { 1000, "" }, { 1, "m" } });
-}
-
-struct amount amount_of_things(uint64_t count)
-{
-	return amount_in(count, &(struct unit){ 1, "" });
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policy-compiler/policy.h"
+#include "policy-compiler/spell.h"
 
 struct remark {
 	const char *key; /* of the policy, such as "egress.allow" */
@@ -27,13 +28,3 @@ void remarks_free(struct remarks *remarks);
 char *words_for_destination(const struct egress_rule *rule);
 char *words_for_path(const char *path);
 char *words_for_secret(const char *secret, const char *from_file);
-
-struct amount {
-	char text[32];
-};
-
-/* In the largest unit that is exact, as a policy would have it. */
-struct amount amount_of_bytes(uint64_t bytes);
-struct amount amount_of_time(uint64_t ms);
-struct amount amount_of_processors(uint64_t thousandths);
-struct amount amount_of_things(uint64_t count);
