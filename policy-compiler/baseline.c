@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/sort.h"
 #include "base/strings.h"
 #include "base/text.h"
 #include "policy-compiler/node.h"
@@ -106,10 +107,8 @@ static void read_launches(struct draft *draft, const struct node *node, struct b
 			           "'%.80s' is not a launch; write one like 'make > cc'",
 			           launches[i]);
 	}
-	qsort((void *)launches, count, sizeof(*launches), strings_compare);
-	for (size_t i = 0; i < count; i++)
-		if (!i || strcmp(launches[i], launches[baseline->launch_count - 1]) != 0)
-			launches[baseline->launch_count++] = launches[i];
+	baseline->launch_count =
+		sort_unique((void *)launches, count, sizeof(*launches), strings_compare);
 	baseline->launches = launches;
 }
 

@@ -165,35 +165,6 @@ static void finish_egress(struct draft *draft)
 	draft_refuse_detours(draft);
 }
 
-static int compare_ignored(const void *a, const void *b)
-{
-	return strcmp(((const struct ignored_name *)a)->name,
-	              ((const struct ignored_name *)b)->name);
-}
-
-static void finish_ignored(struct draft *draft)
-{
-	struct policy_storage *storage = draft->policy->storage;
-	struct ignored_name *names = draft->ignored;
-	size_t count = 0;
-
-	sort(names, draft->ignored_count, sizeof(*names), compare_ignored);
-	for (size_t i = 0; i < draft->ignored_count; i++) {
-		const struct egress_rule *rule =
-			policy_name_rules(draft->policy, names[i].name).rules;
-
-		if (rule)
-			draft_fail(
-				draft, &rule->place,
-				"'%s' is allowed here but ignored at %s:%u; remove one of the two",
-				rule->name, names[i].place.file, names[i].place.line);
-		if (!count || compare_ignored(&names[count - 1], &names[i]))
-			names[count++] = names[i];
-	}
-	storage->ignored = arena_copy(draft->kept, names, count * sizeof(*names));
-	storage->ignored_count = count;
-}
-
 /* A rule without an action of its own kills at least where one that says `deny` does. */
 static int leniency(const struct path_rule *rule)
 {
@@ -266,7 +237,7 @@ void draft_finish(struct draft *draft)
 	finish_egress(draft);
 	draft_finish_budgets(draft);
 	draft_finish_labels(draft);
-	finish_ignored(draft);
+	draft_finish_ignored(draft);
 	policy->denied_files = finish_paths(draft, &draft->denied_files);
 	policy->read_only_files = finish_paths(draft, &draft->read_only_files);
 	policy->toolchains = finish_paths(draft, &draft->toolchains);

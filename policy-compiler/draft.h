@@ -119,6 +119,8 @@ void draft_refuse_detours(struct draft *draft);
 
 /* Once all files are read: stops ignoring the names that another file allows. */
 void draft_let_rules_win(struct draft *draft);
+/* Once the policy has its rules: keeps each ignored name once, and refuses one that is allowed. */
+void draft_finish_ignored(struct draft *draft);
 
 /* Moves the lists into the policy in their canonical form, and refuses contradictions. */
 void draft_finish(struct draft *draft);

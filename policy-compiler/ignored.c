@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "policy-compiler/draft.h"
+#include "policy-compiler/evaluate.h"
 
 static int compare_names(const void *a, const void *b)
 {
@@ -72,4 +73,28 @@ void draft_let_rules_win(struct draft *draft)
 		if (!names[i].is_allowed || names[i].contradicts)
 			names[kept++] = names[i];
 	draft->ignored_count = kept;
+}
+
+void draft_finish_ignored(struct draft *draft)
+{
+	struct policy_storage *storage = draft->policy->storage;
+	struct ignored_name *names = draft->ignored;
+	size_t count = 0;
+
+	if (names)
+		qsort(names, draft->ignored_count, sizeof(*names), compare_names);
+	for (size_t i = 0; i < draft->ignored_count; i++) {
+		const struct egress_rule *rule =
+			policy_name_rules(draft->policy, names[i].name).rules;
+
+		if (rule)
+			draft_fail(
+				draft, &rule->place,
+				"'%s' is allowed here but ignored at %s:%u; remove one of the two",
+				rule->name, names[i].place.file, names[i].place.line);
+		if (!count || compare_names(&names[count - 1], &names[i]))
+			names[count++] = names[i];
+	}
+	storage->ignored = arena_copy(draft->kept, names, count * sizeof(*names));
+	storage->ignored_count = count;
 }

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/message.h"
+#include "base/sort.h"
 #include "base/strings.h"
 #include "base/text.h"
 #include "policy-compiler/node.h"
@@ -27,22 +28,6 @@ static int compare_names(const void *a, const void *b)
 
 	return strings_compare(*first + offsetof(Attest__TcbFloor, name),
 	                       *second + offsetof(Attest__TcbFloor, name));
-}
-
-/* Returns how many different items there are. */
-static size_t sort_unique(struct draft *draft, void *items, size_t count, size_t size,
-                          int (*compare)(const void *, const void *))
-{
-	char *bytes = items;
-	size_t kept = 0;
-
-	if (draft->failed || !count)
-		return 0;
-	qsort(items, count, size, compare);
-	for (size_t i = 0; i < count; i++)
-		if (!kept || compare(bytes + (kept - 1) * size, bytes + i * size))
-			memmove(bytes + kept++ * size, bytes + i * size, size);
-	return kept;
 }
 
 /* An empty list would read as "anything" in one place and "nothing" in another. */
@@ -74,7 +59,7 @@ static size_t read_hex_list(struct draft *draft, const struct node *node, const 
 			draft_fail(draft, &list.items[i]->place,
 			           "'%s' takes %zu hexadecimal digits", what, 2 * size);
 	}
-	return sort_unique(draft, *out, list.count, sizeof(**out), compare_bytes);
+	return draft->failed ? 0 : sort_unique(*out, list.count, sizeof(**out), compare_bytes);
 }
 
 /* With `words`, each is one of those, and takes its spelling. */
@@ -89,7 +74,9 @@ static size_t read_texts(struct draft *draft, const struct node *node, const cha
 			draft->kept,
 			words ? words[node_word(draft, list.items[i], what, words, 0)].text
 			      : node_text(draft, list.items[i], what));
-	return sort_unique(draft, (void *)*out, list.count, sizeof(**out), strings_compare);
+	return draft->failed
+	               ? 0
+	               : sort_unique((void *)*out, list.count, sizeof(**out), strings_compare);
 }
 
 static uint32_t read_number(struct draft *draft, const struct node *node, const char *what,
@@ -191,8 +178,9 @@ static void read_test_roots(struct draft *draft, const struct node *node, Attest
 	out->test_roots = arena_alloc(draft->kept, list.count * sizeof(*out->test_roots));
 	for (size_t i = 0; i < list.count; i++)
 		out->test_roots[i] = read_certificate(draft, list.items[i]);
-	out->n_test_roots = sort_unique(draft, out->test_roots, list.count,
-	                                sizeof(*out->test_roots), compare_bytes);
+	out->n_test_roots = draft->failed ? 0
+	                                  : sort_unique(out->test_roots, list.count,
+	                                                sizeof(*out->test_roots), compare_bytes);
 }
 
 static void read_gpu(struct draft *draft, const struct node *node, Attest__Reference *out)

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/reader.h"
 #include "policy-compiler/node.h"
-#include "policy-compiler/tools.h"
+#include "policy-compiler/words.h"
 
 #define HOST_KEY_MAX 4096
 #define BLANKS " \t"

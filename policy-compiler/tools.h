@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "policy-compiler/terms.h"
+#include "policy-compiler/words.h"
 
 #define TOOLS_MAX 1024
 #define TOOL_NAME_MAX 128
@@ -22,12 +23,6 @@ char *node_json_schema(struct draft *draft, const struct node *node);
 bool meet_tools(const Terms__Terms *a, const Terms__Terms *b, struct arena *arena,
                 Terms__Terms *both);
 
-/* Sorts, drops repeats, and returns how many are left. */
-size_t words_settle(char **words, size_t count);
-bool words_have(char *const *words, size_t count, const char *word);
-/* Those that both settled lists have. Returns their number. */
-size_t words_common(struct arena *arena, char **a, size_t a_count, char **b, size_t b_count,
-                    char ***out);
 /* NULL if the policy does not list it. */
 const Terms__Tool *tools_find(const Terms__ToolServer *server, const char *name);
 const char *tool_effect_name(Terms__Effect effect);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Cilium opens a name's addresses only once a DNS rule has let the pod look the name up. */
 
+#include "base/sort.h"
 #include "base/strings.h"
 #include "base/text.h"
 #include "policy-compiler/evaluate.h"
@@ -76,18 +77,6 @@ static bool matches(struct job *job, const char *pattern, const char *name)
 	return false;
 }
 
-static size_t sort_texts(const char **texts, size_t count)
-{
-	size_t kept = 0;
-
-	if (texts)
-		qsort((void *)texts, count, sizeof(*texts), strings_compare);
-	for (size_t i = 0; texts && i < count; i++)
-		if (!kept || strcmp(texts[kept - 1], texts[i]) != 0)
-			texts[kept++] = texts[i];
-	return kept;
-}
-
 static bool may_look_up(struct job *job, const char *name)
 {
 	const struct lookups *lookups = &job->lookups;
@@ -150,8 +139,10 @@ void import_settle_names(struct job *job)
 {
 	struct lookups *lookups = &job->lookups;
 
-	lookups->name_count = sort_texts(lookups->names, lookups->name_count);
-	lookups->pattern_count = sort_texts(lookups->patterns, lookups->pattern_count);
+	lookups->name_count = sort_unique((void *)lookups->names, lookups->name_count,
+	                                  sizeof(char *), strings_compare);
+	lookups->pattern_count = sort_unique((void *)lookups->patterns, lookups->pattern_count,
+	                                     sizeof(char *), strings_compare);
 	if (lookups->wanted_count && !lookups->name_count && !lookups->pattern_count)
 		job_note(job, IMPORT_CHECK, lookups->wanted->grant.place,
 		         "under Cilium names work only with a DNS rule, and these pods have none; "

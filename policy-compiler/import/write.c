@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The result as YAML. All of it is printable ASCII, so no text can leave its comment or value. */
+#include "base/sort.h"
 #include "policy-compiler/import/job.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/spell.h"
@@ -151,18 +152,10 @@ static int compare_notes(const void *first, const void *second)
 
 static void sort_notes(struct import_result *result)
 {
-	size_t kept = 0;
-
-	if (!result->notes)
-		return;
-	qsort(result->notes, result->note_count, sizeof(*result->notes), compare_notes);
-	for (size_t i = 0; i < result->note_count; i++) {
-		if (kept && !compare_notes(&result->notes[kept - 1], &result->notes[i]))
-			continue;
+	result->note_count = sort_unique(result->notes, result->note_count, sizeof(*result->notes),
+	                                 compare_notes);
+	for (size_t i = 0; i < result->note_count; i++)
 		result->weaker_count += result->notes[i].kind == IMPORT_WEAKER;
-		result->notes[kept++] = result->notes[i];
-	}
-	result->note_count = kept;
 }
 
 static void write_notes(struct import_result *result, size_t first, size_t end)
