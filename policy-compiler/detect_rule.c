@@ -113,13 +113,8 @@ void draft_add_detect_rule(struct draft *draft, const struct detect_rule *rule)
 
 static void read_count(struct draft *draft, const struct node *node, uint64_t most, uint64_t *out)
 {
-	const char *text = node_text(draft, node, "a threshold");
-
-	if (!node || draft->failed)
-		return;
-	if (policy_parse_pids(text, out, NULL) < 0 || *out > most)
-		draft_fail(draft, &node->place, "'%.80s' is not a whole number from 1 to %" PRIu64,
-		           text, most);
+	if (node)
+		NODE_PARSE(draft, node, "a threshold", policy_parse_count, 1, most, out);
 }
 
 static void read_excepted(struct draft *draft, const struct node *node, struct detect_rule *rule)

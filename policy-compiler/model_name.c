@@ -11,15 +11,11 @@
 
 #define DEFAULT_HOST "registry.ollama.ai"
 #define DEFAULT_SPACE "library"
-#define PREFIX "sha256:"
 
 int model_parse_digest(const char *text, struct model_digest *out, struct error *err)
 {
 	snprintf(out->text, sizeof(out->text), "%s", text);
-	text_lower(out->text);
-	if (strlen(text) != sizeof(out->text) - 1 ||
-	    strncmp(out->text, PREFIX, strlen(PREFIX)) != 0 ||
-	    strspn(out->text + strlen(PREFIX), DIGITS "abcdef") != strlen(text) - strlen(PREFIX))
+	if (strlen(text) >= sizeof(out->text) || !policy_is_digest(text_lower(out->text)))
 		return error_set(err, EINVAL,
 		                 "'%.80s' is no digest, which is 'sha256:' and 64 hex digits",
 		                 text);

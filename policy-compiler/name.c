@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
@@ -107,4 +108,12 @@ int policy_parse_name(const char *text, char out[static NAME_SIZE], struct error
 			"'localhost' is the sandbox's own loopback, which needs no rule; the "
 			"host's cannot be allowed");
 	return 0;
+}
+
+bool policy_is_digest(const char *text)
+{
+	const size_t prefix = strlen("sha256:"), digits = 2 * (size_t)POLICY_DIGEST_SIZE;
+
+	return text_starts_with(text, "sha256:") &&
+	       strspn(text + prefix, DIGITS "abcdef") == digits && !text[prefix + digits];
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "policy-compiler/values.h"
 
@@ -128,6 +129,24 @@ bool node_bool(struct draft *draft, const struct node *node, const char *what, b
 	};
 
 	return node_word(draft, node, what, words, absent);
+}
+
+char *node_lower_case(struct draft *draft, const struct node *node, const char *what)
+{
+	return text_lower(arena_string(draft->kept, node_text(draft, node, what)));
+}
+
+const char *node_short_name(struct draft *draft, const struct node *node, const char *thing,
+                            int length_max)
+{
+	_cleanup_free_ char *what = xasprintf("%s's name", thing);
+	const char *name = node_lower_case(draft, node, what);
+
+	if (name[strspn(name, LOWER_CASE DIGITS "-_")] || strlen(name) > (size_t)length_max)
+		draft_fail(draft, &node->place,
+		           "'%.80s' cannot name %s; use up to %d letters, digits, '-' and '_'",
+		           name, thing, length_max);
+	return name;
 }
 
 const char *node_path(struct draft *draft, const struct node *node, const char *what)

@@ -36,7 +36,11 @@ const char *node_text(struct draft *draft, const struct node *node, const char *
 unsigned int node_word(struct draft *draft, const struct node *node, const char *what,
                        const struct word *words, unsigned int absent);
 bool node_bool(struct draft *draft, const struct node *node, const char *what, bool absent);
-/* These two are normalised, and kept in the policy's storage. */
+/* These four are normalised, and kept in the policy's storage. */
+char *node_lower_case(struct draft *draft, const struct node *node, const char *what);
+/* The name of a `thing`, such as "a phase": letters, digits, '-' and '_'. */
+const char *node_short_name(struct draft *draft, const struct node *node, const char *thing,
+                            int length_max);
 const char *node_path(struct draft *draft, const struct node *node, const char *what);
 const char *node_variable_name(struct draft *draft, const struct node *node);
 

@@ -69,6 +69,12 @@ int policy_parse_absolute_path(const char *text, char **out, struct error *err)
 	return *text == '/' ? 0 : error_set(err, EINVAL, "'%s' is not an absolute path", text);
 }
 
+bool policy_path_is_runtimes(const char *path)
+{
+	return text_path_below(path, "/proc") || text_path_below(path, "/sys") ||
+	       text_path_below(path, "/dev");
+}
+
 bool path_rules_hold(const struct path_rules *list, const char *path)
 {
 	for (size_t i = 0; i < list->count; i++)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Numbers with units. */
+/* Numbers, with units and without. */
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "policy-compiler/values.h"
@@ -10,7 +11,6 @@
 #define SIZE_MIN (UINT64_C(1) << 20)
 #define MILLICPUS_MIN 10 /* cpu.max takes no quota under 1 ms in 100 */
 #define MILLICPUS_MAX 8192000
-#define PIDS_MAX 4194304
 #define DAY_MS UINT64_C(86400000)
 #define DURATION_DAYS_MAX 3650
 
@@ -132,13 +132,15 @@ int policy_parse_cpus(const char *text, uint64_t *millicpus, struct error *err)
 	return 0;
 }
 
-int policy_parse_pids(const char *text, uint64_t *pids, struct error *err)
+int policy_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *out,
+                       struct error *err)
 {
 	const char *rest = text + strspn(text, DIGITS);
 
-	*pids = *rest && strcmp(rest, ".0") != 0 ? 0 : strtoull(text, NULL, 10);
-	if (!*pids || *pids > PIDS_MAX)
-		return error_set(err, EINVAL, "'%.80s' is not a whole number from 1 to %d", text,
-		                 PIDS_MAX);
+	*out = strtoull(text, NULL, 10);
+	if (rest == text || (*rest && strcmp(rest, ".0") != 0) || *out < least || *out > most)
+		return error_set(err, EINVAL,
+		                 "'%.80s' is not a whole number from %" PRIu64 " to %" PRIu64, text,
+		                 least, most);
 	return 0;
 }

@@ -177,3 +177,13 @@ int policy_parse_ports(const char *text, struct port_range *out, struct error *e
 		                 text, out->last, out->first);
 	return 0;
 }
+
+int policy_parse_port(const char *text, uint16_t *out, struct error *err)
+{
+	struct port_range range;
+
+	if (policy_parse_ports(text, &range, NULL) < 0 || range.first != range.last)
+		return error_set(err, EINVAL, "'%.80s' is not one port, from 1 to 65535", text);
+	*out = range.first;
+	return 0;
+}

@@ -2,7 +2,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "policy-compiler/git_terms.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/ssh.h"
@@ -22,17 +21,9 @@ char *node_host_file(struct draft *draft, const struct node *node, const char *w
 	return (char *)path;
 }
 
-static char *read_lower_case(struct draft *draft, const struct node *node, const char *what)
-{
-	char *text = arena_string(draft->kept, node_text(draft, node, what));
-
-	text_lower(text);
-	return text;
-}
-
 char *node_secret_name(struct draft *draft, const struct node *node, const char *what)
 {
-	char *name = read_lower_case(draft, node, what);
+	char *name = node_lower_case(draft, node, what);
 
 	if (name[strspn(name, LOWER_CASE DIGITS "-_.")] || strlen(name) > SECRET_NAME_MAX)
 		draft_fail(draft, &node->place,
@@ -48,7 +39,7 @@ char *node_header_name(struct draft *draft, const struct node *node, const char 
 		"host", "content-length", "transfer-encoding", "connection",
 		"te",   "trailer",        "upgrade",           "expect",
 	};
-	char *header = read_lower_case(draft, node, what);
+	char *header = node_lower_case(draft, node, what);
 
 	if (header[strspn(header, LOWER_CASE DIGITS "-_")])
 		draft_fail(draft, &node->place,
@@ -159,7 +150,7 @@ static void read_anonymous(struct draft *draft, const struct node *node, Terms__
 		draft_fail(draft, &node->place,
 		           "'anonymous' needs a 'credential', and no 'git', 'mcp' or 'svid'");
 	for (size_t i = 0; node && i < list.count; i++)
-		if (strncmp(list.items[i], "GET ", 4) && strncmp(list.items[i], "HEAD ", 5))
+		if (!request_pattern_only_reads(list.items[i]))
 			draft_fail(draft, &node->place, "'anonymous' takes only GET and HEAD");
 }
 

@@ -6,16 +6,6 @@
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
-int policy_parse_port(const char *text, uint16_t *out, struct error *err)
-{
-	struct port_range range;
-
-	if (policy_parse_ports(text, &range, NULL) < 0 || range.first != range.last)
-		return error_set(err, EINVAL, "'%.80s' is not one port, from 1 to 65535", text);
-	*out = range.first;
-	return 0;
-}
-
 static bool is_loopback_or_any(const struct address *address)
 {
 	if (address_is_ipv4(address))

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/strings.h"
-#include "base/text.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/values.h"
 
@@ -10,18 +9,6 @@ struct entry {
 	const char *name;
 	const struct node *node, *run, *time, *ended_by, *extends;
 };
-
-static const char *read_name(struct draft *draft, const struct node *node)
-{
-	char *name = arena_string(draft->kept, node_text(draft, node, "a phase's name"));
-
-	text_lower(name);
-	if (name[strspn(name, LOWER_CASE DIGITS "-_")] || strlen(name) > PHASE_NAME_MAX)
-		draft_fail(draft, &node->place,
-		           "'%.80s' cannot name a phase; use up to %d letters, digits, '-' and '_'",
-		           name, PHASE_NAME_MAX);
-	return name;
-}
 
 static struct entry read_entry(struct draft *draft, const struct node *node)
 {
@@ -33,7 +20,7 @@ static struct entry read_entry(struct draft *draft, const struct node *node)
 		            { "time", &entry.time }, { "ended_by", &entry.ended_by },
 		            { "extends", &entry.extends });
 	if (name)
-		entry.name = read_name(draft, name);
+		entry.name = node_short_name(draft, name, "a phase", PHASE_NAME_MAX);
 	else
 		draft_fail(draft, &node->place, "a phase needs a 'name'");
 	return entry;

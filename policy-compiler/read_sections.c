@@ -6,6 +6,8 @@
 #include "policy-compiler/node.h"
 #include "policy-compiler/values.h"
 
+#define PIDS_MAX 4194304
+
 static const struct word actions[] = { { "kill", ACTION_KILL }, { "deny", ACTION_DENY }, {} };
 
 static struct path_rule *add_path(struct draft *draft, struct draft_paths *paths,
@@ -154,7 +156,8 @@ void draft_read_limits(struct draft *draft, const struct node *node)
 		NODE_PARSE(draft, memory, "limits.memory", policy_parse_size,
 		           &limits->memory_bytes);
 	if (pids)
-		NODE_PARSE(draft, pids, "limits.pids", policy_parse_pids, &limits->pids);
+		NODE_PARSE(draft, pids, "limits.pids", policy_parse_count, 1, PIDS_MAX,
+		           &limits->pids);
 	if (disk)
 		NODE_PARSE(draft, disk, "limits.disk", policy_parse_size, &limits->disk_bytes);
 	if (time && NODE_PARSE(draft, time, "limits.time", policy_parse_duration, &limits->time_ms))

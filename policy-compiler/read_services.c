@@ -7,7 +7,6 @@
 #include "policy-compiler/values.h"
 
 #define TRAIT_LENGTH_MAX 256
-#define DIGEST_PREFIX "sha256:"
 
 static int parse_label(const char *text, char out[static NAME_SIZE], struct error *err)
 {
@@ -23,18 +22,13 @@ static int parse_label(const char *text, char out[static NAME_SIZE], struct erro
 
 static const char *read_trait(struct draft *draft, const struct node *node, enum client_trait trait)
 {
-	const size_t prefix = strlen(DIGEST_PREFIX), digits = 2 * (size_t)POLICY_DIGEST_SIZE;
-	char *text = (char *)arena_string(draft->kept, node_text(draft, node, "a client"));
+	char *text = arena_string(draft->kept, node_text(draft, node, "a client"));
 
 	if (strlen(text) > TRAIT_LENGTH_MAX || strchr(text, '*'))
 		draft_fail(draft, &node->place,
 		           "'%s' is one exact value of up to %d bytes, with no wildcard",
 		           client_trait_keys[trait], TRAIT_LENGTH_MAX);
-	if (trait != CLIENT_DIGEST)
-		return text;
-	text_lower(text);
-	if (strlen(text) != prefix + digits || strncmp(text, DIGEST_PREFIX, prefix) != 0 ||
-	    strspn(text + prefix, DIGITS "abcdef") != digits)
+	if (trait == CLIENT_DIGEST && !policy_is_digest(text_lower(text)))
 		draft_fail(draft, &node->place,
 		           "'digest' is sha256: and 64 hex digits, as `policy check` prints it");
 	return text;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "base/alloc.h"
-#include "base/text.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/taint.h"
+#include "policy-compiler/values.h"
 
 typedef const char *entry_fn(struct draft *draft, const struct node *node, const char *what);
 
@@ -65,15 +65,11 @@ static struct path_rules read_list(struct draft *draft, const struct node *node,
 
 static const char *read_shown_path(struct draft *draft, const struct node *node, const char *what)
 {
-	static const char *const runtime_folders[] = { "/proc", "/sys", "/dev" };
 	const char *path = node_path(draft, node, what);
 
-	for (size_t i = 0; i < ARRAY_SIZE(runtime_folders); i++)
-		if (text_path_below(path, runtime_folders[i]))
-			draft_fail(
-				draft, &node->place,
-				"/proc, /sys and /dev are the sandbox's own; remove this from %s",
-				what);
+	if (policy_path_is_runtimes(path))
+		draft_fail(draft, &node->place,
+		           "/proc, /sys and /dev are the sandbox's own; remove this from %s", what);
 	return path;
 }
 

@@ -2,25 +2,18 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "policy-compiler/json/pattern.h"
 #include "policy-compiler/node.h"
 #include "policy-compiler/tools.h"
 #include "policy-compiler/values.h"
 
-#define PIN_PREFIX "sha256:"
-#define PIN_DIGITS 64
-
 typedef char *(*word_reader)(struct draft *draft, const struct node *node);
 
 static char *read_pin(struct draft *draft, const struct node *node)
 {
-	char *pin = arena_string(draft->kept, node_text(draft, node, "'pin'"));
-	size_t skip = strlen(PIN_PREFIX);
+	char *pin = node_lower_case(draft, node, "'pin'");
 
-	text_lower(pin);
-	if (strlen(pin) != skip + PIN_DIGITS || strncmp(pin, PIN_PREFIX, skip) != 0 ||
-	    strspn(pin + skip, DIGITS "abcdef") != PIN_DIGITS)
+	if (!policy_is_digest(pin))
 		draft_fail(draft, &node->place,
 		           "'%.80s' is not a pin; `corpoclaw tools pin` writes them", pin);
 	return pin;
@@ -212,10 +205,9 @@ static void refuse_ways_round(struct draft *draft, const struct node *node,
 {
 	for (size_t i = 0; i < terms->n_requests; i++) {
 		const char *request = terms->requests[i];
-		bool reads = !strncmp(request, "GET ", 4) || !strncmp(request, "HEAD ", 5);
 
 		if (tools_path_is_near(terms->mcp, strchr(request, '/')) ||
-		    (!reads && strchr(request, '*')))
+		    (!request_pattern_only_reads(request) && strchr(request, '*')))
 			draft_fail(draft, &node->place,
 			           "'%.80s' could lead round the tool gateway; beside 'mcp', keep "
 			           "away "

@@ -30,3 +30,5 @@ bool request_may_match(const char *pattern, const char *method, const char *path
 bool request_pattern_meet(const char *a, const char *b, struct buffer *out);
 /* Whether `wide` matches all that `narrow` does. */
 bool request_pattern_covers(const char *wide, const char *narrow);
+/* Whether its method is GET or HEAD. */
+bool request_pattern_only_reads(const char *pattern);

@@ -171,3 +171,8 @@ bool request_pattern_covers(const char *wide, const char *narrow)
 
 	return request_pattern_meet(wide, narrow, &both) && !strcmp(both.data, narrow);
 }
+
+bool request_pattern_only_reads(const char *pattern)
+{
+	return is(method_of(pattern), "GET") || is(method_of(pattern), "HEAD");
+}

@@ -89,18 +89,6 @@ static void read_paths(struct draft *draft, const struct node *node, const char 
 	}
 }
 
-static const char *read_name(struct draft *draft, const struct node *node)
-{
-	char *name = arena_string(draft->kept, node_text(draft, node, "a state's name"));
-
-	text_lower(name);
-	if (name[strspn(name, LOWER_CASE DIGITS "-_")] || strlen(name) > STATE_NAME_MAX)
-		draft_fail(draft, &node->place,
-		           "'%.80s' cannot name a state; use up to %d letters, digits, '-' and '_'",
-		           name, STATE_NAME_MAX);
-	return name;
-}
-
 static void read_entry(struct draft *draft, const struct node *node)
 {
 	static const struct word scopes[] = { { "workspace", false }, { "user", true }, {} };
@@ -111,7 +99,8 @@ static void read_entry(struct draft *draft, const struct node *node)
 	            { "login", &login }, { "size", &size }, { "scope", &scope });
 	if (!name)
 		return draft_fail(draft, &node->place, "a state needs a 'name'");
-	state = draft_state(draft, read_name(draft, name), &node->place);
+	state = draft_state(draft, node_short_name(draft, name, "a state", STATE_NAME_MAX),
+	                    &node->place);
 	if (!state)
 		return;
 	read_paths(draft, paths, "state.paths", &state->paths);

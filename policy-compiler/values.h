@@ -26,11 +26,18 @@ int policy_parse_size(const char *text, uint64_t *bytes, struct error *err);
 int policy_parse_budget(const char *text, uint64_t *bytes, struct error *err);
 int policy_parse_duration(const char *text, uint64_t *ms, struct error *err);
 int policy_parse_cpus(const char *text, uint64_t *millicpus, struct error *err);
-int policy_parse_pids(const char *text, uint64_t *pids, struct error *err);
+/* A whole number, with or without the ".0" that some JSON writers add. */
+int policy_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *out,
+                       struct error *err);
+/* "sha256:" and 64 hex digits, in lower case. */
+bool policy_is_digest(const char *text);
 
 /* Without ".", repeated slashes, or any ".." that can be resolved lexically. The caller frees it.
  */
 char *policy_normalise_path(const char *path);
+
+/* Whether it lies in /proc, /sys or /dev, which the runtime makes and no rule reaches. */
+bool policy_path_is_runtimes(const char *path);
 
 static inline bool policy_path_in_workspace(const char *path)
 {

@@ -59,7 +59,7 @@ static enum ruling judge_listed(const struct egress_rule *rule, const char *meth
 {
 	const Terms__Terms *terms = rule->broker;
 
-	if (!terms->n_requests && !terms_have_inspector(terms))
+	if (terms_take_any_request(terms))
 		return rule_thus(RULING_ALLOW, rule, "any request", "", why);
 	for (size_t i = 0; i < terms->n_requests; i++)
 		if (request_matches(terms->requests[i], method, path))

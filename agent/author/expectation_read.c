@@ -104,12 +104,10 @@ static const char *fault_of(struct expectation *test)
 {
 	const struct question *asked = &test->question;
 	int brokered = !!test->method + !!test->repository + !!test->tool;
-	struct port_range port = { HTTPS_PORT, HTTPS_PORT };
 
-	if (asked->port &&
-	    (policy_parse_ports(asked->port, &port, NULL) < 0 || port.first != port.last))
+	test->port = HTTPS_PORT;
+	if (asked->port && policy_parse_port(asked->port, &test->port, NULL) < 0)
 		return "'port' is one number from 1 to 65535";
-	test->port = port.first;
 	if (asked->ip && !address_parse(asked->ip, &(struct address){}))
 		return "'ip' is one IPv4 or IPv6 address";
 	if (asked->protocol && strcasecmp(asked->protocol, "tcp") != 0 &&

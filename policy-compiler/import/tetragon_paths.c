@@ -2,7 +2,6 @@
 /* Tetragon's rules on files, programs and modules. It compares texts, and we follow files. */
 #include <sys/mman.h>
 
-#include "base/text.h"
 #include "policy-compiler/import/tetragon.h"
 #include "policy-compiler/values.h"
 
@@ -99,8 +98,7 @@ static const char *path_fault(const char *text, struct buffer *path)
 		       "at most 4,095 bytes";
 	if (!strcmp(path->data, "/"))
 		return "a rule cannot cover the whole root";
-	if (text_path_below(path->data, "/proc") || text_path_below(path->data, "/sys") ||
-	    text_path_below(path->data, "/dev"))
+	if (policy_path_is_runtimes(path->data))
 		return "a sandbox has its own /proc, /sys and /dev, which take no rules";
 	return NULL;
 }

@@ -10,6 +10,7 @@
 #include "policy-compiler/services.h"
 #include "policy-compiler/state.h"
 #include "policy-compiler/tools.h"
+#include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
 #define LISTED_MAX 8
@@ -40,7 +41,7 @@ static void append_workspace_paths(const struct path_rules *paths, const char *l
 	_cleanup_(listing_end) struct listing listing = { out, lead, 0 };
 
 	for (size_t i = 0; i < paths->count; i++)
-		if (!strchr("/~", *paths->rules[i].path))
+		if (policy_path_in_workspace(paths->rules[i].path))
 			listing_add(&listing, paths->rules[i].path);
 }
 

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/review/gains.h"
+#include "policy-compiler/values.h"
 
 /* A gain for each entry of `list` that neither of the others covers. */
 static void gain_outside(const struct comparison *both, const char *key, const char *verb,
@@ -40,7 +41,7 @@ static void gain_if_milder(const struct comparison *both, const char *path)
 		{ outermost(base, path), outermost(own, path) },
 	};
 	_cleanup_free_ char *words = words_for_path(path);
-	bool inside = !strchr("/~", *path);
+	bool inside = policy_path_in_workspace(path);
 
 	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
 		if (pairs[i][0] && pairs[i][1] &&

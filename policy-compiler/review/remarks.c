@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/services.h"
+#include "policy-compiler/values.h"
 
 void remarks_add(struct remarks *remarks, const char *key, const struct policy_place *place,
                  const char *format, ...)
@@ -70,7 +71,7 @@ char *words_for_path(const char *path)
 {
 	if (!strcmp(path, "."))
 		return xstrdup("the workspace");
-	return xasprintf(strchr("/~", *path) ? "%s" : "%s in the workspace", path);
+	return xasprintf(policy_path_in_workspace(path) ? "%s in the workspace" : "%s", path);
 }
 
 char *words_for_secret(const char *secret, const char *from_file)
