@@ -16,7 +16,13 @@ char *node_host_file(struct draft *draft, const struct node *node, const char *w
 {
 	const char *path = node ? node_path(draft, node, what) : "";
 
-	if (node && *path != '/')
+	/* Under a bound it would be another file for each user, and still compare as the same. */
+	if (*path == '~')
+		draft_fail(draft, &node->place,
+		           "%s needs a full path, starting with '/': '~' is not expanded here, so "
+		           "write the home folder out",
+		           what);
+	else if (node && *path != '/')
 		draft_fail(draft, &node->place, "%s needs a full path, starting with '/'", what);
 	return (char *)path;
 }
