@@ -116,8 +116,7 @@ static void count_blocks(struct draft *draft, const struct egress_rule *rule, si
 	if (*blocks > POLICY_PORT_BLOCKS_MAX)
 		draft_fail(draft, &rule->place,
 		           "too many rules and ports: the limit is %u port blocks, of which a port "
-		           "takes "
-		           "one and a range up to 30",
+		           "takes one and a range up to 30",
 		           POLICY_PORT_BLOCKS_MAX);
 }
 

@@ -210,8 +210,7 @@ static void refuse_ways_round(struct draft *draft, const struct node *node,
 		    (!request_pattern_only_reads(request) && strchr(request, '*')))
 			draft_fail(draft, &node->place,
 			           "'%.80s' could lead round the tool gateway; beside 'mcp', keep "
-			           "away "
-			           "from its path, and use wildcards only with GET and HEAD",
+			           "away from its path, and use wildcards only with GET and HEAD",
 			           request);
 	}
 }

@@ -44,19 +44,6 @@ static struct rule read_rule(struct job *job, const struct source *source, const
 	return rule;
 }
 
-static struct ports read_ports(struct job *job, const struct node *list, bool denies)
-{
-	struct span_heap heaps[PROTOCOLS] = {};
-
-	FOR_EACH(entry, job_list(job, list, "ports")) {
-		struct ports ports = import_port(job, entry, DIALECT_CILIUM, denies);
-
-		for (int i = 0; i < PROTOCOLS; i++)
-			heap_add(job, &heaps[i], ports.of[i]);
-	}
-	return (struct ports){ { heap_finish(job, &heaps[TCP]), heap_finish(job, &heaps[UDP]) } };
-}
-
 static void allow(struct job *job, const struct rule *rule, struct ports ports,
                   const char *server_name)
 {
@@ -82,9 +69,7 @@ static void skip_payload_rules(struct job *job, const struct node *rules)
 	FOR_EACH(entry, job_list(job, dns, "dns"))
 		lookups_allow(job, entry);
 	if (filled(dns))
-		job_note(job, IMPORT_LEFT_OUT, rules->place,
-		         "DNS needs no rule: a sandbox has its own resolver, which looks up the "
-		         "names that the policy lists and no others");
+		job_note(job, IMPORT_LEFT_OUT, rules->place, DNS_NEEDS_NO_RULE);
 	else
 		job_note(job, IMPORT_LEFT_OUT, rules->place,
 		         "no rule can look at requests, so these ports stay closed; remove 'rules' "
@@ -100,7 +85,7 @@ static void allow_ports(struct job *job, const struct rule *rule, const struct n
 	NODE_FIELDS(&job->draft, entry, "'toPorts'", { "ports", &list }, { "rules", &rules },
 	            { "serverNames", &names }, { "terminatingTLS", &terminating },
 	            { "originatingTLS", &originating }, { "listener", &listener });
-	ports = read_ports(job, list, false);
+	ports = import_ports(job, list, DIALECT_CILIUM, false);
 	if (filled(rules))
 		return skip_payload_rules(job, rules);
 	if (given(terminating) || given(originating) || given(listener))
@@ -174,7 +159,8 @@ static void read_deny(struct job *job, const struct rule *rule)
 		const struct node *list = NULL;
 
 		NODE_FIELDS(&job->draft, entry, "the 'toPorts' of a deny rule", { "ports", &list });
-		deny(job, rule, filled(list) ? read_ports(job, list, true) : EVERY_PORT);
+		deny(job, rule,
+		     filled(list) ? import_ports(job, list, DIALECT_CILIUM, true) : EVERY_PORT);
 	}
 	if (!filled(rule->to_ports) && rule->peers.count)
 		deny(job, rule, EVERY_PORT);
@@ -217,7 +203,7 @@ void import_cilium(struct job *job, const struct source *source)
 		                "this policy is for the nodes themselves, not for pods");
 	if (filled(ingress) || filled(ingress_denies))
 		job_note(job, IMPORT_LEFT_OUT, (filled(ingress) ? ingress : ingress_denies)->place,
-		         "ingress rules: nothing comes in but through 'ingress.publish'");
+		         INGRESS_IS_CLOSED);
 	job->isolated |= node_bool(&job->draft, given(by_default) ? by_default : NULL,
 	                           "'enableDefaultDeny'", filled(egress) || filled(denies)) ||
 	                 uses_proxy(job, egress);

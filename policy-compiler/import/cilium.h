@@ -4,6 +4,12 @@
 
 #include "policy-compiler/import/job.h"
 
+/* Notes that the reader of NetworkPolicy has too. */
+#define DNS_NEEDS_NO_RULE                                                                       \
+	"DNS needs no rule: a sandbox has its own resolver, which looks up the names that the " \
+	"policy lists and no others"
+#define INGRESS_IS_CLOSED "ingress rules: nothing comes in but through 'ingress.publish'"
+
 enum peer_kind {
 	TO_CIDR,
 	TO_CIDR_SET,

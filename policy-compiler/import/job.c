@@ -40,6 +40,17 @@ void job_note(struct job *job, enum import_note_kind kind, struct policy_place p
 		(struct import_note){ kind, place, job_plain(job, message) };
 }
 
+void ports_gather(struct job *job, struct span_heap heaps[PROTOCOLS], struct ports ports)
+{
+	for (int i = 0; i < PROTOCOLS; i++)
+		heap_add(job, &heaps[i], ports.of[i]);
+}
+
+struct ports ports_finish(struct job *job, struct span_heap heaps[PROTOCOLS])
+{
+	return (struct ports){ { heap_finish(job, &heaps[TCP]), heap_finish(job, &heaps[UDP]) } };
+}
+
 void job_grant(struct job *job, const struct grant *grant)
 {
 	if ((grant->ports.of[TCP].count || grant->ports.of[UDP].count) && job_charge(job, 4))

@@ -140,6 +140,10 @@ void job_note(struct job *job, enum import_note_kind kind, struct policy_place p
 /* Printable ASCII; any other byte becomes \xNN. It lives as long as the result. */
 const char *job_plain(struct job *job, const char *text);
 
+/* As heap_add() and heap_finish(), for both protocols. */
+void ports_gather(struct job *job, struct span_heap heaps[PROTOCOLS], struct ports ports);
+struct ports ports_finish(struct job *job, struct span_heap heaps[PROTOCOLS]);
+
 void job_grant(struct job *job, const struct grant *grant);
 /* For a network policy's rule that has no peers. */
 void job_grant_anywhere(struct job *job, struct policy_place place, struct ports ports);
@@ -192,9 +196,9 @@ void import_write(struct job *job);
 const char *lookups_read(struct job *job, const struct node *entry);
 void lookups_allow(struct job *job, const struct node *entry);
 
-/* One entry of `ports`, which the two network dialects write alike. */
-struct ports import_port(struct job *job, const struct node *entry, enum dialect dialect,
-                         bool denies);
+/* A list of `ports`, which the two network dialects write alike. */
+struct ports import_ports(struct job *job, const struct node *list, enum dialect dialect,
+                          bool denies);
 /* Says why a grant to pods, or to another part of the cluster, is left out. */
 void import_skip_peer(struct job *job, const struct node *peer, struct ports ports,
                       const char *what);

@@ -27,8 +27,8 @@ static struct spans port_numbers(struct job *job, const struct node *port, const
 	return last && !denies ? spans_of(job, 1, last) : every_port;
 }
 
-struct ports import_port(struct job *job, const struct node *entry, enum dialect dialect,
-                         bool denies)
+static struct ports read_port(struct job *job, const struct node *entry, enum dialect dialect,
+                              bool denies)
 {
 	enum {
 		OTHER = 0,
@@ -61,15 +61,23 @@ struct ports import_port(struct job *job, const struct node *entry, enum dialect
 	return ports;
 }
 
+struct ports import_ports(struct job *job, const struct node *list, enum dialect dialect,
+                          bool denies)
+{
+	struct span_heap heaps[PROTOCOLS] = {};
+
+	FOR_EACH(entry, job_list(job, list, "ports"))
+		ports_gather(job, heaps, read_port(job, entry, dialect, denies));
+	return ports_finish(job, heaps);
+}
+
 void import_skip_peer(struct job *job, const struct node *peer, struct ports ports,
                       const char *what)
 {
 	struct spans all = spans_union(job, ports.of[TCP], ports.of[UDP]);
 
 	if (spans_equal(all, spans_of(job, DNS_PORT, DNS_PORT)))
-		job_note(job, IMPORT_LEFT_OUT, peer->place,
-		         "DNS needs no rule: a sandbox has its own resolver, which looks up the "
-		         "names that the policy lists and no others");
+		job_note(job, IMPORT_LEFT_OUT, peer->place, DNS_NEEDS_NO_RULE);
 	else
 		job_note(job, IMPORT_LEFT_OUT, peer->place,
 		         "%s: only the cluster knows these addresses; write a 'cidr' rule, or a "
@@ -107,19 +115,12 @@ static void read_rule(struct job *job, const struct node *rule)
 {
 	const struct node *to = NULL, *list = NULL;
 	struct ports allowed;
-	struct span_heap heaps[PROTOCOLS] = {};
-	struct node_list entries, peers;
+	struct node_list peers;
 
 	NODE_FIELDS(&job->draft, rule, "an egress rule", { "to", &to }, { "ports", &list });
-	entries = job_list(job, list, "ports");
-	FOR_EACH(entry, entries) {
-		struct ports ports = import_port(job, entry, DIALECT_KUBERNETES, false);
-
-		for (int i = 0; i < PROTOCOLS; i++)
-			heap_add(job, &heaps[i], ports.of[i]);
-	}
-	for (int i = 0; i < PROTOCOLS; i++)
-		allowed.of[i] = entries.count ? heap_finish(job, &heaps[i]) : every_port;
+	allowed = job_list(job, list, "ports").count
+	                  ? import_ports(job, list, DIALECT_KUBERNETES, false)
+	                  : EVERY_PORT;
 	peers = job_list(job, to, "to");
 	if (!peers.count)
 		job_grant_anywhere(job, rule->place,
@@ -144,8 +145,7 @@ void import_kubernetes(struct job *job, const struct source *source)
 		isolates |= node_word(&job->draft, type, "'policyTypes'", directions, false);
 	job->isolated |= isolates;
 	if (filled(ingress))
-		job_note(job, IMPORT_LEFT_OUT, ingress->place,
-		         "ingress rules: nothing comes in but through 'ingress.publish'");
+		job_note(job, IMPORT_LEFT_OUT, ingress->place, INGRESS_IS_CLOSED);
 	if (!isolates && rules.count)
 		job_note(job, IMPORT_LEFT_OUT, egress->place,
 		         "Kubernetes ignores these rules, since 'policyTypes' lacks Egress");

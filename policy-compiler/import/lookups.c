@@ -146,8 +146,7 @@ void import_settle_names(struct job *job)
 	if (lookups->wanted_count && !lookups->name_count && !lookups->pattern_count)
 		job_note(job, IMPORT_CHECK, lookups->wanted->grant.place,
 		         "under Cilium names work only with a DNS rule, and these pods have none; "
-		         "they "
-		         "are imported as if another policy let them be looked up");
+		         "they are imported as if another policy let them be looked up");
 	for (size_t i = 0; i < lookups->wanted_count && !job->draft.failed; i++)
 		settle(job, &lookups->wanted[i]);
 }

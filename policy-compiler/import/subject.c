@@ -16,8 +16,9 @@ static int compare_keys(const void *a, const void *b)
 static int compare_requirements(const void *first, const void *second)
 {
 	const struct requirement *a = first, *b = second;
+	int order = compare_keys(a, b) ?: COMPARE(!a->value, !b->value);
 
-	return compare_keys(a, b) ?: COMPARE(!a->value, !b->value) ?: strcmp(a->value ?: "", b->value ?: "");
+	return order ?: strcmp(a->value ?: "", b->value ?: "");
 }
 
 static void require(struct subject *subject, const char *key, const char *value)

@@ -34,17 +34,6 @@ static bool ports_equal(struct ports a, struct ports b)
 	return spans_equal(a.of[TCP], b.of[TCP]) && spans_equal(a.of[UDP], b.of[UDP]);
 }
 
-static void gather(struct job *job, struct span_heap heaps[PROTOCOLS], struct ports ports)
-{
-	for (int i = 0; i < PROTOCOLS; i++)
-		heap_add(job, &heaps[i], ports.of[i]);
-}
-
-static struct ports finish(struct job *job, struct span_heap heaps[PROTOCOLS])
-{
-	return (struct ports){ { heap_finish(job, &heaps[TCP]), heap_finish(job, &heaps[UDP]) } };
-}
-
 static void add_stretch(struct map *map, wide first, struct ports closed)
 {
 	if (!map->count || !ports_equal(map->stretches[map->count - 1].closed, closed))
@@ -61,13 +50,13 @@ static void flatten(struct map *map, struct span rest, struct ports closed)
 		const struct block *block = &job->blocks[map->next_block];
 		struct span_heap heaps[PROTOCOLS] = {};
 
-		gather(job, heaps, closed);
+		ports_gather(job, heaps, closed);
 		while (map->next_block < job->block_count &&
 		       !compare_blocks(block, &job->blocks[map->next_block]))
-			gather(job, heaps, job->blocks[map->next_block++].ports);
+			ports_gather(job, heaps, job->blocks[map->next_block++].ports);
 		if (block->prefix.first > rest.first)
 			add_stretch(map, rest.first, closed);
-		flatten(map, block->prefix, finish(job, heaps));
+		flatten(map, block->prefix, ports_finish(job, heaps));
 		if (block->prefix.last == rest.last)
 			return;
 		rest.first = block->prefix.last + 1;
@@ -118,8 +107,8 @@ static struct ports closed_anywhere(struct job *job, struct spans addresses)
 
 	for (size_t i = 0; i < job->block_count; i++)
 		if (spans_overlap(addresses, (struct spans){ &job->blocks[i].prefix, 1 }))
-			gather(job, heaps, job->blocks[i].ports);
-	return finish(job, heaps);
+			ports_gather(job, heaps, job->blocks[i].ports);
+	return ports_finish(job, heaps);
 }
 
 /* A name may come to resolve to any address that it can reach. */
@@ -130,8 +119,7 @@ static void cut_name(struct job *job, struct grant grant, struct ports closed)
 	if (!ports_equal(open, grant.ports))
 		job_note(job, IMPORT_LEFT_OUT, grant.place,
 		         "%s, on the ports of a deny rule: it could resolve to a denied address, "
-		         "and "
-		         "a rule cannot except one; if it never does, add it by hand",
+		         "and a rule cannot except one; if it never does, add it by hand",
 		         grant.name);
 	grant.ports = open;
 	job_grant(job, &grant);

@@ -90,7 +90,7 @@ static void block(struct job *job, const struct probe *probe, struct selector *s
 		if (!selector->conditions[i].used)
 			job_note(job, IMPORT_STRICTER, selector->conditions[i].node->place,
 			         "the rule holds whether or not this '%.40s' does",
-			         selector->conditions[i].operator);
+			         selector->conditions[i].relation);
 }
 
 static void read_probe(struct job *job, const struct node *node, struct probe probe, bool in_kernel)

@@ -39,7 +39,7 @@ struct condition {
 	const struct node *node;
 	int argument; /* NO_ARGUMENT for a field of one */
 	const char *type;
-	const char *operator;
+	const char *relation;
 	struct node_list values;
 	bool used;
 };
@@ -59,9 +59,9 @@ struct selector {
 struct selector tetragon_read_selector(struct job *job, const struct probe *probe,
                                        const struct node *node);
 
-static inline bool condition_is(const struct condition *condition, const char *operator)
+static inline bool condition_is(const struct condition *condition, const char *relation)
 {
-	return !strcasecmp(condition->operator, operator);
+	return !strcasecmp(condition->relation, relation);
 }
 
 /* Each returns false, having said why, if a blocking selector gave no rule. */

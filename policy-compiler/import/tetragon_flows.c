@@ -33,7 +33,7 @@ static struct spans read_ports(struct job *job, const struct condition *conditio
 {
 	struct span_heap heap = {};
 
-	if (strcasestr(condition->operator, "Priv"))
+	if (strcasestr(condition->relation, "Priv"))
 		return spans_of(job, 1, PRIVILEGED_PORT_MAX);
 	FOR_EACH(value, condition->values) {
 		const char *text = job_text(job, value, "'values'");
@@ -113,8 +113,8 @@ static bool read_socket_kind(struct job *job, const struct condition *condition,
 static bool read_condition(struct job *job, const struct hook *hook,
                            const struct condition *condition, struct reading *reading)
 {
-	bool negated = !strncasecmp(condition->operator, "Not", 3);
-	const char *operator= condition->operator+(negated ? 3 : 0);
+	bool negated = !strncasecmp(condition->relation, "Not", 3);
+	const char *relation = condition->relation + (negated ? 3 : 0);
 	/* A sockaddr has one address, which Tetragon calls its source. */
 	bool sockaddr = hook->kind == HOOK_CONNECT;
 	bool typed = sockaddr ? !strcmp(condition->type, "sockaddr")
@@ -126,14 +126,14 @@ static bool read_condition(struct job *job, const struct hook *hook,
 		return read_socket_kind(job, condition, reading);
 	if (!peer)
 		return false;
-	if (!strcasecmp(operator, sockaddr ? "SAddr" : "DAddr")) {
+	if (!strcasecmp(relation, sockaddr ? "SAddr" : "DAddr")) {
 		values = read_addresses(job, condition);
 		narrow(job, &reading->matched.addresses, &reading->listed.addresses, values,
 		       negated);
 		reading->names_loopback |= !negated && spans_overlap(values, loopback_addresses) &&
 		                           !spans_overlap(values, job->public_addresses);
-	} else if (!strcasecmp(operator, sockaddr ? "SPort" : "DPort") ||
-	           !strcasecmp(operator, sockaddr ? "SPortPriv" : "DPortPriv")) {
+	} else if (!strcasecmp(relation, sockaddr ? "SPort" : "DPort") ||
+	           !strcasecmp(relation, sockaddr ? "SPortPriv" : "DPortPriv")) {
 		values = read_ports(job, condition);
 		for (int i = 0; i < PROTOCOLS; i++)
 			narrow_ports(job, reading, i, values, negated);

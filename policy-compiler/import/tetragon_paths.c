@@ -68,7 +68,7 @@ static enum path_list list_for(struct job *job, const struct hook *hook, struct 
 }
 
 static struct condition *on_path(const struct hook *hook, struct selector *selector,
-                                 const char *operator)
+                                 const char *relation)
 {
 	static const char *const types[] = { "file",     "path", "string",      "filename",
 		                             "char_buf", "fd",   "linux_binprm" };
@@ -78,7 +78,7 @@ static struct condition *on_path(const struct hook *hook, struct selector *selec
 
 		for (size_t j = 0; j < ARRAY_SIZE(types); j++)
 			if (condition->argument == hook->subject && condition->values.count &&
-			    condition_is(condition, operator) && !strcmp(condition->type, types[j]))
+			    condition_is(condition, relation) && !strcmp(condition->type, types[j]))
 				return condition;
 	}
 	return NULL;
@@ -134,7 +134,7 @@ static bool add_path(struct job *job, enum path_list list, const struct node *va
 
 static bool add_paths(struct job *job, enum path_list list, struct condition *condition, bool kills)
 {
-	bool prefix = strcasestr(condition->operator, "Prefix"), added = false;
+	bool prefix = strcasestr(condition->relation, "Prefix"), added = false;
 
 	condition->used = true;
 	FOR_EACH(value, condition->values)

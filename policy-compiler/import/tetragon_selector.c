@@ -20,13 +20,13 @@ static int index_of(struct job *job, const struct node *node)
 static struct condition read_condition(struct job *job, const struct probe *probe,
                                        const struct node *node)
 {
-	const struct node *operator= NULL, *values = NULL, *positions = NULL, *declared = NULL;
+	const struct node *relation = NULL, *values = NULL, *positions = NULL, *declared = NULL;
 	struct condition condition = { .node = node, .argument = NO_ARGUMENT };
 	const struct node *other;
 
 	NODE_FIELDS(&job->draft, node, "'matchArgs'", { "index", &other }, { "args", &positions },
-	            { "operator", &operator }, { "values", &values });
-	condition.operator= job_text(job, operator, "'operator'");
+	            { "operator", &relation }, { "values", &values });
+	condition.relation = job_text(job, relation, "'operator'");
 	condition.values = job_list(job, values, "values");
 	FOR_EACH(value, condition.values)
 		if (value->kind != NODE_SCALAR)

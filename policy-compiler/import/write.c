@@ -106,8 +106,10 @@ static void write_egress(struct job *job, struct buffer *out)
 static int compare_paths(const void *first, const void *second)
 {
 	const struct path_entry *a = first, *b = second;
+	int order = COMPARE(a->list, b->list) ?: strcmp(a->path, b->path);
 
-	return COMPARE(a->list, b->list) ?: strcmp(a->path, b->path) ?: COMPARE(b->kills, a->kills) ?: COMPARE(a->place.line, b->place.line);
+	order = order ?: COMPARE(b->kills, a->kills);
+	return order ?: COMPARE(a->place.line, b->place.line);
 }
 
 static void write_paths(struct job *job, struct buffer *out)
@@ -146,8 +148,11 @@ static void write_paths(struct job *job, struct buffer *out)
 static int compare_notes(const void *first, const void *second)
 {
 	const struct import_note *a = first, *b = second;
+	int order = COMPARE(a->kind == IMPORT_WEAKER, b->kind == IMPORT_WEAKER);
 
-	return COMPARE(a->kind == IMPORT_WEAKER, b->kind == IMPORT_WEAKER) ?: COMPARE(a->place.line, b->place.line) ?: COMPARE(a->place.column, b->place.column) ?: strcmp(a->message, b->message);
+	order = order ?: COMPARE(a->place.line, b->place.line);
+	order = order ?: COMPARE(a->place.column, b->place.column);
+	return order ?: strcmp(a->message, b->message);
 }
 
 static void sort_notes(struct import_result *result)

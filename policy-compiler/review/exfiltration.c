@@ -118,7 +118,6 @@ void warn_of_exfiltration(const struct policy *policy, struct remarks *out)
 			out, "exfiltration", &place,
 			"private data (%s), untrusted input (%s) and an open channel (%s) meet, so "
 			"planted text can have the data sent out; give the channel a 'broker', "
-			"move "
-			"it to another phase, or close it with 'detect.taint'",
+			"move it to another phase, or close it with 'detect.taint'",
 			private ?: "the workspace", unlabelled ?: labelled, channel);
 }
