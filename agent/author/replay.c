@@ -7,6 +7,7 @@
 #include "agent/author/replay_event.h"
 #include "base/alloc.h"
 #include "base/json_text.h"
+#include "base/message.h"
 #include "evidence/decision.h"
 #include "evidence/event_json.h"
 #include "evidence/event_time.h"
@@ -107,7 +108,7 @@ static void *open_run(void *context, const Corpoclaw__Event *start)
 	user = getpwnam(start->user);
 	run = xcalloc(1, sizeof(*run));
 	run->scene.home = xstrdup(user && *user->pw_dir == '/' ? user->pw_dir : "");
-	run->scene.workspace = bytes_text(start->start->workspace);
+	run->scene.workspace = message_text(start->start->workspace);
 	enter_phase(replay, run, start->start->phase);
 	return run;
 }

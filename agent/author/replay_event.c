@@ -4,6 +4,7 @@
 #include "agent/broker/git/target.h"
 #include "agent/sandbox/shadow.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "evidence/decision.h"
 #include "policy-compiler/range.h"
@@ -53,7 +54,7 @@ static enum replay_sight judge_path(struct replay_scene *scene, const Corpoclaw_
                                     enum ruling *ruling, struct buffer *rule)
 {
 	bool is_exec = event->type_case == CORPOCLAW__EVENT__TYPE_EXEC;
-	_cleanup_free_ char *path = bytes_text(is_exec ? event->exec->path : event->file->path);
+	_cleanup_free_ char *path = message_text(is_exec ? event->exec->path : event->file->path);
 	bool opens = !is_exec && !strcmp(event->file->operation, "open") &&
 	             (*ruling == RULING_ALLOW || has_reason(event, "denied_file"));
 	const struct policy *policy = scene->policy;
@@ -91,9 +92,9 @@ static enum replay_sight judge_request(const struct policy *policy, const Corpoc
 {
 	const Corpoclaw__BrokeredRequest *request = event->request;
 	const struct egress_rule *brokered = brokered_rule(policy, request->name, request->port);
-	_cleanup_free_ char *method = bytes_text(request->method),
-			    *path = bytes_text(request->path);
-	_cleanup_free_ char *detail = bytes_text(request->detail);
+	_cleanup_free_ char *method = message_text(request->method),
+			    *path = message_text(request->path);
+	_cleanup_free_ char *detail = message_text(request->detail);
 	/* The log has no query, and git's one request with a query is for the refs. */
 	const char *query = strstr(path, "/info/refs") ? "service=git-upload-pack" : "";
 	bool by_ref = has_reason(event, "git_ref");
@@ -126,7 +127,7 @@ static enum replay_sight judge_tool(const struct policy *policy, const Corpoclaw
 	const Corpoclaw__ToolCall *call = event->tool;
 	const struct egress_rule *brokered =
 		brokered_rule(policy, call->server, call->port ?: HTTPS_PORT);
-	_cleanup_free_ char *tool = bytes_text(call->tool);
+	_cleanup_free_ char *tool = message_text(call->tool);
 
 	if (strcmp(call->state, "allow") != 0 && !has_reason(event, "unlisted_tool"))
 		return SIGHT_NONE;

@@ -3,6 +3,7 @@
 
 #include "agent/sandbox/shadow.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "evidence/decision.h"
 #include "policy-compiler/requests.h"
@@ -79,7 +80,7 @@ static void learn_program(struct study *study, const struct studied_run *run,
 static void see_program(struct study *study, struct studied_run *run, const Corpoclaw__Event *event)
 {
 	struct recent_program *recent = &run->recent[run->program_count++ % STUDY_RECENT_PROGRAMS];
-	_cleanup_free_ char *path = bytes_text(event->exec->path);
+	_cleanup_free_ char *path = message_text(event->exec->path);
 	const char *slash = strrchr(path, '/');
 	struct buffer arguments = {};
 
@@ -116,8 +117,8 @@ static void generalise(const char *path, struct buffer *out)
 static void see_request(struct study *study, const Corpoclaw__Event *event)
 {
 	const Corpoclaw__BrokeredRequest *request = event->request;
-	_cleanup_free_ char *method = bytes_text(request->method),
-			    *path = bytes_text(request->path);
+	_cleanup_free_ char *method = message_text(request->method),
+			    *path = message_text(request->path);
 	_cleanup_buffer_ struct buffer text = {}, pattern = {};
 	json_t *patterns = json_object_get(study->requests, request->name);
 	const Corpoclaw__Decision *decision = event_decision(event);
@@ -151,7 +152,7 @@ static void see_request(struct study *study, const Corpoclaw__Event *event)
 
 static void see_refused_file(struct study *study, const Corpoclaw__FileAccess *file)
 {
-	_cleanup_free_ char *path = bytes_text(file->path);
+	_cleanup_free_ char *path = message_text(file->path);
 
 	study_leave_out(study, "a refused file (%s), by %s: %s", file->operation,
 	                file->decision->rule, path);
@@ -199,7 +200,7 @@ static void *open_run(void *context, const Corpoclaw__Event *start)
 	if (!study->runs++)
 		study->first_ns = start->time_ns;
 	run = xcalloc(1, sizeof(*run));
-	run->workspace = bytes_text(start->start->workspace);
+	run->workspace = message_text(start->start->workspace);
 	run->open = json_object();
 	run->callers = json_object();
 	return run;

@@ -3,6 +3,7 @@
 #include "agent/author/study.h"
 #include "agent/sandbox/shadow.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "policy-compiler/range.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
@@ -84,7 +85,7 @@ static bool is_tls_port(uint16_t port)
 /* Fills in the destination. False if no rule can name it. */
 static bool aim(struct need *need, const Corpoclaw__Connection *flow, struct flow_query query)
 {
-	_cleanup_free_ char *server = bytes_text(flow->server_name);
+	_cleanup_free_ char *server = message_text(flow->server_name);
 	bool unread = !*server && !shadow_flow_is_not_tls(flow) && !query.udp && !need->proxy;
 	_cleanup_buffer_ struct buffer cidr = {};
 	struct suggested_rule suggested;
@@ -206,7 +207,8 @@ void study_see_flow(struct study *study, struct studied_run *run, const Corpocla
 	json_int_t at = -1;
 
 	if (!strcmp(flow->state, "attempt")) {
-		_cleanup_free_ char *name = flow->process ? bytes_text(flow->process->name) : NULL;
+		_cleanup_free_ char *name =
+			flow->process ? message_text(flow->process->name) : NULL;
 
 		if (name && json_object_size(run->callers) < TRAIL_ENTRIES_MAX)
 			json_object_set_new_nocheck(run->callers, peer, json_string_nocheck(name));

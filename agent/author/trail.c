@@ -3,15 +3,11 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/message.h"
 #include "policy-compiler/range.h"
 #include "schemas/address_text.h"
 
 #define NAMES_PER_ADDRESS_MAX 32
-
-char *bytes_text(ProtobufCBinaryData bytes)
-{
-	return xstrndup((char *)bytes.data ?: "", bytes.len);
-}
 
 static const char *name_at(const json_t *names, size_t index)
 {
@@ -57,7 +53,7 @@ static const char *name_without_lookup(const Corpoclaw__Connection *flow, bool b
 
 const char *trail_follow(struct trail *trail, const Corpoclaw__Connection *flow, bool *guessed)
 {
-	_cleanup_free_ char *server = bytes_text(flow->server_name);
+	_cleanup_free_ char *server = message_text(flow->server_name);
 	const json_t *names = json_object_get(trail->names, flow->address);
 	bool by_rule = !strcmp(flow->decision->reason, "rule");
 	const char *shown = !*server && by_rule ? flow->name : server, *name = NULL;

@@ -29,5 +29,3 @@ bool flow_is_up_to_rules(const Corpoclaw__Connection *flow);
 /* Whether it is QUIC to a name that the policy allows over TLS, so that the client can use TCP. */
 bool flow_falls_back(const struct policy *policy, const Corpoclaw__Connection *flow,
                      const char *name);
-/* The caller frees it. */
-char *bytes_text(ProtobufCBinaryData bytes);

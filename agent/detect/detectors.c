@@ -5,6 +5,7 @@
 #include "agent/detect/gauge.h"
 #include "agent/report/fact.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "policy-compiler/baseline.h"
 
 #define SIZE(bytes) number_as_size(bytes).text
@@ -41,7 +42,7 @@ static bool see_credential_sweep(struct gauge *gauge, const struct sighting *sig
 {
 	const Corpoclaw__FileAccess *access = access_for(sighting->event, "credential")
 	                                              ?: access_for(sighting->event, "denied_file");
-	_cleanup_free_ char *path = access ? sign_text(access->path) : NULL;
+	_cleanup_free_ char *path = access ? message_text(access->path) : NULL;
 
 	if (!access || sign_is_specimen(path, sighting->workspace) ||
 	    !gauge_is_new(gauge, sighting->time_ns, path))
@@ -54,13 +55,13 @@ static bool see_mass_deletion(struct gauge *gauge, const struct sighting *sighti
                               struct buffer *why)
 {
 	const Corpoclaw__FileAccess *access = access_for(sighting->event, "deleted");
-	_cleanup_free_ char *path = access ? sign_text(access->path) : NULL;
+	_cleanup_free_ char *path = access ? message_text(access->path) : NULL;
 
 	if (!access)
 		return false;
 	gauge_keep_evidence(gauge, "%s", path);
 	for (size_t i = 0; i < MIN(access->n_more_paths, (size_t)GAUGE_EVIDENCE); i++) {
-		_cleanup_free_ char *other = sign_text(access->more_paths[i]);
+		_cleanup_free_ char *other = message_text(access->more_paths[i]);
 
 		gauge_keep_evidence(gauge, "%s", other);
 	}
@@ -76,7 +77,7 @@ static void note_packer(struct gauge *gauge, const struct sighting *sighting)
 	gauge->packer = sign_launch(exec, sighting->workspace);
 	gauge->packed_ns = sighting->time_ns;
 	for (size_t i = 0; i < exec->n_argv && command.size < SIGN_SIZE; i++) {
-		_cleanup_free_ char *word = sign_text(exec->argv[i]);
+		_cleanup_free_ char *word = message_text(exec->argv[i]);
 
 		buffer_printf(&command, "%s%s", i ? " " : "", word);
 	}

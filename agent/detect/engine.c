@@ -64,7 +64,7 @@ void engine_see(struct engine *engine, const Corpoclaw__Event *event, finding_fn
 	struct sighting sighting = { .event = event };
 
 	if (event->type_case == CORPOCLAW__EVENT__TYPE_START && !engine->workspace)
-		engine->workspace = sign_text(event->start->workspace);
+		engine->workspace = message_text(event->start->workspace);
 	/* The kernel's and a sensor's events come a little out of order, and clocks get set back.
 	 */
 	sighting.time_ns = engine->time_ns = MAX(engine->time_ns, event->time_ns);

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/message.h"
 #include "base/strings.h"
 #include "policy-compiler/baseline.h"
 
@@ -35,7 +36,7 @@ void lesson_see(struct lesson *lesson, const Corpoclaw__Event *event)
 		return;
 	lesson->launches = lesson->launches ?: json_object();
 	if (event->type_case == CORPOCLAW__EVENT__TYPE_START && !lesson->workspace)
-		lesson->workspace = sign_text(event->start->workspace);
+		lesson->workspace = message_text(event->start->workspace);
 	if (event->type_case == CORPOCLAW__EVENT__TYPE_EXEC)
 		json_object_set_new(lesson->launches,
 		                    sign_launch(event->exec, lesson->workspace ?: "").text,

@@ -7,6 +7,7 @@
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "schemas/labels.h"
 
@@ -43,7 +44,7 @@ static void take_answer(struct supervisor *supervisor, uint64_t place, Broker__F
 {
 	struct responses *responses = &supervisor->responses;
 	_cleanup_message_ Corpoclaw__Detection *finding = TAKE_PTR(responses->asked[place]);
-	_cleanup_free_ char *seen = sign_text(finding->explanation), *story = NULL;
+	_cleanup_free_ char *seen = message_text(finding->explanation), *story = NULL;
 	Corpoclaw__Detection fatal = *finding;
 	const char *failure = fate == BROKER__FATE__FATE_EXPIRED ? "expired" : "was refused";
 

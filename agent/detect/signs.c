@@ -5,15 +5,11 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/text.h"
 
 #define WORD_MAX 64
 #define ARGUMENTS_READ 8
-
-char *sign_text(ProtobufCBinaryData bytes)
-{
-	return xstrndup(bytes.len ? (const char *)bytes.data : "", bytes.len);
-}
 
 /* The list has a space before and after each word. */
 static bool is_among(const char *list, const char *word, size_t length)
@@ -61,9 +57,9 @@ static const char *whereabouts(const char *path, const char *workspace)
 
 struct sign sign_launch(const Corpoclaw__Exec *exec, const char *workspace)
 {
-	_cleanup_free_ char *path = sign_text(exec->path);
+	_cleanup_free_ char *path = message_text(exec->path);
 	_cleanup_free_ char *parent =
-		exec->n_lineage ? sign_text(exec->lineage[0]->name) : xstrdup("");
+		exec->n_lineage ? message_text(exec->lineage[0]->name) : xstrdup("");
 	struct sign sign = {};
 	char *end = stpcpy(put_program(sign.text, parent), " > ");
 
@@ -75,7 +71,7 @@ struct sign sign_launch(const Corpoclaw__Exec *exec, const char *workspace)
 static bool has_option(const Corpoclaw__Exec *exec, const char *words, char letter, bool dashless)
 {
 	for (size_t i = 1; i < MIN(exec->n_argv, (size_t)ARGUMENTS_READ); i++) {
-		_cleanup_free_ char *word = sign_text(exec->argv[i]);
+		_cleanup_free_ char *word = message_text(exec->argv[i]);
 		bool bundle =
 			(*word == '-' && word[1] != '-') || (dashless && i == 1 && *word != '-');
 
@@ -106,7 +102,7 @@ bool sign_packs(const Corpoclaw__Exec *exec)
 		{ " xxd ", " ", 'r', false },
 		{ " zip uuencode ", " ", 0, false },
 	};
-	_cleanup_free_ char *path = sign_text(exec->path);
+	_cleanup_free_ char *path = message_text(exec->path);
 	const char *name = last_name(path);
 
 	for (size_t i = 0; i < ARRAY_SIZE(packers); i++)

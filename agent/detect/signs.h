@@ -22,6 +22,3 @@ struct sign sign_destination(const Corpoclaw__Connection *connection);
 bool sign_is_specimen(const char *path, const char *workspace);
 /* Whether a file or folder of this name is one that tools make and remove. */
 bool sign_is_disposable(const char *name, bool is_folder);
-
-/* Cut at a NUL. The caller frees it. */
-char *sign_text(ProtobufCBinaryData bytes);

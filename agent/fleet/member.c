@@ -81,11 +81,9 @@ static bool is_of_pool(const struct daemon *daemon, const char *tenant)
 {
 	const char *only = json_string_value(json_object_get(daemon->member.labels, LABEL_POOL));
 	const struct strings *tenants = &daemon->config.fleet.tenants;
-	bool listed = !tenants->count;
 
-	for (size_t i = 0; i < tenants->count; i++)
-		listed |= !strcmp(tenants->items[i], tenant);
-	return listed && (!only || !strcmp(only, tenant));
+	return (!tenants->count || strings_have(tenants, tenant)) &&
+	       (!only || !strcmp(only, tenant));
 }
 
 int member_admit(const struct daemon *daemon, const Corpoclaw__Assign *assign, struct error *err)

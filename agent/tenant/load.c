@@ -75,13 +75,13 @@ void tenancy_list_changes(const struct tenancy *before, const struct tenancy *af
                           struct strings *out)
 {
 	for (size_t i = 0; i < after->reference_count; i++) {
-		const struct policy_reference *new = after->references[i];
+		const struct policy_reference *now = after->references[i];
 
-		for (size_t j = 0; new->digest &&j < before->reference_count; j++) {
+		for (size_t j = 0; now->digest && j < before->reference_count; j++) {
 			const struct policy_reference *old = before->references[j];
 
-			if (!strcmp(old->text, new->text) && strcmp(old->digest, new->digest) != 0)
-				strings_add(out, xasprintf("policy %s", new->text));
+			if (!strcmp(old->text, now->text) && strcmp(old->digest, now->digest) != 0)
+				strings_add(out, xasprintf("policy %s", now->text));
 		}
 	}
 }

@@ -44,10 +44,7 @@ static bool labels_match(const struct label_match *match, Corpoclaw__Label *cons
 /* An empty list sets no condition. */
 static bool admits(const struct strings *list, const char *text)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (!strcmp(list->items[i], text))
-			return true;
-	return !list->count;
+	return !list->count || strings_have(list, text);
 }
 
 static enum fit want_cluster(struct search *search, const struct pod_rule *rule)

@@ -3,9 +3,8 @@
 
 static bool is_member(const struct tenant *tenant, const struct peer *user)
 {
-	for (size_t i = 0; i < tenant->users.count; i++)
-		if (!strcmp(tenant->users.items[i], user->name))
-			return true;
+	if (strings_have(&tenant->users, user->name))
+		return true;
 	for (size_t i = 0; i < tenant->groups.count; i++)
 		if (peer_in_group(user, tenant->groups.items[i]))
 			return true;
