@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/message.h"
 #include "base/text.h"
+#include "policy-compiler/values.h"
 
 #define WORD_MAX 64
 #define ARGUMENTS_READ 8
@@ -46,11 +47,13 @@ static char *put_program(char *out, const char *name)
 static const char *whereabouts(const char *path, const char *workspace)
 {
 	static const char *const system[] = { "/usr", "/bin", "/sbin", "/lib", "/opt" };
+	_cleanup_free_ char *normal = policy_normalise_path(path);
 
 	if (*path != '/' || (*workspace && text_path_below(path, workspace)))
 		return "./";
 	for (size_t i = 0; i < ARRAY_SIZE(system); i++)
-		if (text_path_below(path, system[i]) && !strstr(path, "/../../../"))
+		if (text_path_below(path, system[i]) && text_path_below(normal, system[i]) &&
+		    !strstr(path, "/../../../"))
 			return "";
 	return "elsewhere/";
 }

@@ -109,6 +109,9 @@ Test(engine, lineage_counts_new_pairs)
 	       FILES(RUN("sh", "/usr/bin/make", "''"), RUN("sh", "/w/t1", "''"),
 	             RUN("sh -c", "/w/t22", "''"), RUN("sh", "/tmp/make", "''")),
 	       "...a.");
+	expect("lineage: {baseline: b.yaml, launches: 1}",
+	       FILES(RUN("sh", "/usr/lib/../bin/make", "''"), RUN("sh", "/usr/../tmp/make", "''")),
+	       ".a.");
 }
 
 Test(engine, destinations_past_the_limit_count_as_one)
