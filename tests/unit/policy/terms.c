@@ -57,6 +57,7 @@ Test(policy_terms, a_mistake_has_its_place_and_cause)
 	static const char *const cases[][3] = {
 		{ "credential: {env: K, secret: s, from_file: /k}", "2:49", "either" },
 		{ "credential: {env: K, from_file: k}", "2:69", "full path" },
+		{ "credential: {env: K, from_file: ~/k}", "2:69", "'~' is not expanded" },
 		{ "credential: {env: K, secret: s, header: Host}", "2:77", "cannot carry" },
 		{ "credential: {env: K, secret: s, header: k, user: u}", "2:86", "scheme: basic" },
 		{ "credential: {env: K, secret: s, user: 'a:b'}", "2:75", "cannot hold ':'" },
