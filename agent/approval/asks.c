@@ -128,7 +128,7 @@ static void settled(struct supervisor *supervisor, uint64_t index, Broker__Fate 
 
 	ask->state = ASK_REFUSED;
 	send_prompt(supervisor, ask);
-	if (fate != BROKER__FATE__FATE_APPROVED || supervisor->responses.awaiting)
+	if (fate != BROKER__FATE__FATE_APPROVED || supervisor->lingers)
 		return;
 	if (add_rule(supervisor, ask, &err) < 0)
 		supervisor_notice(supervisor, "%s stays denied: %s", ask->name, err.message);

@@ -144,7 +144,7 @@ static int check_sandbox(const struct supervisor *supervisor, struct error *err)
 		return error_set(err, EPERM, "a tool server's sandbox runs no further command");
 	if (supervisor_is_sealed(supervisor))
 		return error_set(err, EPERM, "a confidential guest takes no command from its host");
-	if (supervisor->responses.awaiting || supervisor->guest.has_status)
+	if (supervisor->lingers || supervisor->guest.has_status)
 		return error_set(err, ESRCH, "the sandbox's command has ended");
 	if (!supervisor->plugin->open_exec_line)
 		return error_set(err, EOPNOTSUPP,

@@ -13,7 +13,6 @@ struct responses {
 	Corpoclaw__Detection *fatal;                   /* the finding that killed the sandbox */
 	Corpoclaw__Detection *asked[OPEN_FREEZES_MAX]; /* those that wait for an answer */
 	size_t asked_count;
-	bool awaiting; /* the command has ended, and only those answers are missing */
 };
 
 /* Logs the detection with the response's fields filled in, tells the user and acts. */

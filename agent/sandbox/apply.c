@@ -262,7 +262,7 @@ void supervisor_apply(struct supervisor *supervisor, const Corpoclaw__Apply *ord
 	_cleanup_caller_ struct channel caller = supervisor_take_caller(supervisor);
 	struct error err;
 
-	if ((supervisor->responses.awaiting ? error_set(&err, ESRCH, "its command has ended")
-	                                    : apply(supervisor, order, &caller, &err)) < 0)
+	if ((supervisor->lingers ? error_set(&err, ESRCH, "its command has ended")
+	                         : apply(supervisor, order, &caller, &err)) < 0)
 		supervisor_refuse(supervisor, &caller, order->actor, &err);
 }

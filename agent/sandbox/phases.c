@@ -163,7 +163,7 @@ uint64_t phases_attend(struct supervisor *supervisor)
 	uint64_t spent_ms;
 	struct error err;
 
-	if (supervisor->responses.awaiting || supervisor->ending)
+	if (supervisor->lingers || supervisor->ending)
 		return UINT64_MAX;
 	if (supervisor->phases.move_wanted)
 		move_on(supervisor, "the workload", NULL, &err);
@@ -184,7 +184,7 @@ static int check_order(const struct supervisor *supervisor, const char *from, st
 {
 	const struct policy_phase *phase = policy_own_phase(supervisor->policy);
 
-	if (supervisor->responses.awaiting)
+	if (supervisor->lingers)
 		return error_set(err, ESRCH, "its command has ended");
 	if (!phase)
 		return error_set(err, EINVAL, "the sandbox's policy has no phases");

@@ -151,6 +151,11 @@ struct supervisor {
 	struct kernel_report last_told;
 
 	enum ending ending;
+	/*
+	 * The command has exited, and the ending is put off until its freezes are answered. Only
+	 * the client, signals and the agent are heard, and nothing may start or change.
+	 */
+	bool lingers;
 	uint64_t emptied_ns; /* when its last process was gone, or 0 */
 	int exit_status;
 	char *killed_by;

@@ -137,7 +137,7 @@ static void on_client(struct supervisor *supervisor)
 	} else if (request->type_case == CORPOCLAW__REQUEST__TYPE_SIGNAL &&
 	           supervisor->responses.asked_count && asks_to_end(request->signal)) {
 		supervisor_end(supervisor, ENDING_HANGUP); /* nothing in there can take it */
-	} else if (attachment_hear(supervisor, request) || supervisor->responses.awaiting) {
+	} else if (attachment_hear(supervisor, request) || supervisor->lingers) {
 		return;
 	} else if (request->type_case == CORPOCLAW__REQUEST__TYPE_SIGNAL &&
 	           request->signal < NSIG) {
@@ -166,7 +166,7 @@ static void obey_agent(struct supervisor *supervisor)
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_APPLY) {
 		supervisor_apply(supervisor, order->apply);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_BUNDLE &&
-	           !supervisor->responses.awaiting) {
+	           !supervisor->lingers) {
 		supervisor_follow_bundle(supervisor, order->bundle);
 	} else if (order && order->type_case == CORPOCLAW__ORDER__TYPE_PHASE) {
 		phases_obey(supervisor, order->phase);
@@ -243,9 +243,9 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 	struct timespec timeout = { timeout_ns / NS_PER_SECOND, timeout_ns % NS_PER_SECOND };
 	bool behind = event_ring_has_backlog(&supervisor->ring);
 
-	if (!supervisor->guest.has_status && !supervisor->responses.awaiting)
+	if (!supervisor->guest.has_status && !supervisor->lingers)
 		sources[SOURCE_RUNTIME].fd = supervisor->plugin->poll_fd(supervisor->sandbox);
-	for (int i = 0; supervisor->responses.awaiting && i < SOURCE_COUNT; i++)
+	for (int i = 0; supervisor->lingers && i < SOURCE_COUNT; i++)
 		if (i != SOURCE_CLIENT && i != SOURCE_SIGNALS && i != SOURCE_AGENT)
 			sources[i].fd = -1;
 	if (behind)
@@ -262,7 +262,7 @@ static void wait_and_serve(struct supervisor *supervisor, uint64_t timeout_ns)
 
 static bool has_all_answers(const struct supervisor *supervisor)
 {
-	return supervisor->responses.awaiting && !supervisor->responses.asked_count;
+	return supervisor->lingers && !supervisor->responses.asked_count;
 }
 
 static void serve(struct supervisor *supervisor)
@@ -299,8 +299,7 @@ static void serve(struct supervisor *supervisor)
 		timeout = MIN(timeout, next_check);
 		next_check = approvals_expire(supervisor);
 		timeout = MIN(timeout, next_check);
-		next_check = supervisor->responses.awaiting ? UINT64_MAX
-		                                            : supervisor_check_life(supervisor);
+		next_check = supervisor->lingers ? UINT64_MAX : supervisor_check_life(supervisor);
 		timeout = MIN(timeout, next_check);
 		if (supervisor_keep_record(supervisor))
 			timeout = MIN(timeout, RETRY_NS);
@@ -326,8 +325,8 @@ void supervisor_await_answers(struct supervisor *supervisor)
 	    !supervisor->responses.asked_count)
 		return;
 	supervisor->ending = ENDING_NONE;
-	supervisor->responses.awaiting = true;
+	supervisor->lingers = true;
 	serve(supervisor);
-	supervisor->responses.awaiting = false;
+	supervisor->lingers = false;
 	supervisor_end(supervisor, ENDING_EXIT);
 }
