@@ -102,6 +102,14 @@ int resolver_start(struct resolver *resolver, const struct resolver_options *opt
 	return 0;
 }
 
+/* The child shares no memory with us, and a hook may set the flag at any moment. */
+static int answer_request_for_leave(struct resolver *resolver)
+{
+	bool narrowed = __atomic_load_n(resolver->narrowed, __ATOMIC_ACQUIRE);
+
+	return resolver_acknowledge(resolver, narrowed ? DNS_ANSWER_FAIL : DNS_ANSWER_GIVE);
+}
+
 int resolver_receive(struct resolver *resolver, struct dns_lookup *out)
 {
 	ssize_t size;
@@ -111,11 +119,8 @@ int resolver_receive(struct resolver *resolver, struct dns_lookup *out)
 	size = recv(resolver->channel_fd, out, sizeof(*out), MSG_DONTWAIT | MSG_TRUNC);
 	if (size < 0 && (errno == EAGAIN || errno == EINTR))
 		return -EAGAIN;
-	/* The child shares no memory with us, and a hook may set the flag at any moment. */
 	if (size == sizeof(*out) && out->result == DNS_UNASKED && resolver->narrowed)
-		return resolver_acknowledge(resolver,
-		                            !__atomic_load_n(resolver->narrowed, __ATOMIC_ACQUIRE))
-		               ?: -EAGAIN;
+		return answer_request_for_leave(resolver) ?: -EAGAIN;
 	if (size != sizeof(*out) || !lookup_is_sound(resolver->policy, out)) {
 		confine_end_child(&resolver->pid);
 		return -EPIPE;

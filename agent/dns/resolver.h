@@ -58,10 +58,10 @@ int resolver_listen_inside(struct resolver *resolver, const struct net_link *lin
 
 struct resolver_options {
 	const struct policy *policy;
-	const char *upstream; /* "ADDR", "ADDR:PORT", "[ADDR]:PORT", comma-separated; NULL: the
-	                         host's */
-	uid_t id;             /* user and group to run as */
-	bool ipv6;            /* else AAAA lookups come back empty */
+	/* "ADDR", "ADDR:PORT" or "[ADDR]:PORT", with commas between; NULL for the host's. */
+	const char *upstream;
+	uid_t id;                   /* user and group to run as */
+	bool ipv6;                  /* else AAAA lookups come back empty */
 	const char *cluster_domain; /* NULL unless the sandbox is a pod */
 	/* Once this is set, only names that stay open go upstream. NULL if it never will be. */
 	const uint32_t *narrowed;

@@ -122,17 +122,17 @@ static void take_leave(struct server *server, struct request *request, bool gran
 static int take_acknowledgement(struct server *server)
 {
 	struct request *request = TAILQ_FIRST(&server->reported);
-	uint8_t granted;
+	uint8_t answer;
 
-	if (recv(server->sockets.channel_fd, &granted, 1, 0) != 1 || !request)
+	if (recv(server->sockets.channel_fd, &answer, 1, 0) != 1 || !request)
 		return -EPIPE;
 	if (request->lookup.result == DNS_UNASKED) {
-		take_leave(server, request, granted);
+		take_leave(server, request, answer == DNS_ANSWER_GIVE);
 		return 0;
 	}
-	if (granted != DNS_ANSWER_GIVE)
+	if (answer != DNS_ANSWER_GIVE)
 		request->lookup.result = DNS_FAILED;
-	if (granted != DNS_ANSWER_WITHHOLD || request->stream)
+	if (answer != DNS_ANSWER_WITHHOLD || request->stream)
 		reply(server, request);
 	TAILQ_REMOVE(&server->reported, request, link);
 	server->request_count--;
@@ -293,11 +293,10 @@ int server_run(const struct resolver *sockets, const struct resolver_options *op
 	TAILQ_INIT(&server.reported);
 	prctl(PR_SET_NAME, "corpoclaw-dns");
 
-	r = confine_shed_inheritance(keep, ARRAY_SIZE(keep));
-	r = r ?: find_sandbox(&server);
-	r = r
-	            ?: upstream_open(&server.upstream, options->upstream, &server.names,
-	                             take_answer, &server);
+	r = confine_shed_inheritance(keep, ARRAY_SIZE(keep)) ?: find_sandbox(&server);
+	if (!r)
+		r = upstream_open(&server.upstream, options->upstream, &server.names, take_answer,
+		                  &server);
 	r = r ?: confine_server(options->id, parent);
 	memory_give_back();
 	while (!r)

@@ -14,8 +14,7 @@ struct upstream;
 /* The addresses are those that the policy lets the name have. */
 typedef void upstream_done(void *context, const struct dns_lookup *lookup, uint32_t ttl);
 
-/* Reads the host's configuration, and gives `names` its search domains. Lasts as the process does.
- */
+/* Reads the host's configuration, and gives `names` its search domains. It is never closed. */
 int upstream_open(struct upstream **out, const char *servers, struct names *names,
                   upstream_done *done, void *context);
 /* `done` follows, perhaps at once. Questions that overlap share one query and one call. */
