@@ -9,12 +9,11 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 
-from bench.network import NAME, UNFILTERED_NETWORK
+from bench.footprint import our_processes, processor_seconds, product_seconds
+from bench.network import NAME, UNFILTERED_NETWORK, inside
 from bench.trial import SETTLE_SECONDS, Bench, Trial
-from rig import BUILD, errands
+from rig import errands
 from rig.agent import Agent
 from rig.internet import LOAD, NAMESPACE
 from rig.internet.client import Internet
@@ -60,25 +59,6 @@ listen proxy
     http-reuse always
     server origin {load}:443 ssl verify required ca-file {folder}/ca.pem verifyhost {name}
 """
-
-
-def processor_seconds(pids: list[int]) -> float:
-    fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
-    # Their own, and that of the children they have reaped.
-    return sum(int(ticks) for one in fields for ticks in one[11:15]) / os.sysconf("SC_CLK_TCK")
-
-
-def our_processes() -> dict[int, str]:
-    """The agent, the supervisor, the broker and the other helpers in this rig."""
-    found, network = {}, os.readlink("/proc/self/ns/net")
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            program = (folder / "exe").readlink()
-            passing = (folder / "comm").read_text() == "corpoclaw-store\n"  # the agent reaps it
-            ours = program.is_relative_to(BUILD) and os.readlink(folder / "ns/net") == network
-            if ours and not passing:
-                found[int(folder.name)] = program.name
-    return found
 
 
 class BrokerBench:
@@ -131,8 +111,7 @@ class BrokerBench:
         return "".join(lines)
 
     def _outside(self, command: str) -> str:
-        enter = "nsenter", "--net=/run/netns/unfiltered"
-        return self.agent.machine.run(*enter, *shlex.split(command)).check().stdout
+        return self.agent.machine.run(*inside("unfiltered"), *shlex.split(command)).check().stdout
 
     def _load(self, run: Callable[[str], str], host: str, key: str, more: str) -> tuple[int, float]:
         """How many requests were answered, and how many a second."""
@@ -153,10 +132,10 @@ class BrokerBench:
         return self._load(self._outside, PEER, self.token, more)
 
     def trials(self) -> list[Trial]:
-        def thrift(load: Callable[[], tuple[int, float]], pids: list[int]) -> float:
-            before, (count, _) = processor_seconds(pids), load()
+        def thrift(load: Callable[[], tuple[int, float]], spent: Callable[[], float]) -> float:
+            before, (count, _) = spent(), load()
             time.sleep(SETTLE_SECONDS)  # for the log to catch up
-            return count / (processor_seconds(pids) - before)
+            return count / (spent() - before)
 
         ours, theirs, anew = self.through_broker, self.through_haproxy, "-H 'Connection: close'"
         return [
@@ -164,8 +143,8 @@ class BrokerBench:
             Trial(
                 "requests by processor time",
                 "1/s",
-                lambda: thrift(ours, list(our_processes())),
-                lambda: thrift(theirs, [self.haproxy]),
+                lambda: thrift(ours, product_seconds),
+                lambda: thrift(theirs, lambda: processor_seconds([self.haproxy])),
             ),
             Trial("a connection for each", "1/s", lambda: ours(anew)[1], lambda: theirs(anew)[1]),
             Trial(
@@ -178,7 +157,6 @@ class BrokerBench:
 
     def describe_streams(self) -> str:
         """Before the trials, so that their peak does not hide a stream's."""
-        (pid,) = (pid for pid, name in our_processes().items() if name == "corpoclaw-broker")
 
         def serve(request: Request) -> None:
             taken, size = sum(map(len, request.pieces)), int(request.path.rpartition("/")[2])
@@ -192,8 +170,9 @@ class BrokerBench:
             if said.split() != [str(size)] * 2:
                 raise RuntimeError(f"a stream failed: {said}")
             self.answered += 2
-            peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-            return int(peak[0]) / 1024, 2 * size / MIB / (time.perf_counter() - began)
+            speed = 2 * size / MIB / (time.perf_counter() - began)
+            [broker] = (each for each in our_processes() if each.name.startswith("corpoclaw-brok"))
+            return broker.sizes["VmHWM"] / 1024, speed
 
         Origin(self.internet).handlers["*"] = serve
         (small, _), (large, speed) = peak_after(MIB), peak_after(GIB)

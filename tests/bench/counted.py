@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from rig import BUILD
+from bench import PROGRAMS
 from rig.guest import disk
 from rig.guest.qemu import Guest
 from rig.machine import Result
 
-TOOLS = BUILD / "tests/bench"
 CALLS = Path("/usr/bin/bench-calls")
 PROJECT = disk.WORK / "project"
 SOURCE_FILE = "src/parser/tokens/reader.c"
@@ -46,9 +45,9 @@ class CountedGuest(Guest):
         self.counts = {loop: max(round(size * scale), 1) for loop, size in COUNTS.items()}
         refusals = min(max(round(REFUSALS * scale), 1), REFUSALS_MAX)
         self.counts |= {"refused": refusals, "flood": refusals}
-        self._files = {CALLS: TOOLS / "bench-calls", **files}
+        self._files = {CALLS: PROGRAMS / "bench-calls", **files}
         self._numbers = count()
-        super().__init__("6.12", [TOOLS / "bench-slow-open"])
+        super().__init__("6.12", [PROGRAMS / "bench-slow-open"])
 
     def furnish(self, root: Path) -> None:
         for target, source in self._files.items():

@@ -6,13 +6,13 @@ import shutil
 import statistics
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench import network
-from bench.footprint import our_pids, wait_until_quiet
-from bench.network import PROGRAMS, Route, Servant, pin, processor_seconds
+from bench import PROGRAMS, network
+from bench.footprint import processor_seconds, product_seconds, wait_until_quiet
+from bench.network import Route
+from bench.servant import Servant, pin
 from bench.trial import Bench, Row
 from rig.agent import Agent
 from rig.internet.client import Internet
@@ -54,17 +54,6 @@ def added(title: str, ours: Costs, plain: Costs, proxied: Costs) -> Row:
     sides = ([1024 * (a - b) for a, b in zip(c, plain, strict=True)] for c in (ours, proxied))
     title = f"processor time added{title}"
     return Row(title, "s/GiB", next(sides), next(sides), at_most=ADDED_TARGET, beside="HAProxy")
-
-
-def product_seconds() -> float:
-    """Of CorpoClaw's own processes, with the children that have ended, such as a log's packer."""
-    total = 0.0
-    for pid in our_pids():
-        with suppress(OSError):
-            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-            reaped = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-            total += processor_seconds([pid]) + reaped
-    return total
 
 
 class Track:

@@ -6,7 +6,8 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -90,6 +91,22 @@ def our_processes() -> list[Process]:
         with suppress(OSError):
             found.append(Process.read(pid))
     return found
+
+
+def processor_seconds(pids: Iterable[int]) -> float:
+    """To the nanosecond. The clock's number is what clock_getcpuclockid() gives."""
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
+
+
+def product_seconds() -> float:
+    """Of CorpoClaw's own processes, with the children that have ended, such as a log's packer."""
+    total = 0.0
+    for pid in our_pids():
+        with suppress(OSError):
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            reaped = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+            total += processor_seconds([pid]) + reaped
+    return total
 
 
 def all_asleep() -> bool:

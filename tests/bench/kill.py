@@ -13,16 +13,15 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
+from bench import PROGRAMS
 from bench.footprint import members, numbers, our_pids, unified, wait_until_asleep
 from bench.network import POLICY
 from bench.trial import Bench, Row
-from rig import BUILD
 from rig.agent import KILLED, Agent
 from rig.internet import ECHO
 from rig.internet.client import Internet
 from rig.machine import wait_for
 
-PROGRAM = BUILD / "tests/bench/bench-tree"
 PROCESSES = 10
 KILLS = 1000
 CONTROL_KILLS = 20
@@ -73,7 +72,7 @@ class Kills:
     def __init__(self, agent: Agent, processes: int) -> None:
         self._agent = agent
         self._cgroup = cgroup = unified() / "bare"
-        program = shutil.copy(PROGRAM, agent.workspace)
+        program = shutil.copy(PROGRAMS / "bench-tree", agent.workspace)
         self._sandbox = agent.run_argv(POLICY, program, processes, ECHO)
         # The shell stays, and stands for the sandbox's init.
         self._script = (

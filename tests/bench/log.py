@@ -5,13 +5,14 @@ import shutil
 import time
 from pathlib import Path
 
+from bench import PROGRAMS
 from bench.kafka import kafka_trials
 from bench.trial import Bench, Trial
 from rig import BUILD
 from rig.kafka.broker import Broker
 from rig.machine import Machine, Word
 
-APPEND = BUILD / "tests/bench/bench-append"
+APPEND = PROGRAMS / "bench-append"
 
 
 def log_trials(machine: Machine, records: int = 500_000) -> list[Trial]:

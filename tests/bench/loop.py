@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from operator import attrgetter
 from pathlib import Path
 
+from bench import PROGRAMS
 from bench.loop_sides import PEER_FOLDER, STEPS, Sample, Sides, can_run, find_peer
-from bench.network import PROGRAMS, Servant
+from bench.servant import Servant
 from bench.trial import Bench, Row
 
 TARGET = 1.01

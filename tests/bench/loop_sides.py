@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from bench import loop_origin
+from bench.footprint import unified
 from bench.loop_content import FILES_A_PACKAGE, Project
 from bench.network import UNFILTERED_NETWORK
 from bench.trial import SETTLE_SECONDS, Bench
@@ -20,7 +21,6 @@ from rig import SOURCE, SYSTEM_PATH
 from rig.agent import Agent
 from rig.internet import RESOLVER
 from rig.internet.client import Internet
-from rig.isolation import mounts_of_sys
 from rig.machine import LocalMachine
 
 SCRIPT = Path(__file__).with_name("loop.sh")
@@ -82,8 +82,6 @@ class Sides:
         self._home, self._tmp = self.agent.folder / "home", self.agent.folder / "tmp"
         self._command = ["bash", SCRIPT.name, str(self.project.turns)]
         self._numbers = count()
-        unified = next(mount.point for mount in mounts_of_sys() if mount.type == "cgroup2")
-        self._usage = unified / "cpu.stat"
         shutil.copy(SCRIPT, self.agent.workspace)
         (self.agent.workspace / "ca.pem").write_text(internet.ca)
         self.agent.start()
@@ -151,7 +149,7 @@ class Sides:
         self.machine.sh(f"{ADDRESS_AGAIN}sync --file-system .")
 
     def _processor_seconds(self) -> float:
-        return int(self._usage.read_text().split()[1]) / 1e6
+        return int((unified() / "cpu.stat").read_text().split()[1]) / 1e6
 
     def sample(self, argv: Sequence[str]) -> Sample:
         self._start_afresh()

@@ -1,22 +1,18 @@
 # SPDX-License-Identifier: Apache-2.0
 """Ways from a client to the load server: out of a sandbox, through plain NAT, through HAProxy."""
 
-import os
 import shutil
 import subprocess
-import time
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from rig import BUILD
+from bench import PROGRAMS
+from bench.servant import Servant
 from rig.agent import Agent
 from rig.internet import LOAD, NAMESPACE
 from rig.internet.client import Internet
-from rig.machine import Machine, Word
+from rig.machine import Machine
 
-PROGRAMS = BUILD / "tests/bench"
 NAME = "load.example.com"
 POLICY = f"egress: {{allow: [{{name: {NAME}, ports: [443, 8443]}}]}}"
 
@@ -83,37 +79,6 @@ def inside(namespace: str) -> tuple[str, str]:
     return "nsenter", f"--net=/run/netns/{namespace}"
 
 
-def processor_seconds(pids: Iterable[int]) -> float:
-    """To the nanosecond. The clock's number is what clock_getcpuclockid() gives."""
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
-
-
-class Servant:
-    """A program that answers each line with a number."""
-
-    def __init__(self, argv: Sequence[Word], **options: Any) -> None:
-        self.process = subprocess.Popen(
-            list(map(str, argv)),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            **options,
-        )
-
-    def hear(self) -> float:
-        assert self.process.stdout
-        if not (answer := self.process.stdout.readline()):
-            raise RuntimeError(f"this has ended: {self.process.args!r}")
-        return float(answer)
-
-    def ask(self, *words: object) -> float:
-        print(*words, file=self.process.stdin, flush=True)
-        return self.hear()
-
-    def dismiss(self) -> None:
-        self.process.communicate()
-
-
 @dataclass(frozen=True, eq=False)
 class Route:
     client: Servant
@@ -161,10 +126,3 @@ def through_haproxy(machine: Machine, program: str) -> Route:
     subprocess.run([*inside("proxy"), "haproxy", "-D", "-f", settings, "-p", pid], check=True)
     client = Servant((*inside("proxy-client"), program, "10.0.0.1", NAME))
     return Route(client, [client.process.pid, int(pid.read_text())])
-
-
-def pin(pids: Iterable[int], core: int) -> None:
-    """As batch work, so that a wake-up takes the core from no one, whatever their cgroups."""
-    for pid in pids:
-        os.sched_setaffinity(pid, {core})
-        os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))

@@ -7,9 +7,10 @@ import statistics
 from functools import partial
 from typing import Any
 
-from bench.network import PROGRAMS, Servant, pin
+from bench import PROGRAMS
+from bench.footprint import unified
+from bench.servant import Servant, pin
 from bench.trial import Bench, Trial
-from rig import isolation
 
 FEW_RULES, RULES, SANDBOXES = 10, 100_000, 1000
 RULES_MAX, SANDBOXES_MAX = 800_000, 4096  # what a policy and a host can hold
@@ -32,8 +33,7 @@ done | ip -batch -
 def start_host(bench: Bench, rules: int, sandboxes: int) -> Servant:
     """With programs and maps of its own. The hooks get a cgroup that never has a task."""
     pins = bench.machine.make_folder()
-    unified = next(mount for mount in isolation.mounts_of_sys() if mount.type == "cgroup2")
-    cgroup = unified.point / pins.name
+    cgroup = unified() / pins.name
     cgroup.mkdir()
     bench.machine.run("mount", "-t", "bpf", "bpf", pins).check()
     host = Servant((PROGRAMS / "bench-verdict", pins, cgroup, str(rules), str(sandboxes)))
