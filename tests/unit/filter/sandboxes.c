@@ -112,7 +112,7 @@ static void take_slowly(void *context, const void *record, size_t size)
 
 FILTER_TEST(a_burst_that_outruns_its_reader_by_more_than_the_ring_is_kept)
 {
-	struct burst burst = { NAMED_BOX("deny") };
+	struct burst burst = { .box = NAMED_BOX("deny") };
 	_cleanup_(event_ring_close) struct event_ring ring = {};
 
 	burst.box->ring_unread = true;
