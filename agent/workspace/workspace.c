@@ -30,10 +30,15 @@ struct workspace {
 
 DEFINE_CLEANUP(struct workspace *, workspace_close)
 
+/* Any other folder in the state directory is its user's. */
 static bool is_our_own(const struct workspace_options *options)
 {
-	static const char *const folders[] = { "bpf", "images",     "layers",
-		                               "log", "quarantine", "sandboxes" };
+	static const char *const folders[] = {
+		"boots",     "bpf",      "cni",      "collateral", "ended",      "evictions",
+		"fleet",     "gpus",     "identity", "images",     "index",      "kept",
+		"keys",      "layers",   "log",      "models",     "namespaces", "quarantine",
+		"sandboxes", "services", "sinks",    "templates",  "tombstones",
+	};
 	const char *inside = text_path_below(options->path, options->state_dir);
 
 	for (size_t i = 0; inside && i < ARRAY_SIZE(folders); i++)

@@ -65,6 +65,9 @@ Test(workspace_stage, some_folders_are_refused)
 		{ "/", "cannot be /" },
 		{ "/proc/sys", "kernel filesystem" },
 		{ STATE "/layers", "part of the state directory" },
+		{ STATE "/keys", "part of the state directory" },
+		{ STATE "/identity", "part of the state directory" },
+		{ STATE "/kept/4242", "part of the state directory" },
 		{ DISK "/shut", "Permission denied" },
 		{ DISK "/link", "symbolic links" },
 	};
