@@ -42,8 +42,9 @@ static int make_entry(void *context, const struct view_place *parent, const char
 	if (parent->status.st_dev != planting->scratch_device &&
 	    (!inside || parent->status.st_dev != planting->staged_device))
 		return -EROFS;
-	if (inside && is_last)
-		workspace_withhold(planting->supervisor->workspace, inside);
+	r = inside && is_last ? workspace_withhold(planting->supervisor->workspace, inside) : 0;
+	if (r < 0)
+		return r;
 	if (is_last)
 		r = write_file(parent->fd, name, &planting->token->decoy.text);
 	else

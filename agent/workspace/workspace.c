@@ -180,10 +180,11 @@ const char *const *workspace_protected(const struct workspace *workspace)
 	return strings_list(&workspace->live.protected);
 }
 
-void workspace_withhold(struct workspace *workspace, const char *path)
+int workspace_withhold(struct workspace *workspace, const char *path)
 {
 	strings_add(&workspace->inventory.protected, xstrdup(path));
 	guards_add(&workspace->holds.protected, workspace->options.path, path, HOLD_PROTECTED);
+	return inventory_write(workspace->sandbox_dir, &workspace->inventory, NULL, false);
 }
 
 static int finish_one(struct workspace *workspace, enum workspace_ending ending,

@@ -43,8 +43,8 @@ const char *workspace_source(const struct workspace *workspace);
 const struct workspace_options *workspace_repository(const struct workspace *workspace);
 /* Paths that exist and must be mounted read-only on top of the policy's: those of live mode. */
 const char *const *workspace_protected(const struct workspace *workspace);
-/* Keeps one more path of a staged workspace from being written back. */
-void workspace_withhold(struct workspace *workspace, const char *path);
+/* Keeps one more path of a staged workspace from being written back, also after a crash. */
+int workspace_withhold(struct workspace *workspace, const char *path);
 /*
  * Call once the sandbox has no process left. What is not written back, for whatever reason, is
  * kept under STATE/quarantine unless the ending discards it; `outcome` is set on failure too.

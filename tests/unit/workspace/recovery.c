@@ -117,6 +117,24 @@ Test(workspace_recovery, nor_does_the_loss_of_the_layers_cache)
 	interrupt_everywhere(true);
 }
 
+Test(workspace_recovery, a_withheld_path_stays_protected)
+{
+	pid_t child;
+	int status;
+
+	bench_prepare();
+	child = fork();
+	if (child == 0)
+		_exit(unshare(CLONE_NEWNS) < 0 || bench_try_open() < 0 ||
+		      workspace_withhold(bench.workspace, "decoy") < 0 ||
+		      !bench_shell(VIEW, WORKLOAD_ID, "put decoy; put honest"));
+	cr_assert(waitpid(child, &status, 0) == child && status == 0);
+	cr_assert_eq(workspace_recover(STATE, bench.sandbox_dir, bench.id, &bench.outcome, NULL),
+	             0);
+	assert_kept("decoy", "protected");
+	assert_kept("honest", "pending");
+}
+
 Test(workspace_recovery, a_sandbox_without_a_workspace_has_nothing_to_recover)
 {
 	bench_prepare();
