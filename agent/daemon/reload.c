@@ -7,8 +7,17 @@
 #include "base/text.h"
 
 /* A supervisor is given these once, as it starts. */
-static const char *const given_to_supervisors[] = { "dns", "on_disk_full", "sensor_patience",
-	                                            "vm.kernel", "vm.boot_patience" };
+static const char *const given_to_supervisors[] = {
+	"dns",
+	"on_disk_full",
+	"sensor_patience",
+	"vm.kernel",
+	"vm.boot_patience",
+	"pods.cri",
+	"pods.cluster_dns",
+	"pods.cluster_domain",
+	"pods.service_cidrs",
+};
 
 static void swap(struct config *a, struct config *b)
 {

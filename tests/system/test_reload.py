@@ -95,13 +95,14 @@ def test_other_settings_change_live_or_are_named(agent):
         node: new
         group: root
         on_disk_full: kill
+        pods: {{cluster_domain: example.test}}
         sinks: [{file_sink(agent)}]
     """)
     reloaded = agent.cli_json("agent", "reload")
 
     assert reloaded == {
-        "changes": ["group", "metrics.listen", "node", "on_disk_full"],
-        "for_new_sandboxes": ["on_disk_full"],
+        "changes": ["group", "metrics.listen", "node", "on_disk_full", "pods.cluster_domain"],
+        "for_new_sandboxes": ["on_disk_full", "pods.cluster_domain"],
     }
     assert "only root and the group" in cli_as_nobody(agent, "ps").stderr
     assert fetch("/healthz")[0] == 200
