@@ -143,7 +143,6 @@ static int make_draft(struct apply *apply, const struct change *change, const st
 	bool expected = change->old.mode && !S_ISDIR(change->old.mode);
 
 	draft_name(draft.name, apply->id, change);
-	unlinkat(draft.dir, draft.name, 0);
 	if (S_ISDIR(host->st_mode) || mode < 0)
 		return CHANGE_CONFLICT;
 	if (host->st_mode && place_matches(apply->changes, place, change, SIDE_NEW)) {
@@ -204,12 +203,26 @@ static int pass_prepare(struct apply *apply, const struct change *change)
 	                                 : make_draft(apply, change, &place);
 }
 
+/* -EEXIST if the host has written there since the comparison. */
+static int put_in_place(const struct place *place, const char *draft, const struct stamp *compared)
+{
+	if (!compared->mode) {
+		if (renameat2(place->dir, draft, place->dir, place->name, RENAME_NOREPLACE) == 0)
+			return 0;
+		if (errno != EINVAL) /* NFS knows no flags */
+			return -errno;
+	}
+	if (!place_is_still(place, compared))
+		return -EEXIST;
+	return renameat(place->dir, draft, place->dir, place->name) < 0 ? -errno : 0;
+}
+
 static int pass_rename(struct apply *apply, const struct change *change)
 {
 	const struct step *step = step_of(apply, change);
 	struct place place = { .name = path_name(change->path) };
 	char name[DRAFT_NAME_SIZE];
-	int r = -EEXIST;
+	int r;
 
 	if (!step->drafted)
 		return CHANGE_PENDING;
@@ -217,15 +230,9 @@ static int pass_rename(struct apply *apply, const struct change *change)
 	if (place.dir < 0)
 		return is_gone(place.dir) ? CHANGE_CONFLICT : place.dir;
 	draft_name(name, apply->id, change);
-	if (place_is_still(&place, &step->compared)) {
-		r = renameat2(place.dir, name, place.dir, place.name,
-		              step->compared.mode ? 0 : RENAME_NOREPLACE);
-		if (r < 0 && errno == EINVAL) /* NFS knows no flags */
-			r = renameat(place.dir, name, place.dir, place.name);
-		if (r == 0)
-			return CHANGE_APPLIED;
-		r = -errno;
-	}
+	r = put_in_place(&place, name, &step->compared);
+	if (!r)
+		return CHANGE_APPLIED;
 	unlinkat(place.dir, name, 0);
 	return r == -EEXIST ? CHANGE_CONFLICT : r;
 }

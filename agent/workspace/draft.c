@@ -17,9 +17,8 @@ void draft_name(char name[DRAFT_NAME_SIZE], const char *id, const struct change 
 
 void draft_set_owner(int fd, uid_t uid, gid_t gid)
 {
-	if (fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0 &&
-	    fchownat(fd, "", -1, gid, AT_EMPTY_PATH) < 0)
-		return;
+	if (uid != (uid_t)-1 && fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0)
+		(void)!fchownat(fd, "", -1, gid, AT_EMPTY_PATH);
 }
 
 /* The host's own ACL, label and notes. Never file capabilities, and nothing from the workload. */

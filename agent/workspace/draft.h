@@ -10,7 +10,7 @@ struct draft {
 	int dir;
 	char name[DRAFT_NAME_SIZE];
 	mode_t mode;
-	uid_t uid; /* -1 leaves it to the kernel */
+	uid_t uid; /* -1 leaves both to the kernel */
 	gid_t gid;
 	const char *replaces; /* the regular file whose extended attributes it takes on, or NULL */
 	bool flush;
