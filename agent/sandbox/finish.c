@@ -113,8 +113,6 @@ static void end_processes(struct supervisor *supervisor)
 	supervisor_report(supervisor, &report);
 }
 
-/* After a failure supervisor->workspace stays set, and the layer is left for the agent to recover.
- */
 static void finish_workspace(struct supervisor *supervisor, struct workspace_outcome *outcome)
 {
 	enum workspace_ending ending = WORKSPACE_WRITE_BACK;
@@ -124,9 +122,8 @@ static void finish_workspace(struct supervisor *supervisor, struct workspace_out
 	else if (supervisor->ending != ENDING_EXIT)
 		ending = supervisor->policy->trust == TRUST_UNTRUSTED ? WORKSPACE_DISCARD
 		                                                      : WORKSPACE_QUARANTINE;
-	if (workspace_finish(supervisor->workspace, ending, outcome, &supervisor->failure) == 0)
-		workspace_close(TAKE_PTR(supervisor->workspace));
-	else if (supervisor->ending == ENDING_EXIT)
+	if (workspace_finish(supervisor->workspace, ending, outcome, &supervisor->failure) < 0 &&
+	    supervisor->ending == ENDING_EXIT)
 		supervisor->ending = ENDING_ERROR;
 }
 
@@ -242,4 +239,10 @@ void supervisor_finish(struct supervisor *supervisor)
 	channel_flush(&supervisor->client, ANSWER_PATIENCE_MS);
 	channel_close(&supervisor->client);
 	event_ring_close(&supervisor->ring);
+	/*
+	 * Only now, since to remove the copy takes as long as the folder is large. One that stays
+	 * open has its layer left for the agent to recover.
+	 */
+	if (supervisor->workspace && workspace_is_finished(supervisor->workspace))
+		workspace_close(TAKE_PTR(supervisor->workspace));
 }

@@ -232,6 +232,11 @@ int workspace_finish(struct workspace *workspace, enum workspace_ending ending,
 	return r ?: second;
 }
 
+bool workspace_is_finished(const struct workspace *workspace)
+{
+	return workspace->finished && (!workspace->repository || workspace->repository->finished);
+}
+
 void workspace_close(struct workspace *workspace)
 {
 	if (!workspace)

@@ -51,6 +51,8 @@ int workspace_withhold(struct workspace *workspace, const char *path);
  */
 int workspace_finish(struct workspace *workspace, enum workspace_ending ending,
                      struct workspace_outcome *outcome, struct error *err);
+/* Whether that has succeeded. */
+bool workspace_is_finished(const struct workspace *workspace);
 void workspace_close(struct workspace *workspace);
 
 /*
