@@ -6,10 +6,15 @@
 #include "policy-compiler/intersect.h"
 #include "schemas/address_text.h"
 
-static bool is_inbound(const struct kernel_report *report)
-{
-	return via_is_inbound(report->event.flow.via);
-}
+/* How to speak of the party behind one kind of `via`. */
+struct far_end_words {
+	void (*describe_rule)(const struct supervisor *, const struct kernel_report *,
+	                      struct buffer *);
+	void (*describe_attempt)(const struct supervisor *, const struct kernel_report *,
+	                         struct buffer *);
+	void (*fill_event)(const struct supervisor *, const struct kernel_report *,
+	                   Corpoclaw__Connection *, struct buffer *);
+};
 
 /* NULL until the target is whole. Where the report's text is another name, the rule has it. */
 static const char *target_name(const struct supervisor *supervisor,
@@ -22,22 +27,12 @@ static const char *target_name(const struct supervisor *supervisor,
 	return report->event.flow.far_port ? report->text.name : NULL;
 }
 
-void far_end_describe_rule(const struct supervisor *supervisor, const struct kernel_report *report,
-                           struct buffer *out)
+static void tunnel_describe_rule(const struct supervisor *supervisor,
+                                 const struct kernel_report *report, struct buffer *out)
 {
 	const struct egress_rule *rule = report_egress_rule(supervisor, report);
 
-	if (report_is_of_service(report))
-		service_describe_rule(supervisor, report, out);
-	else if (report->event.reason == REASON_PROBE)
-		buffer_printf(out, "a probe of the pod's, on port %u",
-		              report->event.flow.key.local_port);
-	else if (is_inbound(report) && report->event.rule >= supervisor->policy->published_count)
-		buffer_printf(out, "default deny (ingress.publish)");
-	else if (is_inbound(report))
-		policy_describe_published_port(&supervisor->policy->published[report->event.rule],
-		                               out);
-	else if (report->event.reason == REASON_IGNORED)
+	if (report->event.reason == REASON_IGNORED)
 		buffer_printf(out, "egress.ignore: %s", report->text.name);
 	else if (rule)
 		policy_describe_egress_rule(rule, out);
@@ -47,22 +42,13 @@ void far_end_describe_rule(const struct supervisor *supervisor, const struct ker
 		decision_default_egress_rule(supervisor->policy, out);
 }
 
-void far_end_describe_attempt(const struct supervisor *supervisor,
-                              const struct kernel_report *report, struct buffer *out)
+static void tunnel_describe_attempt(const struct supervisor *supervisor,
+                                    const struct kernel_report *report, struct buffer *out)
 {
 	const struct flow_key *key = &report->event.flow.key;
 	const char *target = target_name(supervisor, report);
 	struct address_text address = address_format(&key->remote);
 
-	if (report_is_of_service(report))
-		return service_describe_attempt(supervisor, report, out);
-	if (is_inbound(report)) {
-		buffer_printf(out, "take a connection from %s on port %u",
-		              report->event.flow.via == VIA_RELAY ? report->text.name
-		                                                  : address.text,
-		              key->local_port);
-		return;
-	}
 	if (target)
 		buffer_printf(out, "connect to %s on port %u through", target,
 		              report->event.flow.far_port);
@@ -75,6 +61,80 @@ void far_end_describe_attempt(const struct supervisor *supervisor,
 	              key->remote_port);
 	if (report->event.reason == REASON_INNER_NAME)
 		buffer_printf(out, " with the server name %s", report->text.name);
+}
+
+static void tunnel_fill_event(const struct supervisor *supervisor,
+                              const struct kernel_report *report, Corpoclaw__Connection *connection,
+                              struct buffer *storage)
+{
+	const struct egress_rule *rule = report_egress_rule(supervisor, report);
+	const char *target = target_name(supervisor, report);
+	enum reason reason = report->event.reason;
+
+	if (reason == REASON_INNER_NAME || (reason == REASON_RULE && rule && rule->tls))
+		connection->server_name = message_bytes(report->text.name);
+	if (target) {
+		buffer_printf(storage, "%s:%u", target, report->event.flow.far_port);
+		connection->target = storage->data;
+	}
+}
+
+static void port_describe_rule(const struct supervisor *supervisor,
+                               const struct kernel_report *report, struct buffer *out)
+{
+	const struct policy *policy = supervisor->policy;
+
+	if (report->event.reason == REASON_PROBE)
+		buffer_printf(out, "a probe of the pod's, on port %u",
+		              report->event.flow.key.local_port);
+	else if (report->event.rule >= policy->published_count)
+		buffer_printf(out, "default deny (ingress.publish)");
+	else
+		policy_describe_published_port(&policy->published[report->event.rule], out);
+}
+
+static void port_describe_attempt(_unused_ const struct supervisor *supervisor,
+                                  const struct kernel_report *report, struct buffer *out)
+{
+	const struct flow_key *key = &report->event.flow.key;
+	struct address_text address = address_format(&key->remote);
+
+	buffer_printf(out, "take a connection from %s on port %u",
+	              report->event.flow.via == VIA_RELAY ? report->text.name : address.text,
+	              key->local_port);
+}
+
+static void port_fill_event(_unused_ const struct supervisor *supervisor,
+                            const struct kernel_report *report, Corpoclaw__Connection *connection,
+                            _unused_ struct buffer *storage)
+{
+	bool relayed = report->event.flow.via == VIA_RELAY;
+
+	if (relayed)
+		connection->address = (char *)report->text.name;
+	connection->port = report->event.flow.key.local_port;
+	connection->source_port =
+		relayed ? report->event.flow.far_port : report->event.flow.key.remote_port;
+}
+
+static const struct far_end_words words[] = {
+	[VIA_PROXY] = { tunnel_describe_rule, tunnel_describe_attempt, tunnel_fill_event },
+	[VIA_RELAY] = { port_describe_rule, port_describe_attempt, port_fill_event },
+	[VIA_POD_PORT] = { port_describe_rule, port_describe_attempt, port_fill_event },
+	[VIA_SERVICE] = { service_describe_rule, service_describe_attempt, service_fill_event },
+	[VIA_TO_SERVICE] = { service_describe_rule, service_describe_attempt, service_fill_event },
+};
+
+void far_end_describe_rule(const struct supervisor *supervisor, const struct kernel_report *report,
+                           struct buffer *out)
+{
+	words[report->event.flow.via].describe_rule(supervisor, report, out);
+}
+
+void far_end_describe_attempt(const struct supervisor *supervisor,
+                              const struct kernel_report *report, struct buffer *out)
+{
+	words[report->event.flow.via].describe_attempt(supervisor, report, out);
 }
 
 void far_end_suggest_rule(const struct supervisor *supervisor, const struct kernel_report *report,
@@ -106,26 +166,10 @@ void far_end_suggest_rule(const struct supervisor *supervisor, const struct kern
 void far_end_fill_event(const struct supervisor *supervisor, const struct kernel_report *report,
                         Corpoclaw__Connection *connection, struct buffer *storage)
 {
-	const struct egress_rule *rule = report_egress_rule(supervisor, report);
 	const struct flow_key *key = &report->event.flow.key;
-	const char *target = target_name(supervisor, report);
-	enum reason reason = report->event.reason;
 
-	if (report_is_of_service(report))
-		return service_fill_event(supervisor, report, connection, storage);
-	if (reason != REASON_INNER_NAME && !(reason == REASON_RULE && rule && rule->tls))
-		connection->server_name.len = 0;
+	connection->server_name.len = 0;
 	connection->name = (char *)(lookups_name_of(&supervisor->lookups, &key->remote) ?: "");
-	connection->inbound = is_inbound(report);
-	if (report->event.flow.via == VIA_POD_PORT) {
-		connection->port = key->local_port;
-		connection->source_port = key->remote_port;
-	} else if (connection->inbound) {
-		connection->address = (char *)report->text.name;
-		connection->port = key->local_port;
-		connection->source_port = report->event.flow.far_port;
-	} else if (target) {
-		buffer_printf(storage, "%s:%u", target, report->event.flow.far_port);
-		connection->target = storage->data;
-	}
+	connection->inbound = via_is_inbound(report->event.flow.via);
+	words[report->event.flow.via].fill_event(supervisor, report, connection, storage);
 }

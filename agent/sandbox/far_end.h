@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Words for a flow whose real peer is behind a proxy, or behind the relay of a published port. */
+/* Words for a flow whose real peer is behind a proxy, a published port or a service. */
 #pragma once
 
 #include "agent/sandbox/supervisor.h"

@@ -134,6 +134,16 @@ static bool is_routine(enum reason reason)
 	       reason == REASON_AUTOLOAD || reason == REASON_ELSEWHERE;
 }
 
+/* A client that a service refuses is its own user's affair. */
+static bool concerns_user(const struct kernel_report *report)
+{
+	const struct kernel_event *event = &report->event;
+
+	return (event->action == ACTION_DENY || event->action == ACTION_AUDIT) &&
+	       event->type != EVENT_FLOW_CLOSED && !is_routine(event->reason) &&
+	       !(report_is_flow(report) && event->flow.via == VIA_SERVICE);
+}
+
 /* The words for a flow also depend on what has been looked up since. */
 static bool repeats_call(const struct kernel_report *report, const struct kernel_report *last)
 {
@@ -177,9 +187,7 @@ void supervisor_record(void *context, const struct kernel_report *report)
 		log_flow(supervisor, report, &decision.message);
 	else
 		log_call(supervisor, report, &decision.message);
-	if ((event->action == ACTION_DENY || event->action == ACTION_AUDIT) &&
-	    event->type != EVENT_FLOW_CLOSED && !is_routine(event->reason) &&
-	    !(report_is_flow(report) && event->flow.via == VIA_SERVICE))
+	if (concerns_user(report))
 		tell_user(supervisor, report);
 	if (event->action == ACTION_DENY && event->type == EVENT_FLOW_REFUSED)
 		asks_hear_refusal(supervisor, report);

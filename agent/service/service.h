@@ -44,8 +44,3 @@ void service_describe_attempt(const struct supervisor *supervisor,
                               const struct kernel_report *report, struct buffer *out);
 /* Fails if any phase of the policy has a service, at either end. */
 int policy_refuse_services(const struct policy *policy, const char *what, struct error *err);
-
-static inline bool report_is_of_service(const struct kernel_report *report)
-{
-	return report->event.flow.via == VIA_TO_SERVICE || report->event.flow.via == VIA_SERVICE;
-}
