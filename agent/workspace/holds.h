@@ -34,6 +34,8 @@ void holds_free(struct holds *holds);
 bool text_looks_like_policy(const char *text, size_t size);
 /* The same for the start of an open file. */
 bool file_looks_like_policy(int fd);
+/* holds_git.c. The first is a part of holds_resolve(). */
+void holds_follow_git(struct holds *holds);
 /* Does a file of the host parse as git's configuration with nothing in it that runs a command? */
 bool holds_host_config_is_harmless(const struct holds *holds, const char *path);
 
