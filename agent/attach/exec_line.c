@@ -46,8 +46,7 @@ static int describe_command(const struct supervisor *supervisor,
 	bool has_term = false;
 
 	for (size_t i = 0; i < request->n_argv; i++)
-		strings_add(&argv,
-		            xstrndup((char *)request->argv[i].data ?: "", request->argv[i].len));
+		strings_add(&argv, message_text(request->argv[i]));
 	for (const char *const *entry = supervisor->spec.environment; *entry; entry++) {
 		strings_add(&environment, xstrdup(*entry));
 		has_term |= text_starts_with(*entry, "TERM=");

@@ -149,19 +149,6 @@ int archive_read_label(int fd, json_t **out)
 	return 0;
 }
 
-static bool is_plain_path(const char *path)
-{
-	for (;; path++) {
-		size_t length = strcspn(path, "/");
-
-		if (length <= 2 && strspn(path, ".") >= length)
-			return false;
-		path += length;
-		if (!*path)
-			return true;
-	}
-}
-
 /* Several states may lie in one folder, so that may be there already. */
 static int make_folder(int dir, const char *name, mode_t mode, uid_t owner)
 {
@@ -211,7 +198,7 @@ static int unpack(const struct archive_scope *scope, int fd, uid_t owner)
 		if (path_size >= sizeof(path) || fd_read_exact(fd, path, path_size) < 0)
 			return -EBADMSG;
 		path[path_size] = '\0';
-		if (strlen(path) != path_size || !is_plain_path(path) || size > INT64_MAX ||
+		if (strlen(path) != path_size || !path_is_plain(path) || size > INT64_MAX ||
 		    (is_folder ? size != 0 : !S_ISREG(be16toh(entry.mode))))
 			return -EBADMSG;
 		if (scope->wants(scope->context, path, is_folder))

@@ -221,12 +221,7 @@ static void drop_masked_mounts(struct rootfs *rootfs)
 	size_t kept = 0;
 
 	for (size_t i = 0; i < rootfs->mount_count; i++) {
-		bool masked = false;
-
-		for (size_t j = 0; !masked && j < rootfs->masked_count; j++)
-			masked =
-				text_path_below(rootfs->mounts[i]->target, rootfs->masked_paths[j]);
-		if (masked)
+		if (rootfs_masks(rootfs, rootfs->mounts[i]->target))
 			mount_free(rootfs->mounts[i]);
 		else
 			rootfs->mounts[kept++] = rootfs->mounts[i];

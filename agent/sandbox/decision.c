@@ -50,6 +50,24 @@ void decision_default_egress_rule(const struct policy *policy, struct buffer *ou
 	              policy->asks ? "ask" : policy_action_name(policy->settings.egress_action));
 }
 
+enum action decision_on_name(const struct policy *policy, const char *name, struct buffer *rule)
+{
+	const struct policy_place *ignored = policy_name_ignored_at(policy, name);
+	struct egress_rules allowed = policy_name_rules(policy, name);
+
+	if (allowed.count) {
+		policy_describe_egress_rule(allowed.rules, rule);
+		return ACTION_ALLOW;
+	}
+	if (ignored) {
+		buffer_printf(rule, "egress.ignore: %s (%s:%u)", name, ignored->file,
+		              ignored->line);
+		return ACTION_DENY;
+	}
+	decision_default_egress_rule(policy, rule);
+	return policy->settings.egress_action == ACTION_AUDIT ? ACTION_AUDIT : ACTION_DENY;
+}
+
 const struct egress_rule *report_egress_rule(const struct supervisor *supervisor,
                                              const struct kernel_report *report)
 {

@@ -15,6 +15,8 @@ void decision_set(struct decision *decision, enum action action, const char *rea
 void decision_of_report(const struct supervisor *supervisor, const struct kernel_report *report,
                         struct decision *out);
 void decision_default_egress_rule(const struct policy *policy, struct buffer *out);
+/* The policy's answer to a lookup. Appends the rule that gives it. */
+enum action decision_on_name(const struct policy *policy, const char *name, struct buffer *rule);
 void decision_free(struct decision *decision);
 
 /* These borrow from the supervisor or the report. */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "agent/sandbox/file_rules.h"
+#include "agent/watch/opens.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -49,22 +50,6 @@ int file_watch_mark(struct file_rules *rules, const struct rootfs *rootfs, struc
 			return error_errno(err, r, "cannot watch the denied path %s", object->path);
 	}
 	return 0;
-}
-
-/* From "PID (NAME) STATE PARENT ...". The process waits on us, so it is still there. */
-static struct process_info describe_process(pid_t pid)
-{
-	_cleanup_free_ char *path = xasprintf("/proc/%d/stat", pid);
-	_cleanup_buffer_ struct buffer text = {};
-	struct process_info process = { .pid = pid };
-	const char *name, *end;
-
-	if (file_read(AT_FDCWD, path, 4096, &text) < 0 || !(name = strchr(text.data, '(')) ||
-	    !(end = strrchr(name, ')')))
-		return process;
-	memcpy(process.name, name + 1, MIN((size_t)(end - name - 1), sizeof(process.name) - 1));
-	process.parent_pid = strtoul(end + strlen(") S"), NULL, 10);
-	return process;
 }
 
 /* Process 1 is the runtime and then our init, and never the workload. runc looks for /etc/passwd.
@@ -114,7 +99,7 @@ int file_watch_next(const struct file_rules *rules, const struct rootfs *rootfs,
 					       .action = exec ? mark.exec_action : mark.open_action,
 					       .reason = mark.reason,
 					       .rule = object,
-					       .process = describe_process(open_event.pid),
+					       .process = opener_process(open_event.pid),
 				       } };
 	return out->event.action == ACTION_KILL ? 0 : refuse_open(rules->watch_fd, fd);
 }

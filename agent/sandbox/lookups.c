@@ -124,27 +124,15 @@ static bool was_closed(const struct supervisor *supervisor, const struct dns_loo
 static void decide(const struct supervisor *supervisor, const struct dns_lookup *lookup,
                    bool closed, struct decision *out)
 {
-	const struct policy *policy = supervisor->policy;
-	const struct policy_place *ignored = policy_name_ignored_at(policy, lookup->name);
-	struct egress_rules allowed = policy_name_rules(policy, lookup->name);
-	bool audit = policy->settings.egress_action == ACTION_AUDIT;
+	enum action action = decision_on_name(supervisor->policy, lookup->name, &out->rule);
+	bool ignored = policy_name_ignored_at(supervisor->policy, lookup->name);
 
-	if (allowed.count)
-		policy_describe_egress_rule(allowed.rules, &out->rule);
-	if (closed) {
-		if (!allowed.count)
-			decision_default_egress_rule(policy, &out->rule);
+	if (closed)
 		decision_set(out, ACTION_DENY, reason_word(REASON_NARROWED));
-	} else if (allowed.count) {
-		decision_set(out, ACTION_ALLOW, "rule");
-	} else if (ignored) {
-		buffer_printf(&out->rule, "egress.ignore: %s (%s:%u)", lookup->name, ignored->file,
-		              ignored->line);
-		decision_set(out, ACTION_DENY, "ignored");
-	} else {
-		decision_default_egress_rule(policy, &out->rule);
-		decision_set(out, audit ? ACTION_AUDIT : ACTION_DENY, "unlisted");
-	}
+	else if (action == ACTION_ALLOW)
+		decision_set(out, action, "rule");
+	else
+		decision_set(out, action, ignored ? "ignored" : "unlisted");
 }
 
 static void log_lookup(struct supervisor *supervisor, struct dns_lookup *lookup)

@@ -7,24 +7,6 @@
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
-static enum action judge_lookup(const struct policy *policy, const char *name, struct buffer *rule)
-{
-	const struct policy_place *ignored = policy_name_ignored_at(policy, name);
-	struct egress_rules allowed = policy_name_rules(policy, name);
-
-	if (allowed.count) {
-		policy_describe_egress_rule(allowed.rules, rule);
-		return ACTION_ALLOW;
-	}
-	if (ignored) {
-		buffer_printf(rule, "egress.ignore: %s (%s:%u)", name, ignored->file,
-		              ignored->line);
-		return ACTION_DENY;
-	}
-	decision_default_egress_rule(policy, rule);
-	return policy->settings.egress_action == ACTION_AUDIT ? ACTION_AUDIT : ACTION_DENY;
-}
-
 bool shadow_flow_is_not_tls(const Corpoclaw__Connection *flow)
 {
 	const char *reason = flow->decision ? flow->decision->reason : "";
@@ -81,7 +63,7 @@ static enum action judge_flow(const struct shadow_trial *trial, const struct pol
 	if (best.rule)
 		policy_describe_egress_rule(best.rule, rule);
 	else if (policy_name_ignored_at(policy, query.target ?: asked))
-		return judge_lookup(policy, query.target ?: asked, rule);
+		return decision_on_name(policy, query.target ?: asked, rule);
 	else
 		decision_default_egress_rule(policy, rule);
 	return best.action;
@@ -162,7 +144,7 @@ enum action shadow_verdict(const struct shadow_trial *trial, const struct policy
 
 	switch (event->type_case) {
 	case CORPOCLAW__EVENT__TYPE_DNS:
-		return judge_lookup(policy, event->dns->name, rule);
+		return decision_on_name(policy, event->dns->name, rule);
 	case CORPOCLAW__EVENT__TYPE_CONNECTION:
 		if (flow->inbound ||
 		    (strcmp(flow->state, "open") != 0 && strcmp(flow->state, "refused") != 0) ||

@@ -43,7 +43,6 @@ void service_fill_event(const struct supervisor *supervisor, const struct kernel
 		connection->peer_sandbox = storage->data;
 		connection->peer_tenant = tenant + 1;
 	}
-	connection->server_name.len = 0;
 	connection->name = (char *)name_of(supervisor, report);
 	connection->inbound = report->event.flow.via == VIA_SERVICE;
 	if (connection->inbound) {

@@ -96,21 +96,6 @@ static bool list_from_json(const json_t *array, struct strings *out)
 	return json_is_array(array);
 }
 
-static bool path_is_plain(const char *path)
-{
-	if (!path || strlen(path) > TREE_PATH_MAX)
-		return false;
-	for (;;) {
-		size_t length = strcspn(path, "/");
-
-		if (length <= 2 && !strncmp(path, "..", length))
-			return false;
-		if (!path[length])
-			return true;
-		path += length + 1;
-	}
-}
-
 static bool id_is_plain(const char *id)
 {
 	for (const char *c = id; *c; c++)

@@ -103,6 +103,21 @@ char *path_parent(const char *path)
 	return xstrndup(path, slash ? slash - path : 0);
 }
 
+bool path_is_plain(const char *path)
+{
+	if (!path || strlen(path) > TREE_PATH_MAX)
+		return false;
+	for (;;) {
+		size_t length = strcspn(path, "/");
+
+		if (length <= 2 && !strncmp(path, "..", length))
+			return false;
+		if (!path[length])
+			return true;
+		path += length + 1;
+	}
+}
+
 int tree_cursor_seek(struct tree_cursor *cursor, const char *path)
 {
 	_cleanup_free_ char *folder = path_parent(path);

@@ -28,6 +28,8 @@ int tree_list(int dir, struct strings *names);
 char *path_join(const char *folder, const char *name);
 const char *path_name(const char *path);
 char *path_parent(const char *path);
+/* False for NULL, past TREE_PATH_MAX, and for a path with a name that is empty, "." or "..". */
+bool path_is_plain(const char *path);
 
 /* Keeps one folder open, since neighbours in a list of paths mostly share theirs. */
 struct tree_cursor {
