@@ -6,6 +6,7 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
+#include "agent/broker/envelope.h"
 #include "agent/broker/report_check.h"
 #include "agent/broker/ssh_setup.h"
 #include "agent/enclave/link.h"
@@ -138,13 +139,10 @@ int supervisor_check_secrets(struct supervisor *supervisor, struct error *err)
 void supervisor_dismiss_broker(struct supervisor *supervisor)
 {
 	struct broker_link *broker = supervisor->broker;
-	Broker__Order order = BROKER__ORDER__INIT;
 
 	if (!broker || broker->finishing)
 		return;
-	order.type_case = BROKER__ORDER__TYPE_FINISH;
-	order.finish = true;
-	supervisor_order_broker(supervisor, &order, -1);
+	supervisor_order_broker(supervisor, BROKER_ORDER(FINISH, .finish = true), -1);
 	broker->finishing = true;
 	/* Woken, it might send on what it was stopped to keep in. */
 	if (broker->held || !supervisor->started)

@@ -4,6 +4,7 @@
 #include <sys/pidfd.h>
 
 #include "agent/broker/broker.h"
+#include "agent/broker/envelope.h"
 #include "agent/sandbox/supervisor.h"
 
 /* The socket holds megabytes, so only a broker that has long stopped reading makes us wait. */
@@ -29,36 +30,24 @@ void supervisor_order_broker(struct supervisor *supervisor, const Broker__Order 
 
 void supervisor_narrow_broker(struct supervisor *supervisor)
 {
-	Broker__Order order = BROKER__ORDER__INIT;
-
-	order.type_case = BROKER__ORDER__TYPE_NARROW;
-	order.narrow = true;
-	supervisor_order_broker(supervisor, &order, -1);
+	supervisor_order_broker(supervisor, BROKER_ORDER(NARROW, .narrow = true), -1);
 }
 
 void supervisor_send_svid(struct supervisor *supervisor, const Broker__Svid *svid)
 {
-	Broker__Order order = BROKER__ORDER__INIT;
-
-	order.type_case = BROKER__ORDER__TYPE_SVID;
-	order.svid = (Broker__Svid *)svid;
-	supervisor_order_broker(supervisor, &order, -1);
+	supervisor_order_broker(supervisor, BROKER_ORDER(SVID, .svid = (Broker__Svid *)svid), -1);
 }
 
 void supervisor_send_secret(struct supervisor *supervisor, const struct held_secret *secret)
 {
 	Broker__Secret message = BROKER__SECRET__INIT;
-	Broker__Order order = BROKER__ORDER__INIT;
 
 	if (secret->form == SECRET_ROOTS)
 		return;
 	message.name = secret->name;
-	message.value = (ProtobufCBinaryData){ secret->value.value.size,
-		                               (uint8_t *)secret->value.value.data };
+	message.value = message_guarded_bytes(&secret->value.value);
 	message.expires_ns = secret->value.expires_ns;
-	order.type_case = BROKER__ORDER__TYPE_SECRET;
-	order.secret = &message;
-	supervisor_order_broker(supervisor, &order, -1);
+	supervisor_order_broker(supervisor, BROKER_ORDER(SECRET, .secret = &message), -1);
 }
 
 void supervisor_hold_broker(struct supervisor *supervisor, bool held)

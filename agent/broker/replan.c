@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Giving the broker its first plan, and another when the policy changes. */
 #include "agent/broker/broker.h"
+#include "agent/broker/envelope.h"
 #include "agent/enclave/link.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
@@ -72,14 +73,11 @@ static int check_change(const struct supervisor *supervisor, const struct egress
 
 static int send_door(void *supervisor, Broker__Service service, uint16_t port, int fd)
 {
-	Broker__Order order = BROKER__ORDER__INIT;
 	Broker__Door door = BROKER__DOOR__INIT;
 
 	door.service = service;
 	door.port = port;
-	order.type_case = BROKER__ORDER__TYPE_DOOR;
-	order.door = &door;
-	supervisor_order_broker(supervisor, &order, fd);
+	supervisor_order_broker(supervisor, BROKER_ORDER(DOOR, .door = &door), fd);
 	return 0;
 }
 
@@ -135,13 +133,10 @@ int supervisor_send_plan(struct supervisor *supervisor, struct error *err)
 	struct broker_link *broker = supervisor->broker;
 	_cleanup_(plan_draft_freep) struct plan_draft *draft =
 		broker ? TAKE_PTR(broker->draft) : NULL;
-	Broker__Order order = BROKER__ORDER__INIT;
 
 	if (!draft)
 		return 0;
-	order.type_case = BROKER__ORDER__TYPE_PLAN;
-	order.plan = &draft->message;
-	supervisor_order_broker(supervisor, &order, -1);
+	supervisor_order_broker(supervisor, BROKER_ORDER(PLAN, .plan = &draft->message), -1);
 	broker->plans_unanswered++;
 	custody_settle(&broker->custody, true);
 	/* The launch has other things to do meanwhile, and a held broker answers when it goes on.

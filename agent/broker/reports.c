@@ -3,6 +3,7 @@
 #include "agent/api/channel.h"
 #include "agent/approval/approval.h"
 #include "agent/broker/broker.h"
+#include "agent/broker/envelope.h"
 #include "agent/broker/report_check.h"
 #include "agent/enclave/link.h"
 #include "agent/sandbox/supervisor.h"
@@ -15,14 +16,11 @@ static void answer(struct supervisor *supervisor, uint64_t number, Broker__Fate 
                    const char *approval_id)
 {
 	Broker__Answer message = BROKER__ANSWER__INIT;
-	Broker__Order order = BROKER__ORDER__INIT;
 
 	message.number = number;
 	message.fate = fate;
 	message.approval_id = (char *)approval_id ?: "";
-	order.type_case = BROKER__ORDER__TYPE_ANSWER;
-	order.answer = &message;
-	supervisor_order_broker(supervisor, &order, -1);
+	supervisor_order_broker(supervisor, BROKER_ORDER(ANSWER, .answer = &message), -1);
 }
 
 /* Forgets the question, and returns its approval's id, or NULL if it was not open. */

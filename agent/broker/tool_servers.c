@@ -5,6 +5,7 @@
 
 #include "agent/api/client.h"
 #include "agent/broker/broker.h"
+#include "agent/broker/envelope.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -68,7 +69,6 @@ static int await_news(struct supervisor *supervisor, struct tool_server *server,
 
 static int hand_over(struct supervisor *supervisor, struct tool_server *server, struct error *err)
 {
-	Broker__Order order = BROKER__ORDER__INIT;
 	int streams[TOOL_SERVER_STREAMS], r;
 
 	for (size_t i = 0; i < TOOL_SERVER_STREAMS; i++) {
@@ -76,10 +76,10 @@ static int hand_over(struct supervisor *supervisor, struct tool_server *server, 
 		fd_set_nonblocking(server->streams[i]);
 		streams[i] = fcntl(server->streams[i], F_DUPFD_CLOEXEC, 0);
 	}
-	order.type_case = BROKER__ORDER__TYPE_TOOL_PIPES;
-	order.tool_pipes = (char *)server->rule->name;
-	r = channel_send_fds(&supervisor->broker->channel, &order.base, streams,
-	                     TOOL_SERVER_STREAMS)
+	r = channel_send_fds(
+		    &supervisor->broker->channel,
+		    &BROKER_ORDER(TOOL_PIPES, .tool_pipes = (char *)server->rule->name)->base,
+		    streams, TOOL_SERVER_STREAMS)
 	            ?: channel_flush(&supervisor->broker->channel, ENDING_MS);
 	return r < 0 ? error_errno(err, r, "the broker does not take its pipes") : 0;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/broker/broker.h"
 
+#include "agent/broker/envelope.h"
 #include "agent/broker/report_check.h"
 #include "agent/daemon/config.h"
 #include "agent/doctor/doctor.h"
@@ -22,7 +23,6 @@ static int try_program(struct error *err)
 		broker_spawn(paths_lib_dir(), BROKER_PROGRAM, NULL, &channel, err);
 	_cleanup_message_ Broker__Report *report = NULL;
 	Broker__Route route = BROKER__ROUTE__INIT, *routes[] = { &route };
-	Broker__Order order = BROKER__ORDER__INIT;
 	Broker__Plan plan = BROKER__PLAN__INIT;
 	uint8_t key[TOKEN_KEY_SIZE] = {};
 	int r;
@@ -33,9 +33,7 @@ static int try_program(struct error *err)
 	plan.routes = routes;
 	plan.n_routes = ARRAY_SIZE(routes);
 	plan.token_key = (ProtobufCBinaryData){ sizeof(key), key };
-	order.type_case = BROKER__ORDER__TYPE_PLAN;
-	order.plan = &plan;
-	r = channel_send(&channel, &order.base)
+	r = channel_send(&channel, &BROKER_ORDER(PLAN, .plan = &plan)->base)
 	            ?: channel_receive(&channel, &broker__report__descriptor, READY_PATIENCE_MS,
 	                               (void *)&report);
 	if (!report || report->type_case != BROKER__REPORT__TYPE_READY)
@@ -104,13 +102,10 @@ static int try_enclave(const Corpoclaw__SecretSource *source, struct error *err)
 	_cleanup_(channel_close) struct channel channel = CHANNEL_INIT;
 	_cleanup_(pidfd_end) int pidfd = broker_spawn(paths_lib_dir(), COURIER_PROGRAM,
 	                                              source->enclave->address, &channel, err);
-	Broker__Order order = BROKER__ORDER__INIT;
 
 	if (pidfd < 0)
 		return pidfd;
-	order.type_case = BROKER__ORDER__TYPE_PROBE;
-	order.probe = source->name;
-	channel_send(&channel, &order.base);
+	channel_send(&channel, &BROKER_ORDER(PROBE, .probe = source->name)->base);
 	/* The news of the fetch comes first. */
 	for (int i = 0; i < 2; i++) {
 		_cleanup_message_ Broker__Report *report = NULL;

@@ -2,6 +2,7 @@
 #include "agent/enclave/link.h"
 
 #include "agent/broker/broker.h"
+#include "agent/broker/envelope.h"
 #include "agent/sandbox/supervisor.h"
 #include "base/clock.h"
 
@@ -118,11 +119,9 @@ static int blame(const struct supervisor *supervisor, int r, struct error *err)
 int enclave_try_plan(struct supervisor *supervisor, Broker__Plan *plan, struct error *err)
 {
 	_cleanup_message_ Broker__Reply *reply = NULL;
-	Broker__Order order = BROKER__ORDER__INIT;
 
-	order.type_case = BROKER__ORDER__TYPE_TRIAL;
-	order.trial = plan;
-	return blame(supervisor, ask(supervisor, &order, &reply, err), err);
+	return blame(supervisor, ask(supervisor, BROKER_ORDER(TRIAL, .trial = plan), &reply, err),
+	             err);
 }
 
 int enclave_mint(struct supervisor *supervisor, const char *const *caveats, char **out,
@@ -130,15 +129,12 @@ int enclave_mint(struct supervisor *supervisor, const char *const *caveats, char
 {
 	_cleanup_message_ Broker__Reply *reply = NULL;
 	Broker__Caveats list = BROKER__CAVEATS__INIT;
-	Broker__Order order = BROKER__ORDER__INIT;
 	int r;
 
 	list.items = (char **)caveats;
 	while (caveats[list.n_items])
 		list.n_items++;
-	order.type_case = BROKER__ORDER__TYPE_MINT;
-	order.mint = &list;
-	r = ask(supervisor, &order, &reply, err);
+	r = ask(supervisor, BROKER_ORDER(MINT, .mint = &list), &reply, err);
 	if (!r)
 		*out = message_text(reply->value);
 	return blame(supervisor, r, err);
@@ -147,19 +143,12 @@ int enclave_mint(struct supervisor *supervisor, const char *const *caveats, char
 int enclave_verify(struct supervisor *supervisor, const char *token, struct error *err)
 {
 	_cleanup_message_ Broker__Reply *reply = NULL;
-	Broker__Order order = BROKER__ORDER__INIT;
 
-	order.type_case = BROKER__ORDER__TYPE_VERIFY;
-	order.verify = (char *)token;
-	return ask(supervisor, &order, &reply, err);
+	return ask(supervisor, BROKER_ORDER(VERIFY, .verify = (char *)token), &reply, err);
 }
 
 int enclave_challenge(struct supervisor *supervisor, ProtobufCBinaryData challenge,
                       Broker__Reply **out, struct error *err)
 {
-	Broker__Order order = BROKER__ORDER__INIT;
-
-	order.type_case = BROKER__ORDER__TYPE_CHALLENGE;
-	order.challenge = challenge;
-	return ask(supervisor, &order, out, err);
+	return ask(supervisor, BROKER_ORDER(CHALLENGE, .challenge = challenge), out, err);
 }

@@ -2,6 +2,7 @@
 #include "agent/token/root.h"
 
 #include "agent/broker/broker.h"
+#include "agent/broker/envelope.h"
 #include "agent/enclave/link.h"
 #include "agent/sandbox/credentials.h"
 #include "agent/sandbox/supervisor.h"
@@ -57,8 +58,6 @@ void token_log_issue(struct supervisor *supervisor, const struct token *token)
 static int revoke_id(struct supervisor *supervisor, const char *id, const char *actor,
                      struct error *err)
 {
-	Broker__Order order = BROKER__ORDER__INIT;
-
 	if (!token_is_id(id))
 		return error_set(err, EINVAL, "a token's id is %d hexadecimal digits",
 		                 TOKEN_ID_LENGTH);
@@ -67,9 +66,7 @@ static int revoke_id(struct supervisor *supervisor, const char *id, const char *
 		return error_set(err, ENOSPC, "%d tokens are revoked already; revoke the root, %s",
 		                 REVOKED_MAX, supervisor->broker->token_id);
 	token_revoke(id);
-	order.type_case = BROKER__ORDER__TYPE_REVOKE;
-	order.revoke = (char *)id;
-	supervisor_order_broker(supervisor, &order, -1);
+	supervisor_order_broker(supervisor, BROKER_ORDER(REVOKE, .revoke = (char *)id), -1);
 	credentials_log(supervisor, "token", "revoke", id, "", 0, actor);
 	return 0;
 }

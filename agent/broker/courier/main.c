@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include "agent/broker/courier/upstream.h"
+#include "agent/broker/envelope.h"
 #include "agent/broker/proxy/entrance.h"
 #include "agent/broker/proxy/locate.h"
 #include "agent/broker/trunk/line.h"
@@ -33,11 +34,7 @@ static void report(const Broker__Report *message)
 
 static _Noreturn void lose(const char *why)
 {
-	Broker__Report message = BROKER__REPORT__INIT;
-
-	message.type_case = BROKER__REPORT__TYPE_LOST;
-	message.lost = (char *)why;
-	report(&message);
+	report(BROKER_REPORT(LOST, .lost = (char *)why));
 	_exit(EXIT_FAILURE);
 }
 
@@ -48,32 +45,21 @@ static void send_frame(const Enclave__Frame *frame)
 
 static void send_order(Broker__Order *order)
 {
-	Enclave__Frame frame = ENCLAVE__FRAME__INIT;
-
-	frame.type_case = ENCLAVE__FRAME__TYPE_ORDER;
-	frame.order = order;
-	send_frame(&frame);
+	send_frame(ENCLAVE_FRAME(ORDER, .order = order));
 }
 
 static void dial_failed(const Broker__Dial *dial)
 {
-	Broker__Order order = BROKER__ORDER__INIT;
-
-	order.type_case = BROKER__ORDER__TYPE_UNREACHED;
-	order.unreached = (Broker__Dial *)dial;
-	send_order(&order);
+	send_order(BROKER_ORDER(UNREACHED, .unreached = (Broker__Dial *)dial));
 }
 
 static void welcome(Broker__Service service, int fd, uint16_t port)
 {
-	Enclave__Frame frame = ENCLAVE__FRAME__INIT;
 	Broker__Door door = BROKER__DOOR__INIT;
 
 	door.service = service;
 	door.port = port;
-	frame.type_case = ENCLAVE__FRAME__TYPE_VISITOR;
-	frame.visitor = &door;
-	strand_offer(&frame, fd);
+	strand_offer(ENCLAVE_FRAME(VISITOR, .visitor = &door), fd);
 }
 
 static void welcome_https(int fd, uint16_t port)
@@ -152,7 +138,6 @@ static int confine(uid_t id, pid_t parent)
 int main(int count, char **arguments)
 {
 	uid_t id = count == 3 ? strtoul(arguments[1], NULL, 10) : 0;
-	Enclave__Frame hello = ENCLAVE__FRAME__INIT;
 	struct enclave_address address;
 	pid_t parent = getppid();
 	struct error err;
@@ -179,9 +164,7 @@ int main(int count, char **arguments)
 	line_open(&trunk, fd);
 	strands_open(true, send_frame);
 	upstreams_open(dial_failed);
-	hello.type_case = ENCLAVE__FRAME__TYPE_HELLO;
-	hello.hello = ENCLAVE_PROTOCOL;
-	send_frame(&hello);
+	send_frame(ENCLAVE_FRAME(HELLO, .hello = ENCLAVE_PROTOCOL));
 	for (;;)
 		loop_turn();
 }

@@ -4,6 +4,7 @@
 #include "agent/broker/enclave/steward.h"
 #include "agent/broker/enclave/vetting.h"
 #include "agent/broker/enclave/warden.h"
+#include "agent/broker/envelope.h"
 #include "base/fd.h"
 
 struct holding {
@@ -25,20 +26,12 @@ static void wipe(Enclave__Delivery **delivery)
 
 static void hand_over(Broker__Secret *secret)
 {
-	Broker__Order order = BROKER__ORDER__INIT;
-
-	order.type_case = BROKER__ORDER__TYPE_SECRET;
-	order.secret = secret;
-	warden_order(&order, -1);
+	warden_order(BROKER_ORDER(SECRET, .secret = secret), -1);
 }
 
 static void tell_host(const Enclave__Delivery *delivery)
 {
-	Broker__Report report = BROKER__REPORT__INIT;
-
-	report.type_case = BROKER__REPORT__TYPE_CUSTODY;
-	report.custody = delivery->news;
-	warden_report(&report);
+	warden_report(BROKER_REPORT(CUSTODY, .custody = delivery->news));
 }
 
 static void take_refresh(void *message)

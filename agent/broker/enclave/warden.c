@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "agent/broker/enclave/vetting.h"
+#include "agent/broker/envelope.h"
 #include "agent/broker/trunk/strands.h"
 #include "agent/confine/confine.h"
 #include "agent/enclave/protocol.h"
@@ -32,21 +33,13 @@ static void send_frame(const Enclave__Frame *frame)
 
 static void send_last(struct channel *channel, Broker__Report *report)
 {
-	Enclave__Frame frame = ENCLAVE__FRAME__INIT;
-
-	frame.type_case = ENCLAVE__FRAME__TYPE_REPORT;
-	frame.report = report;
-	if (!channel_send(channel, &frame.base))
+	if (!channel_send(channel, &ENCLAVE_FRAME(REPORT, .report = report)->base))
 		channel_flush(channel, FAREWELL_MS);
 }
 
 static void send_loss(struct channel *channel, const char *why)
 {
-	Broker__Report report = BROKER__REPORT__INIT;
-
-	report.type_case = BROKER__REPORT__TYPE_LOST;
-	report.lost = (char *)why;
-	send_last(channel, &report);
+	send_last(channel, BROKER_REPORT(LOST, .lost = (char *)why));
 }
 
 int warden_turn_away(int fd, const char *why)
@@ -65,11 +58,7 @@ void warden_give_up(const char *why)
 
 void warden_report(Broker__Report *report)
 {
-	Enclave__Frame frame = ENCLAVE__FRAME__INIT;
-
-	frame.type_case = ENCLAVE__FRAME__TYPE_REPORT;
-	frame.report = report;
-	send_frame(&frame);
+	send_frame(ENCLAVE_FRAME(REPORT, .report = report));
 }
 
 void warden_order(const Broker__Order *order, int fd)
@@ -79,30 +68,25 @@ void warden_order(const Broker__Order *order, int fd)
 
 static void reply(const char *failure, ProtobufCBinaryData value)
 {
-	Broker__Report report = BROKER__REPORT__INIT;
 	Broker__Reply message = BROKER__REPLY__INIT;
 
 	message.failure = (char *)failure;
 	message.value = value;
-	report.type_case = BROKER__REPORT__TYPE_REPLY;
-	report.reply = &message;
-	warden_report(&report);
+	warden_report(BROKER_REPORT(REPLY, .reply = &message));
 }
 
 static int take_plan(const Broker__Plan *wish, bool adopts, struct error *err)
 {
 	_cleanup_(arena_free) struct arena arena = {};
-	Broker__Order order = BROKER__ORDER__INIT;
-	int r = vetting_make_plan(sources, wish, &arena, &order.plan, err)
-	                ?: holdings_furnish(order.plan, err);
+	Broker__Plan *plan;
+	int r = vetting_make_plan(sources, wish, &arena, &plan, err) ?: holdings_furnish(plan, err);
 
 	if (r < 0 || !adopts)
 		return r;
-	order.type_case = BROKER__ORDER__TYPE_PLAN;
-	order.plan->token_key = minter_key();
-	order.plan->system_roots = message_bytes(system_roots.data ?: "");
-	warden_order(&order, -1);
-	holdings_settle(order.plan);
+	plan->token_key = minter_key();
+	plan->system_roots = message_bytes(system_roots.data ?: "");
+	warden_order(BROKER_ORDER(PLAN, .plan = plan), -1);
+	holdings_settle(plan);
 	return 0;
 }
 
@@ -164,18 +148,16 @@ static void obey(const Broker__Order *order)
 
 static void admit(const Enclave__Frame *opening)
 {
-	Broker__Order order = BROKER__ORDER__INIT;
 	struct strand *strand = strand_accept(opening);
 	int ours = -1, theirs = -1;
 
 	if (!strand)
 		return;
-	order.type_case = BROKER__ORDER__TYPE_VISITOR;
-	order.visitor = opening->visitor;
+
 	if (authority &&
-	    (unsigned int)order.visitor->service <= BROKER__SERVICE__SERVICE_SSH_AGENT &&
+	    (unsigned int)opening->visitor->service <= BROKER__SERVICE__SERVICE_SSH_AGENT &&
 	    !spawn_socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &ours, &theirs))
-		warden_order(&order, theirs);
+		warden_order(BROKER_ORDER(VISITOR, .visitor = opening->visitor), theirs);
 	strand_attach(strand, ours);
 }
 
@@ -200,13 +182,11 @@ static void hear_host(void *message)
 static void hear_broker(void *message)
 {
 	_cleanup_message_ Broker__Report *report = message;
-	Enclave__Frame opening = ENCLAVE__FRAME__INIT;
 
 	switch (report->type_case) {
 	case BROKER__REPORT__TYPE_DIAL:
-		opening.type_case = ENCLAVE__FRAME__TYPE_DIAL;
-		opening.dial = report->dial;
-		return strand_offer(&opening, channel_take_fd(&broker.channel, 0));
+		return strand_offer(ENCLAVE_FRAME(DIAL, .dial = report->dial),
+		                    channel_take_fd(&broker.channel, 0));
 	case BROKER__REPORT__TYPE_STALE_SECRET:
 		return holdings_doubt(report->stale_secret);
 	case BROKER__REPORT__TYPE_LEFT:

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What the log gets of a call: never an argument, nor a result. */
+#include "agent/broker/envelope.h"
 #include "agent/broker/mcp/call.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -36,7 +37,6 @@ static void log_tool_call(const struct call *call, const struct verdict *verdict
 	json_auto_t *arguments = given && !json_is_null(given) ? json_incref(given) : json_object();
 	Corpoclaw__ToolCall event = CORPOCLAW__TOOL_CALL__INIT;
 	struct json_hash hash = json_hash(arguments);
-	Broker__Report report = BROKER__REPORT__INIT;
 	char number[24] = "";
 
 	if (json_is_integer(id))
@@ -68,19 +68,13 @@ static void log_tool_call(const struct call *call, const struct verdict *verdict
 		event.state = "pending_approval";
 		event.outcome = "pending";
 	}
-	report.type_case = BROKER__REPORT__TYPE_TOOL;
-	report.tool = &event;
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(TOOL, .tool = &event));
 }
 
 static void report_request(Corpoclaw__BrokeredRequest *event)
 {
-	Broker__Report report = BROKER__REPORT__INIT;
-
 	event->method = message_bytes("MCP");
-	report.type_case = BROKER__REPORT__TYPE_REQUEST;
-	report.request = event;
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(REQUEST, .request = event));
 }
 
 static void log_request(const struct call *call, Corpoclaw__Decision *decision, const char *detail)

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "agent/broker/envelope.h"
 #include "agent/broker/mcp/gateway.h"
 #include "agent/broker/program.h"
 #include "agent/broker/proxy/authority.h"
@@ -26,7 +27,6 @@ static bool relayed;
 
 static void take_plan(Broker__Order *order)
 {
-	Broker__Report report = BROKER__REPORT__INIT;
 	Broker__Ready ready = BROKER__READY__INIT;
 	struct error err;
 	int r = locate_use_servers(order->plan->dns, &err);
@@ -40,9 +40,7 @@ static void take_plan(Broker__Order *order)
 	gateways_review();
 	ready.failure = r < 0 ? err.message : "";
 	ready.authority = message_bytes(authority_pem()->data ?: "");
-	report.type_case = BROKER__REPORT__TYPE_READY;
-	report.ready = &ready;
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(READY, .ready = &ready));
 }
 
 static void obey(Broker__Order *order)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "agent/api/channel.h"
+#include "agent/broker/envelope.h"
 #include "agent/broker/proxy/loop.h"
 #include "base/alloc.h"
 
@@ -74,7 +75,6 @@ void monitor_ask(struct question *question, const char *kind, const char *subjec
 {
 	static uint64_t last_number;
 	Broker__Question message = BROKER__QUESTION__INIT;
-	Broker__Report report = BROKER__REPORT__INIT;
 
 	monitor_withdraw(question);
 	message.number = question->number = ++last_number;
@@ -82,9 +82,7 @@ void monitor_ask(struct question *question, const char *kind, const char *subjec
 	message.subject = message_bytes(subject);
 	message.detail = message_bytes(detail ?: "");
 	*ARRAY_PUSH(questions, question_count) = question;
-	report.type_case = BROKER__REPORT__TYPE_QUESTION;
-	report.question = &message;
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(QUESTION, .question = &message));
 }
 
 static void forget(struct question *question)
@@ -97,14 +95,12 @@ static void forget(struct question *question)
 
 void monitor_withdraw(struct question *question)
 {
-	Broker__Report report = BROKER__REPORT__INIT;
+	uint64_t number = question->number;
 
-	if (!question->number)
+	if (!number)
 		return;
-	report.type_case = BROKER__REPORT__TYPE_WITHDRAWN;
-	report.withdrawn = question->number;
 	forget(question);
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(WITHDRAWN, .withdrawn = number));
 }
 
 static void take_answer(const Broker__Answer *answer)

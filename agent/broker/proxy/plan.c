@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "agent/broker/envelope.h"
 #include "agent/broker/proxy/authority.h"
 #include "agent/broker/proxy/monitor.h"
 #include "base/alloc.h"
@@ -143,14 +144,11 @@ struct deed route_deed(const struct route *route)
 void route_report_sighting(const struct route *route, uint32_t honeytoken)
 {
 	Broker__Sighting sighting = BROKER__SIGHTING__INIT;
-	Broker__Report report = BROKER__REPORT__INIT;
 	/* The supervisor counts routes in the latest plan. */
 	const struct route *now =
 		route->plan == current ? route : plan_find(route->message->name, 0);
 
 	sighting.honeytoken = honeytoken;
 	sighting.route = now ? now - current->routes : 0;
-	report.type_case = BROKER__REPORT__TYPE_SIGHTING;
-	report.sighting = &sighting;
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(SIGHTING, .sighting = &sighting));
 }

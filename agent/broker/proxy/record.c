@@ -2,6 +2,7 @@
 /* The one event of each request. */
 #include <string.h>
 
+#include "agent/broker/envelope.h"
 #include "agent/broker/proxy/visitor.h"
 #include "base/message.h"
 #include "base/text.h"
@@ -16,7 +17,6 @@ static void report_request(const struct visitor *visitor, Corpoclaw__BrokeredReq
 {
 	const struct route *route = plan_find(visitor->name ?: "", visitor->port);
 	Corpoclaw__Decision decision = CORPOCLAW__DECISION__INIT;
-	Broker__Report report = BROKER__REPORT__INIT;
 	_cleanup_buffer_ struct buffer name = {};
 
 	if (!route && visitor->name)
@@ -28,9 +28,7 @@ static void report_request(const struct visitor *visitor, Corpoclaw__BrokeredReq
 	request->decision = &decision;
 	request->name = route ? route->message->name : name.data ?: "";
 	request->port = visitor->port;
-	report.type_case = BROKER__REPORT__TYPE_REQUEST;
-	report.request = request;
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(REQUEST, .request = request));
 }
 
 void visitor_log_refusal(const struct visitor *visitor, const char *reason, const char *detail)

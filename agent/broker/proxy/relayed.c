@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "agent/broker/envelope.h"
 #include "agent/broker/proxy/entrance.h"
 #include "agent/broker/proxy/monitor.h"
 #include "base/cleanup.h"
@@ -14,7 +15,6 @@ static char failed_name[256], failure[128];
 
 int relayed_dial(const char *name, uint16_t port)
 {
-	Broker__Report report = BROKER__REPORT__INIT;
 	Broker__Dial dial = BROKER__DIAL__INIT;
 	int ours, theirs, r = spawn_socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &ours, &theirs);
 
@@ -23,9 +23,7 @@ int relayed_dial(const char *name, uint16_t port)
 	*failed_name = '\0';
 	dial.name = (char *)name;
 	dial.port = port;
-	report.type_case = BROKER__REPORT__TYPE_DIAL;
-	report.dial = &dial;
-	monitor_report_with(&report, theirs);
+	monitor_report_with(BROKER_REPORT(DIAL, .dial = &dial), theirs);
 	return ours;
 }
 
@@ -56,10 +54,6 @@ void relayed_welcome(const Broker__Door *door, int fd)
 /* Its exit status does not reach the supervisor. */
 void relayed_leave(void)
 {
-	Broker__Report report = BROKER__REPORT__INIT;
-
-	report.type_case = BROKER__REPORT__TYPE_LEFT;
-	report.left = true;
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(LEFT, .left = true));
 	monitor_leave();
 }

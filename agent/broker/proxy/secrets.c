@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "agent/broker/envelope.h"
 #include "agent/broker/proxy/loop.h"
 #include "agent/broker/proxy/monitor.h"
 #include "base/alloc.h"
@@ -155,14 +156,11 @@ bool secret_write(const Broker__Route *route, struct buffer *out)
 void secret_report_stale(const char *name)
 {
 	struct held_secret *secret = find(name);
-	Broker__Report report = BROKER__REPORT__INIT;
 
 	if (!secret || loop_now_ns() < secret->quiet_until_ns)
 		return;
 	secret->quiet_until_ns = loop_now_ns() + STALE_PAUSE_NS;
-	report.type_case = BROKER__REPORT__TYPE_STALE_SECRET;
-	report.stale_secret = secret->name;
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(STALE_SECRET, .stale_secret = secret->name));
 }
 
 struct needles *secrets_needles(void)

@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include "agent/broker/envelope.h"
 #include "agent/broker/proxy/loop.h"
 #include "agent/broker/proxy/monitor.h"
 #include "agent/broker/proxy/plan.h"
@@ -52,7 +53,6 @@ static void record(_unused_ void *context, const Broker__Route *route, const cha
 {
 	Corpoclaw__CredentialUse use = CORPOCLAW__CREDENTIAL_USE__INIT;
 	Corpoclaw__Decision decision = CORPOCLAW__DECISION__INIT;
-	Broker__Report report = BROKER__REPORT__INIT;
 	_cleanup_buffer_ struct buffer detail = {};
 
 	buffer_printf(&detail, "%s%s%s", login, refusal.reason ? ": " : "", refusal.detail ?: "");
@@ -65,9 +65,7 @@ static void record(_unused_ void *context, const Broker__Route *route, const cha
 	use.action = "sign";
 	use.subject = (char *)fingerprint;
 	use.detail = (ProtobufCBinaryData){ detail.size, (uint8_t *)detail.data };
-	report.type_case = BROKER__REPORT__TYPE_CREDENTIAL;
-	report.credential = &use;
-	monitor_report(&report);
+	monitor_report(BROKER_REPORT(CREDENTIAL, .credential = &use));
 }
 
 static bool take_token(struct ssh_client *client, struct reader text)

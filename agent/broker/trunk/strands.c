@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "agent/broker/envelope.h"
 #include "agent/broker/proxy/loop.h"
 #include "base/alloc.h"
 #include "base/buffer.h"
@@ -30,14 +31,7 @@ static size_t strand_count;
 static uint64_t next_number;
 static void (*sends)(const Enclave__Frame *frame);
 
-#define TELL(to, TYPE, member, ...)                             \
-	({                                                      \
-		Enclave__Frame frame_ = ENCLAVE__FRAME__INIT;   \
-		frame_.strand = (to);                           \
-		frame_.type_case = ENCLAVE__FRAME__TYPE_##TYPE; \
-		frame_.member = __VA_ARGS__;                    \
-		sends(&frame_);                                 \
-	})
+#define TELL(to, TYPE, ...) sends(ENCLAVE_FRAME(TYPE, .strand = (to), __VA_ARGS__))
 
 void strands_open(bool is_host, void (*send)(const Enclave__Frame *frame))
 {
@@ -62,7 +56,7 @@ static struct strand *find(uint64_t number)
 static void destroy(struct strand *strand)
 {
 	if (!strand->far_gone)
-		TELL(strand->number, GONE, gone, true);
+		TELL(strand->number, GONE, .gone = true);
 	loop_want(&strand->watch, 0);
 	closep(&strand->watch.fd);
 	buffer_free(&strand->out);
@@ -85,7 +79,7 @@ static void write_some(struct strand *strand)
 	buffer_drop_front(out, size);
 	strand->owed += size;
 	if (strand->owed >= STRAND_WINDOW / 4 && !strand->far_gone) {
-		TELL(strand->number, CREDIT, credit, strand->owed);
+		TELL(strand->number, CREDIT, .credit = strand->owed);
 		strand->owed = 0;
 	}
 	if (strand->far_ended && !out->size && !strand->deaf) {
@@ -107,11 +101,11 @@ static void read_some(struct strand *strand)
 
 	if (size > 0) {
 		strand->credit -= size;
-		TELL(strand->number, DATA, data, (ProtobufCBinaryData){ size, bytes });
+		TELL(strand->number, DATA, .data = (ProtobufCBinaryData){ size, bytes });
 	} else if (!size || errno != EAGAIN) {
 		strand->read_all = true;
 		strand->hung_up |= size < 0;
-		TELL(strand->number, END, end, true);
+		TELL(strand->number, END, .end = true);
 	}
 }
 
@@ -174,7 +168,7 @@ struct strand *strand_accept(const Enclave__Frame *opening)
 	if (strand_count < STRANDS_MAX && opening->strand % 2 != next_number % 2 &&
 	    !find(opening->strand))
 		return create(opening->strand);
-	TELL(opening->strand, GONE, gone, true);
+	TELL(opening->strand, GONE, .gone = true);
 	return NULL;
 }
 
