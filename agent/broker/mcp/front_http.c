@@ -145,5 +145,4 @@ const struct inspector tools_inspector = {
 	.request = take_head,
 	.request_body = take_body,
 	.end = end,
-	.resizes_request = true,
 };

@@ -43,7 +43,6 @@ void visit_write_head(struct visit *visit, unsigned int status, const char *phra
 	bool unbounded;
 
 	visit->status = status;
-	visit->down.opened = true;
 	visit->reply_left = length;
 	unbounded = has_body(visit) && length == LENGTH_UNKNOWN;
 	visit->reply_chunked = unbounded && !request->is_old;
@@ -92,7 +91,7 @@ void visit_write_refusal(struct visit *visit)
 	char seconds[24];
 
 	visit->stage = STAGE_OVER;
-	if (visit->down.opened) {
+	if (visit->status) {
 		visit->visitor->broken = visit->visitor->closing = true;
 		return;
 	}
@@ -149,7 +148,7 @@ void exchange_refuse(struct exchange *exchange, unsigned int status, const char 
 static void begin_answer(struct visit *visit, unsigned int status, const char *reason,
                          const struct headers *headers, int64_t length)
 {
-	if (visit->down.opened)
+	if (visit->status)
 		refusal_deny(&visit->trip.refusal, status, "bad_reply",
 		             "the reply was stopped midway");
 	if (!visit->trip.refusal.status) {

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * One request and its reply, as an inspector sees them. By then the framing, the host, the path
- * and the token's signature have been checked. Bodies come without their transfer coding, a
- * reply's also without the broker's secrets, and both are framed anew on their way out.
+ * One request, as an inspector sees it. By then the framing, the host, the path and the token's
+ * signature have been checked. The body comes without its transfer coding, and is framed anew.
  */
 #pragma once
 
@@ -18,8 +17,6 @@ struct exchange {
 	const char *path;  /* normalised */
 	const char *query; /* without its '?'; "" for none */
 	struct headers *request;
-	struct headers *reply; /* NULL until its head has come */
-	unsigned int status;
 	uint16_t port;
 	void *inspection; /* the inspector's own */
 };
@@ -31,21 +28,16 @@ enum step {
 };
 
 /*
- * Any hook but `claims` may be NULL. A body's hook is given what has come, may change that in
- * place, and is called at least once, with `last`. What it leaves in `data` goes on. Nothing goes
- * to the upstream before the request's hook has first left bytes there or has had `last`; the same
- * holds for a reply and the workload.
+ * Any hook but `claims` may be NULL. The body's hook is given what has come, and is called at least
+ * once, with `last`. What it leaves in `data` goes on: it may hold bytes back, but the body keeps
+ * its length. Nothing goes to the upstream before it has first left bytes there or has had `last`.
  */
 struct inspector {
 	/* A request that is claimed needs no entry in `requests`, and is never upgraded. */
 	bool (*claims)(const struct exchange *exchange);
 	enum step (*request)(struct exchange *exchange);
 	enum step (*request_body)(struct exchange *exchange, struct buffer *data, bool last);
-	enum step (*reply)(struct exchange *exchange);
-	enum step (*reply_body)(struct exchange *exchange, struct buffer *data, bool last);
 	void (*end)(struct exchange *exchange); /* however it ends */
-	bool resizes_request; /* else the body keeps its length, and may only be held back */
-	bool resizes_reply;
 };
 
 /* Goes on as if the waiting hook had returned STEP_GO. */

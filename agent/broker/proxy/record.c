@@ -84,7 +84,7 @@ void visit_end(struct visit *visit)
 	websocket_clear(&visit->frames_down);
 	buffer_free(&visit->path);
 	buffer_free(&visit->up.data);
-	buffer_free(&visit->down.data);
+	buffer_free(&visit->reply_piece);
 	if (visit->route)
 		plan_release(visit->route->plan);
 	free(visit->denial);

@@ -15,23 +15,24 @@ static void heed(struct visit *visit, enum step step)
 		refusal_fail(&visit->trip.refusal, 500, "internal", "the request got no answer");
 }
 
-static void show_head(struct visit *visit, enum step (*hook)(struct exchange *))
+static void show_head(struct visit *visit)
 {
-	if (!hook)
+	if (!visit->inspector->request)
 		return;
 	visit->waiting = true;
-	heed(visit, hook(&visit->exchange));
+	heed(visit, visit->inspector->request(&visit->exchange));
 }
 
-static void show_body(struct visit *visit, struct passage *passage,
-                      enum step (*hook)(struct exchange *, struct buffer *, bool))
+static void show_body(struct visit *visit)
 {
-	passage->loaded = true;
-	if (!hook || (!passage->data.size && !passage->last))
+	struct upload *up = &visit->up;
+
+	up->loaded = true;
+	if (!visit->inspector->request_body || (!up->data.size && !up->last))
 		return;
 	visit->waiting = true;
-	buffer_extend(&passage->data, 0);
-	heed(visit, hook(&visit->exchange, &passage->data, passage->last));
+	buffer_extend(&up->data, 0);
+	heed(visit, visit->inspector->request_body(&visit->exchange, &up->data, up->last));
 }
 
 static bool read_head(struct visit *visit)
@@ -50,22 +51,14 @@ static bool read_head(struct visit *visit)
 static void start_trip(struct visit *visit)
 {
 	const struct exchange *exchange = &visit->exchange;
-	struct trip_request request = { .method = exchange->method,
-		                        .path = exchange->path,
-		                        .query = exchange->query,
-		                        .headers = exchange->request,
-		                        .length = visit->request.length,
-		                        .chunked = visit->request.chunked,
-		                        .websocket = visit->wants_websocket,
-		                        .decoded = visit->inspector->reply_body };
+	const struct trip_request request = { .method = exchange->method,
+		                              .path = exchange->path,
+		                              .query = exchange->query,
+		                              .headers = exchange->request,
+		                              .length = visit->request.length,
+		                              .chunked = visit->request.chunked,
+		                              .websocket = visit->wants_websocket };
 
-	if (visit->inspector->resizes_request) {
-		request.chunked = !visit->up.last;
-		request.length = LENGTH_UNKNOWN;
-		if (visit->up.last && (visit->up.data.size || visit->request.chunked ||
-		                       visit->request.length != LENGTH_UNKNOWN))
-			request.length = (int64_t)visit->up.data.size;
-	}
 	visit->up.opened = true;
 	trip_start(&visit->trip, &request);
 }
@@ -74,7 +67,7 @@ static bool forward_request(struct visit *visit)
 {
 	struct conduit *conduit = &visit->visitor->conduit;
 	const struct inspector *inspector = visit->inspector;
-	struct passage *up = &visit->up;
+	struct upload *up = &visit->up;
 
 	if (up->done || is_halted(visit))
 		return false;
@@ -91,7 +84,7 @@ static bool forward_request(struct visit *visit)
 		if (!up->last && !up->data.size && conduit->in.size == before &&
 		    (up->opened || inspector->request_body))
 			return false;
-		show_body(visit, up, inspector->request_body);
+		show_body(visit);
 		if (is_halted(visit))
 			return true;
 	}
@@ -106,53 +99,39 @@ static bool forward_request(struct visit *visit)
 
 static bool take_reply_head(struct visit *visit)
 {
-	struct http_message *reply = &visit->trip.reply;
+	const struct http_message *reply = &visit->trip.reply;
 
 	if (!trip_receive_head(&visit->trip))
 		return false;
-	visit->exchange.reply = &reply->headers;
-	visit->exchange.status = reply->status;
 	if (reply->status == 101) {
 		visit_write_head(visit, reply->status, reply->phrase, &reply->headers,
 		                 LENGTH_UNKNOWN);
 		visit->frames_up.from_client = true;
 		visit->stage = STAGE_TUNNEL;
-	} else {
-		show_head(visit, visit->inspector->reply);
 	}
 	return true;
 }
 
 static bool forward_reply(struct visit *visit)
 {
-	const struct inspector *inspector = visit->inspector;
 	const struct http_message *reply = &visit->trip.reply;
-	struct passage *down = &visit->down;
+	struct buffer *piece = &visit->reply_piece;
 
 	if (is_halted(visit))
 		return false;
-	if (!visit->exchange.reply)
+	if (!reply->has_head)
 		return take_reply_head(visit);
-	if (!down->loaded) {
-		if (!conduit_has_room(&visit->visitor->conduit) ||
-		    (!trip_receive_body(&visit->trip, &down->data) &&
-		     (down->opened || inspector->reply_body)))
-			return false;
-		down->last = visit->trip.received_all;
-		show_body(visit, down, inspector->reply_body);
-		if (is_halted(visit))
-			return true;
-	}
-	down->loaded = false;
-	if (!down->opened && (down->data.size || down->last || !inspector->reply_body)) {
-		int64_t resized = down->last ? (int64_t)down->data.size : LENGTH_UNKNOWN;
-
-		visit_write_head(visit, visit->exchange.status, reply->phrase, &reply->headers,
-		                 inspector->resizes_reply ? resized : reply->length);
-	}
-	if (down->opened)
-		visit_write_body(visit, down->data.data, down->data.size, down->last);
-	buffer_truncate(&down->data, 0);
+	if (!conduit_has_room(&visit->visitor->conduit) ||
+	    (!trip_receive_body(&visit->trip, piece) && visit->status))
+		return false;
+	if (is_halted(visit))
+		return true;
+	/* Only after a first look at the body, so that a bad one still gets a refusal. */
+	if (!visit->status)
+		visit_write_head(visit, reply->status, reply->phrase, &reply->headers,
+		                 reply->length);
+	visit_write_body(visit, piece->data, piece->size, visit->trip.received_all);
+	buffer_truncate(piece, 0);
 	return true;
 }
 
@@ -180,7 +159,7 @@ static bool take_step(struct visit *visit)
 			return true;
 		visit->stage = STAGE_INSPECTION;
 		visit->inspected = true;
-		show_head(visit, visit->inspector->request);
+		show_head(visit);
 		return true;
 	case STAGE_INSPECTION:
 		visit->stage = STAGE_RELAY;

@@ -19,8 +19,8 @@ enum stage {
 	STAGE_OVER,
 };
 
-/* One way of a body. */
-struct passage {
+/* The request's body on its way to the upstream. */
+struct upload {
 	struct buffer data;
 	bool loaded; /* `data` has been through the hook, and is to go on */
 	bool last;
@@ -41,13 +41,14 @@ struct visit {
 	bool wants_websocket, wants_continue;
 	struct question question;
 	struct trip trip; /* its refusal is the request's */
-	struct passage up, down;
+	struct upload up;
+	struct buffer reply_piece;
 	struct websocket frames_up, frames_down;
 	bool reply_chunked;
 	int64_t reply_left;
 	uint64_t retry_after_ns;
 	uint64_t started_ns;
-	unsigned int status; /* as the workload got it */
+	unsigned int status; /* as the workload got it; 0 until the reply has begun */
 	char *denial, *detail, *approval_id;
 };
 
