@@ -44,7 +44,7 @@ static inline const char *path_fault(const char *text, size_t size)
 static inline size_t rewrite_message(const char *text, size_t size, bool is_reply, size_t step,
                                      struct buffer *out)
 {
-	_cleanup_(message_clear) struct http_message message = { .is_reply = is_reply };
+	_cleanup_(http_message_clear) struct http_message message = { .is_reply = is_reply };
 	_cleanup_buffer_ struct buffer in = {}, body = {};
 	size_t given = 0;
 
@@ -53,9 +53,9 @@ static inline size_t rewrite_message(const char *text, size_t size, bool is_repl
 
 		buffer_append(&in, text + given, count);
 		given += count;
-		message_read_head(&message, &in);
+		http_read_head(&message, &in);
 		if (message.has_head)
-			message_read_body(&message, &in, false, &body);
+			http_read_body(&message, &in, false, &body);
 	}
 	if (!message.complete || message.fault)
 		return 0;
@@ -65,7 +65,7 @@ static inline size_t rewrite_message(const char *text, size_t size, bool is_repl
 		buffer_printf(out, "%s %s HTTP/1.1\r\n", message.method, message.target);
 	headers_drop_hop_by_hop(&message.headers);
 	headers_write(&message.headers, out);
-	message_write_framing(out, false, (int64_t)body.size);
+	http_write_framing(out, false, (int64_t)body.size);
 	buffer_append(out, "\r\n", 2);
 	buffer_append(out, body.data, body.size);
 	return given - in.size;

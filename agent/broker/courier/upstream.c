@@ -13,7 +13,7 @@
 #define ATTEMPT_MS 4000 /* while another address is left to try */
 #define LAST_ATTEMPT_MS 20000
 
-struct call {
+struct dialling {
 	struct strand *strand;
 	struct route *route;
 	uint16_t port;
@@ -60,26 +60,26 @@ static void give_up(struct strand *strand, char *name, const char *failure)
 	strand_attach(strand, -1);
 }
 
-static void conclude(struct call *call, const char *failure)
+static void conclude(struct dialling *dialling, const char *failure)
 {
-	loop_timer_stop(&call->timer);
-	loop_want(&call->watch, 0);
+	loop_timer_stop(&dialling->timer);
+	loop_want(&dialling->watch, 0);
 	if (failure)
-		give_up(call->strand, call->route->message->name, failure);
+		give_up(dialling->strand, dialling->route->message->name, failure);
 	else
-		strand_attach(call->strand, call->watch.fd);
-	plan_release(call->route->plan);
-	free(call);
+		strand_attach(dialling->strand, dialling->watch.fd);
+	plan_release(dialling->route->plan);
+	free(dialling);
 }
 
 /* `failure` is that of the attempt before. */
-static void try_next(struct call *call, const char *failure)
+static void try_next(struct dialling *dialling, const char *failure)
 {
-	loop_want(&call->watch, 0);
-	closep(&call->watch.fd);
-	while (call->tried < call->addresses.count) {
-		union socket_address place =
-			socket_address_of(call->addresses.items[call->tried++], call->port);
+	loop_want(&dialling->watch, 0);
+	closep(&dialling->watch.fd);
+	while (dialling->tried < dialling->addresses.count) {
+		union socket_address place = socket_address_of(
+			dialling->addresses.items[dialling->tried++], dialling->port);
 		_cleanup_close_ int fd =
 			socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
@@ -91,39 +91,39 @@ static void try_next(struct call *call, const char *failure)
 		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 		/* So that little is left to leave when the courier is stopped. */
 		setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){ 64 << 10 }, sizeof(int));
-		call->watch.fd = TAKE_FD(fd);
-		loop_want(&call->watch, EPOLLOUT);
-		loop_timer_start(&call->timer, call->tried < call->addresses.count
-		                                       ? ATTEMPT_MS
-		                                       : LAST_ATTEMPT_MS);
+		dialling->watch.fd = TAKE_FD(fd);
+		loop_want(&dialling->watch, EPOLLOUT);
+		loop_timer_start(&dialling->timer, dialling->tried < dialling->addresses.count
+		                                           ? ATTEMPT_MS
+		                                           : LAST_ATTEMPT_MS);
 		return;
 	}
-	conclude(call, failure);
+	conclude(dialling, failure);
 }
 
 static void answered(void *context, _unused_ uint32_t events)
 {
-	struct call *call = context;
+	struct dialling *dialling = context;
 	int cause = 0;
 
-	getsockopt(call->watch.fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof(cause) });
+	getsockopt(dialling->watch.fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof(cause) });
 	if (cause)
-		try_next(call, strerrordesc_np(cause));
+		try_next(dialling, strerrordesc_np(cause));
 	else
-		conclude(call, NULL);
+		conclude(dialling, NULL);
 }
 
-static void timed_out(void *call)
+static void timed_out(void *dialling)
 {
-	try_next(call, "connecting took too long");
+	try_next(dialling, "connecting took too long");
 }
 
 static void located(void *context, const struct addresses *addresses, const char *failure)
 {
-	struct call *call = context;
+	struct dialling *dialling = context;
 
-	call->addresses = *addresses;
-	try_next(call, failure);
+	dialling->addresses = *addresses;
+	try_next(dialling, failure);
 }
 
 void upstream_dial(const Enclave__Frame *opening)
@@ -133,7 +133,7 @@ void upstream_dial(const Enclave__Frame *opening)
 	                              ? plan_find_in(current, dial->name, dial->port)
 	                              : NULL;
 	struct strand *strand = strand_accept(opening);
-	struct call *call;
+	struct dialling *dialling;
 
 	if (!strand)
 		return;
@@ -141,12 +141,13 @@ void upstream_dial(const Enclave__Frame *opening)
 		give_up(strand, dial->name, "the policy does not allow it");
 		return;
 	}
-	call = xcalloc(1, sizeof(*call));
-	*call = (struct call){ .strand = strand,
-		               .route = route,
-		               .port = dial->port,
-		               .watch = { .ready = answered, .context = call, .fd = -1 },
-		               .timer = { .due = timed_out, .context = call } };
+	dialling = xcalloc(1, sizeof(*dialling));
+	*dialling =
+		(struct dialling){ .strand = strand,
+		                   .route = route,
+		                   .port = dial->port,
+		                   .watch = { .ready = answered, .context = dialling, .fd = -1 },
+		                   .timer = { .due = timed_out, .context = dialling } };
 	plan_hold(route->plan);
-	locate(route, located, call);
+	locate(route, located, dialling);
 }

@@ -62,7 +62,7 @@ void visit_write_head(struct visit *visit, unsigned int status, const char *phra
 		header_write(out, "Connection", "close");
 	}
 	if (visit->status != 101 && visit->status != 204)
-		message_write_framing(out, visit->reply_chunked, length);
+		http_write_framing(out, visit->reply_chunked, length);
 	buffer_append(out, "\r\n", 2);
 }
 
@@ -77,8 +77,8 @@ void visit_write_body(struct visit *visit, const void *data, size_t size, bool l
 		visit->reply_left -= (int64_t)size;
 	}
 	if (has_body(visit))
-		message_write_body(&visit->visitor->conduit.out, visit->reply_chunked, data, size,
-		                   last);
+		http_write_body(&visit->visitor->conduit.out, visit->reply_chunked, data, size,
+		                last);
 	if (last)
 		visit->stage = STAGE_OVER;
 }

@@ -3,7 +3,7 @@
 
 #include "agent/broker/proxy/message.h"
 
-void message_write_body(struct buffer *out, bool chunked, const void *data, size_t size, bool last)
+void http_write_body(struct buffer *out, bool chunked, const void *data, size_t size, bool last)
 {
 	if (chunked && size)
 		buffer_printf(out, "%zx\r\n", size);
@@ -14,7 +14,7 @@ void message_write_body(struct buffer *out, bool chunked, const void *data, size
 		buffer_append(out, "0\r\n\r\n", 5);
 }
 
-void message_write_framing(struct buffer *out, bool chunked, int64_t length)
+void http_write_framing(struct buffer *out, bool chunked, int64_t length)
 {
 	char number[24];
 

@@ -101,7 +101,7 @@ bool visit_preview(struct visit *visit)
 
 	if (request->length <= (int64_t)APPROVAL_DETAIL_MAX) {
 		visit_invite_body(visit);
-		message_read_body(request, &conduit->in, conduit->ended, body);
+		http_read_body(request, &conduit->in, conduit->ended, body);
 		if (request->fault)
 			return !refusal_deny(&visit->trip.refusal, 400, "bad_framing", "%s",
 			                     request->fault);

@@ -210,7 +210,7 @@ static void parse_head(struct http_message *message)
 	message->framing_size = 0;
 }
 
-void message_read_head(struct http_message *message, struct buffer *in)
+void http_read_head(struct http_message *message, struct buffer *in)
 {
 	size_t seen = message->framing_size, again = MIN(seen, 3), size = in->size;
 	const char *end;
@@ -227,8 +227,7 @@ void message_read_head(struct http_message *message, struct buffer *in)
 	parse_head(message);
 }
 
-void message_read_body(struct http_message *message, struct buffer *in, bool ended,
-                       struct buffer *out)
+void http_read_body(struct http_message *message, struct buffer *in, bool ended, struct buffer *out)
 {
 	if (message->fault || message->complete)
 		return;
@@ -249,7 +248,7 @@ void message_read_body(struct http_message *message, struct buffer *in, bool end
 	message->complete &= !message->fault;
 }
 
-void message_clear(struct http_message *message)
+void http_message_clear(struct http_message *message)
 {
 	buffer_free(&message->head);
 	headers_free(&message->headers);

@@ -41,14 +41,14 @@ struct http_message {
 };
 
 /* Each takes from the front of `in` what belongs to the message. */
-void message_read_head(struct http_message *message, struct buffer *in);
+void http_read_head(struct http_message *message, struct buffer *in);
 /* Appends to `out`, without the transfer coding. `ended`: nothing will follow `in`. */
-void message_read_body(struct http_message *message, struct buffer *in, bool ended,
-                       struct buffer *out);
+void http_read_body(struct http_message *message, struct buffer *in, bool ended,
+                    struct buffer *out);
 /* Frees what it holds, and zeroes it. */
-void message_clear(struct http_message *message);
+void http_message_clear(struct http_message *message);
 
 /* Appends a piece of a body, and with `last` its end. */
-void message_write_body(struct buffer *out, bool chunked, const void *data, size_t size, bool last);
+void http_write_body(struct buffer *out, bool chunked, const void *data, size_t size, bool last);
 /* Appends the header that announces such a body. */
-void message_write_framing(struct buffer *out, bool chunked, int64_t length);
+void http_write_framing(struct buffer *out, bool chunked, int64_t length);

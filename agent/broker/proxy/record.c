@@ -79,7 +79,7 @@ void visit_end(struct visit *visit)
 		visit->inspector->end(&visit->exchange);
 	trip_end(&visit->trip);
 	log_visit(visit);
-	message_clear(&visit->request);
+	http_message_clear(&visit->request);
 	websocket_clear(&visit->frames_up);
 	websocket_clear(&visit->frames_down);
 	buffer_free(&visit->path);

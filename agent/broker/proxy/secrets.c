@@ -14,7 +14,7 @@
 #define VALUES_KEPT 32
 #define STALE_PAUSE_NS (5 * NS_PER_SECOND)
 
-struct held_secret {
+struct lent_secret {
 	char *name;
 	struct buffer values[VALUES_KEPT]; /* the latest first; earlier ones may still be valid */
 	struct strings basic_users;        /* with whom it has been sent */
@@ -24,11 +24,11 @@ struct held_secret {
 	uint64_t quiet_until_ns;
 };
 
-static struct held_secret *secrets;
+static struct lent_secret *secrets;
 static size_t secret_count;
 static struct needles needles;
 
-static struct held_secret *find(const char *name)
+static struct lent_secret *find(const char *name)
 {
 	for (size_t i = 0; i < secret_count; i++)
 		if (!strcmp(secrets[i].name, name))
@@ -59,7 +59,7 @@ static void encode_basic(const char *user, const struct buffer *value, struct bu
 	base64_encode(out, pair.data, pair.size);
 }
 
-static void add_needles(const struct held_secret *secret, const struct buffer *value)
+static void add_needles(const struct lent_secret *secret, const struct buffer *value)
 {
 	/* One that no header can hold, such as an SSH key, never reaches an upstream. */
 	if (!value->size || !fits_header(value))
@@ -83,7 +83,7 @@ static void remake_needles(void)
 
 void secrets_take(Broker__Secret *given)
 {
-	struct held_secret *secret = find(given->name);
+	struct lent_secret *secret = find(given->name);
 	struct buffer *latest;
 
 	if (!secret) {
@@ -108,9 +108,9 @@ void secrets_take(Broker__Secret *given)
 	explicit_bzero(given->value.data, given->value.len);
 }
 
-static struct held_secret *find_usable(const char *name)
+static struct lent_secret *find_usable(const char *name)
 {
-	struct held_secret *secret = find(name);
+	struct lent_secret *secret = find(name);
 
 	if (!secret || !secret->usable ||
 	    (secret->expires_ns && secret->expires_ns <= clock_ns(CLOCK_REALTIME)))
@@ -120,12 +120,12 @@ static struct held_secret *find_usable(const char *name)
 
 const struct buffer *secret_value(const char *name)
 {
-	struct held_secret *secret = find_usable(name);
+	struct lent_secret *secret = find_usable(name);
 
 	return secret ? secret->values : NULL;
 }
 
-static void write_basic(struct held_secret *secret, const char *user, struct buffer *out)
+static void write_basic(struct lent_secret *secret, const char *user, struct buffer *out)
 {
 	buffer_append(out, "Basic ", 6);
 	encode_basic(user, secret->values, out);
@@ -139,7 +139,7 @@ static void write_basic(struct held_secret *secret, const char *user, struct buf
 bool secret_write(const Broker__Route *route, struct buffer *out)
 {
 	const Terms__Credential *credential = route->terms->credential;
-	struct held_secret *secret = find_usable(route->secret);
+	struct lent_secret *secret = find_usable(route->secret);
 
 	if (!secret || !secret->fits_header)
 		return false;
@@ -155,7 +155,7 @@ bool secret_write(const Broker__Route *route, struct buffer *out)
 
 void secret_report_stale(const char *name)
 {
-	struct held_secret *secret = find(name);
+	struct lent_secret *secret = find(name);
 
 	if (!secret || loop_now_ns() < secret->quiet_until_ns)
 		return;

@@ -79,7 +79,7 @@ static void write_head(struct trip *trip, const struct trip_request *request, st
 		header_write(out, "Accept-Encoding", "identity");
 	if (request->websocket)
 		write_text(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-	message_write_framing(out, request->chunked, request->length);
+	http_write_framing(out, request->chunked, request->length);
 }
 
 static bool write_credential(struct trip *trip, struct buffer *out)
@@ -157,8 +157,8 @@ void trip_send(struct trip *trip, struct buffer *data, bool last)
 	}
 	if (!trip->refusal.status) {
 		before = trip->origin->conduit.out.size;
-		message_write_body(&trip->origin->conduit.out, trip->chunked, data->data,
-		                   data->size, last);
+		http_write_body(&trip->origin->conduit.out, trip->chunked, data->data, data->size,
+		                last);
 		trip->sent_all = trip_charge(trip, before) && last;
 	}
 	buffer_truncate(data, 0);
@@ -222,7 +222,7 @@ void trip_end(struct trip *trip)
 		origin_put(TAKE_PTR(trip->origin), leaves_it_clean(trip));
 	if (trip->inflating)
 		inflateEnd(&trip->inflater);
-	message_clear(&trip->reply);
+	http_message_clear(&trip->reply);
 	buffer_free(&trip->replay);
 	buffer_free(&trip->outward.held);
 	buffer_free(&trip->inward.held);

@@ -68,7 +68,7 @@ bool trip_receive_head(struct trip *trip)
 	while (!reply->has_head) {
 		bool answers_head = reply->answers_head;
 
-		message_read_head(reply, &conduit->in);
+		http_read_head(reply, &conduit->in);
 		if (reply->fault)
 			return refuse_reply(trip, reply->fault);
 		if (!reply->has_head && conduit->ended)
@@ -81,7 +81,7 @@ bool trip_receive_head(struct trip *trip)
 			return take_head(trip);
 		if (trip->bytes_received > INTERIM_BYTES_MAX)
 			return refuse_reply(trip, "it is one interim reply after another");
-		message_clear(reply);
+		http_message_clear(reply);
 		reply->is_reply = true;
 		reply->answers_head = answers_head;
 	}
@@ -127,8 +127,8 @@ bool trip_receive_body(struct trip *trip, struct buffer *data)
 	conduit = &trip->origin->conduit;
 	before = conduit->in.size;
 	if (!trip->coded.size)
-		message_read_body(reply, &conduit->in, conduit->ended && !conduit->cut,
-		                  trip->inflating ? &trip->coded : data);
+		http_read_body(reply, &conduit->in, conduit->ended && !conduit->cut,
+		               trip->inflating ? &trip->coded : data);
 	coded = trip->coded.size;
 	last = (!trip->inflating || inflate_some(trip, data)) && reply->complete;
 	changed = last || data->size || conduit->in.size != before || trip->coded.size != coded;

@@ -40,7 +40,7 @@ static bool read_head(struct visit *visit)
 	struct conduit *conduit = &visit->visitor->conduit;
 	struct http_message *request = &visit->request;
 
-	message_read_head(request, &conduit->in);
+	http_read_head(request, &conduit->in);
 	if (!request->has_head && !request->fault && !conduit->ended)
 		return false;
 	if (visit_admit(visit))
@@ -76,7 +76,7 @@ static bool forward_request(struct visit *visit)
 
 		if (!trip_has_room(&visit->trip))
 			return false;
-		message_read_body(&visit->request, &conduit->in, conduit->ended, &up->data);
+		http_read_body(&visit->request, &conduit->in, conduit->ended, &up->data);
 		if (visit->request.fault)
 			return !refusal_deny(&visit->trip.refusal, 400, "bad_framing", "%s",
 			                     visit->request.fault);

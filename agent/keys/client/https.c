@@ -132,9 +132,9 @@ static int read_reply(SSL *tls, struct http_message *message, struct buffer *bod
 		if (!ended)
 			buffer_append(&in, bytes, got);
 		if (!message->has_head)
-			message_read_head(message, &in);
+			http_read_head(message, &in);
 		if (message->has_head && !message->complete)
-			message_read_body(message, &in, ended, body);
+			http_read_body(message, &in, ended, body);
 	}
 	if (message->complete && !message->fault)
 		return 0;
@@ -157,7 +157,7 @@ static void keep_cookie(struct https *server, const struct headers *headers)
 int https_call(struct https *server, const char *path, const char *body, struct buffer *reply,
                struct error *err)
 {
-	_cleanup_(message_clear) struct http_message message = { .is_reply = true };
+	_cleanup_(http_message_clear) struct http_message message = { .is_reply = true };
 	_cleanup_(SSL_freep) SSL *tls = SSL_new(server->tls);
 	_cleanup_buffer_ struct buffer request = {};
 	_cleanup_close_ int fd = reach(server, err);

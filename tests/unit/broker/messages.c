@@ -14,14 +14,14 @@ TestSuite(http_messages, .timeout = TEST_TIMEOUT_S);
 
 static bool is_refused(const char *text)
 {
-	_cleanup_(message_clear) struct http_message message = { .is_reply = !strncmp(text, "HTTP",
-		                                                                      4) };
+	_cleanup_(http_message_clear) struct http_message message = { .is_reply = !strncmp(
+									      text, "HTTP", 4) };
 	_cleanup_buffer_ struct buffer in = {}, body = {};
 
 	buffer_printf(&in, "%s", text);
-	message_read_head(&message, &in);
+	http_read_head(&message, &in);
 	if (message.has_head)
-		message_read_body(&message, &in, false, &body);
+		http_read_body(&message, &in, false, &body);
 	return message.fault;
 }
 
