@@ -84,7 +84,7 @@ static void obey(void *message)
 	}
 	send_order(order);
 	if (order->type_case == BROKER__ORDER__TYPE_NARROW)
-		upstreams_narrow();
+		plan_narrow();
 	if (order->type_case == BROKER__ORDER__TYPE_PLAN &&
 	    upstreams_follow(TAKE_PTR(order), &err) < 0)
 		lose(err.message);

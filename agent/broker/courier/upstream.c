@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/broker/courier/upstream.h"
 
+#include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/socket.h>
 
 #include "agent/broker/proxy/locate.h"
 #include "agent/broker/proxy/loop.h"
 #include "agent/broker/trunk/strands.h"
-#include "agent/net/socket_address.h"
 #include "base/alloc.h"
 #include "base/message.h"
 
-#define ATTEMPT_MS 4000 /* while another address is left to try */
 #define LAST_ATTEMPT_MS 20000
 
 struct dialling {
@@ -24,7 +24,6 @@ struct dialling {
 };
 
 static struct plan *current;
-static bool narrowed;
 static void (*fails)(const Broker__Dial *dial);
 
 void upstreams_open(void (*failed)(const Broker__Dial *dial))
@@ -43,11 +42,6 @@ int upstreams_follow(Broker__Order *order, struct error *err)
 		current->routes[i] =
 			(struct route){ .message = order->plan->routes[i], .plan = current };
 	return locate_use_servers(order->plan->dns, err);
-}
-
-void upstreams_narrow(void)
-{
-	narrowed = true;
 }
 
 static void give_up(struct strand *strand, char *name, const char *failure)
@@ -78,20 +72,17 @@ static void try_next(struct dialling *dialling, const char *failure)
 	loop_want(&dialling->watch, 0);
 	closep(&dialling->watch.fd);
 	while (dialling->tried < dialling->addresses.count) {
-		union socket_address place = socket_address_of(
-			dialling->addresses.items[dialling->tried++], dialling->port);
-		_cleanup_close_ int fd =
-			socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+		int fd = location_connect(dialling->addresses.items[dialling->tried++],
+		                          dialling->port);
 
-		if (fd < 0 ||
-		    (connect(fd, &place.any, sizeof(place)) < 0 && errno != EINPROGRESS)) {
-			failure = strerrordesc_np(errno);
+		if (fd < 0) {
+			failure = strerrordesc_np(-fd);
 			continue;
 		}
 		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 		/* So that little is left to leave when the courier is stopped. */
 		setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){ 64 << 10 }, sizeof(int));
-		dialling->watch.fd = TAKE_FD(fd);
+		dialling->watch.fd = fd;
 		loop_want(&dialling->watch, EPOLLOUT);
 		loop_timer_start(&dialling->timer, dialling->tried < dialling->addresses.count
 		                                           ? ATTEMPT_MS
@@ -137,7 +128,7 @@ void upstream_dial(const Enclave__Frame *opening)
 
 	if (!strand)
 		return;
-	if (!route || (narrowed && !route->message->stays_open)) {
+	if (!route || !route_is_open(route)) {
 		give_up(strand, dial->name, "the policy does not allow it");
 		return;
 	}

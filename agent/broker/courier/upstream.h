@@ -9,5 +9,4 @@
 void upstreams_open(void (*failed)(const Broker__Dial *dial));
 /* Takes the order. */
 int upstreams_follow(Broker__Order *order, struct error *err);
-void upstreams_narrow(void);
 void upstream_dial(const Enclave__Frame *opening);

@@ -224,3 +224,14 @@ void locate_cancel(struct location *location)
 {
 	location->found = NULL;
 }
+
+int location_connect(struct address address, uint16_t port)
+{
+	union socket_address place = socket_address_of(address, port);
+	_cleanup_close_ int fd =
+		socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || (connect(fd, &place.any, sizeof(place)) < 0 && errno != EINPROGRESS))
+		return -errno;
+	return TAKE_FD(fd);
+}

@@ -4,6 +4,8 @@
 
 #include "agent/broker/proxy/plan.h"
 
+#define ATTEMPT_MS 4000 /* to connect, while another address is left to try */
+
 /* Reads the host's configuration, so it comes before the confinement. */
 int locate_open(void);
 /* As CORPOCLAW_DNS spells them; "" for the host's. */
@@ -18,6 +20,9 @@ struct location *locate(struct route *route,
                         void *context);
 /* Only before `found` is called. */
 void locate_cancel(struct location *location);
+
+/* Starts to connect. Returns a socket that does not block. */
+int location_connect(struct address address, uint16_t port);
 
 /* By the rule alone, which does not know the host's own addresses. */
 bool route_may_use(const Broker__Route *route, const struct address *address);

@@ -6,10 +6,8 @@
 
 #include "agent/broker/proxy/locate.h"
 #include "agent/broker/proxy/relayed.h"
-#include "agent/net/socket_address.h"
 #include "base/alloc.h"
 
-#define ATTEMPT_MS 4000 /* while another address is left to try */
 #define LAST_ATTEMPT_MS 30000
 #define IDLE_MS 30000
 #define IDLE_MAX 64
@@ -102,20 +100,6 @@ static void open_conduit(struct origin *origin, int fd)
 	conduit_rest(&origin->conduit);
 }
 
-/* Returns the socket. */
-static int dial(const struct origin *origin, struct address address)
-{
-	union socket_address place = socket_address_of(address, origin->port);
-	_cleanup_close_ int fd = -1;
-
-	if (is_relayed)
-		return relayed_dial(origin->route->message->name, origin->port);
-	fd = socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || (connect(fd, &place.any, sizeof(place)) < 0 && errno != EINPROGRESS))
-		return -errno;
-	return TAKE_FD(fd);
-}
-
 /* `failure` is that of the attempt before. */
 static void try_next(struct origin *origin, const char *failure)
 {
@@ -128,7 +112,9 @@ static void try_next(struct origin *origin, const char *failure)
 		origin->tried = origin->addresses.count;
 	}
 	while (!origin->conduit.ssl && origin->tried < origin->addresses.count) {
-		int fd = dial(origin, origin->addresses.items[origin->tried++]);
+		struct address address = origin->addresses.items[origin->tried++];
+		int fd = is_relayed ? relayed_dial(origin->route->message->name, origin->port)
+		                    : location_connect(address, origin->port);
 
 		if (fd < 0)
 			failure = strerrordesc_np(-fd);
