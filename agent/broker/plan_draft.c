@@ -26,9 +26,13 @@ static int want_file(struct plan_draft *draft, const char *path, bool is_callers
 	                    err);
 }
 
-int plan_draft_add_secret(struct plan_draft *draft, const struct egress_rule *rule,
-                          const char *secret, const char *from_file, enum secret_form form,
-                          const Corpoclaw__SecretSource **source, char **name, struct error *err)
+/*
+ * For a rule's `secret`, or else its `from_file`: checks the operator's binding, and has the value
+ * sent to the broker under *name and kept fresh. *source is NULL for a file of the caller's own.
+ */
+static int want_secret(struct plan_draft *draft, const struct egress_rule *rule, const char *secret,
+                       const char *from_file, enum secret_form form,
+                       const Corpoclaw__SecretSource **source, char **name, struct error *err)
 {
 	struct supervisor *supervisor = draft->supervisor;
 	const char *dns = supervisor->request->dns;
@@ -56,43 +60,25 @@ int plan_draft_add_secret(struct plan_draft *draft, const struct egress_rule *ru
 	return r;
 }
 
-static int add_credential(struct plan_draft *draft, const struct egress_rule *rule,
-                          Broker__Route *route, const Corpoclaw__SecretSource **source,
-                          struct error *err)
+static int add_secret(struct plan_draft *draft, const struct egress_rule *rule,
+                      Broker__Route *route, const Corpoclaw__SecretSource **source,
+                      struct error *err)
 {
 	const Terms__Credential *credential = rule->broker->credential;
-	int r = plan_draft_add_secret(draft, rule, credential->secret, credential->from_file,
-	                              SECRET_FOR_HEADER, source, &route->secret, err);
+	const Terms__Ssh *ssh = rule->broker->ssh;
+	int r = ssh ? want_secret(draft, rule, ssh->secret, ssh->from_file, SECRET_SSH_KEY, source,
+	                          &route->secret, err)
+	            : want_secret(draft, rule, credential->secret, credential->from_file,
+	                          SECRET_FOR_HEADER, source, &route->secret, err);
 
 	if (r < 0 || !*source)
 		return r;
 	route->terms = arena_copy(&draft->arena, rule->broker, sizeof(*rule->broker));
 	r = secret_binding_narrow(*source, &draft->arena, route->terms, err);
 	if (!r && terms_compare(route->terms, rule->broker))
-		supervisor_notice(
-			draft->supervisor,
-			"%s gets only the requests that the operator allows for secret '%s'",
-			rule->name, (*source)->name);
-	return r;
-}
-
-static int add_ssh_key(struct plan_draft *draft, const struct egress_rule *rule,
-                       Broker__Route *route, struct error *err)
-{
-	const Terms__Ssh *ssh = rule->broker->ssh;
-	const Corpoclaw__SecretSource *source = NULL;
-	int r = plan_draft_add_secret(draft, rule, ssh->secret, ssh->from_file, SECRET_SSH_KEY,
-	                              &source, &route->secret, err);
-
-	if (r < 0 || !source)
-		return r;
-	route->terms = arena_copy(&draft->arena, rule->broker, sizeof(*rule->broker));
-	r = secret_binding_narrow_ssh(source, &draft->arena, route->terms, err);
-	if (!r && terms_compare(route->terms, rule->broker))
-		supervisor_notice(
-			draft->supervisor,
-			"%s gets only the logins that the operator allows for secret '%s'",
-			rule->name, source->name);
+		supervisor_notice(draft->supervisor,
+		                  "%s gets only the %s that the operator allows for secret '%s'",
+		                  rule->name, ssh ? "logins" : "requests", (*source)->name);
 	return r;
 }
 
@@ -134,9 +120,9 @@ static int add_route(struct plan_draft *draft, const struct egress_rule *rule, s
 		route->prefix_bits = rule->prefix_bits;
 	}
 	if (rule->broker->ssh)
-		return add_ssh_key(draft, rule, route, err);
+		return add_secret(draft, rule, route, &source, err);
 	if (rule->broker->credential)
-		r = add_credential(draft, rule, route, &source, err);
+		r = add_secret(draft, rule, route, &source, err);
 	ca_file = source ? source->ca_file : rule->broker->ca_file;
 	return r < 0 || !*ca_file ? r
 	                          : want_file(draft, ca_file, !source, SECRET_ROOTS, roots, err);

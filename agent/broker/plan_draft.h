@@ -22,11 +22,3 @@ int plan_draft_make(struct supervisor *supervisor, const struct policy *policy,
                     struct plan_draft **out, struct error *err);
 void plan_draft_free(struct plan_draft *draft);
 DEFINE_CLEANUP(struct plan_draft *, plan_draft_free)
-
-/*
- * For a rule's `secret`, or else its `from_file`: checks the operator's binding, and has the value
- * sent to the broker under *name and kept fresh. *source is NULL for a file of the caller's own.
- */
-int plan_draft_add_secret(struct plan_draft *draft, const struct egress_rule *rule,
-                          const char *secret, const char *from_file, enum secret_form form,
-                          const Corpoclaw__SecretSource **source, char **name, struct error *err);

@@ -91,8 +91,8 @@ static int check_header(const Corpoclaw__SecretSource *source, const char *heade
 	                 header, source->name);
 }
 
-int secret_binding_narrow(const Corpoclaw__SecretSource *source, struct arena *arena,
-                          Terms__Terms *terms, struct error *err)
+static int narrow_requests(const Corpoclaw__SecretSource *source, struct arena *arena,
+                           Terms__Terms *terms, struct error *err)
 {
 	struct requests left = TERMS_REQUESTS(source, requests);
 	int r = check_header(source, terms->credential->header, err);
@@ -122,9 +122,11 @@ int secret_binding_narrow(const Corpoclaw__SecretSource *source, struct arena *a
 	return 0;
 }
 
-int secret_binding_narrow_ssh(const Corpoclaw__SecretSource *source, struct arena *arena,
-                              Terms__Terms *terms, struct error *err)
+int secret_binding_narrow(const Corpoclaw__SecretSource *source, struct arena *arena,
+                          Terms__Terms *terms, struct error *err)
 {
+	if (!source->ssh)
+		return narrow_requests(source, arena, terms, err);
 	if (meet_ssh_logins(terms->ssh, source->ssh, arena, &terms->ssh))
 		return 0;
 	return error_set(err, EPERM, "secret '%s' is for none of the rule's users, or host keys",

@@ -13,9 +13,6 @@
 int secret_binding_find(const struct secret_sources *sources, const struct egress_rule *rule,
                         const char *secret, const char *from_file,
                         const Corpoclaw__SecretSource **out, struct error *err);
-/* For a secret that goes in a header. Narrows `terms`, a copy, to the entry's requests. */
+/* For what that has found. Narrows `terms`, a copy, to the entry's requests, or its SSH logins. */
 int secret_binding_narrow(const Corpoclaw__SecretSource *source, struct arena *arena,
                           Terms__Terms *terms, struct error *err);
-/* The same for an SSH key and its logins. */
-int secret_binding_narrow_ssh(const Corpoclaw__SecretSource *source, struct arena *arena,
-                              Terms__Terms *terms, struct error *err);

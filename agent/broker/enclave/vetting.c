@@ -119,8 +119,7 @@ static int bind_secret(const struct secret_sources *sources, Broker__Route *rout
 	if (route->roots.len || *route->terms->ca_file)
 		return error_set(err, EPERM, "it takes no CA from the host for secret '%s'",
 		                 source->name);
-	return source->ssh ? secret_binding_narrow_ssh(source, arena, route->terms, err)
-	                   : secret_binding_narrow(source, arena, route->terms, err);
+	return secret_binding_narrow(source, arena, route->terms, err);
 }
 
 static int make_route(const struct secret_sources *sources, const Broker__Route *wish,

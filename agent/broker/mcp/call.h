@@ -84,12 +84,7 @@ static inline bool call_is_stateless(const struct call *call)
 /* Whether the rule's own `approve` covers it, and the proxy has not asked. */
 static inline bool call_is_marked(const struct call *call, const struct route *route)
 {
-	const Terms__Terms *terms = route->terms;
-
-	for (size_t i = 0; call->caller.unchecked && i < terms->n_approve; i++)
-		if (request_may_match(terms->approve[i], "POST", terms->mcp->path))
-			return true;
-	return false;
+	return call->caller.unchecked && route_marks(route, "POST", route->terms->mcp->path);
 }
 
 /* Goes on with that from the loop, in place of whatever was to come next. */

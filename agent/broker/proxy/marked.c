@@ -5,20 +5,8 @@
 #include "agent/approval/approval.h"
 #include "agent/broker/proxy/visitor.h"
 #include "base/alloc.h"
-#include "policy-compiler/request.h"
 
 #define NOT_SHOWN "NOT SHOWN: "
-
-bool visit_is_marked(const struct visit *visit)
-{
-	const Terms__Terms *terms = visit->route->terms;
-
-	for (size_t i = 0; i < terms->n_approve; i++)
-		if (request_may_match(terms->approve[i], visit->exchange.method,
-		                      visit->exchange.path))
-			return true;
-	return false;
-}
 
 static void take_verdict(void *context, Broker__Fate fate, const char *approval_id)
 {

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/message.h"
+#include "policy-compiler/request.h"
 
 static struct plan *current;
 static bool narrowed;
@@ -122,6 +123,14 @@ struct route *plan_find(const char *name, uint16_t port)
 bool route_is_open(const struct route *route)
 {
 	return !narrowed || route->message->stays_open;
+}
+
+bool route_marks(const struct route *route, const char *method, const char *path)
+{
+	for (size_t i = 0; i < route->terms->n_approve; i++)
+		if (request_may_match(route->terms->approve[i], method, path))
+			return true;
+	return false;
 }
 
 X509_STORE *route_roots(struct route *route)

@@ -47,6 +47,8 @@ void plan_narrow(void);
 struct route *plan_find(const char *name, uint16_t port);
 struct route *plan_find_in(struct plan *plan, const char *name, uint16_t port);
 bool route_is_open(const struct route *route);
+/* Whether the rule's `approve` covers that request. */
+bool route_marks(const struct route *route, const char *method, const char *path);
 X509_STORE *route_roots(struct route *route);
 /* With the sandbox, the task, the time and the host. */
 struct deed route_deed(const struct route *route);

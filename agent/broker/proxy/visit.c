@@ -44,7 +44,10 @@ static bool read_head(struct visit *visit)
 	if (!request->has_head && !request->fault && !conduit->ended)
 		return false;
 	if (visit_admit(visit))
-		visit->stage = visit_is_marked(visit) ? STAGE_PREVIEW : STAGE_APPROVAL;
+		visit->stage =
+			route_marks(visit->route, visit->exchange.method, visit->exchange.path)
+				? STAGE_PREVIEW
+				: STAGE_APPROVAL;
 	return true;
 }
 

@@ -84,7 +84,6 @@ bool visit_advance(struct visit *visit);
 void visit_invite_body(struct visit *visit);
 
 /* marked.c */
-bool visit_is_marked(const struct visit *visit);
 /* Reads as much of the body as a question holds, and then asks. Whether anything changed. */
 bool visit_preview(struct visit *visit);
 
