@@ -156,9 +156,9 @@ static int drain(struct supervisor *supervisor, struct error *err)
 	siginfo_t ending = {};
 	int r = 0;
 
-	while (!r && clock_ns(CLOCK_MONOTONIC) < deadline)
-		r = supervisor_hear_broker(supervisor, FINISH_PATIENCE_MS, err);
-	if (!r || r == -EAGAIN)
+	while (!r)
+		r = supervisor_hear_broker(supervisor, deadline, err);
+	if (r == -EAGAIN)
 		return error_set(err, ETIMEDOUT, "the sandbox's broker did not finish in %d s",
 		                 FINISH_PATIENCE_MS / 1000);
 	if (r != -EPIPE)

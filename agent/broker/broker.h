@@ -80,8 +80,10 @@ void supervisor_learn_sources(struct supervisor *supervisor,
 int supervisor_broker_fd(const struct supervisor *supervisor);
 /* Takes a bounded batch of reports, and sees to the secrets. Fails if the broker has. */
 int supervisor_serve_broker(struct supervisor *supervisor, struct error *err);
-/* Takes the reports that one read brings. -EAGAIN if none comes in time; -EPIPE if the broker has
- * gone. */
-int supervisor_hear_broker(struct supervisor *supervisor, int timeout_ms, struct error *err);
+/*
+ * Takes the reports that one read brings. -EAGAIN once the monotonic clock has reached the
+ * deadline; -EPIPE if the broker has gone.
+ */
+int supervisor_hear_broker(struct supervisor *supervisor, uint64_t deadline_ns, struct error *err);
 /* Takes reports until every plan is answered. */
 int supervisor_await_plans(struct supervisor *supervisor, struct error *err);

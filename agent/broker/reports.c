@@ -178,7 +178,7 @@ static int hear_one(struct supervisor *supervisor, int timeout_ms, struct error 
 	return take_report(supervisor, report, err);
 }
 
-int supervisor_hear_broker(struct supervisor *supervisor, int timeout_ms, struct error *err)
+static int hear_batch(struct supervisor *supervisor, int timeout_ms, struct error *err)
 {
 	int r;
 
@@ -188,15 +188,22 @@ int supervisor_hear_broker(struct supervisor *supervisor, int timeout_ms, struct
 	return r;
 }
 
+int supervisor_hear_broker(struct supervisor *supervisor, uint64_t deadline_ns, struct error *err)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns >= deadline_ns)
+		return -EAGAIN;
+	return hear_batch(supervisor, (int)((deadline_ns - now_ns) / NS_PER_MS) + 1, err);
+}
+
 int supervisor_await_plans(struct supervisor *supervisor, struct error *err)
 {
 	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + READY_PATIENCE_MS * NS_PER_MS;
 	int r = 0;
 
 	while (!r && supervisor->broker->plans_unanswered)
-		r = clock_ns(CLOCK_MONOTONIC) < deadline
-		            ? supervisor_hear_broker(supervisor, READY_PATIENCE_MS, err)
-		            : -EAGAIN;
+		r = supervisor_hear_broker(supervisor, deadline, err);
 	if (r == -EAGAIN)
 		return error_set(err, ETIMEDOUT, "the sandbox's broker was not ready in %d s",
 		                 READY_PATIENCE_MS / 1000);
@@ -211,7 +218,7 @@ int supervisor_broker_fd(const struct supervisor *supervisor)
 
 int supervisor_serve_broker(struct supervisor *supervisor, struct error *err)
 {
-	int r = supervisor_hear_broker(supervisor, 0, err);
+	int r = hear_batch(supervisor, 0, err);
 
 	custody_serve(&supervisor->broker->custody);
 	return r == -EAGAIN ? 0 : r;

@@ -93,9 +93,7 @@ static int ask(struct supervisor *supervisor, const Broker__Order *order, Broker
 		                 broker->held ? "frozen" : "ending");
 	supervisor_order_broker(supervisor, order, -1);
 	for (broker->awaits_reply = true; !r && broker->awaits_reply;)
-		r = clock_ns(CLOCK_MONOTONIC) < deadline
-		            ? supervisor_hear_broker(supervisor, REPLY_PATIENCE_MS, err)
-		            : -EAGAIN;
+		r = supervisor_hear_broker(supervisor, deadline, err);
 	*out = TAKE_PTR(broker->reply);
 	if (r == -EAGAIN)
 		r = error_set(err, ETIMEDOUT, "the enclave at %s did not answer in %d s",
