@@ -3,7 +3,6 @@
 #include "agent/broker/broker.h"
 
 #include <sys/epoll.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 
 #include "agent/broker/envelope.h"
@@ -29,9 +28,7 @@ static int equip(struct broker_link *broker)
 	setsockopt(broker->channel.fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ ORDERS_BUFFER },
 	           sizeof(int));
 	if (broker->poll_fd < 0 ||
-	    epoll_ctl(broker->poll_fd, EPOLL_CTL_ADD, broker->channel.fd, &input) < 0 ||
-	    (!broker->enclave &&
-	     getrandom(broker->token_key.data, TOKEN_KEY_SIZE, 0) != TOKEN_KEY_SIZE))
+	    epoll_ctl(broker->poll_fd, EPOLL_CTL_ADD, broker->channel.fd, &input) < 0)
 		return error_negative(errno);
 	return custody_open(&broker->custody);
 }
@@ -42,10 +39,12 @@ static int spawn_here_or_there(struct supervisor *supervisor, const struct polic
 	struct broker_link *broker = supervisor->broker;
 	const Corpoclaw__EnclaveLink *link = enclave_link_for(&broker->sources, policy);
 
-	if (link)
+	if (link) {
 		broker->enclave = message_copy(&link->base);
-	else
+	} else {
 		broker->token_key = guarded_alloc(TOKEN_KEY_SIZE);
+		arc4random_buf(broker->token_key.data, TOKEN_KEY_SIZE);
+	}
 	return broker_spawn(supervisor->slot.plan->lib_dir, link ? COURIER_PROGRAM : BROKER_PROGRAM,
 	                    link ? link->address : NULL, &broker->channel, err);
 }

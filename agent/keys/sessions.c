@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <openssl/hmac.h>
-#include <sys/random.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -17,8 +16,7 @@ static struct hash random_bytes(void)
 {
 	struct hash random;
 
-	if (getrandom(&random, sizeof(random), 0) != sizeof(random))
-		abort();
+	arc4random_buf(&random, sizeof(random));
 	return random;
 }
 

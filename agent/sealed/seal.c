@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/sealed/seal.h"
 
-#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "agent/image/image.h"
@@ -49,8 +48,7 @@ static int make_keys(struct sealing *sealing, struct error *err)
 
 	if (!path)
 		return 0;
-	if (getrandom(sealing->keys, SEALED_KEYS_SIZE, 0) != SEALED_KEYS_SIZE)
-		return error_errno(err, errno, "cannot get random bytes");
+	arc4random_buf(sealing->keys, SEALED_KEYS_SIZE);
 	sealing->key_file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	r = sealing->key_file < 0
 	            ? -errno

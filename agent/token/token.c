@@ -32,8 +32,7 @@ void token_make_nonce(char out[TOKEN_ID_LENGTH + 1])
 {
 	uint8_t bytes[TOKEN_ID_LENGTH / 2];
 
-	if (getentropy(bytes, sizeof(bytes)) < 0)
-		abort();
+	arc4random_buf(bytes, sizeof(bytes));
 	text_hex(out, bytes, sizeof(bytes));
 }
 

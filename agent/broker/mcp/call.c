@@ -2,8 +2,6 @@
 /* A call's life. */
 #include "agent/broker/mcp/call.h"
 
-#include <openssl/rand.h>
-
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/message.h"
@@ -188,8 +186,7 @@ struct call *call_open(struct gateway *gateway, const struct caller *caller, con
 		               .is_stdio = route && route->terms->mcp->program };
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		*texts[i] = xstrdup(*texts[i] ?: "");
-	if (RAND_bytes(random, sizeof(random)) != 1)
-		abort();
+	arc4random_buf(random, sizeof(random));
 	text_hex(call->id, random, sizeof(random));
 	snprintf(call->token_id, sizeof(call->token_id), "%s", token_id(caller->token));
 	read_message(call, text, size);
