@@ -114,7 +114,7 @@ bool collateral_read(struct hearing *hearing, const uint8_t *bytes, size_t size)
 	if (is_der(bytes, size))
 		return add_der(hearing, bytes, size);
 	if (attestation_json_starts(bytes, size)) {
-		_cleanup_json_ json_t *json = attestation_json_read(bytes, size);
+		json_auto_t *json = attestation_json_read(bytes, size);
 
 		json_array_append(hearing->statements, json);
 		if (json_object_get(json, "tcbInfo") || json_object_get(json, "enclaveIdentity") ||

@@ -52,17 +52,16 @@ static bool is_sound(struct hearing *hearing, const char *name, const json_t *cl
 	for (size_t i = 0; i < ARRAY_SIZE(required); i++)
 		if (!json_is_true(json_object_get(claims, required[i])))
 			return REFUSE(hearing, "gpu", "'%s' is not true of %s", required[i], name);
-	if (strcmp(attestation_json_text(claims, "measres"), "success") != 0)
+	if (strcmp(json_member_text(claims, "measres"), "success") != 0)
 		return REFUSE(hearing, "gpu", "the measurements of %s are not NVIDIA's", name);
 	/* From version 3 of the claims, each certificate chain has a status of its own. */
 	json_object_foreach((json_t *)claims, key, value)
 		if (json_object_get(value, "x-nvidia-cert-status") &&
-		    (strcmp(attestation_json_text(value, "x-nvidia-cert-status"), "valid") != 0 ||
-		     strcmp(attestation_json_text(value, "x-nvidia-cert-ocsp-status"), "good") !=
-		             0))
+		    (strcmp(json_member_text(value, "x-nvidia-cert-status"), "valid") != 0 ||
+		     strcmp(json_member_text(value, "x-nvidia-cert-ocsp-status"), "good") != 0))
 			return REFUSE(hearing, "gpu", "'%s' of %s is expired or revoked", key,
 			              name);
-	if (!strcmp(attestation_json_text(claims, "dbgstat"), "disabled"))
+	if (!strcmp(json_member_text(claims, "dbgstat"), "disabled"))
 		return true;
 	hearing->verdict->debug = true;
 	return hearing->reference->allow_debug ||
@@ -73,12 +72,12 @@ static bool is_sound(struct hearing *hearing, const char *name, const json_t *cl
 /* `seen` collects the devices' ids, so that one GPU does not count twice. */
 static bool examine_device(struct hearing *hearing, const char *name, const char *jwt, json_t *seen)
 {
-	_cleanup_json_ json_t *claims = gpu_jwt_open(hearing, jwt);
+	json_auto_t *claims = gpu_jwt_open(hearing, jwt);
 	const Attest__GpuReference *terms = hearing->reference->gpu;
-	const char *model = attestation_json_text(claims, "hwmodel");
-	const char *driver = attestation_json_text(claims, "x-nvidia-gpu-driver-version");
-	const char *vbios = attestation_json_text(claims, "x-nvidia-gpu-vbios-version");
-	const char *id = attestation_json_text(claims, "ueid");
+	const char *model = json_member_text(claims, "hwmodel");
+	const char *driver = json_member_text(claims, "x-nvidia-gpu-driver-version");
+	const char *vbios = json_member_text(claims, "x-nvidia-gpu-vbios-version");
+	const char *id = json_member_text(claims, "ueid");
 	_cleanup_free_ char *line = NULL;
 
 	if (!claims || !has_nonce(hearing, claims))
@@ -106,9 +105,9 @@ static bool has_digest(const json_t *entry, const char *jwt)
 
 bool gpu_examine(struct hearing *hearing, const uint8_t *token, size_t size)
 {
-	_cleanup_json_ json_t *bundle = attestation_json_read(token, size);
-	_cleanup_json_ json_t *seen = json_object();
-	_cleanup_json_ json_t *overall = NULL;
+	json_auto_t *bundle = attestation_json_read(token, size);
+	json_auto_t *seen = json_object();
+	json_auto_t *overall = NULL;
 	const json_t *first = json_array_get(bundle, 0), *digests;
 	const char *jwt = json_string_value(json_array_get(first, 1)), *name;
 	json_t *devices = json_array_get(bundle, 1), *device;

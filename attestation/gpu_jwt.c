@@ -24,14 +24,14 @@ static const json_t *find_key(const struct hearing *hearing, const char *id)
 
 	json_array_foreach(hearing->statements, i, set)
 		json_array_foreach(json_object_get(set, "keys"), j, key)
-			if (*id && !strcmp(attestation_json_text(key, "kid"), id))
+			if (*id && !strcmp(json_member_text(key, "kid"), id))
 				return key;
 	return NULL;
 }
 
 static EVP_PKEY *bare_key(struct hearing *hearing, const json_t *jwk)
 {
-	const char *x = attestation_json_text(jwk, "x"), *y = attestation_json_text(jwk, "y");
+	const char *x = json_member_text(jwk, "x"), *y = json_member_text(jwk, "y");
 	_cleanup_buffer_ struct buffer point = {};
 	EVP_PKEY *key = NULL;
 
@@ -78,12 +78,12 @@ static EVP_PKEY *certified_key(struct hearing *hearing, const json_t *x5c)
 static bool is_signed(struct hearing *hearing, const json_t *header, const char *jwt,
                       const char *dot)
 {
-	const char *id = attestation_json_text(header, "kid");
+	const char *id = json_member_text(header, "kid");
 	const json_t *jwk = find_key(hearing, id), *x5c = json_object_get(jwk, "x5c");
 	_cleanup_(EVP_PKEY_freep) EVP_PKEY *key = NULL;
 	_cleanup_buffer_ struct buffer signature = {};
 
-	if (strcmp(attestation_json_text(header, "alg"), "ES384") != 0 ||
+	if (strcmp(json_member_text(header, "alg"), "ES384") != 0 ||
 	    json_object_get(header, "crit"))
 		return REFUSE(hearing, "gpu", "the token is not signed with plain ES384");
 	if (!jwk)
@@ -111,8 +111,8 @@ static bool is_current(struct hearing *hearing, const json_t *claims)
 json_t *gpu_jwt_open(struct hearing *hearing, const char *jwt)
 {
 	const char *first = strchr(jwt, '.'), *second = first ? strchr(first + 1, '.') : NULL;
-	_cleanup_json_ json_t *header = second ? decode_part(jwt, first) : NULL;
-	_cleanup_json_ json_t *claims = second ? decode_part(first + 1, second) : NULL;
+	json_auto_t *header = second ? decode_part(jwt, first) : NULL;
+	json_auto_t *claims = second ? decode_part(first + 1, second) : NULL;
 
 	if (!header || !claims) {
 		hearing_refuse(hearing, "gpu", "the token holds something that is not a JWT");

@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <openssl/crypto.h>
 
-#include "base/json.h"
 #include "base/text.h"
 
 bool attestation_json_starts(const uint8_t *bytes, size_t size)
@@ -26,15 +25,10 @@ json_t *attestation_json_read(const void *bytes, size_t size)
 	return json_loadb((const char *)bytes + mark, size - mark, JSON_REJECT_DUPLICATES, NULL);
 }
 
-const char *attestation_json_text(const json_t *object, const char *key)
-{
-	return json_member_text(object, key);
-}
-
 bool attestation_json_hex(const json_t *object, const char *key, uint8_t *out, size_t size)
 {
 	size_t length;
 
-	return OPENSSL_hexstr2buf_ex(out, size, &length, attestation_json_text(object, key), 0) &&
+	return OPENSSL_hexstr2buf_ex(out, size, &length, json_member_text(object, key), 0) &&
 	       length == size;
 }

@@ -198,7 +198,7 @@ static bool add_certificates(struct hearing *hearing, const json_t *table)
 bool snp_from_json(struct hearing *hearing, const uint8_t *text, size_t size,
                    uint8_t report[static SNP_REPORT_SIZE])
 {
-	_cleanup_json_ json_t *json = attestation_json_read(text, size);
+	json_auto_t *json = attestation_json_read(text, size);
 	const json_t *given = json_object_get(json, "attestation_report");
 	const char *bad = snp_json_read(given, report);
 

@@ -47,7 +47,7 @@ static bool is_signed(struct hearing *hearing, const struct tdx_platform *platfo
 static int64_t time_of(const json_t *body, const char *key)
 {
 	struct tm parts = {};
-	const char *end = strptime(attestation_json_text(body, key), "%Y-%m-%dT%H:%M:%SZ", &parts);
+	const char *end = strptime(json_member_text(body, key), "%Y-%m-%dT%H:%M:%SZ", &parts);
 
 	return end && !*end ? timegm(&parts) : -1;
 }
@@ -59,8 +59,7 @@ static bool is_current(struct hearing *hearing, const json_t *body, const char *
 	if (issued >= 0 && issued <= now && now < time_of(body, "nextUpdate"))
 		return true;
 	return REFUSE(hearing, "tcb", "%s is valid only from %s to %s", what,
-	              attestation_json_text(body, "issueDate"),
-	              attestation_json_text(body, "nextUpdate"));
+	              json_member_text(body, "issueDate"), json_member_text(body, "nextUpdate"));
 }
 
 /* With `mask_key`, only those bits of `actual` count. */
@@ -125,7 +124,7 @@ static const json_t *platform_level(const json_t *info, const struct tdx_platfor
 
 static void check_status(struct hearing *hearing, const char *part, const json_t *level)
 {
-	const char *status = attestation_json_text(level, "tcbStatus");
+	const char *status = json_member_text(level, "tcbStatus");
 	const Attest__Reference *reference = hearing->reference;
 	bool accepted = !strcmp(status, "UpToDate");
 	char name[32];
@@ -151,7 +150,7 @@ static const json_t *module_identity(const json_t *info, uint8_t major)
 		return json_object_get(info, "tdxModule");
 	snprintf(id, sizeof(id), "TDX_%02X", major);
 	json_array_foreach(json_object_get(info, "tdxModuleIdentities"), i, identity)
-		if (!strcasecmp(attestation_json_text(identity, "id"), id))
+		if (!strcasecmp(json_member_text(identity, "id"), id))
 			return identity;
 	return NULL;
 }
@@ -197,7 +196,7 @@ bool tdx_apply_statements(struct hearing *hearing, const struct tdx_platform *pl
 	json_array_foreach(hearing->statements, i, statement) {
 		const json_t *info = json_object_get(statement, "tcbInfo");
 		const json_t *body = info ?: json_object_get(statement, "enclaveIdentity");
-		const char *id = attestation_json_text(body, "id"),
+		const char *id = json_member_text(body, "id"),
 			   *what = info ? TCB_INFO : QE_IDENTITY;
 
 		if (body && !is_signed(hearing, platform, statement, body, what))

@@ -174,15 +174,15 @@ int jwe_decrypt(EVP_PKEY *key, const json_t *jwe, struct guarded *secret, struct
 	    !member_read_base64url(json_object_get(jwe, "tag"), &tag) || tag.size != TAG_SIZE)
 		return error_set(err, EBADMSG, "it is not a flattened JWE");
 	header = member_parse_object(text.data, text.size, NULL);
-	if (strcmp(attestation_json_text(header, "alg"), jwk_algorithm(key)) != 0 ||
-	    strcmp(attestation_json_text(header, "enc"), CONTENT_CIPHER) != 0 ||
+	if (strcmp(json_member_text(header, "alg"), jwk_algorithm(key)) != 0 ||
+	    strcmp(json_member_text(header, "enc"), CONTENT_CIPHER) != 0 ||
 	    json_object_get(header, "crit") || json_object_get(header, "zip"))
 		return error_set(err, EBADMSG, "it is not encrypted with plain %s and %s",
 		                 jwk_algorithm(key), CONTENT_CIPHER);
 	*secret = guarded_alloc(sealed.size);
 	if (unwrap_with(key, header, &wrapped, &content_key) &&
-	    aes_gcm((struct content){ &content_key, attestation_json_text(jwe, "protected"),
-	                              iv.data, tag.data },
+	    aes_gcm((struct content){ &content_key, json_member_text(jwe, "protected"), iv.data,
+	                              tag.data },
 	            false, sealed.data, sealed.size, secret->data))
 		return 0;
 	guarded_free(secret);

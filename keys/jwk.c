@@ -3,6 +3,7 @@
 
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
+#include <openssl/objects.h>
 #include <openssl/param_build.h>
 
 #include "evidence/base64.h"
@@ -12,6 +13,8 @@ DEFINE_CLEANUP(BIGNUM *, BN_free)
 DEFINE_CLEANUP(EVP_PKEY_CTX *, EVP_PKEY_CTX_free)
 DEFINE_CLEANUP(OSSL_PARAM *, OSSL_PARAM_free)
 DEFINE_CLEANUP(OSSL_PARAM_BLD *, OSSL_PARAM_BLD_free)
+
+#define ED25519_SIZE 32
 
 static const struct curve {
 	const char *name;
@@ -37,7 +40,7 @@ static EVP_PKEY *read_point(const json_t *jwk, OSSL_PARAM_BLD *builder)
 	const struct curve *curve = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(curves); i++)
-		if (!strcmp(attestation_json_text(jwk, "crv"), curves[i].name))
+		if (!strcmp(json_member_text(jwk, "crv"), curves[i].name))
 			curve = &curves[i];
 	buffer_append(&point, &(uint8_t){ POINT_CONVERSION_UNCOMPRESSED }, 1);
 	if (!curve || !member_read_base64url(json_object_get(jwk, "x"), &point) ||
@@ -80,7 +83,7 @@ static EVP_PKEY *read_rsa(const json_t *jwk, OSSL_PARAM_BLD *builder)
 EVP_PKEY *jwk_read(const json_t *jwk, struct error *err)
 {
 	_cleanup_(OSSL_PARAM_BLD_freep) OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
-	const char *type = attestation_json_text(jwk, "kty");
+	const char *type = json_member_text(jwk, "kty");
 	EVP_PKEY *key = NULL;
 
 	if (builder && !strcmp(type, "EC"))
@@ -102,7 +105,7 @@ static json_t *number_of(const EVP_PKEY *key, const char *name, size_t size)
 	_cleanup_(BN_freep) BIGNUM *number = NULL;
 
 	if (EVP_PKEY_get_bn_param(key, name, &number) != 1)
-		abort();
+		return NULL;
 	size = size ?: (size_t)BN_num_bytes(number);
 	BN_bn2binpad(number, buffer_extend(&bytes, size), (int)size);
 	return member_of_base64url(bytes.data, size);
@@ -111,15 +114,23 @@ static json_t *number_of(const EVP_PKEY *key, const char *name, size_t size)
 json_t *jwk_write(const EVP_PKEY *key)
 {
 	size_t size = (EVP_PKEY_get_bits(key) + 7) / 8;
+	uint8_t point[ED25519_SIZE];
+	char group[64];
 
 	if (EVP_PKEY_is_a(key, "RSA"))
 		return json_pack("{ss so so}", "kty", "RSA", "n",
 		                 number_of(key, OSSL_PKEY_PARAM_RSA_N, 0), "e",
 		                 number_of(key, OSSL_PKEY_PARAM_RSA_E, 0));
-	return json_pack("{ss so so so}", "kty", "EC", "crv",
-	                 json_sprintf("P-%d", EVP_PKEY_get_bits(key)), "x",
-	                 number_of(key, OSSL_PKEY_PARAM_EC_PUB_X, size), "y",
-	                 number_of(key, OSSL_PKEY_PARAM_EC_PUB_Y, size));
+	if (EVP_PKEY_is_a(key, "EC") && EVP_PKEY_get_group_name(key, group, sizeof(group), NULL))
+		return json_pack("{ss ss so so}", "kty", "EC", "crv",
+		                 EC_curve_nid2nist(OBJ_txt2nid(group)), "x",
+		                 number_of(key, OSSL_PKEY_PARAM_EC_PUB_X, size), "y",
+		                 number_of(key, OSSL_PKEY_PARAM_EC_PUB_Y, size));
+	if (EVP_PKEY_is_a(key, "ED25519") &&
+	    EVP_PKEY_get_raw_public_key(key, point, &(size_t){ sizeof(point) }))
+		return json_pack("{ss ss so}", "kty", "OKP", "crv", "Ed25519", "x",
+		                 member_of_base64url(point, sizeof(point)));
+	return NULL;
 }
 
 const char *jwk_algorithm(const EVP_PKEY *key)

@@ -13,7 +13,7 @@
 
 /* A point on P-256, P-384 or P-521, or an RSA key. It does not look at "alg". NULL on failure. */
 EVP_PKEY *jwk_read(const json_t *jwk, struct error *err);
-/* The public half, with the members that RFC 7638 requires and no other. */
+/* The public half, with just the members that RFC 7638 requires. NULL if no JWK can hold it. */
 json_t *jwk_write(const EVP_PKEY *key);
 /* The one way in which a secret is encrypted to that key. */
 const char *jwk_algorithm(const EVP_PKEY *key);

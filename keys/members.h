@@ -2,9 +2,11 @@
 /* JSON as the key broker's protocol has it. */
 #pragma once
 
-#include "attestation/json.h"
+#include <stdbool.h>
+
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/json.h"
 
 /* An object with no member twice. NULL on failure. */
 json_t *member_parse_object(const char *text, size_t size, struct error *err);

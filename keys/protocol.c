@@ -53,9 +53,9 @@ int kbs_read_request(const char *text, size_t size, Attest__Platform *platform, 
 
 	if (!request)
 		return -EBADMSG;
-	if (strcmp(attestation_json_text(request, "version"), KBS_VERSION) != 0)
+	if (strcmp(json_member_text(request, "version"), KBS_VERSION) != 0)
 		return error_set(err, EPROTO, "the protocol's version is not " KBS_VERSION);
-	*platform = attestation_platform_named(attestation_json_text(request, "tee"));
+	*platform = attestation_platform_named(json_member_text(request, "tee"));
 	return *platform ? 0 : error_set(err, EPROTO, "the tee is not snp, tdx or nitro");
 }
 
@@ -119,7 +119,7 @@ static int read_key(const json_t *jwk, struct kbs_attestation *out, struct error
 	out->key = jwk_read(jwk, err);
 	if (!out->key)
 		return -EBADMSG;
-	if (strcmp(attestation_json_text(jwk, "alg"), jwk_algorithm(out->key)) != 0)
+	if (strcmp(json_member_text(jwk, "alg"), jwk_algorithm(out->key)) != 0)
 		return error_set(err, EBADMSG, "the key's alg is not %s", jwk_algorithm(out->key));
 	return 0;
 }
@@ -141,7 +141,7 @@ static int read_additional(const json_t *value, struct kbs_attestation *out, str
 		return error_wrap(err, EBADMSG, "additional_evidence");
 	gpus = json_object_get(devices, GPU_TEE);
 	out->gpu_reports = json_incref(json_object_get(gpus, GPU_REPORTS));
-	buffer_printf(&token, "%s", attestation_json_text(gpus, GPU_TOKEN));
+	buffer_printf(&token, "%s", json_member_text(gpus, GPU_TOKEN));
 	out->evidence->gpu_token = key_bytes_take(&token);
 	return 0;
 }
@@ -154,7 +154,7 @@ static int read_init_data(const json_t *value, struct kbs_attestation *out, stru
 		return error_set(err, EBADMSG, "init-data has no body");
 	if (out->evidence->platform == ATTEST__PLATFORM__PLATFORM_NITRO)
 		return error_set(err, EBADMSG, "a Nitro document binds no init-data");
-	out->init_data = xstrdup(attestation_json_text(value, "body"));
+	out->init_data = xstrdup(json_member_text(value, "body"));
 	return 0;
 }
 
@@ -166,7 +166,7 @@ int kbs_read_attestation(const char *text, size_t size, Attest__Platform platfor
 	const json_t *evidence = json_object_get(message, "tee-evidence");
 	int r = message ? 0 : -EBADMSG;
 
-	*out = (struct kbs_attestation){ .nonce = xstrdup(attestation_json_text(runtime, "nonce")),
+	*out = (struct kbs_attestation){ .nonce = xstrdup(json_member_text(runtime, "nonce")),
 		                         .evidence = key_evidence_new(platform) };
 	r = r ?: read_key(json_object_get(runtime, "tee-pubkey"), out, err);
 	r = r
@@ -187,13 +187,12 @@ char *kbs_write_gpu_request(const struct kbs_attestation *attestation,
 
 	json_array_foreach(attestation->gpu_reports, i, device) {
 		/* NVLink switches have an endpoint of their own. */
-		if (!strcmp(attestation_json_text(device, "arch"), "LS10"))
+		if (!strcmp(json_member_text(device, "arch"), "LS10"))
 			continue;
-		architecture = attestation_json_text(device, "arch");
+		architecture = json_member_text(device, "arch");
 		json_array_append_new(
-			list,
-			json_pack("{ss ss}", "evidence", attestation_json_text(device, "evidence"),
-		                  "certificate", attestation_json_text(device, "certificate")));
+			list, json_pack("{ss ss}", "evidence", json_member_text(device, "evidence"),
+		                        "certificate", json_member_text(device, "certificate")));
 	}
 	if (!architecture)
 		return NULL;

@@ -1,14 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/identity/bundle.h"
 
-#include <openssl/core_names.h>
-#include <openssl/ec.h>
-
-#include "base/alloc.h"
-#include "evidence/base64.h"
+#include "keys/jwk.h"
 
 #define REFRESH_MAX_SECONDS 86400
-#define ED25519_SIZE 32
 
 static int read_roots(const Corpoclaw__Authority *authority, certificate_list **out,
                       struct error *err)
@@ -27,64 +22,15 @@ int trust_bundle_pem(const Corpoclaw__Authority *authority, struct buffer *out, 
 	return r;
 }
 
-static json_t *base64url_of(const void *bytes, size_t size)
-{
-	_cleanup_buffer_ struct buffer text = {};
-
-	base64_encode(&text, bytes, size);
-	for (char *at = text.data; (at = strpbrk(at, "+/"));)
-		*at = *at == '+' ? '-' : '_';
-	return json_stringn(text.data, strcspn(text.data, "="));
-}
-
-/* Padded to `size` bytes, unless that is 0. */
-static json_t *number_of(const EVP_PKEY *key, const char *name, int size)
-{
-	_cleanup_free_ uint8_t *bytes = NULL;
-	BIGNUM *number = NULL;
-
-	if (!EVP_PKEY_get_bn_param(key, name, &number))
-		return NULL;
-	size = MAX(size, BN_num_bytes(number));
-	bytes = xcalloc(1, size + 1);
-	BN_bn2binpad(number, bytes, size);
-	BN_free(number);
-	return base64url_of(bytes, size);
-}
-
-static json_t *key_of(const EVP_PKEY *key)
-{
-	int size = (EVP_PKEY_get_bits(key) + 7) / 8;
-	uint8_t point[ED25519_SIZE];
-	char group[64];
-
-	if (EVP_PKEY_is_a(key, "RSA"))
-		return json_pack("{ss so so}", "kty", "RSA", "n",
-		                 number_of(key, OSSL_PKEY_PARAM_RSA_N, 0), "e",
-		                 number_of(key, OSSL_PKEY_PARAM_RSA_E, 0));
-	if (EVP_PKEY_is_a(key, "EC") && EVP_PKEY_get_group_name(key, group, sizeof(group), NULL))
-		return json_pack("{ss ss so so}", "kty", "EC", "crv",
-		                 EC_curve_nid2nist(OBJ_txt2nid(group)), "x",
-		                 number_of(key, OSSL_PKEY_PARAM_EC_PUB_X, size), "y",
-		                 number_of(key, OSSL_PKEY_PARAM_EC_PUB_Y, size));
-	if (EVP_PKEY_is_a(key, "ED25519") &&
-	    EVP_PKEY_get_raw_public_key(key, point, &(size_t){ sizeof(point) }))
-		return json_pack("{ss ss so}", "kty", "OKP", "crv", "Ed25519", "x",
-		                 base64url_of(point, sizeof(point)));
-	return NULL;
-}
-
 static json_t *entry_of(const X509 *root)
 {
 	const EVP_PKEY *key = X509_get0_pubkey(root);
 	ProtobufCBinaryData der = certificate_to_der(root);
-	_cleanup_buffer_ struct buffer text = {};
-	json_t *entry = key ? key_of(key) : NULL;
+	json_t *entry = key ? jwk_write(key) : NULL;
 
-	base64_encode(&text, der.data, der.len);
-	free(der.data);
 	json_object_set_new(entry, "use", json_string("x509-svid"));
-	json_object_set_new(entry, "x5c", json_pack("[s]", text.data));
+	json_object_set_new(entry, "x5c", json_pack("[o]", member_of_base64(der.data, der.len)));
+	free(der.data);
 	return entry;
 }
 

@@ -17,16 +17,15 @@ static void add_form(struct needles *needles, const char *text, size_t size, uin
 static void add_base64(struct needles *needles, const void *text, size_t size, size_t offset,
                        uint32_t label)
 {
-	_cleanup_buffer_ struct buffer plain = {}, coded = {};
+	_cleanup_buffer_ struct buffer plain = {}, coded = {}, for_urls = {};
 	size_t first = (offset * 8 + 5) / 6, end = (offset + size) * 8 / 6;
 
 	buffer_append(&plain, "\0", offset);
 	buffer_append(&plain, text, size);
 	base64_encode(&coded, plain.data, plain.size);
 	add_form(needles, coded.data + first, end - first, label);
-	for (char *at = coded.data; (at = strpbrk(at, "+/")); at++)
-		*at = *at == '+' ? '-' : '_';
-	add_form(needles, coded.data + first, end - first, label);
+	base64url_encode(&for_urls, plain.data, plain.size);
+	add_form(needles, for_urls.data + first, end - first, label);
 }
 
 struct escaping {

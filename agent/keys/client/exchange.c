@@ -21,7 +21,7 @@ static json_t *call(struct key_exchange *exchange, const char *path, const char 
 	if (status == KBS_OK && answer)
 		return TAKE_PTR(answer);
 	error_format(err, 0, "the key broker answers %s with %d: %.1000s", path, status,
-	             answer ? attestation_json_text(answer, "detail") : "no JSON");
+	             answer ? json_member_text(answer, "detail") : "no JSON");
 	return NULL;
 }
 
@@ -43,10 +43,9 @@ static char *gather_additional(const struct key_exchange *exchange,
 static char *answer_challenge(struct key_exchange *exchange, const json_t *challenge,
                               struct error *err)
 {
-	const char *hash = attestation_json_text(json_object_get(challenge, "extra-params"),
-	                                         "selected-hash-algorithm");
-	struct kbs_binding binding = { attestation_json_text(challenge, "nonce"), exchange->key,
-		                       NULL };
+	const char *hash = json_member_text(json_object_get(challenge, "extra-params"),
+	                                    "selected-hash-algorithm");
+	struct kbs_binding binding = { json_member_text(challenge, "nonce"), exchange->key, NULL };
 	_cleanup_free_ char *additional = NULL;
 	uint8_t nonce[SHA384_DIGEST_LENGTH];
 	Attest__Evidence *evidence;
