@@ -2,12 +2,12 @@
 #include "attestation/chain.h"
 
 #include "base/alloc.h"
+#include "base/openssl.h"
 #include "evidence/hash.h"
 
 #define CHAIN_DEPTH_MAX 8
 
 DEFINE_CLEANUP(X509_STORE *, X509_STORE_free)
-DEFINE_CLEANUP(X509_STORE_CTX *, X509_STORE_CTX_free)
 
 /* SHA-256 of each whole certificate. docs/attestation.md says where they were compared. */
 static const struct {

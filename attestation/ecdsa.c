@@ -3,10 +3,7 @@
 #include <openssl/ec.h>
 
 #include "attestation/chain.h"
-
-DEFINE_CLEANUP(ECDSA_SIG *, ECDSA_SIG_free)
-DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
-DEFINE_CLEANUP(EVP_PKEY_CTX *, EVP_PKEY_CTX_free)
+#include "base/openssl.h"
 
 static const char *curve_of(int bits)
 {

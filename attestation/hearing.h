@@ -13,12 +13,9 @@
 #include "attestation/judge.h"
 #include "base/cleanup.h"
 #include "base/macro.h"
+#include "base/openssl.h"
 #include "base/reader.h"
 #include "base/strings.h"
-
-DEFINE_CLEANUP(X509 *, X509_free)
-DEFINE_CLEANUP(EVP_PKEY *, EVP_PKEY_free)
-DEFINE_CLEANUP(BIO *, BIO_free)
 
 #define REGISTER_SIZE_MAX 64
 

@@ -3,6 +3,7 @@
 
 #include <openssl/evp.h>
 
+#include "base/openssl.h"
 #include "base/text.h"
 #include "evidence/base64.h"
 
@@ -10,9 +11,6 @@
 #define KEY_ID_SIZE 4
 #define SIGNATURE_MARK "\xe2\x80\x94 " /* an em dash */
 #define SIGNATURES_MAX 100
-
-DEFINE_CLEANUP(EVP_PKEY *, EVP_PKEY_free)
-DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 
 int note_check_name(const char *name, struct error *err)
 {

@@ -6,6 +6,7 @@
 #include <openssl/rsa.h>
 #include <string.h>
 
+#include "base/openssl.h"
 #include "evidence/base64.h"
 
 #define CONTENT_CIPHER "A256GCM"
@@ -14,10 +15,6 @@
 #define IV_SIZE 12
 #define TAG_SIZE 16
 #define RSA_SIZE_MAX (JWK_RSA_BITS_MAX / 8)
-
-DEFINE_CLEANUP(EVP_CIPHER_CTX *, EVP_CIPHER_CTX_free)
-DEFINE_CLEANUP(EVP_PKEY *, EVP_PKEY_free)
-DEFINE_CLEANUP(EVP_PKEY_CTX *, EVP_PKEY_CTX_free)
 
 struct key_bytes {
 	uint8_t bytes[RSA_SIZE_MAX]; /* room for whatever comes out of a padding */

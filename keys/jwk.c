@@ -6,11 +6,10 @@
 #include <openssl/objects.h>
 #include <openssl/param_build.h>
 
+#include "base/openssl.h"
 #include "evidence/base64.h"
 #include "evidence/hash.h"
 
-DEFINE_CLEANUP(BIGNUM *, BN_free)
-DEFINE_CLEANUP(EVP_PKEY_CTX *, EVP_PKEY_CTX_free)
 DEFINE_CLEANUP(OSSL_PARAM *, OSSL_PARAM_free)
 DEFINE_CLEANUP(OSSL_PARAM_BLD *, OSSL_PARAM_BLD_free)
 

@@ -13,13 +13,11 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/openssl.h"
 
 #define CONNECT_TIMEOUT_NS (10 * NS_PER_SECOND)
 #define SEND_TIMEOUT_NS (60 * NS_PER_SECOND)
 
-DEFINE_CLEANUP(BIO *, BIO_free)
-DEFINE_CLEANUP(EVP_PKEY *, EVP_PKEY_free)
-DEFINE_CLEANUP(SSL *, SSL_free)
 DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 DEFINE_CLEANUP(struct tls_stream *, tls_stream_close)
 

@@ -102,8 +102,8 @@ int authority_issue(const Corpoclaw__Authority *authority, const struct authorit
 	const Corpoclaw__Signer *signer = authority_signer(authority, place->now);
 	struct certificate_order order = { .spiffe_id = spiffe_id, .now = place->now };
 	_cleanup_certificates_ certificate_list *chain = NULL, *roots = NULL;
-	_cleanup_private_key_ EVP_PKEY *signing_key = NULL, *key = NULL;
-	_cleanup_certificate_ X509 *leaf = NULL;
+	_cleanup_(EVP_PKEY_freep) EVP_PKEY *signing_key = NULL, *key = NULL;
+	_cleanup_(X509_freep) X509 *leaf = NULL;
 	int r;
 
 	if (!signer)

@@ -5,13 +5,12 @@
 #include <openssl/x509v3.h>
 
 #include "base/alloc.h"
+#include "base/openssl.h"
 
 #define SERIAL_BITS 127
 
-DEFINE_CLEANUP(BIGNUM *, BN_free)
 DEFINE_CLEANUP(GENERAL_NAMES *, GENERAL_NAMES_free)
 DEFINE_CLEANUP(X509_EXTENSION *, X509_EXTENSION_free)
-DEFINE_CLEANUP(X509_STORE_CTX *, X509_STORE_CTX_free)
 
 void certificates_free(certificate_list *list)
 {
@@ -26,13 +25,13 @@ int certificate_failure(struct error *err, const char *message)
 	return error_set(err, EPROTO, "%s: %s", message, reason ?: "no reason is given");
 }
 
-static bool add_extension(X509 *certificate, X509 *issuer, int nid, const char *value)
+bool certificate_add_extension(X509 *certificate, X509 *issuer, int nid, const char *value)
 {
 	_cleanup_(X509_EXTENSION_freep) X509_EXTENSION *extension = NULL;
-	X509V3_CTX context;
+	X509V3_CTX context = {};
 
 	X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
-	extension = X509V3_EXT_conf_nid(NULL, &context, nid, value);
+	extension = X509V3_EXT_nconf_nid(NULL, &context, nid, value);
 	return extension && X509_add_ext(certificate, extension, -1);
 }
 
@@ -42,35 +41,52 @@ static bool add_extensions(X509 *certificate, const struct certificate_order *or
 	_cleanup_free_ char *name = xasprintf("URI:%s", order->spiffe_id);
 	X509 *issuer = order->issuer;
 
-	if (!add_extension(certificate, NULL, NID_subject_alt_name, name) ||
-	    !add_extension(certificate, NULL, NID_subject_key_identifier, "hash"))
+	if (!certificate_add_extension(certificate, NULL, NID_subject_alt_name, name) ||
+	    !certificate_add_extension(certificate, NULL, NID_subject_key_identifier, "hash"))
 		return false;
 	if (!issuer)
-		return add_extension(certificate, NULL, NID_basic_constraints,
-		                     "critical,CA:TRUE,pathlen:0") &&
-		       add_extension(certificate, NULL, NID_key_usage, "critical,keyCertSign");
-	return add_extension(certificate, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
-	       add_extension(certificate, issuer, NID_key_usage, "critical,digitalSignature") &&
-	       add_extension(certificate, issuer, NID_ext_key_usage, "serverAuth,clientAuth") &&
+		return certificate_add_extension(certificate, NULL, NID_basic_constraints,
+		                                 "critical,CA:TRUE,pathlen:0") &&
+		       certificate_add_extension(certificate, NULL, NID_key_usage,
+		                                 "critical,keyCertSign");
+	return certificate_add_extension(certificate, issuer, NID_basic_constraints,
+	                                 "critical,CA:FALSE") &&
+	       certificate_add_extension(certificate, issuer, NID_key_usage,
+	                                 "critical,digitalSignature") &&
+	       certificate_add_extension(certificate, issuer, NID_ext_key_usage,
+	                                 "serverAuth,clientAuth") &&
 	       (!X509_get0_subject_key_id(issuer) ||
-	        add_extension(certificate, issuer, NID_authority_key_identifier, "keyid"));
+	        certificate_add_extension(certificate, issuer, NID_authority_key_identifier,
+	                                  "keyid"));
 }
 
-static bool add_to_subject(X509 *certificate, const char *field, const char *value)
+bool certificate_add_to_subject(X509 *certificate, const char *field, const char *value)
 {
-	return X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), field, MBSTRING_ASC,
+	return X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), field, MBSTRING_UTF8,
 	                                  (const unsigned char *)value, -1, -1, 0);
+}
+
+X509 *certificate_new(EVP_PKEY *key)
+{
+	_cleanup_(X509_freep) X509 *certificate = X509_new();
+	_cleanup_(BN_freep) BIGNUM *serial = BN_new();
+
+	if (key && certificate && serial && X509_set_version(certificate, X509_VERSION_3) &&
+	    X509_set_pubkey(certificate, key) &&
+	    BN_rand(serial, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
+	    BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate)) &&
+	    certificate_add_to_subject(certificate, "O", "CorpoClaw"))
+		return TAKE_PTR(certificate);
+	return NULL;
 }
 
 /* With the serial number in its name, no two roots in a bundle of many nodes' share one. */
 static bool add_names(X509 *certificate, X509 *issuer)
 {
-	_cleanup_(BN_freep) BIGNUM *serial = BN_new();
-	char *digits = NULL;
-	bool good = serial && BN_rand(serial, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
-	            BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate)) &&
-	            (digits = BN_bn2hex(serial)) && add_to_subject(certificate, "O", "CorpoClaw") &&
-	            add_to_subject(certificate, "serialNumber", digits) &&
+	_cleanup_(BN_freep) BIGNUM *serial =
+		ASN1_INTEGER_to_BN(X509_get0_serialNumber(certificate), NULL);
+	char *digits = serial ? BN_bn2hex(serial) : NULL;
+	bool good = digits && certificate_add_to_subject(certificate, "serialNumber", digits) &&
 	            X509_set_issuer_name(certificate, X509_get_subject_name(issuer ?: certificate));
 
 	OPENSSL_free(digits);
@@ -80,11 +96,11 @@ static bool add_names(X509 *certificate, X509 *issuer)
 int certificate_make(const struct certificate_order *order, X509 **out, EVP_PKEY **key,
                      struct error *err)
 {
-	X509 *certificate = *out = X509_new();
+	X509 *certificate;
 
 	*key = EVP_EC_gen("P-256");
-	if (certificate && *key && X509_set_version(certificate, X509_VERSION_3) &&
-	    X509_set_pubkey(certificate, *key) && add_names(certificate, order->issuer) &&
+	*out = certificate = certificate_new(*key);
+	if (certificate && add_names(certificate, order->issuer) &&
 	    ASN1_TIME_set(X509_getm_notBefore(certificate),
 	                  (time_t)order->now - CERTIFICATE_SKEW_SECONDS) &&
 	    ASN1_TIME_set(X509_getm_notAfter(certificate), (time_t)order->expires) &&

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/openssl.h"
 
 /* Each certificate is dated back by this, for a verifier whose clock is behind. */
 #define CERTIFICATE_SKEW_SECONDS 60
@@ -18,18 +19,12 @@ typedef STACK_OF(X509) certificate_list;
 void certificates_free(certificate_list *list);
 DEFINE_CLEANUP(certificate_list *, certificates_free)
 #define _cleanup_certificates_ _cleanup_(certificates_freep)
-#define _cleanup_certificate_ _cleanup_(certificate_releasep)
-#define _cleanup_private_key_ _cleanup_(private_key_releasep)
 
-static inline void certificate_releasep(X509 **certificate)
-{
-	X509_free(*certificate);
-}
-
-static inline void private_key_releasep(EVP_PKEY **key)
-{
-	EVP_PKEY_free(*key);
-}
+/* Of that key, with a random serial number and our name as its organisation. NULL on failure. */
+X509 *certificate_new(EVP_PKEY *key);
+bool certificate_add_to_subject(X509 *certificate, const char *field, const char *value);
+/* `value` is as in OpenSSL's configuration files. */
+bool certificate_add_extension(X509 *certificate, X509 *issuer, int nid, const char *value);
 
 struct certificate_order {
 	const char *spiffe_id;

@@ -28,8 +28,8 @@ static int add_root(Corpoclaw__Authority *authority, const struct authority_plac
 		.expires = place->now + place->settings->authority_lifetime_ms / 1000,
 	};
 	_cleanup_certificates_ certificate_list *chain = sk_X509_new_null();
-	_cleanup_private_key_ EVP_PKEY *key = NULL;
-	_cleanup_certificate_ X509 *root = NULL;
+	_cleanup_(EVP_PKEY_freep) EVP_PKEY *key = NULL;
+	_cleanup_(X509_freep) X509 *root = NULL;
 	int r = certificate_make(&order, &root, &key, err);
 
 	if (r < 0)
@@ -45,7 +45,7 @@ static int carry_over(const Corpoclaw__Signer *signer, Corpoclaw__Authority *to,
 {
 	_cleanup_certificates_ certificate_list *chain =
 		certificates_from_der(signer->chain, signer->n_chain);
-	_cleanup_private_key_ EVP_PKEY *key = private_key_from_der(signer->key);
+	_cleanup_(EVP_PKEY_freep) EVP_PKEY *key = private_key_from_der(signer->key);
 
 	if (!chain || !key)
 		return error_set(err, EBADMSG, "the CA's key or certificates are damaged");

@@ -6,8 +6,7 @@
 
 #include "agent/identity/certificate.h"
 #include "base/alloc.h"
-
-DEFINE_CLEANUP(BIO *, BIO_free)
+#include "base/openssl.h"
 
 certificate_list *certificates_from_der(const ProtobufCBinaryData *pieces, size_t count)
 {

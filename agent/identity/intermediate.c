@@ -7,10 +7,9 @@
 #include "agent/identity/authority.h"
 #include "agent/paths/trust.h"
 #include "base/file.h"
+#include "base/openssl.h"
 
 #define FILE_SIZE_MAX (1u << 20)
-
-DEFINE_CLEANUP(BIO *, BIO_free)
 
 static int open_pem(const char *path, bool is_secret, BIO **out, struct error *err)
 {
@@ -71,7 +70,7 @@ int authority_open_intermediate(const struct authority_place *place, Corpoclaw__
                                 struct error *err)
 {
 	_cleanup_certificates_ certificate_list *chain = NULL, *roots = NULL;
-	_cleanup_private_key_ EVP_PKEY *key = NULL;
+	_cleanup_(EVP_PKEY_freep) EVP_PKEY *key = NULL;
 	int r = read_certificates(place->settings->chain_file, &chain, err);
 
 	r = r ?: read_certificates(place->settings->bundle_file, &roots, err);

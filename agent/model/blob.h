@@ -5,8 +5,7 @@
 #include <openssl/evp.h>
 
 #include "agent/model/store.h"
-
-DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
+#include "base/openssl.h"
 
 struct model_digest model_digest_of(const void *data, size_t size);
 EVP_MD_CTX *model_hash_begin(void);

@@ -7,9 +7,8 @@
 #include "agent/report/assets.h"
 #include "agent/report/mapping.h"
 #include "agent/report/page.h"
+#include "base/openssl.h"
 #include "evidence/base64.h"
-
-DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 
 const char *const bundle_names[BUNDLE_FILES] = {
 	[BUNDLE_CHECKPOINT] = "checkpoint", [BUNDLE_KEY] = "log.pub",

@@ -11,11 +11,10 @@
 #include "agent/template/layout.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/openssl.h"
 
 #define CHUNK_BLOCKS 256
 #define ROOT_HASH_FILE "root-hash"
-
-DEFINE_CLEANUP(EVP_CIPHER_CTX *, EVP_CIPHER_CTX_free)
 
 int sealed_run_tool(int dir, const char *package, const char *const *argv, struct buffer *output,
                     struct error *err)

@@ -10,12 +10,11 @@
 #include "agent/ssh/key.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/openssl.h"
 #include "base/text.h"
 #include "evidence/event_time.h"
 
 #define SECONDS_MAX 9e9 /* twice this still fits in 64 bits as nanoseconds */
-
-DEFINE_CLEANUP(BIO *, BIO_free)
 
 /* In seconds from now: Vault's and OAuth's. Vault says 0 where there is no lease. */
 static const char *const lifetimes[] = { "lease_duration", "auth.lease_duration", "data.ttl",

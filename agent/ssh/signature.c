@@ -3,8 +3,7 @@
 
 #include <openssl/ec.h>
 
-DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
-DEFINE_CLEANUP(ECDSA_SIG *, ECDSA_SIG_free)
+#include "base/openssl.h"
 
 static bool pick_digest(const struct ssh_key *key, struct reader algorithm, const char **digest)
 {

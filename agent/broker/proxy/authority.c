@@ -2,16 +2,16 @@
 #include "agent/broker/proxy/authority.h"
 
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include "agent/identity/certificate.h"
 #include "base/alloc.h"
+#include "base/openssl.h"
 
 /* A guest's clock may be behind. Some clients refuse a leaf that lasts more than 398 days. */
 #define BACKDATED_DAYS 7
 #define VALID_DAYS 390
-#define SERIAL_BITS 127
 
 struct extension {
 	int nid;
@@ -29,42 +29,18 @@ static struct buffer root_pem;
 static struct leaf *leaves;
 static size_t leaf_count;
 
-DEFINE_CLEANUP(X509 *, X509_free)
-DEFINE_CLEANUP(BIGNUM *, BN_free)
-
-static bool add_extension(X509 *certificate, const struct extension *wanted)
-{
-	X509_EXTENSION *extension;
-	X509V3_CTX context = {};
-	bool added;
-
-	X509V3_set_ctx(&context, root ?: certificate, certificate, NULL, NULL, 0);
-	extension = X509V3_EXT_nconf_nid(NULL, &context, wanted->nid, wanted->value);
-	added = extension && X509_add_ext(certificate, extension, -1);
-	X509_EXTENSION_free(extension);
-	return added;
-}
-
 /* The subject has no common name, which some verifiers would hold against the constraints. */
 static X509 *issue(EVP_PKEY *key, const char *unit, const struct extension *extensions)
 {
-	_cleanup_(X509_freep) X509 *certificate = X509_new();
-	_cleanup_(BN_freep) BIGNUM *serial = BN_new();
-	X509_NAME *subject = X509_get_subject_name(certificate);
-	bool good = X509_set_version(certificate, X509_VERSION_3) &&
-	            BN_rand(serial, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
-	            BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate)) &&
-	            X509_NAME_add_entry_by_txt(subject, "O", MBSTRING_UTF8, (uint8_t *)"CorpoClaw",
-	                                       -1, -1, 0) &&
-	            X509_NAME_add_entry_by_txt(subject, "OU", MBSTRING_UTF8, (uint8_t *)unit, -1,
-	                                       -1, 0) &&
+	_cleanup_(X509_freep) X509 *certificate = certificate_new(key);
+	bool good = certificate && certificate_add_to_subject(certificate, "OU", unit) &&
 	            X509_set_issuer_name(certificate, X509_get_subject_name(root ?: certificate)) &&
 	            X509_time_adj_ex(X509_getm_notBefore(certificate), -BACKDATED_DAYS, 0, NULL) &&
-	            X509_time_adj_ex(X509_getm_notAfter(certificate), VALID_DAYS, 0, NULL) &&
-	            X509_set_pubkey(certificate, key);
+	            X509_time_adj_ex(X509_getm_notAfter(certificate), VALID_DAYS, 0, NULL);
 
 	for (; good && extensions->value; extensions++)
-		good = add_extension(certificate, extensions);
+		good = certificate_add_extension(certificate, root ?: certificate, extensions->nid,
+		                                 extensions->value);
 	return good && X509_sign(certificate, root_key, EVP_sha256()) ? TAKE_PTR(certificate)
 	                                                              : NULL;
 }
@@ -79,20 +55,13 @@ static bool make_root(const char *sandbox, const char *constraints)
 		{},
 	};
 	_cleanup_free_ char *unit = xasprintf("Broker of sandbox %.40s", sandbox);
-	BIO *text;
-	char *data;
-	long size;
 
 	root_key = EVP_EC_gen("P-256");
 	leaf_key = EVP_EC_gen("P-256");
 	if (!root_key || !leaf_key || !(root = issue(root_key, unit, extensions)))
 		return false;
-	text = BIO_new(BIO_s_mem());
-	PEM_write_bio_X509(text, root);
-	size = BIO_get_mem_data(text, &data);
-	buffer_append(&root_pem, data, size);
-	BIO_free(text);
-	return size > 0;
+	certificate_append_pem(root, &root_pem);
+	return true;
 }
 
 static struct leaf *find_leaf(const char *name)

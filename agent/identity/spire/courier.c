@@ -10,6 +10,7 @@
 #include "agent/identity/renewal.h"
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/openssl.h"
 #include "cri/grpc.h"
 #include "schemas/spire.pb-c.h"
 #include "sinks/confine.h"
@@ -17,14 +18,13 @@
 #define ALPN "\2h2"
 
 DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
-DEFINE_CLEANUP(SSL *, SSL_free)
 
 static int make_context(const Spire__Svid *svid, SSL_CTX **out, struct error *err)
 {
 	_cleanup_certificates_ certificate_list *chain = certificates_from_der(&svid->chain, 1),
 						*roots = certificates_from_der(&svid->bundle, 1);
-	_cleanup_private_key_ EVP_PKEY *key = private_key_from_der(svid->key);
-	_cleanup_certificate_ X509 *leaf = chain ? sk_X509_shift(chain) : NULL;
+	_cleanup_(EVP_PKEY_freep) EVP_PKEY *key = private_key_from_der(svid->key);
+	_cleanup_(X509_freep) X509 *leaf = chain ? sk_X509_shift(chain) : NULL;
 	SSL_CTX *context = *out = SSL_CTX_new(TLS_client_method());
 
 	if (!context || !leaf || !roots || !key ||

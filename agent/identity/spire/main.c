@@ -83,7 +83,7 @@ static int renew(struct channel *courier, struct authority_place *place, struct 
 {
 	_cleanup_certificates_ certificate_list *chain = NULL, *roots = NULL;
 	_cleanup_authority_ Corpoclaw__Authority *authority = authority_new();
-	_cleanup_private_key_ EVP_PKEY *key = EVP_EC_gen("P-256");
+	_cleanup_(EVP_PKEY_freep) EVP_PKEY *key = EVP_EC_gen("P-256");
 	_cleanup_grpc_ Spire__SvidResponse *svids = NULL;
 	_cleanup_(svid_free) struct svid trial = {};
 	Spire__Svid *svid;

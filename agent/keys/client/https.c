@@ -8,13 +8,12 @@
 
 #include "agent/broker/proxy/message.h"
 #include "base/alloc.h"
+#include "base/openssl.h"
 #include "base/text.h"
 #include "keys/protocol.h"
 
 #define SCHEME "https://"
 #define REPLY_MAX (2 * (size_t)KBS_RESOURCE_MAX)
-
-DEFINE_CLEANUP(SSL *, SSL_free)
 
 static bool read_url(struct https *server, const char *url)
 {

@@ -43,7 +43,7 @@ static bool is_accepted(const Corpoclaw__Authority *authority, uint64_t now,
 		certificates_from_der(known->roots, known->n_roots);
 	const struct authority_place place = { &settings, scratch, now };
 	_cleanup_(svid_free) struct svid svid = {};
-	_cleanup_certificate_ X509 *leaf = NULL;
+	_cleanup_(X509_freep) X509 *leaf = NULL;
 	_cleanup_fclose_ FILE *pem = NULL;
 	struct error err;
 
