@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/dead_socket.h"
 
 #define LAST_ROOT_PORT 1023
 #define CONNECT_PATIENCE_S 10
@@ -77,16 +78,6 @@ int enclave_connect(const struct enclave_address *address)
 	return TAKE_FD(fd);
 }
 
-static void remove_dead_socket(const struct enclave_address *address)
-{
-	_cleanup_close_ int fd = enclave_connect(address);
-	struct stat status;
-
-	if (fd == -ECONNREFUSED && !lstat(address->path.sun_path, &status) &&
-	    S_ISSOCK(status.st_mode))
-		unlink(address->path.sun_path);
-}
-
 int enclave_listen(const struct enclave_address *address)
 {
 	_cleanup_close_ int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -95,7 +86,7 @@ int enclave_listen(const struct enclave_address *address)
 	if (fd < 0)
 		return -errno;
 	if (has_path)
-		remove_dead_socket(address);
+		dead_socket_remove(&address->path);
 	if ((has_path && fchmod(fd, 0600) < 0) || bind(fd, &address->any, address->size) < 0 ||
 	    listen(fd, BACKLOG) < 0)
 		return -errno;

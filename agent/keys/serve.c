@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "agent/api/channel.h"
@@ -15,6 +14,7 @@
 #include "agent/paths/paths.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/dead_socket.h"
 #include "keys/address.h"
 #include "keys/protocol.h"
 
@@ -26,19 +26,6 @@ struct front {
 	pid_t pid;
 	struct channel channel;
 };
-
-/* A socket that nobody listens on any more. */
-static void remove_stale(const struct key_address *address)
-{
-	const char *path = ((const struct sockaddr_un *)&address->storage)->sun_path;
-	_cleanup_close_ int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct stat status;
-
-	if (lstat(path, &status) == 0 && S_ISSOCK(status.st_mode) &&
-	    connect(probe, (const struct sockaddr *)&address->storage, address->size) < 0 &&
-	    errno == ECONNREFUSED)
-		unlink(path);
-}
 
 static bool lists_ipv4(const struct strings *listeners)
 {
@@ -61,7 +48,7 @@ static int listen_on(const char *text, int only_ipv6, struct error *err)
 	if (r < 0)
 		return r;
 	if (address.storage.ss_family == AF_UNIX)
-		remove_stale(&address);
+		dead_socket_remove((struct sockaddr_un *)&address.storage);
 	fd = socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
 	    (address.storage.ss_family == AF_INET6 &&
