@@ -133,8 +133,7 @@ int authority_issue(const Corpoclaw__Authority *authority, const struct authorit
 
 void svid_free(struct svid *svid)
 {
-	OPENSSL_cleanse(svid->key.data, svid->key.size);
-	buffer_free(&svid->key);
+	buffer_wipe(&svid->key);
 	buffer_free(&svid->chain);
 	svid->expires = 0;
 }

@@ -40,7 +40,7 @@ int authority_load(const struct authority_place *place, Corpoclaw__Authority **o
 {
 	_cleanup_authority_ Corpoclaw__Authority *authority = NULL;
 	_cleanup_free_ char *path = path_of(place);
-	_cleanup_buffer_ struct buffer bytes = {};
+	_cleanup_(buffer_wipe) struct buffer bytes = {};
 	int r = file_read(AT_FDCWD, path, STORE_SIZE_MAX, &bytes);
 
 	if (r == -ENOENT) {
@@ -50,7 +50,6 @@ int authority_load(const struct authority_place *place, Corpoclaw__Authority **o
 	if (r < 0)
 		return error_errno(err, r, "cannot read %s", path);
 	authority = corpoclaw__authority__unpack(NULL, bytes.size, (const uint8_t *)bytes.data);
-	OPENSSL_cleanse(bytes.data, bytes.size);
 	if (authority && authority->version > STORE_VERSION)
 		return error_set(err, EPROTO, "%s is of version %u, from a newer CorpoClaw", path,
 		                 authority->version);

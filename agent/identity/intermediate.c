@@ -13,7 +13,7 @@
 
 static int open_pem(const char *path, bool is_secret, BIO **out, struct error *err)
 {
-	_cleanup_buffer_ struct buffer text = {};
+	_cleanup_(buffer_wipe) struct buffer text = {};
 	struct stat status;
 	int r;
 
@@ -32,7 +32,6 @@ static int open_pem(const char *path, bool is_secret, BIO **out, struct error *e
 	*out = BIO_new(BIO_s_secmem());
 	BIO_set_mem_eof_return(*out, 0);
 	BIO_write(*out, text.data, (int)text.size);
-	OPENSSL_cleanse(text.data, text.size);
 	return 0;
 }
 

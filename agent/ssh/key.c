@@ -117,17 +117,11 @@ int ssh_key_read_public(struct reader blob, struct ssh_key *out)
 	return 0;
 }
 
-static void wipe(struct buffer *buffer)
-{
-	OPENSSL_cleanse(buffer->data, buffer->size);
-	buffer_free(buffer);
-}
-
 /* What lies between the two lines of dashes, with any white space. */
 static bool decode_armour(const char *text, size_t size, struct buffer *out)
 {
 	const char *at = memmem(text, size, FILE_BEGIN, strlen(FILE_BEGIN));
-	_cleanup_(wipe) struct buffer digits = {};
+	_cleanup_(buffer_wipe) struct buffer digits = {};
 	size_t count = 0;
 
 	if (!at)
@@ -142,7 +136,7 @@ static bool decode_armour(const char *text, size_t size, struct buffer *out)
 
 int ssh_key_read_private(const char *text, size_t size, struct ssh_key *out, struct error *err)
 {
-	_cleanup_(wipe) struct buffer bytes = {};
+	_cleanup_(buffer_wipe) struct buffer bytes = {};
 	_cleanup_ssh_key_ struct ssh_key public = {};
 	struct reader file, cipher, blob, inner;
 	const uint8_t *magic;

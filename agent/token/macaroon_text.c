@@ -16,6 +16,7 @@ enum field {
 	FIELD_SIGNATURE = 6,
 };
 
+/* Not evidence/base64.h: that would have each brokered sandbox's supervisor load libcrypto. */
 static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 static void put_byte(struct buffer *out, unsigned int byte)

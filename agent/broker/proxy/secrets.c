@@ -36,13 +36,6 @@ static struct lent_secret *find(const char *name)
 	return NULL;
 }
 
-static void wipe(struct buffer *buffer)
-{
-	if (buffer->data)
-		explicit_bzero(buffer->data, buffer->size);
-	buffer_free(buffer);
-}
-
 static bool fits_header(const struct buffer *value)
 {
 	for (size_t i = 0; i < value->size; i++)
@@ -53,7 +46,7 @@ static bool fits_header(const struct buffer *value)
 
 static void encode_basic(const char *user, const struct buffer *value, struct buffer *out)
 {
-	_cleanup_(wipe) struct buffer pair = {};
+	_cleanup_(buffer_wipe) struct buffer pair = {};
 
 	buffer_printf(&pair, "%s:%s", user, value->data);
 	base64_encode(out, pair.data, pair.size);
@@ -66,7 +59,7 @@ static void add_needles(const struct lent_secret *secret, const struct buffer *v
 		return;
 	needles_add_forms(&needles, value->data, value->size, 0);
 	for (size_t i = 0; i < secret->basic_users.count; i++) {
-		_cleanup_(wipe) struct buffer basic = {};
+		_cleanup_(buffer_wipe) struct buffer basic = {};
 
 		encode_basic(secret->basic_users.items[i], value, &basic);
 		needles_add_forms(&needles, basic.data, basic.size, 0);
@@ -97,7 +90,7 @@ void secrets_take(Broker__Secret *given)
 		return;
 	if (latest->size != given->value.len ||
 	    memcmp(latest->data, given->value.data, latest->size)) {
-		wipe(&latest[VALUES_KEPT - 1]);
+		buffer_wipe(&latest[VALUES_KEPT - 1]);
 		memmove(latest + 1, latest, (VALUES_KEPT - 1) * sizeof(*latest));
 		*latest = (struct buffer){};
 		buffer_append(latest, given->value.data, given->value.len);
