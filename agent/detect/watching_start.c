@@ -240,12 +240,6 @@ int watching_settle_for_pod(struct supervisor *supervisor, struct error *err)
 		return error_set(err, EOPNOTSUPP, "%s cannot be held in a pod",
 		                 detect->honeytokens ? "detect.honeytokens"
 		                                     : "a path in detect.taint");
-	if (wants(supervisor, DETECTOR_CREDENTIAL_SWEEP))
-		supervisor_add_mechanism(supervisor, "log.credential_files", "none",
-		                         "in a pod only refused opens are seen");
-	if (wants(supervisor, DETECTOR_MASS_DELETION))
-		supervisor_add_mechanism(supervisor, "log.deletions", "none",
-		                         "a pod has no workspace");
 	name_labelled_flows(supervisor);
 	return taint_arm(supervisor, err);
 }
