@@ -81,7 +81,7 @@ void draft_finish_ignored(struct draft *draft)
 	struct ignored_name *names = draft->ignored;
 	size_t count = 0;
 
-	if (names)
+	if (draft->ignored_count)
 		qsort(names, draft->ignored_count, sizeof(*names), compare_names);
 	for (size_t i = 0; i < draft->ignored_count; i++) {
 		const struct egress_rule *rule =
