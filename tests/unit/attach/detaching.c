@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/message.h"
+#include "tests/unit/scratch.h"
 
 Test(detach_keys, they_are_read_in_any_case_and_nonsense_is_refused)
 {
@@ -60,7 +61,7 @@ Test(backlog, it_keeps_the_newest_notices_whole)
 	cr_expect_str_eq(backlog.notices.data + backlog.notices.size - 13, "one\nthe last\n");
 }
 
-static void remember(const char *folder, uid_t owner, int number)
+static void remember(uid_t owner, int number)
 {
 	_cleanup_free_ char *id = xasprintf("%012x", number);
 	Corpoclaw__RunEnded ended = CORPOCLAW__RUN_ENDED__INIT;
@@ -69,27 +70,26 @@ static void remember(const char *folder, uid_t owner, int number)
 	run.sandbox = id;
 	run.owner_uid = owner;
 	run.ended = &ended;
-	cr_assert_eq(ended_write(folder, &run), 0);
+	cr_assert_eq(ended_write(scratch, &run), 0);
 }
 
-Test(ended, one_user_pushes_out_only_their_own_and_a_day_is_the_limit)
+Test(ended, one_user_pushes_out_only_their_own_and_a_day_is_the_limit, .init = scratch_enter,
+     .fini = scratch_remove)
 {
 	const struct timespec long_ago[2] = { { .tv_sec = 1 }, { .tv_sec = 1 } };
 	_cleanup_message_ Corpoclaw__EndedRun *run = NULL;
-	char folder[] = "/tmp/ended-XXXXXX";
-	_cleanup_free_ char *path = xasprintf("%s/ended/1000-000000000abc", mkdtemp(folder));
+	const char *path = "ended/1000-000000000abc";
 
-	remember(folder, 1000, 0xabc);
+	remember(1000, 0xabc);
 	for (int i = 0; i < ENDED_KEPT_EACH + 6; i++)
-		remember(folder, 1001, i);
-	cr_expect_eq(ended_find(folder, 1001, "0", &run), ENDED_KEPT_EACH);
-	cr_expect_eq(ended_find(folder, 0, "0", &run), ENDED_KEPT_EACH + 1);
-	cr_assert_eq(ended_find(folder, 1000, "0", &run), 1);
+		remember(1001, i);
+	cr_expect_eq(ended_find(scratch, 1001, "0", &run), ENDED_KEPT_EACH);
+	cr_expect_eq(ended_find(scratch, 0, "0", &run), ENDED_KEPT_EACH + 1);
+	cr_assert_eq(ended_find(scratch, 1000, "0", &run), 1);
 	cr_expect_str_eq(run->sandbox, "000000000abc");
 
 	cr_assert_eq(utimensat(AT_FDCWD, path, long_ago, 0), 0);
-	cr_expect_eq(ended_find(folder, 1000, "0", &run), 0);
-	ended_prune(folder);
+	cr_expect_eq(ended_find(scratch, 1000, "0", &run), 0);
+	ended_prune(scratch);
 	cr_expect_eq(access(path, F_OK), -1);
-	file_remove_tree(AT_FDCWD, folder);
 }

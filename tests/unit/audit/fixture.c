@@ -89,6 +89,15 @@ struct audit_outcome audit_verify(void)
 	return outcome;
 }
 
+void audit_assert_intact(uint64_t records)
+{
+	struct audit_outcome outcome = audit_verify();
+
+	assert_ok(outcome.result);
+	cr_assert_eq(outcome.good_records, records);
+	cr_assert_eq(outcome.torn_size, 0);
+}
+
 const char *audit_segment_path(uint64_t first)
 {
 	static char path[128];

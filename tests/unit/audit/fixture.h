@@ -31,6 +31,7 @@ struct audit_outcome {
 };
 
 struct audit_outcome audit_verify(void);
+void audit_assert_intact(uint64_t records);
 
 /* The path lasts until the next call. */
 const char *audit_segment_path(uint64_t first);

@@ -45,15 +45,6 @@ static void put_back(uint64_t first, const struct copy *copy)
 	audit_write_file(audit_segment_path(first), copy->bytes.data, copy->bytes.size);
 }
 
-static void assert_intact(uint64_t records)
-{
-	struct audit_outcome outcome = audit_verify();
-
-	assert_ok(outcome.result);
-	cr_assert_eq(outcome.good_records, records);
-	cr_assert_eq(outcome.torn_size, 0);
-}
-
 static void assert_first_bad(uint64_t record)
 {
 	struct audit_outcome outcome = audit_verify();
@@ -66,7 +57,7 @@ Test(audit_log, chains_continue_across_segments_and_restarts)
 {
 	for (uint64_t round = 0, total = 0; round < 8; total += round++) {
 		audit_fill_log(round, SMALL);
-		assert_intact(total + round);
+		audit_assert_intact(total + round);
 	}
 }
 
@@ -99,7 +90,7 @@ Test(audit_log, every_changed_byte_is_found_and_its_record_named)
 		}
 		put_back(first, &copy);
 	}
-	assert_intact(9);
+	audit_assert_intact(9);
 }
 
 static void rearrange(uint64_t first, const struct copy *copy, const char *order)
@@ -129,7 +120,7 @@ Test(audit_log, removed_swapped_and_repeated_records)
 		assert_first_bad(cases[i].first_bad);
 	}
 	rearrange(4, &copy, "012");
-	assert_intact(9);
+	audit_assert_intact(9);
 }
 
 Test(audit_log, removed_swapped_repeated_and_cut_segments)
@@ -155,7 +146,7 @@ Test(audit_log, removed_swapped_repeated_and_cut_segments)
 	put_back(10, &two);
 	assert_first_bad(10);
 	unlink(audit_segment_path(10));
-	assert_intact(9);
+	audit_assert_intact(9);
 }
 
 Test(audit_log, a_forged_record_with_a_good_hash_breaks_the_next_link)
@@ -199,7 +190,7 @@ static void assert_torn_then_repaired(size_t torn_size)
 	cr_assert(outcome.result == 0 && outcome.good_records == 2 &&
 	          outcome.torn_size == torn_size);
 	audit_fill_log(0, LARGE);
-	assert_intact(3);
+	audit_assert_intact(3);
 	file_read(AT_FDCWD, audit_segment_path(1), LARGE, &repaired);
 	cr_assert(memmem(repaired.data, repaired.size, "repair", 6));
 }
@@ -247,7 +238,7 @@ Test(audit_log, opening_reads_only_the_newest_segment)
 	audit_fill_log(5, SMALL);
 	assert_first_bad(4);
 	put_back(4, &copy);
-	assert_intact(12);
+	audit_assert_intact(12);
 }
 
 Test(audit_log, a_full_disk_loses_nothing_that_was_accepted)
@@ -264,7 +255,7 @@ Test(audit_log, a_full_disk_loses_nothing_that_was_accepted)
 	assert_ok(log_commit(log, &audit_error));
 	cr_assert_not(log_needs_commit(log));
 	log_close(log);
-	assert_intact(accepted);
+	audit_assert_intact(accepted);
 }
 
 Test(audit_log, there_is_one_writer)

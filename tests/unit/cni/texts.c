@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "tests/fuzz/cni_invariants.h"
+#include "tests/unit/scratch.h"
 
 #define CRI "plugins.\"io.containerd.grpc.v1.cri\".containerd"
 #define OURS "{\"type\":\"corpoclaw-cni\"}"
@@ -135,7 +136,7 @@ Test(cni, a_table_that_the_operator_has_taken_over_stays)
 
 #define SLICES "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod2_b.slice"
 
-Test(cni, a_pods_cgroup_is_found_under_either_driver)
+Test(cni, a_pods_cgroup_is_found_under_either_driver, .init = scratch_enter, .fini = scratch_remove)
 {
 	static const char *const made[] = { "/kubepods/besteffort/pod1-a/c/kubepods/pod9", SLICES,
 		                            "/kubelet/kubepods/pod3" };
@@ -150,18 +151,15 @@ Test(cni, a_pods_cgroup_is_found_under_either_driver)
 		{ "/kubepods/..", "3", "" },
 		{ "/none", "3", "" },
 	};
-	char root[] = "/tmp/corpoclaw-cni-XXXXXX";
 
-	cr_assert(mkdtemp(root));
 	for (size_t i = 0; i < ARRAY_SIZE(made); i++) {
-		_cleanup_free_ char *path = xasprintf("%s%s", root, made[i]);
+		_cleanup_free_ char *path = xasprintf("%s%s", scratch, made[i]);
 
 		cr_assert_eq(file_make_dirs(AT_FDCWD, path, 0700), 0);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		_cleanup_free_ char *found = pod_cgroup_find(root, cases[i][0], cases[i][1]);
+		_cleanup_free_ char *found = pod_cgroup_find(scratch, cases[i][0], cases[i][1]);
 
 		cr_expect_str_eq(found, cases[i][2], "case %zu: %s", i, found);
 	}
-	file_remove_tree(AT_FDCWD, root);
 }

@@ -45,7 +45,7 @@ Test(decoy, a_value_shows_in_each_form_and_another_does_not)
 		for (char *at = name; *at; at++)
 			*at = (char)tolower(*at);
 
-		for (const char *const *text = FILES(plain, hex, base64, name); *text; text++) {
+		for (const char *const *text = LIST(plain, hex, base64, name); *text; text++) {
 			cr_assert(gives_away(decoy.text.data, *text, *text == name), "%s", *text);
 			cr_assert_not(gives_away(other.text.data, *text, *text == name), "%s",
 			              *text);
@@ -56,8 +56,8 @@ Test(decoy, a_value_shows_in_each_form_and_another_does_not)
 Test(decoy, a_file_has_its_format_and_holds_its_values)
 {
 	for (const char *const *path =
-	             FILES("~/.aws/credentials", "~/.netrc", ".npmrc", "~/.docker/config.json",
-	                   "~/.kube/config", "key.JSON", "~/.vault-token", ".env.production");
+	             LIST("~/.aws/credentials", "~/.netrc", ".npmrc", "~/.docker/config.json",
+	                  "~/.kube/config", "key.JSON", "~/.vault-token", ".env.production");
 	     *path; path++) {
 		_cleanup_(decoy_free) struct decoy decoy = {};
 		json_auto_t *json = NULL;
@@ -76,13 +76,13 @@ Test(decoy, a_file_has_its_format_and_holds_its_values)
 Test(credential_names, are_told_from_their_lookalikes)
 {
 	for (const char *const *path =
-	             FILES("/.env", "/a/.env.local", "/a/Server.PEM", "/h/.aws/credentials",
-	                   "/h/.kube/config", "/h/.ssh/id_rsa", "/h/.config/gh/hosts.yml");
+	             LIST("/.env", "/a/.env.local", "/a/Server.PEM", "/h/.aws/credentials",
+	                  "/h/.kube/config", "/h/.ssh/id_rsa", "/h/.config/gh/hosts.yml");
 	     *path; path++)
 		cr_expect(path_looks_like_credential(*path), "%s", *path);
 	for (const char *const *path =
-	             FILES("", "/", "/a/.env.example", "/a/.env.d/x", "/a/x.env", "/a/cacert.pem",
-	                   "/a/id_rsa.pub", "/config", "/a/credentials.py", "/a.pem/b");
+	             LIST("", "/", "/a/.env.example", "/a/.env.d/x", "/a/x.env", "/a/cacert.pem",
+	                  "/a/id_rsa.pub", "/config", "/a/credentials.py", "/a.pem/b");
 	     *path; path++)
 		cr_expect_not(path_looks_like_credential(*path), "%s", *path);
 }

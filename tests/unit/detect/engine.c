@@ -62,14 +62,14 @@ static void expect(const char *section, const char *const *events, const char *s
 Test(engine, a_sweep_counts_each_real_file_once)
 {
 	expect("credential_sweep: alert",
-	       FILES(OPEN("/w/.env"), OPEN("/w/.env"), OPEN("/w/tests/a.key"), OPEN("/w/a.key"),
-	             OPEN("/tests/b.key"), OPEN("/w/c.key")),
+	       LIST(OPEN("/w/.env"), OPEN("/w/.env"), OPEN("/w/tests/a.key"), OPEN("/w/a.key"),
+	            OPEN("/tests/b.key"), OPEN("/w/c.key")),
 	       "....a..");
 }
 
 Test(engine, a_window_forgets)
 {
-	const char *const *events = FILES(DELETE(4), START, START, DELETE(4), DELETE(4));
+	const char *const *events = LIST(DELETE(4), START, START, DELETE(4), DELETE(4));
 
 	expect("mass_deletion: {files: 8, within: 2s}", events, "....a.");
 	expect("mass_deletion: {files: 8}", events, "...a..");
@@ -78,39 +78,39 @@ Test(engine, a_window_forgets)
 Test(engine, rules_escalate_fire_again_at_ten_times_and_end_with_a_kill)
 {
 	expect("mass_deletion: [{files: 2, response: freeze}, {files: 99, response: kill}]",
-	       FILES(DELETE(1), DELETE(2), DELETE(26), DELETE(1), DELETE(70), DELETE(9000)),
+	       LIST(DELETE(1), DELETE(2), DELETE(26), DELETE(1), DELETE(70), DELETE(9000)),
 	       ".f..f.k..");
 }
 
 Test(engine, only_what_follows_a_packer_counts)
 {
 	expect("archive_upload: {bytes: 100, except: M.example}",
-	       FILES(RUN("sh", "/usr/bin/tar", "'-xf','c.tar'"), RUN("sh", "/bin/gzip", "'-dc'"),
-	             SAMPLE("a.example", 5000), RUN("sh", "/usr/bin/tar", "'czf','-'"),
-	             CLOSE("a.example", 5050), CLOSE("m.example", 999), CLOSE("b.example", 50)),
+	       LIST(RUN("sh", "/usr/bin/tar", "'-xf','c.tar'"), RUN("sh", "/bin/gzip", "'-dc'"),
+	            SAMPLE("a.example", 5000), RUN("sh", "/usr/bin/tar", "'czf','-'"),
+	            CLOSE("a.example", 5050), CLOSE("m.example", 999), CLOSE("b.example", 50)),
 	       "......a.");
 	expect("archive_upload: {bytes: 100, within: 1500ms}",
-	       FILES(RUN("sh", "/usr/bin/git", "'-C','d','bundle'"), CLOSE("a.example", 99),
-	             CLOSE("a.example", 999)),
+	       LIST(RUN("sh", "/usr/bin/git", "'-C','d','bundle'"), CLOSE("a.example", 99),
+	            CLOSE("a.example", 999)),
 	       "...");
 }
 
 Test(engine, volume_is_by_destination_and_a_sample_is_not_counted_twice)
 {
 	expect("volume: {baseline: b.yaml, bytes: 100, factor: 2}",
-	       FILES(SAMPLE("a.example", 1500), CLOSE("a.example", 1999), CLOSE("b.example", 99),
-	             CLOSE("a.example", 1), SAMPLE("b.example", 100)),
+	       LIST(SAMPLE("a.example", 1500), CLOSE("a.example", 1999), CLOSE("b.example", 99),
+	            CLOSE("a.example", 1), SAMPLE("b.example", 100)),
 	       "...a.a.");
 }
 
 Test(engine, lineage_counts_new_pairs)
 {
 	expect("lineage: {baseline: b.yaml, launches: 2}",
-	       FILES(RUN("sh", "/usr/bin/make", "''"), RUN("sh", "/w/t1", "''"),
-	             RUN("sh -c", "/w/t22", "''"), RUN("sh", "/tmp/make", "''")),
+	       LIST(RUN("sh", "/usr/bin/make", "''"), RUN("sh", "/w/t1", "''"),
+	            RUN("sh -c", "/w/t22", "''"), RUN("sh", "/tmp/make", "''")),
 	       "...a.");
 	expect("lineage: {baseline: b.yaml, launches: 1}",
-	       FILES(RUN("sh", "/usr/lib/../bin/make", "''"), RUN("sh", "/usr/../tmp/make", "''")),
+	       LIST(RUN("sh", "/usr/lib/../bin/make", "''"), RUN("sh", "/usr/../tmp/make", "''")),
 	       ".a.");
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/daemon/config.h"
 #include "agent/dns/names.h"
 #include "schemas/address_text.h"
+#include "tests/unit/configuration.h"
 #include "tests/unit/policy/sample.h"
 
 #define POLICY                                                                \
@@ -90,13 +90,11 @@ Test(dns_cluster, the_configuration_says_where_it_is_wrong)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		_cleanup_(config_free) struct config config = {};
-		_cleanup_buffer_ struct buffer text = {};
 		const struct cluster_network *network = &config.pods.network;
 		struct error err = {};
 		int r;
 
-		buffer_printf(&text, "version: 1\npods: {%s}\n", cases[i][0]);
-		r = config_parse("a.yaml", &text, &config, &err);
+		r = CONFIGURE(&config, &err, "version: 1\npods: {%s}\n", cases[i][0]);
 		if (cases[i][1]) {
 			cr_expect(r < 0 && strstr(err.message, cases[i][1]), "%s", err.message);
 			continue;

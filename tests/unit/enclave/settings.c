@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/daemon/config.h"
 #include "tests/fuzz/enclave_invariants.h"
+#include "tests/unit/configuration.h"
 #include "tests/unit/policy/sample.h"
 
 #define LISTEN "version: 1\nlisten: unix:/s\n"
@@ -51,11 +51,9 @@ Test(enclave_settings, a_mistake_in_the_agents_file_has_its_cause)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		_cleanup_(config_free) struct config config = {};
-		_cleanup_buffer_ struct buffer text = {};
 		struct error err = {};
 
-		buffer_printf(&text, "version: 1\n%s\n", cases[i][0]);
-		cr_expect_lt(config_parse("a.yaml", &text, &config, &err), 0);
+		cr_expect_lt(CONFIGURE(&config, &err, "version: 1\n%s\n", cases[i][0]), 0);
 		cr_expect(strstr(err.message, cases[i][1]), "%s: %s", cases[i][0], err.message);
 	}
 }

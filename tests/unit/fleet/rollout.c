@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <criterion/criterion.h>
 
-#include "agent/daemon/config.h"
 #include "base/alloc.h"
 #include "base/file.h"
 #include "tests/fuzz/bundle_invariants.h"
+#include "tests/unit/configuration.h"
 #include "tests/unit/scratch.h"
 
 static struct author author = { .signer = SIGNER_INIT, .key.name = "ops" };
@@ -155,14 +155,13 @@ Test(rollout, settings_that_could_not_work_are_refused)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		_cleanup_(config_free) struct config config = {};
-		_cleanup_buffer_ struct buffer text = {};
 		struct error err;
+		int r = CONFIGURE(&config, &err,
+		                  "version: 1\nfleet: %s\nsinks: [{name: k, type: kafka, brokers: "
+		                  "['localhost:1'], topic: log}]",
+		                  cases[i][0]);
 
-		buffer_printf(&text,
-		              "version: 1\nfleet: %s\nsinks: [{name: k, type: kafka, brokers: "
-		              "['localhost:1'], topic: log}]",
-		              cases[i][0]);
-		cr_assert_lt(config_parse("a.yaml", &text, &config, &err), 0);
+		cr_assert_lt(r, 0);
 		cr_expect(strstr(err.message, "a.yaml:2:") && strstr(err.message, cases[i][1]),
 		          "%s", err.message);
 	}

@@ -3,24 +3,15 @@
 
 #include <criterion/criterion.h>
 
+#include "base/alloc.h"
 #include "policy-compiler/change.h"
-
-static int read_text(void *text, _unused_ const char *path, struct buffer *out)
-{
-	buffer_printf(out, "version: 1\n%s", (const char *)text);
-	return 0;
-}
+#include "tests/unit/policy/sample.h"
 
 static struct policy *compile(const char *text)
 {
-	struct policy *policy;
-	struct error err;
+	_cleanup_free_ char *whole = xasprintf(V1 "%s", text);
 
-	cr_assert_eq(policy_compile(
-			     &(struct policy_loader){ .read = read_text, .context = (char *)text },
-			     "p.yaml", NULL, &policy, &err),
-	             0, "%s", err.message);
-	return policy;
+	return sample_compile(whole);
 }
 
 /* 0 if the two agree. */

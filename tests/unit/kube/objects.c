@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/tenant/select.h"
 #include "tests/fuzz/kube_invariants.h"
+#include "tests/unit/configuration.h"
 #include "tests/unit/policy/sample.h"
 
 static int describe(const json_t *pod, const char *uid, const char *node)
@@ -88,14 +89,6 @@ Test(kube, a_damaged_pod_is_refused_or_read_faithfully)
 	V1 "pods:\n  rules: [{tenant_from_label: t, policy: offline}]\n" \
 	   "  kubernetes: {server: 'HTTPS://a:1/', ca_file: /c, token_file: /t, " more "}\n"
 
-static int parse(const char *yaml, struct config *config, struct error *err)
-{
-	_cleanup_buffer_ struct buffer text = {};
-
-	buffer_printf(&text, "%s", yaml);
-	return config_parse("a.yaml", &text, config, err);
-}
-
 Test(kube, cached_labels_can_let_a_pod_be_but_not_govern_it)
 {
 	_cleanup_(config_free) struct config config = {};
@@ -104,7 +97,7 @@ Test(kube, cached_labels_can_let_a_pod_be_but_not_govern_it)
 	struct selection selection;
 	struct error err;
 
-	cr_assert_eq(parse(CLUSTER("node: n"), &config, &err), 0, "%s", err.message);
+	cr_assert_eq(CONFIGURE(&config, &err, "%s", CLUSTER("node: n")), 0, "%s", err.message);
 	cr_expect_str_eq(config.pods.kubernetes.server, "HTTPS://a:1");
 	pod.pod_namespace = "kube-system";
 	cr_expect_eq(tenant_select(&config, &pod, &selection), SELECTION_NOT_GOVERNED);
@@ -135,7 +128,7 @@ Test(kube, bad_settings_are_refused_with_their_place)
 		_cleanup_(config_free) struct config config = {};
 		struct error err = {};
 
-		cr_expect_lt(parse(cases[i][0], &config, &err), 0);
+		cr_expect_lt(CONFIGURE(&config, &err, "%s", cases[i][0]), 0);
 		cr_expect(strstr(err.message, "a.yaml:4:") && strstr(err.message, cases[i][1]),
 		          "%s", err.message);
 	}

@@ -74,14 +74,6 @@ Test(tool_terms, one_meaning_has_one_digest)
 	}
 }
 
-static struct policy *met(const char *asked, const char *bound)
-{
-	struct policy *policy = sample_compile(asked);
-
-	cr_assert_eq(policy_intersect(&policy, sample_compile(bound), "the ceiling", NULL), 0);
-	return policy;
-}
-
 Test(tool_terms, a_ceiling_keeps_its_gateway)
 {
 	static const char *const cases[][3] = {
@@ -95,7 +87,7 @@ Test(tool_terms, a_ceiling_keeps_its_gateway)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		_cleanup_policy_ struct policy *got = met(cases[i][0], cases[i][1]);
+		_cleanup_policy_ struct policy *got = sample_under(cases[i][0], cases[i][1]);
 		_cleanup_policy_ struct policy *wanted = sample_compile(cases[i][2]);
 
 		cr_assert_eq(got->egress_count, wanted->egress_count, "case %zu", i);
@@ -169,8 +161,9 @@ Test(tool_terms, an_intersection_grants_no_more_than_either_side)
 	for (uint64_t seed = 1; seed <= 150; seed++) {
 		uint64_t state = seed;
 		_cleanup_free_ char *a = random_server(&state), *b = random_server(&state);
-		_cleanup_policy_ struct policy *both = met(a, b), *mirrored = met(b, a),
-					       *same = met(a, a);
+		_cleanup_policy_ struct policy *both = sample_under(a, b),
+					       *mirrored = sample_under(b, a),
+					       *same = sample_under(a, a);
 
 		expect_no_wider(both->egress->broker->mcp,
 		                both->bounding->asked->egress->broker->mcp);

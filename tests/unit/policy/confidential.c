@@ -6,22 +6,20 @@
 #include "policy-compiler/intersect.h"
 #include "tests/unit/policy/sample.h"
 
-#define EIGHT(text) text text text text text text text text
-#define HEX(digit) EIGHT(EIGHT(digit))
 #define ROUNDS 400
 
 static void random_text(uint64_t *seed, struct buffer *out)
 {
 	static const char *const terms[][4] = {
 		{ "platform: snp", "platform: snp", "platform: snp", "platform: snp" },
-		{ "", "measurements: {host_data: " HEX("a") "}",
-		  "measurements: {host_data: [" HEX("a") ", " HEX("b") "]}",
-		  "measurements: {host_data: " HEX("b") "}" },
+		{ "", "measurements: {host_data: " HEX64("a") "}",
+		  "measurements: {host_data: [" HEX64("a") ", " HEX64("b") "]}",
+		  "measurements: {host_data: " HEX64("b") "}" },
 		{ "", "tcb: {snp: 1}", "tcb: {snp: 2, tee: 1}", "tcb: {microcode: 3, tee: 2}" },
 		{ "", "", "allow_debug: true", "require_collateral: true" },
-		{ "", "gpu: {signers: " HEX("a") ", models: [x, y]}",
-		  "gpu: {signers: [" HEX("a") ", " HEX("b") "], count: 2}",
-		  "gpu: {signers: " HEX("a") ", models: z, vbios: v}" },
+		{ "", "gpu: {signers: " HEX64("a") ", models: [x, y]}",
+		  "gpu: {signers: [" HEX64("a") ", " HEX64("b") "], count: 2}",
+		  "gpu: {signers: " HEX64("a") ", models: z, vbios: v}" },
 	};
 
 	buffer_printf(out, V1 "confidential:\n");

@@ -9,8 +9,6 @@
 #include "tests/unit/policy/sample.h"
 
 #define SNP(terms) V1 "confidential: {platform: snp, " terms "}"
-#define EIGHT(text) text text text text text text text text
-#define HEX(digit) EIGHT(EIGHT(digit))
 
 #define ANY_NAME V1 "permit: {any_public_name: true}\n"
 #define BROKER(file, requests)                                                              \
@@ -133,12 +131,12 @@ Test(policy_intersect, every_key)
 		  SNP("require_collateral: true, tcb: {microcode: 1, snp: 2, tee: 4}"),
 		  SNP("require_collateral: true, tcb: {microcode: 1, snp: 2, tee: 5}"),
 		  "confidential" },
-		{ SNP("measurements: {host_data: [" HEX("a") "," HEX("b") "]}"),
-		  SNP("measurements: {host_data: [" HEX("b") "," HEX("c") "]}"),
-		  SNP("measurements: {host_data: " HEX("b") "}"), "confidential" },
-		{ SNP("gpu: {signers: [" HEX("a") "," HEX("b") "], models: [x, y]}"),
-		  SNP("gpu: {signers: " HEX("a") ", count: 2, models: y, drivers: z}"),
-		  SNP("gpu: {signers: " HEX("a") ", count: 2, models: y, drivers: z}"),
+		{ SNP("measurements: {host_data: [" HEX64("a") "," HEX64("b") "]}"),
+		  SNP("measurements: {host_data: [" HEX64("b") "," HEX64("c") "]}"),
+		  SNP("measurements: {host_data: " HEX64("b") "}"), "confidential" },
+		{ SNP("gpu: {signers: [" HEX64("a") "," HEX64("b") "], models: [x, y]}"),
+		  SNP("gpu: {signers: " HEX64("a") ", count: 2, models: y, drivers: z}"),
+		  SNP("gpu: {signers: " HEX64("a") ", count: 2, models: y, drivers: z}"),
 		  "confidential" },
 		{ V1 "gpu: {count: 1}", V1, V1, "gpu.count is lowered to 0" },
 		{ V1 "gpu: {count: 8}", V1 "gpu: {count: 2}", V1 "gpu: {count: 2}", "gpu.count" },

@@ -10,22 +10,15 @@
 #define TWO "sha256:" HEX "b"
 #define MODELS(entries) V1 "models: [" entries "]\n"
 
-static bool same_models(const struct policy *policy, const char *text)
-{
-	_cleanup_policy_ struct policy *other = sample_compile(text);
-
-	return !strcmp(policy->digest_text, other->digest_text);
-}
-
 Test(policy_models, have_one_canonical_form)
 {
 	_cleanup_policy_ struct policy *policy = sample_compile_files(FILES(
 		"p.yaml", MODELS("{name: library/B, digest: 'SHA256:" HEX "A'}") "extends: q.yaml",
 		"q.yaml", MODELS("'b:latest@" ONE "', {name: 'a@" TWO "'}")));
 
-	cr_expect(same_models(policy, MODELS("'a@" TWO "', 'b@" ONE "'")));
-	cr_expect_not(same_models(policy, MODELS("'a@" ONE "', 'b@" TWO "'")));
-	cr_expect_not(same_models(policy, MODELS("'a:1@" TWO "', 'b@" ONE "'")));
+	cr_expect(sample_is(policy, MODELS("'a@" TWO "', 'b@" ONE "'")));
+	cr_expect_not(sample_is(policy, MODELS("'a@" ONE "', 'b@" TWO "'")));
+	cr_expect_not(sample_is(policy, MODELS("'a:1@" TWO "', 'b@" ONE "'")));
 }
 
 Test(policy_models, errors)

@@ -5,9 +5,7 @@
 #include "policy-compiler/review/gains.h"
 #include "tests/unit/policy/sample.h"
 
-#define EIGHT(text) text text text text text text text text
-#define HEX(digit) EIGHT(EIGHT(digit))
-#define MODEL(name, digit) name "@sha256:" HEX(digit)
+#define MODEL(name, digit) name "@sha256:" HEX64(digit)
 #define SERVE(clients) "ingress: {services: [{name: llm, port: 80, clients: [" clients "]}]}"
 #define USE(name) "egress: {allow: [{name: " name ".sandbox.internal, ports: [80]}]}"
 #define ROUNDS 150
@@ -19,7 +17,7 @@ static const char *const choices[][4] = {
 	  "models: [" MODEL("b", "b") "]", "models: [" MODEL("B", "b") ", " MODEL("a", "a") "]" },
 	{ "", "confidential: {platform: snp, tcb: {snp: 1}, allow_debug: true}",
 	  "confidential: {platform: snp, tcb: {snp: 2}}",
-	  "confidential: {platform: snp, gpu: {signers: " HEX("a") "}}" },
+	  "confidential: {platform: snp, gpu: {signers: " HEX64("a") "}}" },
 	{ "", SERVE("same_tenant"), SERVE("{task: t}"), SERVE("{tenant: x}, {user: u}") },
 	{ "", USE("llm"), USE("llm"), USE("llm.x") },
 };

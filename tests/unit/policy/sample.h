@@ -6,13 +6,16 @@
 #include <string.h>
 
 #include "policy-compiler/policy.h"
+#include "tests/unit/list.h"
 
 #define V1 "version: 1\n"
 #define ALLOW(rules) V1 "egress: {allow: [" rules "]}\n"
+#define EIGHT_TIMES(text) text text text text text text text text
+#define HEX64(digit) EIGHT_TIMES(EIGHT_TIMES(digit))
 #define _cleanup_policy_ _cleanup_(policy_freep)
 
 /* Pairs of path and contents. The first is compiled; profiles are in /profiles. */
-#define FILES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define FILES(...) LIST(__VA_ARGS__)
 
 /* NULL, with `err` filled in, when it is refused. */
 struct policy *sample_try(const char *const *files, struct error *err);

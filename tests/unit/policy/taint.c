@@ -10,14 +10,6 @@
 #define TAINT(keys) V1 "detect: {taint: {" keys "}}\n"
 #define HONEY(keys) V1 "detect: {honeytokens: {" keys "}}\n"
 
-static bool mean_the_same(const char *one, const char *other)
-{
-	_cleanup_policy_ struct policy *first = sample_compile(one);
-	_cleanup_policy_ struct policy *second = sample_compile(other);
-
-	return !strcmp(first->digest_text, second->digest_text);
-}
-
 Test(policy_taint, one_meaning_has_one_digest)
 {
 	static const char *const distinct[] = {
@@ -39,14 +31,15 @@ Test(policy_taint, one_meaning_has_one_digest)
 
 	for (size_t i = 0; i < ARRAY_SIZE(distinct); i++)
 		for (size_t j = 0; j < i; j++)
-			cr_expect_not(mean_the_same(distinct[i], distinct[j]), "%zu %zu", i, j);
-	cr_expect(mean_the_same(TAINT("private: [b, ./a/, b], response: NARROW"),
-	                        TAINT("private: [a, b]")));
-	cr_expect(mean_the_same(
+			cr_expect_not(sample_means_the_same(distinct[i], distinct[j]), "%zu %zu", i,
+			              j);
+	cr_expect(sample_means_the_same(TAINT("private: [b, ./a/, b], response: NARROW"),
+	                                TAINT("private: [a, b]")));
+	cr_expect(sample_means_the_same(
 		ALLOW("{name: a, labels: private}, {name: a, labels: untrusted}"),
 		ALLOW("{name: a, labels: [untrusted, private]}") "detect: {taint: {}}"));
-	cr_expect(mean_the_same(HONEY("env: [B, A], response: kill, on_open: alert"),
-	                        HONEY("env: [A, B]")));
+	cr_expect(sample_means_the_same(HONEY("env: [B, A], response: kill, on_open: alert"),
+	                                HONEY("env: [A, B]")));
 }
 
 Test(policy_taint, errors)

@@ -6,10 +6,10 @@
 #pragma once
 
 #include "agent/rootfs/rootfs.h"
+#include "tests/unit/list.h"
 
 #define HOME "/home/ada"
 #define WORK HOME "/project"
-#define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 extern struct rootfs_options site_options;
 extern struct rootfs site_rootfs;

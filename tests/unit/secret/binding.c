@@ -1,19 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/secret/binding.h"
 
-#include "agent/daemon/config.h"
 #include "base/alloc.h"
+#include "tests/unit/configuration.h"
 #include "tests/unit/policy/sample.h"
 
 #define ENTRY(more) "{name: s, file: /k, hosts: [a.example, 'B.example:8443'], users: u" more "}"
 #define SENDS(credential) "broker: {credential: {env: K, " credential "}"
 
-static int configure(const char *entries, struct config *out, struct error *err)
+static int parse(const char *entries, struct config *out, struct error *err)
 {
-	_cleanup_buffer_ struct buffer text = {};
-
-	buffer_printf(&text, "version: 1\nsecrets: [%s]\n", entries);
-	return config_parse("a.yaml", &text, out, err);
+	return CONFIGURE(out, err, "version: 1\nsecrets: [%s]\n", entries);
 }
 
 Test(secret_settings, a_mistake_has_its_place_and_cause)
@@ -42,7 +39,7 @@ Test(secret_settings, a_mistake_has_its_place_and_cause)
 		_cleanup_(config_free) struct config config = {};
 		struct error err = {};
 
-		cr_expect_lt(configure(cases[i][0], &config, &err), 0);
+		cr_expect_lt(parse(cases[i][0], &config, &err), 0);
 		cr_expect(strstr(err.message, cases[i][1]), "%s: %s", cases[i][0], err.message);
 	}
 }
@@ -52,10 +49,9 @@ Test(secret_settings, a_sandbox_hears_only_of_its_users_and_its_tenants)
 	_cleanup_(config_free) struct config config = {};
 	Corpoclaw__SecretSource *own[SECRETS_MAX];
 
-	cr_assert_eq(
-		configure(ENTRY(", tenants: t") ", {name: all, file: /k, hosts: a, users: '*'}",
-	                  &config, &(struct error){}),
-		0);
+	cr_assert_eq(parse(ENTRY(", tenants: t") ", {name: all, file: /k, hosts: a, users: '*'}",
+	                   &config, &(struct error){}),
+	             0);
 	cr_expect_eq(secret_sources_of(&config.secrets, "t", "x", own), 2);
 	cr_expect_eq(secret_sources_of(&config.secrets, "x", "u", own), 2);
 	cr_expect_eq(secret_sources_of(&config.secrets, "u", "t", own), 1);
@@ -73,7 +69,7 @@ static void judge(const char *entry, const char *keys, struct buffer *out)
 	const Corpoclaw__SecretSource *source;
 	struct error err;
 
-	cr_assert_eq(configure(entry, &config, &err), 0, "%s", err.message);
+	cr_assert_eq(parse(entry, &config, &err), 0, "%s", err.message);
 	if (secret_binding_find(&config.secrets, policy->egress, terms.credential->secret,
 	                        terms.credential->from_file, &source, &err) < 0 ||
 	    (source && secret_binding_narrow(source, &arena, &terms, &err) < 0))

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "tests/fuzz/sink_settings_invariants.h"
+#include "tests/unit/configuration.h"
 #include "tests/unit/scratch.h"
 
 #define KAFKA_OPTION "type: kafka, topic: t, brokers: 'a:1', options: {\n   "
@@ -19,10 +20,7 @@ TestSuite(sink_settings, .init = enter_folder, .fini = scratch_remove);
 
 static int parse(const char *entry, struct config *config, struct error *err)
 {
-	_cleanup_buffer_ struct buffer text = {};
-
-	buffer_printf(&text, "version: 1\nsinks:\n- {name: a, %s}", entry);
-	return config_parse("a.yaml", &text, config, err);
+	return CONFIGURE(config, err, "version: 1\nsinks:\n- {name: a, %s}", entry);
 }
 
 Test(sink_settings, reads_each_field)

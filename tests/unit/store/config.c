@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/daemon/config.h"
 
 #include <criterion/criterion.h>
+
+#include "tests/unit/configuration.h"
 
 static struct error err;
 
 static int parse(const char *settings, struct config *out)
 {
-	_cleanup_buffer_ struct buffer text = {};
-
-	buffer_printf(&text, "version: 1\n%s\n", settings);
-	return config_parse("agent.yaml", &text, out, &err);
+	return CONFIGURE(out, &err, "version: 1\n%s\n", settings);
 }
 
 Test(store_config, everything_is_kept_unless_a_limit_is_set)
@@ -41,7 +39,7 @@ Test(store_config, a_slip_that_would_delete_records_is_refused)
 		_cleanup_(config_free) struct config config = {};
 
 		cr_assert_eq(parse(cases[i][0], &config), -EINVAL);
-		cr_expect(strstr(err.message, "agent.yaml:2:") && strstr(err.message, cases[i][1]),
+		cr_expect(strstr(err.message, "a.yaml:2:") && strstr(err.message, cases[i][1]),
 		          "%s", err.message);
 	}
 }

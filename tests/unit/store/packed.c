@@ -22,14 +22,6 @@ static struct buffer contents(uint64_t first)
 	return bytes;
 }
 
-static void assert_intact(uint64_t records)
-{
-	struct audit_outcome outcome = audit_verify();
-
-	assert_ok(outcome.result);
-	cr_assert_eq(outcome.good_records, records);
-}
-
 static bool is_found(uint64_t first, const void *bytes, size_t size)
 {
 	audit_write_file(audit_segment_path(first), bytes, size);
@@ -60,7 +52,7 @@ Test(store_packed, it_inflates_to_the_same_bytes_from_any_offset)
 	assert_ok(store_test_tidy());
 	small = contents(1);
 	cr_assert_lt(small.size, plain.size / 2);
-	assert_intact(500);
+	audit_assert_intact(500);
 
 	fd = open(audit_segment_path(1), O_RDONLY);
 	cr_assert_eq(packed_open(fd, &packed), 1);
@@ -203,7 +195,7 @@ Test(store_packed, a_draft_that_a_crash_left_is_ignored_and_removed)
 
 	store_test_fill(2, 12, 1);
 	audit_write_file(draft, PACKED_MAGIC, strlen(PACKED_MAGIC));
-	assert_intact(2);
+	audit_assert_intact(2);
 	assert_ok(store_test_tidy());
 	cr_assert_eq(access(draft, F_OK), -1);
 }

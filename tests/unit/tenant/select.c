@@ -5,6 +5,7 @@
 #include "agent/tenant/vcluster.h"
 #include "base/alloc.h"
 #include "policy-compiler/arena.h"
+#include "tests/unit/configuration.h"
 #include "tests/unit/policy/sample.h"
 
 #define LONG_NAME "a-deployment-with-a-rather-long-name-5d8c7b9f64-x2x9k"
@@ -37,19 +38,11 @@ struct pod {
 static struct config config;
 static struct arena arena;
 
-static int parse(const char *text, struct config *out, struct error *err)
-{
-	_cleanup_buffer_ struct buffer buffer = {};
-
-	buffer_printf(&buffer, "%s", text);
-	return config_parse("agent.yaml", &buffer, out, err);
-}
-
 static void set_up(void)
 {
 	struct error err;
 
-	cr_assert_eq(parse(configuration, &config, &err), 0, "%s", err.message);
+	cr_assert_eq(CONFIGURE(&config, &err, "%s", configuration), 0, "%s", err.message);
 }
 
 static void tear_down(void)
@@ -236,12 +229,12 @@ Test(tenant_select, rules_that_a_pod_could_slip_are_refused)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		_cleanup_free_ char *text = xasprintf(V1 "%s\n", cases[i][0]);
 		_cleanup_(config_free) struct config other = {};
 		struct error err = {};
 
-		cr_expect_eq(parse(text, &other, &err), -EINVAL, "%s", text);
-		cr_expect(strstr(err.message, "agent.yaml:2:") && strstr(err.message, cases[i][1]),
+		cr_expect_eq(CONFIGURE(&other, &err, V1 "%s\n", cases[i][0]), -EINVAL, "%s",
+		             cases[i][0]);
+		cr_expect(strstr(err.message, "a.yaml:2:") && strstr(err.message, cases[i][1]),
 		          "%s", err.message);
 	}
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "agent/token/token.h"
+#include "tests/unit/list.h"
 #include "tests/unit/policy/sample.h"
 
-#define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define _cleanup_token_ _cleanup_(token_freep)
 
 static const uint8_t sample_key[TOKEN_KEY_SIZE] = "0123456789abcdef0123456789abcde";

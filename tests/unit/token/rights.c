@@ -1,14 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "agent/daemon/config.h"
+#include "tests/unit/configuration.h"
 #include "tests/unit/token/fixture.h"
-
-static int parse(const char *text, struct config *config, struct error *err)
-{
-	_cleanup_buffer_ struct buffer buffer = {};
-
-	buffer_printf(&buffer, "version: 1\n%s", text);
-	return config_parse("a.yaml", &buffer, config, err);
-}
 
 Test(token_rights, the_first_entry_for_a_user_counts_and_none_means_nothing)
 {
@@ -34,7 +26,7 @@ Test(token_rights, the_first_entry_for_a_user_counts_and_none_means_nothing)
 	_cleanup_(config_free) struct config config = {};
 	struct error err;
 
-	cr_assert_eq(parse(text, &config, &err), 0, "%s", err.message);
+	cr_assert_eq(CONFIGURE(&config, &err, V1 "%s", text), 0, "%s", err.message);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const struct peer user = { .gid = cases[i].gid, .name = (char *)cases[i].name };
 		_cleanup_(strings_free) struct strings caveats = {};
@@ -71,7 +63,7 @@ Test(token_rights, a_mistake_in_either_section_has_its_place_and_cause)
 		_cleanup_(config_free) struct config config = {};
 		struct error err = {};
 
-		cr_expect_lt(parse(cases[i][0], &config, &err), 0, "%s", cases[i][0]);
+		cr_expect_lt(CONFIGURE(&config, &err, V1 "%s", cases[i][0]), 0, "%s", cases[i][0]);
 		cr_expect(strstr(err.message, cases[i][1]), "%s: %s", cases[i][0], err.message);
 	}
 }

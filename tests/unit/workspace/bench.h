@@ -6,6 +6,7 @@
 
 #include "agent/workspace/quarantine.h"
 #include "agent/workspace/workspace.h"
+#include "tests/unit/list.h"
 
 #define BENCH "/var/tmp"
 #define STATE BENCH "/state"
@@ -14,7 +15,6 @@
 #define VIEW BENCH "/view"
 #define USER_ID 4242
 #define WORKLOAD_ID 700001
-#define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 struct bench {
 	struct identity user;
