@@ -75,7 +75,7 @@ Attest__Case *attestation_recorded_case(const Corpoclaw__Attestation *record)
 
 	if (!*record->record || !base64_decode(&packed, record->record, strlen(record->record)))
 		return NULL;
-	return attest__case__unpack(NULL, packed.size, (const uint8_t *)packed.data);
+	return message_unpack(&attest__case__descriptor, packed.data, packed.size);
 }
 
 bool attestation_record_agrees(const Corpoclaw__Attestation *record, const Attest__Case *question,

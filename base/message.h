@@ -21,6 +21,49 @@ static inline void message_freep(void *pointer)
 
 #define _cleanup_message_ _cleanup_(message_freep)
 
+/* Bounded by the depth of the schema. NOLINTNEXTLINE(misc-no-recursion) */
+static inline bool message_has_field_zero(const ProtobufCMessage *message)
+{
+	const ProtobufCFieldDescriptor *field = message->descriptor->fields;
+
+	for (unsigned int i = 0; i < message->n_unknown_fields; i++)
+		if (!message->unknown_fields[i].tag)
+			return true;
+	for (unsigned int left = message->descriptor->n_fields; left; left--, field++) {
+		ProtobufCMessage *const *parts = (const void *)message + field->offset;
+		const void *quantifier = (const void *)message + field->quantifier_offset;
+		size_t count = 1;
+
+		if (field->type != PROTOBUF_C_TYPE_MESSAGE)
+			continue;
+		if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+			parts = *(ProtobufCMessage *const *const *)parts;
+			count = *(const size_t *)quantifier;
+		} else if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) {
+			count = *(const uint32_t *)quantifier == field->id;
+		}
+		for (size_t i = 0; i < count; i++)
+			if (parts[i] && message_has_field_zero(parts[i]))
+				return true;
+	}
+	return false;
+}
+
+/*
+ * NULL if it is malformed. protobuf-c by itself takes the field number 0 if it is spelled in two
+ * bytes, and then packs a message that nobody can unpack.
+ */
+static inline void *message_unpack(const ProtobufCMessageDescriptor *type, const void *data,
+                                   size_t size)
+{
+	ProtobufCMessage *message = protobuf_c_message_unpack(type, NULL, size, data);
+
+	if (!message || !message_has_field_zero(message))
+		return message;
+	message_free(message);
+	return NULL;
+}
+
 /* Appends it. */
 static inline void message_pack(const ProtobufCMessage *message, struct buffer *out)
 {

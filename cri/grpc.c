@@ -190,7 +190,7 @@ int grpc_call_on(int fd, const struct grpc_call *call, void *answer, struct erro
 	            ?: grpc_reply_finish(&exchange.reply, &message, err);
 	if (r < 0 || !call->answer)
 		return r;
-	unpacked = protobuf_c_message_unpack(call->answer, NULL, message.left, message.next);
+	unpacked = message_unpack(call->answer, message.next, message.left);
 	if (!unpacked)
 		return error_set(err, EBADMSG, "the answer is no %s", call->answer->name);
 	*(ProtobufCMessage **)answer = unpacked;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "evidence/record.h"
 
+#include "base/message.h"
 #include "evidence/personal.h"
 #include "evidence/wire.h"
 
@@ -92,5 +93,5 @@ Corpoclaw__Event *log_record_event(const struct log_record *record)
 			return NULL;
 		event = buffer_field(&joined);
 	}
-	return corpoclaw__event__unpack(NULL, event.len, event.data);
+	return message_unpack(&corpoclaw__event__descriptor, event.data, event.len);
 }

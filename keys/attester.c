@@ -7,6 +7,7 @@
 
 #include "attestation/platform.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "base/text.h"
 
 int key_attester_run(const char *program, ProtobufCBinaryData nonce, struct buffer *out,
@@ -96,7 +97,8 @@ Attest__Evidence *key_attester_collect(struct key_attester *attester, ProtobufCB
 	if (attester->program) {
 		if (key_attester_run(attester->program, nonce, &printed, err) < 0)
 			return NULL;
-		evidence = attest__evidence__unpack(NULL, printed.size, (uint8_t *)printed.data);
+		evidence =
+			message_unpack(&attest__evidence__descriptor, printed.data, printed.size);
 		r = evidence ? 0
 		             : error_set(err, EBADMSG, "%s has not printed a packed Evidence",
 		                         attester->program);

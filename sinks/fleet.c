@@ -2,6 +2,7 @@
 #include "sinks/fleet.h"
 
 #include "base/alloc.h"
+#include "base/message.h"
 #include "evidence/kafka_topic.h"
 #include "sinks/fleet_node.h"
 #include "sinks/protocol.h"
@@ -217,7 +218,7 @@ static bool take_proof(struct fleet *fleet, struct node *node, const Corpoclaw__
 void fleet_take(struct fleet *fleet, ProtobufCBinaryData message, const struct place *place)
 {
 	_cleanup_(envelope_freep) Corpoclaw__Envelope *envelope =
-		corpoclaw__envelope__unpack(NULL, message.len, message.data);
+		message_unpack(&corpoclaw__envelope__descriptor, message.data, message.len);
 	bool first_time = fleet->reading == 1;
 	struct node *node;
 

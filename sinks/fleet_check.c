@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/identity.h"
 #include "base/json_text.h"
+#include "base/message.h"
 #include "evidence/kafka_topic.h"
 #include "schemas/fleet.pb-c.h"
 #include "sinks/confine.h"
@@ -50,7 +51,8 @@ static int serve(json_t **report, struct error *err)
 	if (r < 0)
 		return error_errno(err, r, "cannot confine the process that reads the topics");
 	if (fd_read_all(FLEET_CHECK_FD, REQUEST_MAX, &request) == 0)
-		check = corpoclaw__fleet_check__unpack(NULL, request.size, (uint8_t *)request.data);
+		check = message_unpack(&corpoclaw__fleet_check__descriptor, request.data,
+		                       request.size);
 	if (!check)
 		return error_set(err, EBADMSG, "the request is malformed");
 	r = check->source ? check_fleet(check, report, err)

@@ -82,7 +82,7 @@ static int serve(uid_t id, struct error *err)
 		return error_errno(err, r, "cannot confine the process that talks to Kafka");
 	if (fd_read_exact(FOLLOW_FD, &size, sizeof(size)) == 0 && ntohl(size) <= JOB_MAX &&
 	    fd_read_exact(FOLLOW_FD, buffer_extend(&packed, ntohl(size)), ntohl(size)) == 0)
-		job = corpoclaw__follow_job__unpack(NULL, packed.size, (uint8_t *)packed.data);
+		job = message_unpack(&corpoclaw__follow_job__descriptor, packed.data, packed.size);
 	if (!job || !job->source)
 		return error_set(err, EBADMSG, "the request is malformed");
 	if (*job->roster &&

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/backoff.h"
+#include "base/message.h"
 #include "base/reader.h"
 #include "sinks/confine.h"
 #include "sinks/feeder_link.h"
@@ -121,8 +122,8 @@ static int open_sink(struct courier *courier, struct error *err)
 	static Corpoclaw__SinkConfig *config;
 
 	feeder_read_block(&courier->block);
-	config = corpoclaw__sink_config__unpack(NULL, courier->block.size,
-	                                        (uint8_t *)courier->block.data);
+	config = message_unpack(&corpoclaw__sink_config__descriptor, courier->block.data,
+	                        courier->block.size);
 	courier->type = config ? sink_type_find(config->type) : NULL;
 	if (!courier->type)
 		return error_set(err, ENOTSUP, "this build has no sink of that type");

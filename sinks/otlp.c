@@ -141,8 +141,7 @@ static void otlp_encode(const struct sink *sink, struct parcel *const *parcels, 
 
 static void *reply_unpack(const struct sink *sink, const ProtobufCMessageDescriptor *type)
 {
-	return protobuf_c_message_unpack(type, NULL, sink->reply.body.size,
-	                                 (uint8_t *)sink->reply.body.data);
+	return message_unpack(type, sink->reply.body.data, sink->reply.body.size);
 }
 
 static int complain_with(const struct sink *sink, int code, ProtobufCBinaryData message,

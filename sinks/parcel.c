@@ -45,7 +45,8 @@ bool parcel_load(struct parcel *parcel, ProtobufCBinaryData packed, const struct
 
 	*parcel = (struct parcel){ .packed = packed };
 	envelope = borrow_envelope(parcel)
-	                   ?: corpoclaw__envelope__unpack(NULL, packed.len, packed.data);
+	                   ?: message_unpack(&corpoclaw__envelope__descriptor, packed.data,
+	                                     packed.len);
 	parcel->envelope = envelope;
 	if (!envelope)
 		return false;
@@ -95,7 +96,7 @@ static Corpoclaw__Event *make_event(const struct parcel *parcel)
 		event.time_ns = checkpoint_parse(checkpoint.note, &says, NULL) ? 0 : says.time_ns;
 	}
 	message_pack(&event.base, &packed);
-	return corpoclaw__event__unpack(NULL, packed.size, (uint8_t *)packed.data);
+	return message_unpack(&corpoclaw__event__descriptor, packed.data, packed.size);
 }
 
 const Corpoclaw__Event *parcel_event(struct parcel *parcel)

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/message.h"
 #include "base/reader.h"
 
 #define HEADER_SIZE 4
@@ -180,7 +181,7 @@ int channel_receive(struct channel *channel, const ProtobufCMessageDescriptor *t
 		if (size > (channel->receive_max ?: CHANNEL_MESSAGE_MAX))
 			return -EMSGSIZE;
 		if (!reader.failed && reader.left >= size) {
-			message = protobuf_c_message_unpack(type, NULL, size, reader.next);
+			message = message_unpack(type, reader.next, size);
 			channel->in_at += HEADER_SIZE + size;
 			break;
 		}

@@ -3,6 +3,7 @@
 
 #include "agent/api/channel.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "schemas/supervisor.pb-c.h"
 
 #define QUESTION_FILE "approvals"
@@ -30,7 +31,8 @@ Corpoclaw__ApprovalList *question_file_read(int sandbox_dir)
 	_cleanup_buffer_ struct buffer packed = {};
 
 	if (file_read(sandbox_dir, QUESTION_FILE, CHANNEL_MESSAGE_MAX, &packed) == 0)
-		file = corpoclaw__open_approvals__unpack(NULL, packed.size, (uint8_t *)packed.data);
+		file = message_unpack(&corpoclaw__open_approvals__descriptor, packed.data,
+		                      packed.size);
 	if (!file || file->version != QUESTION_FILE_VERSION || !file->list)
 		return NULL;
 	for (size_t i = 0; i < file->list->n_events; i++)

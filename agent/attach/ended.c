@@ -8,6 +8,7 @@
 #include "agent/api/channel.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "base/text.h"
 
 #define ENDED_VERSION 1
@@ -95,7 +96,7 @@ static Corpoclaw__EndedRun *read_run(DIR *folder, const char *name)
 	_cleanup_buffer_ struct buffer packed = {};
 
 	if (file_read(dirfd(folder), name, CHANNEL_MESSAGE_MAX, &packed) == 0)
-		run = corpoclaw__ended_run__unpack(NULL, packed.size, (uint8_t *)packed.data);
+		run = message_unpack(&corpoclaw__ended_run__descriptor, packed.data, packed.size);
 	return run && run->version == ENDED_VERSION && run->ended ? TAKE_PTR(run) : NULL;
 }
 

@@ -78,7 +78,7 @@ int judging_finish(struct judging *judging, const ProtobufCMessageDescriptor *ty
 
 	judging_abandon(judging);
 	*out = whole && lseek(answer, 0, SEEK_SET) == 0 && !fd_read_all(answer, ANSWER_MAX, &packed)
-	               ? protobuf_c_message_unpack(type, NULL, packed.size, (uint8_t *)packed.data)
+	               ? message_unpack(type, packed.data, packed.size)
 	               : NULL;
 	return *out ? 0 : error_set(err, EIO, "the judge of the evidence gave no verdict");
 }

@@ -5,6 +5,7 @@
 #include <search.h>
 
 #include "base/alloc.h"
+#include "base/message.h"
 
 struct listing {
 	struct tenant_head *heads;
@@ -156,8 +157,8 @@ static bool load_head(struct chain_head *head, const Corpoclaw__ChainHead *store
 
 int chain_load(struct chain *chain, const struct frame *header)
 {
-	Corpoclaw__SegmentHeader *stored =
-		corpoclaw__segment_header__unpack(NULL, header->size, header->payload);
+	Corpoclaw__SegmentHeader *stored = message_unpack(&corpoclaw__segment_header__descriptor,
+	                                                  header->payload, header->size);
 	bool good;
 
 	if (!stored)

@@ -9,6 +9,7 @@
 #include "agent/audit/spool.h"
 #include "agent/audit/spool_file.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "evidence/outline.h"
 
 #define BATCH_MAX 1024
@@ -59,7 +60,8 @@ static int skip_logged(struct spool_reader *reader, struct log *log, struct erro
 	int r = peek(reader, &event, err);
 
 	if (r > 0)
-		first = corpoclaw__event__unpack(NULL, event.packed.len, event.packed.data);
+		first = message_unpack(&corpoclaw__event__descriptor, event.packed.data,
+		                       event.packed.len);
 	if (first)
 		r = log_find_last_event(log, reader->saved.log, first->sandbox, &logged, err) ?: 1;
 	for (; r > 0 && event.sandbox_sequence <= logged; r = peek(reader, &event, err))

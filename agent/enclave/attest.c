@@ -9,6 +9,7 @@
 #include "attestation/record.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "base/text.h"
 
 #define RULE "broker.secrets"
@@ -72,7 +73,8 @@ int enclave_attest(struct supervisor *supervisor, struct error *err)
 	if (r < 0)
 		return r == -EKEYREJECTED ? refuse_without_evidence(supervisor, err->message, err)
 		                          : r;
-	evidence = attest__evidence__unpack(NULL, reply->value.len, reply->value.data);
+	evidence =
+		message_unpack(&attest__evidence__descriptor, reply->value.data, reply->value.len);
 	if (!evidence)
 		return refuse_without_evidence(supervisor, "its attester printed something else",
 		                               err);

@@ -49,7 +49,7 @@ int authority_load(const struct authority_place *place, Corpoclaw__Authority **o
 	}
 	if (r < 0)
 		return error_errno(err, r, "cannot read %s", path);
-	authority = corpoclaw__authority__unpack(NULL, bytes.size, (const uint8_t *)bytes.data);
+	authority = message_unpack(&corpoclaw__authority__descriptor, bytes.data, bytes.size);
 	if (authority && authority->version > STORE_VERSION)
 		return error_set(err, EPROTO, "%s is of version %u, from a newer CorpoClaw", path,
 		                 authority->version);

@@ -74,7 +74,7 @@ Corpoclaw__KubeCachedNamespace *kube_cache_get(const struct kube_config *config,
 	hash = hash_of_bytes(bytes.data, size);
 	if (memcmp(&hash, bytes.data + size, sizeof(hash)) != 0)
 		return NULL;
-	entry = corpoclaw__kube_cached_namespace__unpack(NULL, size, (uint8_t *)bytes.data);
+	entry = message_unpack(&corpoclaw__kube_cached_namespace__descriptor, bytes.data, size);
 	if (!entry || entry->version != CACHE_VERSION ||
 	    strcmp(entry->server, config->server) != 0 || !is_young(config, entry->seen_at))
 		return NULL;

@@ -45,8 +45,7 @@ int shelf_read(const char *state_dir, const char *folder, const ProtobufCMessage
 
 		if (is_sandbox_id(entry->d_name) &&
 		    file_read(dirfd(listing), entry->d_name, ITEM_MAX, &packed) == 0)
-			message = protobuf_c_message_unpack(type, NULL, packed.size,
-			                                    (uint8_t *)packed.data);
+			message = message_unpack(type, packed.data, packed.size);
 		if (message)
 			*ARRAY_PUSH(out->items, out->count) = message;
 	}

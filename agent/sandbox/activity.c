@@ -8,6 +8,7 @@
 #include "agent/sandbox/open_flows.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/message.h"
 #include "evidence/decision.h"
 #include "evidence/event_json.h"
 
@@ -51,7 +52,7 @@ static void add_verdict(const struct supervisor *supervisor, const struct buffer
                         Corpoclaw__RecentVerdict *items, Corpoclaw__ActivityReport *account)
 {
 	_cleanup_message_ Corpoclaw__Event *event =
-		corpoclaw__event__unpack(NULL, packed->size, (uint8_t *)packed->data);
+		message_unpack(&corpoclaw__event__descriptor, packed->data, packed->size);
 	Corpoclaw__RecentVerdict *item = &items[account->n_verdicts];
 
 	if (!event)

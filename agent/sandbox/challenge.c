@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "schemas/sealed_guest.h"
 
@@ -76,7 +77,7 @@ Attest__Evidence *challenge_read_evidence(int line)
 	if (fd_read_exact(line, &size, sizeof(size)) < 0 || size > CHALLENGE_EVIDENCE_MAX ||
 	    fd_read_exact(line, buffer_extend(&packed, size), size) < 0)
 		return NULL;
-	return attest__evidence__unpack(NULL, size, (uint8_t *)packed.data);
+	return message_unpack(&attest__evidence__descriptor, packed.data, size);
 }
 
 /* In the child, which frees nothing. */

@@ -4,6 +4,7 @@
 #include "agent/api/channel.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "schemas/sandbox_maps.h"
 
 #define RECORD_FILE "record"
@@ -24,8 +25,8 @@ Corpoclaw__SandboxRecord *record_read(int sandbox_dir)
 	_cleanup_buffer_ struct buffer packed = {};
 
 	if (file_read(sandbox_dir, RECORD_FILE, CHANNEL_MESSAGE_MAX, &packed) == 0)
-		record = corpoclaw__sandbox_record__unpack(NULL, packed.size,
-		                                           (uint8_t *)packed.data);
+		record = message_unpack(&corpoclaw__sandbox_record__descriptor, packed.data,
+		                        packed.size);
 	return record && record->version == RECORD_VERSION ? TAKE_PTR(record) : NULL;
 }
 

@@ -141,7 +141,8 @@ static void take_body(struct guest_parser *parser, const Guest__Record *record, 
 static bool take_record(struct guest_parser *parser, const uint8_t *data, size_t size,
                         uint64_t now_ns)
 {
-	_cleanup_message_ Guest__Record *record = guest__record__unpack(NULL, size, data);
+	_cleanup_message_ Guest__Record *record =
+		message_unpack(&guest__record__descriptor, data, size);
 	bool hello = record && record->type_case == GUEST__RECORD__TYPE_HELLO;
 
 	if (!record || parser->ended || hello == parser->greeted ||

@@ -25,7 +25,8 @@ struct wire_header {
 
 int gvisor_parse_handshake(const void *data, size_t size, struct buffer *answer)
 {
-	_cleanup_message_ Trace__Handshake *theirs = trace__handshake__unpack(NULL, size, data);
+	_cleanup_message_ Trace__Handshake *theirs =
+		message_unpack(&trace__handshake__descriptor, data, size);
 	Trace__Handshake ours = TRACE__HANDSHAKE__INIT;
 
 	if (!theirs || theirs->version < WIRE_VERSION)
@@ -267,8 +268,7 @@ int gvisor_parse_message(struct gvisor_parser *parser, const void *data, size_t 
 	type = le16toh(header.type);
 	if (type >= ARRAY_SIZE(handlers) || !handlers[type].handle)
 		return 0;
-	message = protobuf_c_message_unpack(handlers[type].descriptor, NULL, reader.left,
-	                                    reader.next);
+	message = message_unpack(handlers[type].descriptor, reader.next, reader.left);
 	if (!message)
 		return -EBADMSG;
 	handlers[type].handle(parser, message);

@@ -14,6 +14,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "base/packet.h"
 
 /* Each batch costs a sync of the log, and each save two more. */
@@ -219,7 +220,7 @@ static Corpoclaw__FeederPlan *read_plan(void)
 
 	if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, CHANNEL_MESSAGE_MAX, &packed) < 0)
 		return NULL;
-	return corpoclaw__feeder_plan__unpack(NULL, packed.size, (uint8_t *)packed.data);
+	return message_unpack(&corpoclaw__feeder_plan__descriptor, packed.data, packed.size);
 }
 
 int feeder_main(void)

@@ -25,7 +25,9 @@ int storage_state_read(int state_dir, const char *file, Corpoclaw__StorageState 
 	}
 	if (r < 0 && r != -EBADMSG)
 		return error_errno(err, r, "cannot read %s in the state directory", file);
-	state = r ? NULL : corpoclaw__storage_state__unpack(NULL, frame.size, frame.payload);
+	state = r ? NULL
+	          : message_unpack(&corpoclaw__storage_state__descriptor, frame.payload,
+	                           frame.size);
 	if (!state || state->version != STATE_VERSION)
 		return error_set(
 			err, EBADMSG,

@@ -3,6 +3,7 @@
  * The input stands for a packed case, for each platform's report, for collateral and for a
  * reference file. The signatures of its seeds lead to the inner parsers.
  */
+#include "base/message.h"
 #include "tests/fuzz/attest_invariants.h"
 
 static void judge(const Attest__Case *question)
@@ -15,7 +16,8 @@ static void judge(const Attest__Case *question)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	Attest__Case *whole = attest__case__unpack(NULL, size, data), bare = ATTEST__CASE__INIT;
+	Attest__Case *whole = message_unpack(&attest__case__descriptor, data, size),
+		     bare = ATTEST__CASE__INIT;
 	Attest__Evidence evidence = ATTEST__EVIDENCE__INIT;
 
 	if (whole) {

@@ -7,6 +7,7 @@
 #include "agent/api/channel.h"
 #include "agent/broker/enclave/settings.h"
 #include "agent/broker/enclave/vetting.h"
+#include "base/message.h"
 #include "policy-compiler/request.h"
 
 #define SAMPLE_ENCLAVE                      \
@@ -45,7 +46,8 @@ static inline void check_bound_route(const Broker__Route *route)
 static inline size_t check_vetted_plan(const uint8_t *data, size_t size)
 {
 	static struct enclave_settings settings;
-	_cleanup_message_ Broker__Plan *wish = broker__plan__unpack(NULL, size, data);
+	_cleanup_message_ Broker__Plan *wish =
+		message_unpack(&broker__plan__descriptor, data, size);
 	_cleanup_(arena_free) struct arena arena = {};
 	Broker__Plan *plan;
 	size_t bound = 0;

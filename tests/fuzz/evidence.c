@@ -4,6 +4,7 @@
 #include "agent/verify/export.h"
 #include "agent/verify/single.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "evidence/heads.h"
 #include "evidence/outline.h"
 #include "evidence/personal.h"
@@ -45,7 +46,7 @@ static void read_proof(const uint8_t *data, size_t size)
 	json_auto_t *proof = json_loadb((const char *)data, size, 0, NULL);
 	_cleanup_(shown_record_free) struct shown_record shown = {};
 	const struct checkpoint checkpoint = { .size = size, .tenant_count = size };
-	Corpoclaw__HeadProof *head = corpoclaw__head_proof__unpack(NULL, size, data);
+	Corpoclaw__HeadProof *head = message_unpack(&corpoclaw__head_proof__descriptor, data, size);
 	_cleanup_fclose_ FILE *in = size ? fmemopen((void *)data, size, "r") : NULL;
 
 	if (single_check_inclusion(proof, &checkpoint, &shown, NULL) == 0 ||

@@ -7,6 +7,7 @@
 #include "agent/audit/event_line.h"
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/message.h"
 #include "evidence/event_json.h"
 #include "evidence/event_time.h"
 
@@ -41,7 +42,7 @@ static void follow_chain(const uint8_t *data, size_t size)
 static void show_event(const uint8_t *data, size_t size)
 {
 	_cleanup_(event_free_unpackedp) Corpoclaw__Event *event =
-		corpoclaw__event__unpack(NULL, size, data);
+		message_unpack(&corpoclaw__event__descriptor, data, size);
 	const struct log_record record = {};
 	_cleanup_buffer_ struct buffer line = {};
 	_cleanup_free_ char *json = NULL;

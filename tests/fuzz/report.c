@@ -2,6 +2,7 @@
 /* Any events, each behind a byte that gives its size, must make valid JSON and an inert page. */
 #include "agent/report/findings.h"
 #include "agent/report/page.h"
+#include "base/message.h"
 #include "base/reader.h"
 
 #define MARKUP "<>\"'"
@@ -15,7 +16,7 @@ static void plant(char **text)
 static void add_event(struct findings *findings, const uint8_t *data, size_t size, uint64_t number)
 {
 	_cleanup_(event_free_unpackedp) Corpoclaw__Event *event =
-		corpoclaw__event__unpack(NULL, size, data);
+		message_unpack(&corpoclaw__event__descriptor, data, size);
 	const struct log_record record = { .fields.sequence = number };
 	Corpoclaw__Event planted;
 

@@ -7,6 +7,7 @@
 #include "agent/api/channel.h"
 #include "agent/broker/report_check.h"
 #include "agent/secret/value.h"
+#include "base/message.h"
 #include "base/text.h"
 
 #define SAMPLE_NOW_NS (UINT64_C(1800000000) * 1000000000)
@@ -50,7 +51,8 @@ static inline void check_logged_string(const char *text)
 
 static inline bool check_broker_report(const uint8_t *data, size_t size)
 {
-	_cleanup_message_ Broker__Report *report = broker__report__unpack(NULL, size, data);
+	_cleanup_message_ Broker__Report *report =
+		message_unpack(&broker__report__descriptor, data, size);
 
 	if (!report || !broker_report_tame(report))
 		return false;

@@ -147,7 +147,7 @@ def seeds():
         "attest": [full_case(platform, bytes(48)) for platform in ("snp", "tdx", "nitro")]
         + list(documents(texts, "reference.schema.json", "version: 1\n")),
         "author": framed((0, text) for text in lines + having("tests:")),
-        "bundle": [json.dumps(body) for body in fleet_bodies()] + having(r"^\S+=\S+$")[:50],
+        "bundle": [json.dumps(body) + "\n" for body in fleet_bodies()] + having(r"^\S+=\S+$")[:50],
         "cni": objects + having(r"\[plugins"),
         "config": documents(texts, "agent.schema.json", "version: 1\n"),
         "detect": lines + having("baseline:"),

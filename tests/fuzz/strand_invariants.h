@@ -12,6 +12,7 @@
 #include "agent/api/channel.h"
 #include "agent/broker/proxy/loop.h"
 #include "agent/broker/trunk/strands.h"
+#include "base/message.h"
 #include "base/spawn.h"
 
 #define PLAYED_STRANDS 5
@@ -188,7 +189,8 @@ static inline size_t check_strands(const uint8_t *moves, size_t size)
 /* As it comes off the wire, for a strand that waits for its socket. */
 static inline void check_packed_frame(const uint8_t *data, size_t size)
 {
-	_cleanup_message_ Enclave__Frame *frame = enclave__frame__unpack(NULL, size, data);
+	_cleanup_message_ Enclave__Frame *frame =
+		message_unpack(&enclave__frame__descriptor, data, size);
 	struct strand *strand;
 	bool taken;
 

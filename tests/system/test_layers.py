@@ -44,3 +44,14 @@ def test_nothing_is_compiled_or_linked_across_the_layers():
             wrong = (used & set(folders)) - (allowed - {"plugins"}) - {folder}
             crossings += [f"{path.relative_to(SOURCE)}: {name}" for name in wrong]
     assert crossings == []
+
+
+def test_all_protobuf_is_read_by_message_unpack():
+    """It refuses a message that protobuf-c takes and then cannot pack."""
+    readers = [
+        str(path.relative_to(SOURCE))
+        for folder in layers().keys() - {"tests"}
+        for path in (SOURCE / folder).rglob("*.[ch]")
+        if re.search(r"(__|protobuf_c_message_)unpack\(", path.read_text())
+    ]
+    assert readers == ["base/message.h"]

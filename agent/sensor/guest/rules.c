@@ -9,6 +9,7 @@
 #include "agent/sensor/guest/sensor.h"
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/message.h"
 
 static void rules_free(Guest__Rules *rules)
 {
@@ -182,7 +183,7 @@ static bool are_understood(const Guest__Rules *rules)
 Guest__Rules *rules_unpack(const struct buffer *encoded)
 {
 	_cleanup_(rules_freep) Guest__Rules *rules =
-		guest__rules__unpack(NULL, encoded->size, (uint8_t *)encoded->data);
+		message_unpack(&guest__rules__descriptor, encoded->data, encoded->size);
 
 	return rules && are_understood(rules) ? TAKE_PTR(rules) : NULL;
 }

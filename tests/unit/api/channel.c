@@ -118,3 +118,23 @@ Test(channel, one_that_reads_ahead_gives_each_message_once_and_tells_of_the_next
 	cr_assert_gt(early, ARRAY_SIZE(lengths) / 2);
 	cr_assert_not(channel_has_message(&far));
 }
+
+/* Request.run, whose terminal has an unknown field with its number spelled in two bytes. */
+static int receive_with_unknown_field(uint8_t number)
+{
+	const uint8_t bytes[] = { 0, 0, 0, 7, 0x12, 5, 0x5a, 3, 0x80 | number << 3, 0, 1 };
+	_cleanup_message_ Corpoclaw__Request *request = NULL;
+	int r;
+
+	cr_assert_eq(write(near.fd, bytes, sizeof(bytes)), (ssize_t)sizeof(bytes));
+	r = channel_receive(&far, &corpoclaw__request__descriptor, 0, (void *)&request);
+	if (request)
+		message_free(message_copy(&request->base));
+	return r;
+}
+
+Test(channel, a_field_numbered_zero_is_refused_at_any_depth)
+{
+	cr_assert_geq(receive_with_unknown_field(15), 0);
+	cr_assert_eq(receive_with_unknown_field(0), -EBADMSG);
+}
