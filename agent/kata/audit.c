@@ -10,9 +10,9 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json_text.h"
+#include "base/search_path.h"
 #include "base/text.h"
 
-#define SHIM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define SHIM_PATIENCE "30"
 
 struct class_audit {
@@ -144,7 +144,7 @@ static char *find_shim(const struct handler *handler)
 		return xstrdup(*handler->path ? handler->path : type);
 	*version++ = '\0';
 	name = strrchr(type, '.') ? strrchr(type, '.') + 1 : type;
-	for (const char *folder = SHIM_PATH; *folder; folder += *folder == ':') {
+	for (const char *folder = SYSTEM_PATH; *folder; folder += *folder == ':') {
 		int length = (int)strcspn(folder, ":");
 		_cleanup_free_ char *path =
 			xasprintf("%.*s/containerd-shim-%s-%s", length, folder, name, version);

@@ -16,8 +16,8 @@
 #include "base/child.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/search_path.h"
 
-#define HOST_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define COMMAND_PATIENCE_MS 60000
 #define AGENT_PATIENCE_MS 80000 /* the longest `sink_drain`, and some */
 #define OUTPUT_MAX (1U << 20)
@@ -35,7 +35,7 @@ static _Noreturn void become(const char *const *argv, int out, int complaints, p
 	dup2(complaints, STDERR_FILENO);
 	fd_close_others(NULL, 0);
 	clearenv();
-	setenv("PATH", HOST_PATH, 1);
+	setenv("PATH", SYSTEM_PATH, 1);
 	child_unblock_signals();
 	if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent)
 		_exit(EXIT_FAILURE);

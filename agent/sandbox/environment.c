@@ -3,8 +3,7 @@
 
 #include "agent/broker/git_settings.h"
 #include "base/alloc.h"
-
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#include "base/search_path.h"
 
 static bool defines(const char *entry, size_t size, const char *name, size_t length)
 {

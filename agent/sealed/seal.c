@@ -13,11 +13,11 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/search_path.h"
 #include "wire/order.h"
 
 #define STAGE "public"
 #define KEY_CLIENT "corpoclaw-key-client"
-#define DEFAULT_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 struct sealing {
 	const struct seal_plan *plan;
@@ -121,7 +121,8 @@ static void encode_plan(const struct sealing *sealing, struct buffer *out)
 	put_texts(out, PLAN_SECRET, strings_list(&plan->secrets));
 	put_texts(out, PLAN_ARGUMENT, plan->argv);
 	/* The last of one name wins. */
-	put_texts(out, PLAN_VARIABLE, (const char *const[]){ DEFAULT_PATH, "HOME=/tmp", NULL });
+	put_texts(out, PLAN_VARIABLE,
+	          (const char *const[]){ "PATH=" SYSTEM_PATH, "HOME=/tmp", NULL });
 	put_texts(out, PLAN_VARIABLE, (const char *const *)sealing->image.environment);
 	put_texts(out, PLAN_VARIABLE, strings_list(&plan->variables));
 }

@@ -15,9 +15,9 @@
 #include "base/child.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/search_path.h"
 #include "base/strings.h"
 
-#define COMMAND_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define CANNOT_RUN 127
 
 /* Looks before it opens for reading, since that alone sets off some devices. */
@@ -69,7 +69,7 @@ static _Noreturn void execute(const struct secret_request *request, const struct
 	for (size_t i = 0; i < source->n_command; i++)
 		strings_add(&argv, source->command[i]);
 	clearenv();
-	putenv(COMMAND_PATH);
+	putenv("PATH=" SYSTEM_PATH);
 	setenv("HOME", account->real_home, 1);
 	setenv("USER", account->name, 1);
 	for (const char *const *entry = request->environment; entry && *entry; entry++)

@@ -7,9 +7,9 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "base/search_path.h"
 #include "base/text.h"
 
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define SUMMARY_MAX 1024
 #define ANSWER_MAX (64u << 10)
 

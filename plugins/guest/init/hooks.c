@@ -11,15 +11,16 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/pidfd.h"
+#include "base/search_path.h"
 #include "plugins/guest/init/guest.h"
 
-#define HOOK_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define PATIENCE_S 20 /* for all of them; less than the host has for a start */
 #define LAST_WORDS_MAX 200
 
 static _Noreturn void execute(const char *path, int output)
 {
-	char *const argv[] = { (char *)path, NULL }, *const environment[] = { HOOK_PATH, NULL };
+	char *const argv[] = { (char *)path, NULL }, *const environment[] = { "PATH=" SYSTEM_PATH,
+		                                                              NULL };
 
 	child_unblock_signals();
 	signal(SIGPIPE, SIG_DFL);
