@@ -6,6 +6,7 @@
 #include "policy-compiler/evaluate.h"
 #include "policy-compiler/meeting.h"
 #include "policy-compiler/node.h"
+#include "policy-compiler/range.h"
 #include "policy-compiler/taint.h"
 
 void draft_read_labels(struct draft *draft, const struct node *node, const struct egress_rule *rule)
@@ -68,16 +69,33 @@ static unsigned int labels_of_ranges(const struct policy *policy, const struct e
 	return labels;
 }
 
+unsigned int policy_labels_over(const struct policy *policy, const struct egress_rule *destination)
+{
+	struct labelled wanted = { .destination = *destination };
+	unsigned int labels = 0;
+
+	for (unsigned int bits = 0; policy->labelled_count && bits <= destination->prefix_bits;
+	     bits++) {
+		const struct labelled *own;
+
+		wanted.destination.prefix_bits = bits;
+		wanted.destination.network = range_network(&destination->network, bits);
+		own = bsearch(&wanted, policy->labelled, policy->labelled_count, sizeof(wanted),
+		              compare);
+		if (own && (destination->name || range_covers(&own->destination, destination)))
+			labels |= own->labels;
+	}
+	return labels;
+}
+
 unsigned int policy_name_labels(const struct policy *policy, const char *name)
 {
-	const struct labelled wanted = { .destination.name = name }, *own;
 	struct egress_rules named;
 	unsigned int labels;
 
 	if (!policy->labelled_count)
 		return 0;
-	own = bsearch(&wanted, policy->labelled, policy->labelled_count, sizeof(wanted), compare);
-	labels = own ? own->labels : 0;
+	labels = policy_labels_over(policy, &(struct egress_rule){ .name = name });
 	named = policy_name_rules(policy, name);
 	for (size_t i = 0; named.rules && i < named.count; i++)
 		if (policy_rule_is_brokered(&named.rules[i]))

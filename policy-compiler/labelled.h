@@ -18,6 +18,8 @@ void draft_finish_labels(struct draft *draft);
 /* Those of both sides hold. */
 void meet_labels(struct meeting *meeting);
 
+/* Those of that name, or of each range that covers that one. */
+unsigned int policy_labels_over(const struct policy *policy, const struct egress_rule *destination);
 /* With those of each range where the broker, whose flows the kernel does not see, may find it. */
 unsigned int policy_name_labels(const struct policy *policy, const char *name);
 /* "labels: [untrusted] on a.example" */

@@ -174,10 +174,7 @@ static void gains_in_labels(const struct comparison *both)
 		unsigned int lost =
 			may_go_to(both->policy, &entry->destination) ? entry->labels : 0;
 
-		for (size_t j = 0; lost && j < both->policy->labelled_count; j++)
-			if (covers_destination(&both->policy->labelled[j].destination,
-			                       &entry->destination))
-				lost &= ~both->policy->labelled[j].labels;
+		lost &= ~policy_labels_over(both->policy, &entry->destination);
 		labelled_describe(entry, &text);
 		if (lost)
 			remarks_add(both->gains, "egress.allow", NULL,

@@ -40,6 +40,11 @@ STEPS = [
     (allow(A), allow(f"{A}, stays_open: true"), "after its egress is narrowed"),
     (allow(f"{A}, upload: 1MiB"), allow(f"{A}, upload: 2MiB"), "more than 1MiB to a.example"),
     (allow(f"{A}, labels: untrusted"), allow(A), "no longer has its labels"),
+    (
+        allow("cidr: 192.0.2.0/24, labels: untrusted"),
+        allow("cidr: 192.0.2.0/24", "cidr: 192.0.2.128/25, labels: untrusted"),
+        "no longer has its labels: [untrusted] on 192.0.2.0/24",
+    ),
     ("", allow(more=", on_violation: deny"), "without being killed"),
     (allow(A), allow(A, more=", on_violation: audit"), "every public address"),
     (allow(more=", on_violation: deny"), allow(more=", on_violation: ask"), "a person approves"),
