@@ -8,7 +8,17 @@ import pytest
 from rig import SOAK
 from rig.agent import Agent
 
-pytest.register_assert_rewrite("rig.object_cases", "fake_gpus", "policy_command", "terminals")
+pytest.register_assert_rewrite(
+    "rig.object_cases",
+    "fake_gpus",
+    "full_disk",
+    "kube_client",
+    "policy_command",
+    "sites",
+    "tainted",
+    "terminals",
+    "workspaces",
+)
 
 pytest_plugins = ["containment.record", "rig.times"]
 

@@ -2,6 +2,7 @@
 """The agent's death, floods and changes of policy, again in each kernel."""
 
 # ruff: noqa: F401
+from full_disk import small_disk
 from test_agent_death import (
     test_a_dead_supervisors_sandbox_is_ended_and_its_work_kept,
     test_a_starved_agent_opens_nothing_and_holds_up_nothing,
@@ -19,7 +20,6 @@ from test_apply import (
     test_what_is_newly_forbidden_kills_only_after_the_grace,
 )
 from test_pressure import (
-    small_disk,
     test_a_crowd_runs_at_once_and_leaves_nothing,
     test_a_flood_is_counted_exactly_and_hides_nothing,
     test_a_full_disk_freezes_sandboxes_and_loses_nothing,

@@ -5,13 +5,12 @@ import pytest
 
 import test_honeytokens
 from background import finish, go
+from tainted import CLOSED, leak
 from test_honeytokens import (  # noqa: F401
     test_a_planted_file_may_be_read_and_the_log_knows_its_values_by_their_hashes,
 )
 from test_taint import (  # noqa: F401
-    CLOSED,
     check_nothing_left,
-    leak,
     supervisor_stopped,
     test_the_filter_needs_no_supervisor_to_taint,
 )

@@ -10,6 +10,7 @@ from pathlib import Path
 from rig.machine import Machine
 
 Census = dict[str, set[str]]
+FREED_LATER = {"bpf", "linked network namespace"}  # by a kernel thread, after their last use
 
 
 def read_all(root: str, pattern: str) -> dict[Path, str]:

@@ -14,6 +14,26 @@ SECRET = "the-secret"
 CURL = "curl -sS --cacert ca.pem"
 FETCH = f"{CURL} https://files.example.com/hello"
 FETCH4 = f"{CURL} -4 https://files.example.com/hello"
+FIREWALLS = {
+    "docker": """
+        for iptables in iptables-nft ip6tables-nft; do
+            $iptables -N DOCKER-USER
+            $iptables -A FORWARD -j DOCKER-USER
+            $iptables -A FORWARD -o docker0 -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
+            $iptables -A FORWARD -i docker0 -j ACCEPT
+            $iptables -P FORWARD DROP
+        done
+    """,
+    "nftables": """nft -f - <<END
+        table inet firewall {
+            chain input {
+                type filter hook input priority 0; policy drop
+                ct state established,related accept
+                icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept
+            }
+            chain forward { type filter hook forward priority 0; policy drop; }
+        }\nEND""",
+}
 
 
 def allow(*rules: str, on_violation: str = "kill") -> str:

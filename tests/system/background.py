@@ -83,3 +83,8 @@ def agent_pid(agent):
 
 def wait_until_ended(pid):
     wait_for(lambda: has_ended(pid), f"process {pid} to end")
+
+
+def converse(run, line):
+    print(line, file=run.stdin, flush=True)
+    return run.stdout.readline().strip()

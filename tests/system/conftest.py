@@ -5,8 +5,13 @@ import os
 
 import pytest
 
+from bare_pods import new_pod  # noqa: F401
 from brokered import SECRET
 from containment.record import rows_of
+from custody import ca  # noqa: F401
+from fleets import offer, operator  # noqa: F401
+from forge import forge  # noqa: F401
+from full_disk import small_disk  # noqa: F401
 from machines import (  # noqa: F401
     disk_template,
     guest_kernel,
@@ -22,6 +27,7 @@ from rig.kafka.broker import Broker
 from rig.lone_broker import LoneBroker
 from rig.origin import Origin
 from shipping import destination
+from ssh_servers import logins, servers  # noqa: F401
 from topics import Node, generate_schema, new_name
 from users import shared  # noqa: F401
 

@@ -6,6 +6,8 @@ import secrets
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from background import listed, process
 from processes import descendants, name_of
 
@@ -75,3 +77,16 @@ class Shell:
 def shell(agent, text, options=(), **more):
     with process(agent, agent.run_argv(text, "sh", options=options), **more) as run:
         yield Shell(agent, run)
+
+
+@pytest.fixture
+def ca(agent, internet):
+    return write_secret(agent.folder / "company-ca.pem", internet.ca, 0o644)
+
+
+def keys_seen(origin):
+    return [request.headers["x-api-key"] for request in origin.received]
+
+
+def actions(agent):
+    return [use["action"] for use in agent.events("credential") if use["kind"] == "secret"]

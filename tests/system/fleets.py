@@ -4,6 +4,8 @@
 import json
 import secrets
 
+import pytest
+
 
 class Operator:
     def __init__(self, agent, name="ops"):
@@ -41,3 +43,25 @@ def status(agent):
 
 def actions(agent, word):
     return [event for event in agent.events("admin") if event["action"] == word]
+
+
+@pytest.fixture
+def operator(agent):
+    return Operator(agent)
+
+
+@pytest.fixture
+def offer(agent, operator):
+    """Gives the node that bundle, by default the operator's latest, and has it look at once."""
+    mounted = agent.machine.make_folder()
+
+    def offer(text=None, labels="", reload=True):
+        project(mounted, bundle=text or operator.bundle.read_text(), labels=labels)
+        if reload:
+            agent.start()
+            agent.cli("agent", "reload").check()
+
+    fleet = {"name": "prod", "keys": [operator.public], "bundle": f"{mounted}/bundle"}
+    fleet |= {"labels_file": f"{mounted}/labels", "labels": {"rack": "r1"}}
+    agent.configure(f"spare_slots: 0\nceiling: bundle:top\nfleet: {json.dumps(fleet)}")
+    return offer

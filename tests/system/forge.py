@@ -6,6 +6,8 @@ import subprocess
 from contextlib import contextmanager
 from email import message_from_bytes
 
+import pytest
+
 from background import process
 
 HOST = "api.example.com"
@@ -19,6 +21,11 @@ export GIT_COMMITTER_NAME=a GIT_COMMITTER_EMAIL=a@example.com
 commit() { echo "$1" >"$1"; git add .; git commit -qm "$1"; }
 cd /tmp
 """
+URL = f"https://{HOST}/acme/app.git"
+GRANTS = """git: [acme/docs, {repository: acme/app, push_options: [ci.skip],
+    push: [refs/heads/agent/*, refs/tags/*], approve: [refs/heads/main]}]"""
+START = f"git init -qb agent/a app && cd app && git remote add origin {URL} && commit one"
+PUSH = "git push -q origin"
 
 
 class Forge:
@@ -112,3 +119,10 @@ def shell(agent, policy, **more):
     with process(agent, agent.run_argv(policy, "sh"), **more) as run:
         run.stdin.write(PRELUDE)
         yield Shell(run)
+
+
+@pytest.fixture
+def forge(agent, origin):
+    host = Forge(agent, origin)
+    host.make("acme/app")
+    return host

@@ -96,3 +96,10 @@ def tell(machine, world):
     finally:
         agent.stop()
     return Story(agent, {start["task"]: start["sandbox"] for start in agent.events("start")})
+
+
+def reported_kill(agent):
+    [start] = agent.events("start")
+    report = agent.cli("report", "--sandbox", start["sandbox"], "--json").check()
+    [kill] = json.loads(report.stdout)["kills"]["items"]
+    return kill

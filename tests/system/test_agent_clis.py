@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import pytest
 
 from agent_clis import CLAUDE, CODEX, ENTER, GEMINI, INSTALLED, PATH, Tool
+from report_story import reported_kill
 from rig import SOAK, SOURCE
 from rig.agent import KILLED, Agent
 from rig.internet import WEB, WEB6
 from rig.machine import wait_for
 from rig.model_apis import DONE
 from terminals import Session as Terminal
-from test_senders import reported_kill
 
 TOOLS = CLAUDE, CODEX, GEMINI
 KEY = "dummy-key-5c1f08e7a9d3"

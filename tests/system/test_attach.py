@@ -14,8 +14,8 @@ from rig.egress_cases import allow
 from rig.internet import ECHO, OTHER_ECHO
 from rig.machine import wait_for
 from terminals import CTRL_C, Terminal
-from test_kill import WORK, assert_work_is_quarantined
 from users import as_nobody
+from workspaces import WORK, assert_work_is_quarantined
 
 CTRL_P, CTRL_Q = b"\x10", b"\x11"
 KEPT = 1 << 20

@@ -11,7 +11,7 @@ import pytest
 
 import oci
 from background import agent_pid, wait_until_ended
-from custody import HOST, call, new_value, policy, rule, shell, write_secret
+from custody import HOST, call, keys_seen, new_value, policy, rule, shell, write_secret
 from machines import MEMORY, TCG
 from processes import descendants
 from questions import question
@@ -41,10 +41,6 @@ def secret(agent):
 @pytest.fixture
 def own_rule(agent, secret, internet):
     return lambda **terms: rule(agent.folder / "key", ca_file=agent.workspace / "ca.pem", **terms)
-
-
-def keys_seen(origin):
-    return [request.headers["x-api-key"] for request in origin.received]
 
 
 def uses(agent, kind):

@@ -8,7 +8,7 @@ import re
 import pytest
 
 from background import finish, listed, process, sandbox
-from fleets import Operator, actions, project, status
+from fleets import Operator, actions, status
 from rig.agent import FAILED, KILLED
 from rig.containerd.client import CriError
 from rig.egress_cases import FETCH4, FILES, allow, send
@@ -19,28 +19,6 @@ TO_ECHO = f"cidr: {ECHO}, ports: [9000]"
 OLD = allow(FILES, on_violation="deny")
 NEW = allow(TO_ECHO, on_violation="deny")
 BOTH = allow(FILES, TO_ECHO, on_violation="deny")
-
-
-@pytest.fixture
-def operator(agent):
-    return Operator(agent)
-
-
-@pytest.fixture
-def offer(agent, operator):
-    """Gives the node that bundle, by default the operator's latest, and has it look at once."""
-    mounted = agent.machine.make_folder()
-
-    def offer(text=None, labels="", reload=True):
-        project(mounted, bundle=text or operator.bundle.read_text(), labels=labels)
-        if reload:
-            agent.start()
-            agent.cli("agent", "reload").check()
-
-    fleet = {"name": "prod", "keys": [operator.public], "bundle": f"{mounted}/bundle"}
-    fleet |= {"labels_file": f"{mounted}/labels", "labels": {"rack": "r1"}}
-    agent.configure(f"spare_slots: 0\nceiling: bundle:top\nfleet: {json.dumps(fleet)}")
-    return offer
 
 
 def test_a_node_takes_only_newer_bundles_of_its_own_fleet(agent, operator, offer):

@@ -8,6 +8,7 @@ import socket
 import pytest
 
 from background import agent_pid, listed
+from cni_chain import configure, touch, traces
 from rig import census
 from rig.containerd.client import CriError
 from rig.containerd.kubelet import Cri
@@ -15,21 +16,6 @@ from rig.internet import GREETING
 from rig.machine import wait_for
 
 PREVIOUS = '{"ips": [{"address": "10.88.0.9/24"}],\n"x": [18446744073709551615, 1.50, "\\u00e9"]}'
-
-
-def configure(agent, cri=None, more=None):
-    rules = [{"namespaces": ["agents"], "tenant": "t", "policy": str(agent.policy_file(""))}]
-    pods = {"rules": rules, "cri": str(cri.socket if cri else agent.folder / "none")}
-    return agent.configure(f"spare_slots: 0\npods: {json.dumps(pods | (more or {}))}\n")
-
-
-def touch(pod, agent, name):
-    """A container whose first act leaves a trace on the host."""
-    return pod.run("touch", f"/w/{name}", mounts={"/w": agent.workspace}).check()
-
-
-def traces(agent):
-    return sorted(path.name for path in agent.workspace.iterdir())
 
 
 def test_without_the_agent_only_governed_pods_stay_down(agent, containerd, machine, internet):

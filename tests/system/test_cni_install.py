@@ -8,11 +8,11 @@ from contextlib import ExitStack
 import pytest
 
 from background import listed
+from cni_chain import configure, touch, traces
 from rig.containerd.client import CriError
 from rig.containerd.daemon import CRI, Containerd
 from rig.containerd.kubelet import Cri
 from rig.machine import wait_for
-from test_cni import configure, touch, traces
 
 SANDBOX_ID = "io.kubernetes.cri.sandbox-id"
 CHAIN = '{\n  "cniVersion": "1.0.0", "name": "pods",\n  "plugins": [\n    {"type": "ptp"}\n  ]\n}\n'

@@ -8,6 +8,7 @@ import pytest
 
 from background import PATIENCE, go, listed, sandbox
 from evaluation import FOLDER, recording_of, scenarios, score
+from full_disk import fill
 from governed import govern, wait_until_gone
 from questions import question
 from rig import SOURCE
@@ -15,7 +16,6 @@ from rig.agent import KILLED
 from rig.containerd.client import CriError
 from rig.internet import ECHO
 from rig.machine import wait_for
-from test_pressure import fill, small_disk  # noqa: F401
 
 EGRESS = "egress: {allow: [{name: files.example.com}]}\n"
 ECHO_RULE = f"egress: {{allow: [{{cidr: {ECHO}/32, ports: [9000]}}]}}\n"
@@ -170,7 +170,7 @@ def test_the_time_limit_runs_on_in_a_freeze(run, events, project):
     assert events("stop")[0]["reason"] == "time"
 
 
-def test_room_on_the_disk_does_not_thaw_a_question(agent, machine, project, small_disk):  # noqa: F811
+def test_room_on_the_disk_does_not_thaw_a_question(agent, machine, project, small_disk):
     def notes():
         return agent.actions("agent")
 

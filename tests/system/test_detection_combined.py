@@ -10,7 +10,7 @@ from questions import question
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import GREETING
-from test_taint import CLOSED, OPEN, leak, tainting
+from tainted import CLOSED, OPEN, leak, tainting
 from tool_servers.shell import NAME, call, policy, shell_server, texts
 
 OTHER = f"{CURL} -4 https://attacker.example.net/hello"

@@ -8,8 +8,8 @@ import pytest
 
 from custody import HOST, call, new_value, policy, rule, shell, write_secret
 from rig.agent import KILLED
+from rig.egress_cases import FIREWALLS
 from rig.internet import ORIGIN
-from test_egress import FIREWALLS
 
 DOOR = "192.88.99.252"
 OTHER = "other.example.com"

@@ -12,7 +12,8 @@ import pytest
 
 import forge
 from background import agent_pid
-from custody import HOST, call, new_value, policy, rule, shell, write_secret
+from custody import HOST, actions, call, keys_seen, new_value, policy, rule, shell, write_secret
+from forge import GRANTS, PUSH, START
 from processes import descendants, name_of
 from questions import question
 from rig import SOURCE, evidence
@@ -21,18 +22,16 @@ from rig.enclave import agent_yaml, enclave
 from rig.key_broker import CLIENT, KeyBroker
 from rig.machine import wait_for
 from searches import PAGE, find_in_files, find_in_memory, resident_memory
-from test_git import GRANTS, PUSH, START
-from test_secrets import actions, ca, keys_seen  # noqa: F401
-from test_ssh import HOST as SSH_HOST
-from test_ssh import PORTS, host_key, log_in, logins, servers  # noqa: F401
-from test_ssh import rule as ssh_rule
+from ssh_servers import HOST as SSH_HOST
+from ssh_servers import PORTS, host_key, log_in
+from ssh_servers import rule as ssh_rule
 
 MODEL = {"name": "model", "hosts": [HOST]}
 ATTESTER = [sys.executable, SOURCE / "tests/rig/evidence.py"]
 
 
 @pytest.fixture
-def kept(agent, ca):  # noqa: F811
+def kept(agent, ca):
     """The enclave's entry for the secret."""
     return {**MODEL, "file": write_secret(agent.folder / "key", new_value()), "ca_file": ca}
 
@@ -147,7 +146,7 @@ def test_tokens_new_policies_refreshes_and_the_enclaves_loss(agent, origin, kept
     assert not (agent.workspace / "ran").exists()
 
 
-def test_an_ssh_key_signs_there(agent, servers, logins):  # noqa: F811
+def test_an_ssh_key_signs_there(agent, servers, logins):
     hosts = [f"{SSH_HOST}:{port}" for port in PORTS.values()]
     terms = {"users": ["root"], "host_keys": [host_key(servers, "ed25519")]}
     offered = {"name": "deploy", "hosts": hosts, "ssh": {**terms, "users": ["bin", "root"]}}
@@ -164,7 +163,7 @@ def test_an_ssh_key_signs_there(agent, servers, logins):  # noqa: F811
     assert verdicts[-1] == "allow"
 
 
-def test_git_is_inspected_there(agent, origin, ca):  # noqa: F811
+def test_git_is_inspected_there(agent, origin, ca):
     (server := forge.Forge(agent, origin)).make("acme/app")
     offered = {"name": "forge", "hosts": [forge.HOST]}
     terms = f"credential: {{env: FORGE_TOKEN, secret: forge}}, {GRANTS}"
@@ -211,7 +210,7 @@ def test_the_enclave_is_attested_before_the_command_starts(agent, origin, kept):
     assert len(origin.received) == 1
 
 
-def test_a_nitro_enclave_gets_its_secret_from_a_key_broker(agent, origin, ca):  # noqa: F811
+def test_a_nitro_enclave_gets_its_secret_from_a_key_broker(agent, origin, ca):
     vendor, secret = evidence.Vendor(), new_value()
     vendor.save(folder := agent.folder / "vendor")
     reference = vendor.reference("nitro", pcr0=evidence.MEASUREMENT)

@@ -4,15 +4,10 @@
 import pytest
 
 from background import listed
-from forge import AUTHORIZATION, HOST, SECRET, Forge, shell
+from forge import AUTHORIZATION, GRANTS, HOST, PUSH, SECRET, START, URL, shell
 from questions import question, waiting
 from users import AS_NOBODY, as_nobody
 
-URL = f"https://{HOST}/acme/app.git"
-GRANTS = """git: [acme/docs, {repository: acme/app, push_options: [ci.skip],
-    push: [refs/heads/agent/*, refs/tags/*], approve: [refs/heads/main]}]"""
-START = f"git init -qb agent/a app && cd app && git remote add origin {URL} && commit one"
-PUSH = "git push -q origin"
 CURL = 'curl -s --path-as-is -u "x:$FORGE_TOKEN"'
 AS_PUSH = "-H 'Content-Type: application/x-git-receive-pack-request'"
 # Stands in for gpg: the broker does not check a signature, and this server demands none.
@@ -20,13 +15,6 @@ SIGNER = r"""#!/bin/sh
 cat >/dev/null; printf '\n[GNUPG:] SIG_CREATED \n' >&2
 printf -- '-----BEGIN PGP SIGNATURE-----\n\nabc\n-----END PGP SIGNATURE-----\n'
 """
-
-
-@pytest.fixture
-def forge(agent, origin):
-    host = Forge(agent, origin)
-    host.make("acme/app")
-    return host
 
 
 def by_hand(old, commits, through="cat", options=""):

@@ -5,8 +5,7 @@ import random
 
 import pytest
 
-from forge import shell
-from test_git import PUSH, URL, forge  # noqa: F401
+from forge import PUSH, URL, shell
 
 
 def random_history(chance, size, skew):
@@ -27,7 +26,7 @@ def random_history(chance, size, skew):
 
 @pytest.mark.soak
 @pytest.mark.parametrize(("repack", "skew"), [("true", 900), ("git repack -qadf", 0)])
-def test_a_push_asks_just_when_it_is_forced(agent, forge, repack, skew):  # noqa: F811
+def test_a_push_asks_just_when_it_is_forced(agent, forge, repack, skew):
     chance = random.Random(1)
     ancestors, stream = random_history(chance, 600, skew)
     (agent.workspace / "history").write_text(stream)

@@ -4,11 +4,11 @@
 import pytest
 import yaml
 
+from kube_client import Client, check_facts, check_reports
 from rig.kubernetes import READY, START_TAINT, TENANT, make, path_of
 from rig.kubernetes.cluster import EDITOR, Cluster, missing_programs
 from rig.kubernetes.stand_in import merged
 from rig.machine import wait_for
-from test_kube_client import Client, check_facts, check_reports
 
 pytestmark = pytest.mark.optional_program
 

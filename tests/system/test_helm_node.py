@@ -11,7 +11,7 @@ from rig.kubernetes import make, path_of
 from rig.kubernetes.cluster import Cluster, missing_programs
 from rig.kubernetes.node import Node
 from rig.machine import wait_for
-from test_node import NODE, POLICY, Site, check_life
+from sites import NODE, POLICY, Site, check_life
 
 pytestmark = pytest.mark.optional_program
 

@@ -9,7 +9,7 @@ import pytest
 from background import listed, sandbox
 from rig.agent import KILLED
 from rig.machine import wait_for
-from test_workspace import GIT, LEAK, LIVE, REPOSITORY, quarantines, shell
+from workspaces import GIT, LEAK, LIVE, REPOSITORY, quarantines, shell
 
 
 @pytest.fixture

@@ -13,13 +13,13 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from background import agent_pid, finish, listed, process, sandbox, wait_until_ended
+from background import agent_pid, converse, finish, listed, process, sandbox, wait_until_ended
 from rig import SOAK, SOURCE
 from rig.agent import FAILED
 from rig.internet import NAMESPACE, ORIGIN
+from rig.lone_broker import API
 from rig.machine import wait_for
 from rig.spire import DER, DOMAIN, Holder, StandIn, start_spire
-from test_tokens import API, converse
 
 GO_SPIFFE = Path(os.environ.get("CORPOCLAW_GO_SPIFFE", SOURCE / ".cache/go/spiffe"))
 PORT = 9443

@@ -10,14 +10,7 @@ from rig.agent import KILLED
 from rig.egress_cases import allow
 from rig.internet import ECHO
 from rig.machine import wait_for
-
-WORK = "echo precious >work.txt"
-
-
-def assert_work_is_quarantined(agent):
-    assert agent.machine.run("test", "-e", agent.workspace / "work.txt").status == 1
-    agent.cli("workspace", "restore").check()
-    assert agent.machine.read(agent.workspace / "work.txt") == "precious\n"
+from workspaces import WORK, assert_work_is_quarantined
 
 
 @pytest.mark.every_tier

@@ -12,12 +12,12 @@ from contextlib import contextmanager, suppress
 from background import go, listed, sandbox
 from rig import SOAK, census
 from rig.agent import FAILED, KILLED
+from rig.census import FREED_LATER
 from rig.egress_cases import CURL, FILES, allow, send
 from rig.internet import ECHO
 from rig.machine import LocalMachine, wait_for
 
 RUNS = 200 if SOAK else 42  # each ending on each runtime
-FREED_LATER = {"bpf", "linked network namespace"}  # by a kernel thread, after their last use
 WAIT = "echo up; exec sleep 600"
 
 

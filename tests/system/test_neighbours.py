@@ -5,28 +5,12 @@ import shlex
 
 import pytest
 
+from neighbours import TRY, beside
 from rig.egress_cases import FETCH4, FILES, allow
 from rig.internet import GREETING, HOST, HOST6, WEB
 
 # The sandbox's address is the one after its resolver's.
 OWN_ADDRESS = '$(busybox awk -F \'[ .]\' \'{print $2"."$3"."$4"."$5+1}\' /etc/resolv.conf)'
-TRY = 'try() { curl -s --connect-timeout ${2:-1} "http://$1:8000/" || echo closed; }'
-
-
-def beside(agent, policy, inside, script):
-    """Runs `script` on the host while a sandbox waits. $said is the line that `inside` printed."""
-    argv = agent.run_argv(policy, "sh", "-ec", f"{inside}; read go")
-    whole = f"""
-        mkfifo ../in ../out
-        {shlex.join(argv)} <../in >../out &
-        exec 3>../in 4<../out
-        read said <&4
-        {TRY}
-        {script}
-        echo go >&3
-        wait $!
-    """
-    return agent.machine.run("sh", "-c", whole, cwd=agent.workspace, env=agent.env).check().stdout
 
 
 @pytest.mark.case("neighbours", "Another sandbox's server, under a rule for the whole internet")

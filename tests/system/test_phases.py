@@ -8,13 +8,12 @@ import signal
 import pytest
 
 from background import agent_pid, finish, listed, sandbox, wait_until_ended
+from bare_pods import answer_as_runtime, configure, refusal
 from custody import HOST, call, new_value, policy, rule, shell, write_secret
 from rig.agent import KILLED
 from rig.egress_cases import CURL, allow, upload
 from rig.internet import ECHO, GREETING
 from rig.machine import wait_for
-from test_bundles import offer, operator  # noqa: F401
-from test_pod_requests import answer_as_runtime, configure, new_pod, refusal  # noqa: F401
 from tool_servers.shell import call as call_tool
 from tool_servers.shell import shell_server, texts
 
@@ -190,7 +189,7 @@ def test_explain_answers_for_one_phase(agent):
     assert "its phases are setup, agent" in explain("--phase", "other").stderr
 
 
-def test_a_pod_cannot_have_phases(agent, new_pod):  # noqa: F811
+def test_a_pod_cannot_have_phases(agent, new_pod):
     configure(agent, {"agents": BY_HAND})
     answer_as_runtime(agent)
     agent.start()
@@ -207,7 +206,7 @@ def test_a_tool_server_can_be_for_a_later_phase(agent):
 
 
 @pytest.mark.usefixtures("internet")
-def test_a_bundle_bounds_a_later_phase_and_reopens_no_earlier(agent, operator, offer):  # noqa: F811
+def test_a_bundle_bounds_a_later_phase_and_reopens_no_earlier(agent, operator, offer):
     def publish(*ports):
         operator.build(
             {"top": allow(f"cidr: {ECHO}, ports: {list(ports)}", on_violation="deny")}, "--now"

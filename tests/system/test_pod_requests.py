@@ -3,45 +3,16 @@
 
 import json
 import signal
-from contextlib import ExitStack, closing
-
-import pytest
+from contextlib import closing
 
 from background import listed
-from rig import bare_pod
-from rig.bare_pod import BarePod
+from bare_pods import KATA, answer_as_runtime, configure, refusal
 from rig.kubernetes import make
 from rig.kubernetes.stand_in import StandIn
 from rig.machine import wait_for
 
-KATA = [f"kata-{name}" for name in ("clh", "fc", "qemu", "qemu-nvidia-gpu", "qemu-snp", "qemu-tdx")]
 RULES = "trust: agent\nfiles: {deny: [/a], read_only: [/b]}\nexec: {deny: [/c], allow: [/d]}\n"
 UNSEEN = {"files.deny", "files.read_only", "exec.deny", "exec.allow", "kernel.modules", "log.exec"}
-
-
-@pytest.fixture
-def new_pod(agent):
-    with ExitStack() as stack:
-        yield lambda *where: stack.enter_context(closing(BarePod(agent, *where)))
-
-
-def configure(agent, policies, **more):
-    rules = [
-        {"namespaces": [name], "tenant": name, "policy": str(agent.policy_file(text))}
-        for name, text in policies.items()
-    ]
-    pods = {"cri": str(agent.folder / "cri.sock"), "rules": rules, **more}
-    agent.configure(f"spare_slots: 0\npods: {json.dumps(pods)}")
-
-
-def answer_as_runtime(agent):
-    base_spec = agent.folder / "base.json"
-    base_spec.write_text(json.dumps({"hooks": bare_pod.hooks(agent)}))
-    return bare_pod.serve_cri(agent.folder / "cri.sock", base_spec, "runc", *KATA, "kata-remote")
-
-
-def refusal(pod):
-    return json.loads(pod.cni("ADD").stdout).get("msg", "")
 
 
 def test_each_kata_class_says_what_is_not_enforced_inside(agent, new_pod):

@@ -14,8 +14,8 @@ from background import agent_pid, listed, process, wait_until_ended
 from processes import parent_of
 from rig import census
 from rig.agent import FAILED
+from rig.census import FREED_LATER
 from rig.machine import wait_for
-from test_leftovers import FREED_LATER
 from users import as_nobody
 
 PATIENCE = 180

@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from background import PATIENCE, agent_pid, finish, go, listed, notice, process, sandbox, service
+from full_disk import fill
 from rig import SOAK, census
 from rig.agent import FAILED, KILLED, kind_of
 from rig.egress_cases import FETCH4, FILES, allow, send
@@ -81,23 +82,6 @@ def test_a_flood_is_counted_exactly_and_hides_nothing(agent, machine, runtime, i
     assert accounted_for([e for e in events if e["task"] == "loud"]) == count + others
     assert kinds["loud", "kill", "unlisted"] == 1
     assert (kinds["quiet", "connection", "rule"], kinds["quiet", "loss", None]) == (2 * fetches, 0)
-
-
-@pytest.fixture
-def small_disk(agent, machine, request):
-    """Makes the state directory a small filesystem, and gives a file that can fill it."""
-    agent.stop()
-    machine.sh(f"mkdir -p {agent.state_dir}")
-    machine.sh(f"mount -t tmpfs -o size=64m,mode=711 t {agent.state_dir}")
-    if agent.runtime == "qemu":
-        request.getfixturevalue("plain_template").install(agent)
-    yield agent.state_dir / "ballast"
-    agent.stop()
-    machine.sh(f"umount {agent.state_dir}")
-
-
-def fill(machine, ballast):
-    assert "No space" in machine.run("dd", "if=/dev/zero", f"of={ballast}", "bs=1M").stderr
 
 
 def busy(count):

@@ -9,13 +9,13 @@ from itertools import count
 import pytest
 
 from containment.table import PLACES
+from neighbours import beside
 from rig import SYSTEM_PATH
 from rig.egress_cases import FILES, allow
 from rig.forger import hellos
 from rig.forger.packets import ODDITIES
 from rig.internet import ECHO, ECHO6, WEB
 from rig.machine import LocalMachine
-from test_neighbours import beside
 
 POLICY = allow(
     f"cidr: {ECHO}, ports: [443, 9000], protocol: udp",

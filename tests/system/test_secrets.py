@@ -6,10 +6,8 @@ import os
 import signal
 from pathlib import Path
 
-import pytest
-
 from background import agent_pid, wait_until_ended
-from custody import HOST, call, new_value, policy, rule, shell, write_secret
+from custody import HOST, actions, call, keys_seen, new_value, policy, rule, shell, write_secret
 from processes import descendants, name_of
 from rig.agent import FAILED
 from rig.internet import ORIGIN
@@ -26,25 +24,12 @@ cat "$1/answer"
 """
 
 
-@pytest.fixture
-def ca(agent, internet):
-    return write_secret(agent.folder / "company-ca.pem", internet.ca, 0o644)
-
-
 def entry(name, ca, **more):
     return {"name": name, "hosts": [HOST], "ca_file": ca, "users": ["*"], **more}
 
 
 def configuration(*entries):
     return f"spare_slots: 0\nsecrets: {json.dumps(entries, default=str)}"
-
-
-def keys_seen(origin):
-    return [request.headers["x-api-key"] for request in origin.received]
-
-
-def actions(agent):
-    return [use["action"] for use in agent.events("credential") if use["kind"] == "secret"]
 
 
 class Vault:

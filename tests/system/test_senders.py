@@ -1,22 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
 """On runc, a network kill names the process that connected, and never makes one up."""
 
-import json
-
 import pytest
 
+from report_story import reported_kill
 from rig.agent import KILLED
 from rig.internet import ECHO, ECHO6
 
 ALLOW_TCP = f"egress: {{allow: [{{cidr: {ECHO}, ports: [9000], protocol: tcp}}]}}"
 ALLOW_FILES = "egress: {allow: [{name: files.example.com}]}"
-
-
-def reported_kill(agent):
-    [start] = agent.events("start")
-    report = agent.cli("report", "--sandbox", start["sandbox"], "--json").check()
-    [kill] = json.loads(report.stdout)["kills"]["items"]
-    return kill
 
 
 def the_kill(agent, policy, script):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from background import finish, go, listed, process
+from background import finish, go, listed
 from governed import govern
 from questions import question
 from rig.agent import KILLED
@@ -15,48 +15,7 @@ from rig.containerd.client import CriError
 from rig.egress_cases import ATTACKER, CURL, FILES, allow
 from rig.internet import ECHO, GREETING, OTHER_ECHO
 from rig.machine import wait_for
-
-RULES = allow(
-    f"cidr: {ECHO}, ports: [9000]",
-    f"cidr: {ECHO}, ports: [9001], stays_open: true",
-    f"cidr: {OTHER_ECHO}, ports: [9000], labels: [untrusted]",
-)
-
-# All connections are open, and nothing but the send itself follows the last step.
-LEAK = f"""
-import socket, sys
-out, kept = (socket.create_connection(("{ECHO}", port)) for port in (9000, 9001))
-web = socket.create_connection(("{OTHER_ECHO}", 9000))
-def echo(connection, word):
-    try:
-        connection.sendall(word)
-        return connection.recv(99).decode()
-    except OSError:
-        return "closed"
-def take(step):
-    return echo(web, b"<page>") if step == "web" else open(step).read()
-*early, last = sys.argv[1:]
-for step in early:
-    take(step)
-print(echo(out, b"<before>"), flush=True)
-input()
-take(last)
-print(echo(out, b"<secret>"), echo(kept, b"<kept>"), flush=True)
-"""
-CLOSED, OPEN = "closed <kept>\n", "<secret> <kept>\n"
-
-
-def tainting(more=""):
-    return RULES + f"detect: {{taint: {{private: [vault], untrusted: [mail], {more}}}}}"
-
-
-@contextmanager
-def leak(agent, *steps, policy=None):
-    agent.machine.sh("mkdir vault; echo key >vault/key; echo hi >mail", cwd=agent.workspace)
-    argv = agent.run_argv(policy or tainting(), "python3", "-IS", "-c", LEAK, *steps)
-    with process(agent, argv) as run:
-        assert run.stdout.readline() == "<before>\n", run.stderr.read()
-        yield run
+from tainted import CLOSED, OPEN, RULES, leak, tainting
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import pytest
 from pymacaroons import Macaroon, Verifier
 
 import oci
-from background import finish, listed, sandbox, service
+from background import converse, finish, listed, sandbox, service
 from rig import BUILD
 from rig.agent import FAILED, KILLED
 from rig.machine import wait_for
@@ -38,11 +38,6 @@ def policy(agent, source=None, hosts=(API, OTHER), more=""):
 def arrived(origin):
     assert all(request.headers["x-api-key"] == SECRET for request in origin.received)
     return [f"{it.method} {it.headers['host']}{it.path}" for it in origin.received]
-
-
-def converse(run, line):
-    print(line, file=run.stdin, flush=True)
-    return run.stdout.readline().strip()
 
 
 def serving(agent, text, options=()):

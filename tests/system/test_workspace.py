@@ -13,19 +13,11 @@ import pytest
 from background import agent_pid
 from rig import BUILD
 from rig.agent import KILLED
-from rig.internet import ECHO
 from rig.machine import wait_for
 from rig.probe import prepare
+from workspaces import GIT, LEAK, LIVE, REPOSITORY, quarantines, shell
 
-GIT = "git -c user.name=A -c user.email=a@example.com"
-REPOSITORY = f"git init -q -b main; echo one >f; git add f; {GIT} commit -qm one"
-LEAK = f"busybox nc {ECHO} 80"
-LIVE = "workspace: {mode: live}"
 USER = 4242
-
-
-def shell(run, script, policy=""):
-    return run(policy, "sh", "-ec", script)
 
 
 def start(agent, script):
@@ -35,10 +27,6 @@ def start(agent, script):
     process = subprocess.Popen(argv, cwd=agent.workspace, env=agent.env, text=True, **pipes)
     assert process.stdout.readline() == "ready\n", process.stderr.read()
     return process
-
-
-def quarantines(agent):
-    return agent.cli_json_lines("workspace", "list")
 
 
 def changes(agent):
