@@ -5,15 +5,15 @@ One kernel plays both the host and the guest, and runc plays Kata's agent. The s
 pod for Kata's, so all that holds a container here is the sensor's doing.
 """
 
-import json
 import shlex
 from contextlib import closing, contextmanager
 
 import pytest
 
-from rig import SOAK, bare_pod, kata_shim
+from bare_pods import governing
+from rig import SOAK, kata_shim
 from rig.agent import KILLED, held_by
-from rig.bare_pod import OUTCOMES, POLICY, TRIES, BarePod, by_hand
+from rig.bare_pod import OUTCOMES, TRIES, BarePod, by_hand
 from rig.guest import kernel
 from rig.machine import wait_for
 
@@ -24,19 +24,10 @@ pytestmark = pytest.mark.parametrize("machine", kernel.SERIES[: None if SOAK els
 
 @pytest.fixture
 def governor(agent, machine):
-    base_spec, cri = agent.folder / "base.json", agent.folder / "cri.sock"
-    rules = [{"namespaces": ["agents"], "tenant": "a", "policy": str(agent.policy_file(POLICY))}]
-    pods = {"cri": str(cri), "rules": rules, "sensor_classes": ["kata-clh"]}
-    agent.stop()
     patience = "sensor_patience: 10s" if SOAK else "sensor_patience: 60s"
-    agent.configure(f"spare_slots: 0\n{patience}\npods: {json.dumps(pods)}")
-    machine.write(base_spec, json.dumps({"hooks": bare_pod.hooks(agent)}))
-    machine.call(bare_pod.serve_cri, cri, base_spec, "kata-clh")
     machine.sh("modprobe vsock_loopback")
-    agent.start()
-    wait_for(lambda: machine.exists(agent.state_dir / "agent.sock"), "the agent", 180, pause=0.5)
-    yield agent
-    agent.stop()
+    with governing(agent, "kata-clh", patience, sensor_classes=["kata-clh"]):
+        yield agent
     machine.sh("modprobe -r vsock_loopback || true")
 
 

@@ -1,31 +1,23 @@
 # SPDX-License-Identifier: Apache-2.0
 """A pod's file, exec and module rules under BPF LSM, with runc and the real hook."""
 
-import json
 import shlex
 from contextlib import closing
 
 import pytest
 
-from rig import SOAK, bare_pod
+from bare_pods import governing
+from rig import SOAK
 from rig.agent import KILLED, held_by
-from rig.bare_pod import OUTCOMES, POLICY, TRIES, BarePod, by_hand
+from rig.bare_pod import OUTCOMES, TRIES, BarePod, by_hand
 from rig.guest import kernel
 from rig.machine import wait_for
 
 
 @pytest.fixture
-def governor(agent, machine):
-    base_spec, cri = agent.folder / "base.json", agent.folder / "cri.sock"
-    rules = [{"namespaces": ["agents"], "tenant": "a", "policy": str(agent.policy_file(POLICY))}]
-    agent.stop()
-    agent.configure(f"spare_slots: 0\npods: {json.dumps({'cri': str(cri), 'rules': rules})}")
-    machine.write(base_spec, json.dumps({"hooks": bare_pod.hooks(agent)}))
-    machine.call(bare_pod.serve_cri, cri, base_spec)
-    agent.start()
-    wait_for(lambda: machine.exists(agent.state_dir / "agent.sock"), "the agent", 180, pause=0.5)
-    yield agent
-    agent.stop()
+def governor(agent):
+    with governing(agent, "runc"):
+        yield agent
 
 
 @pytest.mark.parametrize("machine", kernel.SERIES[: None if SOAK else 1], indirect=True)

@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the tests of the CNI plugin and of its installation share."""
 
-import json
+from governed import configure_pods
 
 
-def configure(agent, cri=None, more=None):
-    rules = [{"namespaces": ["agents"], "tenant": "t", "policy": str(agent.policy_file(""))}]
-    pods = {"rules": rules, "cri": str(cri.socket if cri else agent.folder / "none")}
-    return agent.configure(f"spare_slots: 0\npods: {json.dumps(pods | (more or {}))}\n")
+def configure(agent, cri=None, **settings):
+    socket = cri.socket if cri else agent.folder / "none"
+    return configure_pods(agent, socket, {"agents": ""}, **settings)
 
 
 def touch(pod, agent, name):

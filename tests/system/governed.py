@@ -10,14 +10,19 @@ def send(address, word):
     return ("sh", "-c", f"echo {word} | /bin/busybox nc -w 30 {address} 9000")
 
 
-def govern(agent, cri, more="", **policies):
-    """Each namespace is a tenant, with that policy."""
+def configure_pods(agent, socket, policies, more="", **settings):
+    """Each namespace is a tenant with that policy. `settings` go in `pods`, `more` beside it."""
     rules = [
         {"namespaces": [name], "tenant": name, "policy": str(agent.policy_file(text))}
         for name, text in policies.items()
     ]
-    pods = {"cri": str(cri.socket), "rules": rules}
-    agent.start(f"spare_slots: 0\npods: {json.dumps(pods)}\n{more}")
+    pods = {"cri": str(socket), "rules": rules, **settings}
+    return agent.configure(f"spare_slots: 0\npods: {json.dumps(pods)}\n{more}")
+
+
+def govern(agent, cri, more="", settings=None, **policies):
+    configure_pods(agent, cri.socket, policies, more, **(settings or {}))
+    agent.start()
     cri.govern(agent)
 
 

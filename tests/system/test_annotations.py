@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 """Annotations that would configure a pod's runtime, through the real containerd."""
 
-import json
 import re
 
 import pytest
 
-from governed import events_of
+from governed import events_of, govern
 from rig import SOURCE
 from rig.containerd.client import CriError
 
@@ -21,10 +20,7 @@ REFUSED = {
 
 
 def test_only_a_governed_pod_is_refused_and_only_for_a_dangerous_one(agent, cri):
-    rules = [{"namespaces": ["agents"], "tenant": "a", "policy": str(agent.policy_file(""))}]
-    pods = {"cri": str(cri.socket), "rules": rules, "annotations": [PERMITTED]}
-    agent.start(f"spare_slots: 0\npods: {json.dumps(pods)}")
-    cri.govern(agent)
+    govern(agent, cri, settings={"annotations": [PERMITTED]}, agents="")
 
     for name, why in REFUSED.items():
         with pytest.raises(CriError, match=f"the annotation {name} is refused: .*{why}"):

@@ -9,6 +9,7 @@ import pytest
 
 from background import finish, listed, process, sandbox
 from fleets import Operator, actions, status
+from governed import wait_until_gone
 from rig.agent import FAILED, KILLED
 from rig.containerd.client import CriError
 from rig.egress_cases import FETCH4, FILES, allow, send
@@ -166,7 +167,7 @@ def test_a_pod_follows_the_bundle_and_stays_down_while_barred(agent, operator, c
     assert not reaches_echo() and internet.seen().bytes_to(ECHO) == received
 
     agent.cli("kill", "--tenant", "a", "--bar").check()
-    wait_for(lambda: pod.state == "gone", "the pod to be removed", pause=0.1)
+    wait_until_gone(pod)
     with pytest.raises(CriError, match="tenant 'a' is barred"):
         cri.run_pod("worker-2", "agents", "runc")
     agent.cli("lift", "--tenant", "a").check()

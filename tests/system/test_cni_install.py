@@ -54,7 +54,7 @@ def test_a_real_containerd_is_joined_and_left(agent, machine):
         stack.callback(cri.close)
         earlier, other = cri.run_pod("earlier", "agents"), cri.run_pod("b", "shop")
         plain = spec_of(other)
-        configure(agent, cri, {"annotations": [SANDBOX_ID]})
+        configure(agent, cri, annotations=[SANDBOX_ID])
 
         planned = cni(agent, "install", "--containerd", node.config, "--dry-run")
         assert contents(node.folder, "*.toml", "*.json", "net*/*") == original
@@ -203,7 +203,7 @@ def test_the_agent_keeps_us_last_in_the_active_chain(agent, host):
         found = json.loads(agent.cli("health", "--json").stdout).get("problems", [])
         return [problem for problem in found if problem["check"] != "runtime"]  # there is none
 
-    configure(agent, more={"cni_repair": False})
+    configure(agent, cni_repair=False)
     cni(agent, "install", *without_hook(host))
     agent.start()
     assert not problems() and notes("cni_installed") == ["the plugin, and no hook"]

@@ -13,7 +13,7 @@ from contextlib import closing
 
 import pytest
 
-from governed import events_of
+from governed import configure_pods, events_of
 from rig.containerd.client import CriError
 from rig.containerd.daemon import Containerd
 from rig.containerd.kubelet import Cri
@@ -104,15 +104,12 @@ def annotate(text):
 def cluster(machine, agent):
     pinned = [digest(INIT_DATA), *(digest(INIT_DATA.replace(*edit)) for edit in CARELESS.values())]
     measurements = {"measurement": ["ab" * 48], "host_data": pinned}
-    policy = agent.policy_file(
-        f"confidential: {json.dumps({'platform': 'snp', 'measurements': measurements})}"
-    )
+    policy = f"confidential: {json.dumps({'platform': 'snp', 'measurements': measurements})}"
     with closing(WithConfidentialClass(machine)) as containerd:
         containerd.settings.write_text(SETTINGS)
         containerd.start()
-        rules = [{"namespaces": ["models"], "tenant": "a", "policy": str(policy)}]
-        pods = {"cri": str(containerd.socket), "rules": rules}
-        agent.start(f"spare_slots: 0\npods: {json.dumps(pods)}")
+        configure_pods(agent, containerd.socket, {"models": policy})
+        agent.start()
         with closing(Cri(containerd)) as cri:
             cri.govern(agent)
             yield cri

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from governed import govern
 from kata_wiring import guest_behind
 from rig.containerd.daemon import Containerd
 from rig.containerd.kubelet import Cri
@@ -71,11 +72,8 @@ def cri(dual_stack, agent, machine):
     cri.close()
 
 
-def govern(agent, cri, policy):
-    rule = {"namespaces": ["shop"], "tenant": "shop", "policy": str(agent.policy_file(policy))}
-    pods = {"cri": str(cri.socket), "cluster_dns": CLUSTER_DNS, "rules": [rule]}
-    agent.start(f"spare_slots: 0\npods: {json.dumps(pods)}")
-    cri.govern(agent)
+def govern_shop(agent, cri, policy):
+    govern(agent, cri, settings={"cluster_dns": CLUSTER_DNS}, shop=policy)
 
 
 def inside(pod):
@@ -171,7 +169,7 @@ def check_bridge(cri, machine, internet, pod, neighbour):
 
 @pytest.mark.parametrize("handler", RANGES6)
 def test_a_pod_reaches_what_its_policy_names_and_no_more(agent, cri, machine, internet, handler):
-    govern(
+    govern_shop(
         agent,
         cri,
         f"""
@@ -195,7 +193,7 @@ def test_a_pod_reaches_what_its_policy_names_and_no_more(agent, cri, machine, in
 
 
 def test_katas_redirects_do_not_lead_around_the_filter(agent, cri, machine, internet):
-    govern(
+    govern_shop(
         agent, cri, f"egress: {{allow: [name: files.example.com, {{cidr: {ECHO}, ports: [9000]}}]}}"
     )
     pod = cri.run_pod("machine", "shop")
