@@ -22,6 +22,7 @@ MEMORY = "512MiB"
 # Each clone of `disk_template` runs it, and `WARMED` is a file that only its warm-up wrote.
 HOOK = "#!/bin/sh\ncat /proc/sys/kernel/random/uuid >/hooked\n"
 WARMED = "/warmed"
+VMM_GROUP = 0x72000000
 
 
 def templates_of(agent):

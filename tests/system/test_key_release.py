@@ -21,6 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 import kbs
 from background import agent_pid
 from kbs import Guest
+from processes import children_of
 from rig import SOURCE
 from rig.evidence import MEASUREMENT, SNP_TCB, Evidence, Vendor
 from rig.key_broker import CLIENT, NAME, KeyBroker, make_certificates
@@ -128,9 +129,7 @@ def test_only_fresh_and_matching_evidence_gets_the_key(agent):
         assert guest.call("resource-policy", {})[0] == 404
         expected += [("", "malformed")] * 4
 
-        (front,) = (
-            Path(f"/proc/{keys.process.pid}/task/{keys.process.pid}/children").read_text().split()
-        )
+        [front] = children_of(keys.process.pid)
         status = Path(f"/proc/{front}/status").read_text()
         assert "Seccomp:\t2" in status and "Uid:\t0" not in status
 

@@ -5,12 +5,11 @@ import json
 import os
 import signal
 import socket
-from pathlib import Path
 
 import pytest
 
 from background import agent_pid, sandbox
-from processes import child_of, status_of
+from processes import child_of, children_of, status_of
 from rig.agent import KILLED
 from rig.egress_cases import CURL, FILES, allow
 from rig.internet import ECHO
@@ -106,9 +105,8 @@ def test_health_sees_that_signing_fails(agent, machine):
     agent.cli("log", "checkpoint").check()
     assert problems(agent) == []
     key.rename(agent.folder / "away")
-    pid = agent_pid(agent)
-    for signer in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-        os.kill(int(signer), signal.SIGKILL)
+    for signer in children_of(agent_pid(agent)):
+        os.kill(signer, signal.SIGKILL)
     agent.cli("kill", "--all").check()  # something to sign
 
     until(lambda: problems(agent) == ["signing"], "the failure")

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 from background import PATIENCE, sandbox
+from machines import VMM_GROUP
 from processes import children_of, status_of
 from rig.agent import KILLED, held_by
 from rig.machine import wait_for
 
 SYS_PIDFD_GETFD = 438
-VMM_GROUP = 0x72000000
 
 
 def parent_of(process):

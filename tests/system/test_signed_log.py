@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from background import service
+from processes import children_of
 from rig import GO
 from rig.agent import FAILED
 from rig.machine import wait_for
@@ -191,8 +192,8 @@ def test_a_key_that_stops_signing_is_logged_and_the_agent_goes_on(agent):
     agent.machine.run("openssl", "genpkey", "-algorithm", "ed25519", "-out", pem).check()
     with service(agent, f"version: 1\nspare_slots: 0\nlog: {{key: {pem}}}") as daemon:
         pem.rename(away)
-        signer = Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text()
-        os.kill(int(signer), signal.SIGKILL)
+        [signer] = children_of(daemon.pid)
+        os.kill(signer, signal.SIGKILL)
         agent.run("", "true").check()
         assert "made no new one" in agent.cli("log", "checkpoint").check().stderr
         assert "unsigned" in agent.actions("agent")

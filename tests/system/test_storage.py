@@ -13,6 +13,7 @@ from contextlib import contextmanager
 import pytest
 
 from background import agent_pid, process, wait_until_ended
+from processes import children_of
 from rig import BUILD
 from rig.machine import wait_for
 from shipping import fill_log
@@ -115,11 +116,10 @@ def test_slow_work_holds_up_neither_a_run_nor_a_stop(agent):
     fill(agent)
     with work_stalled(agent):
         agent.start(QUIET)
-        children = f"/proc/{agent_pid(agent)}/task/{agent_pid(agent)}/children"
-        child = wait_for(lambda: agent.machine.read(children).split(), "the agent's child")
+        [child, *_] = wait_for(lambda: children_of(agent_pid(agent)), "the agent's child")
         agent.run("", "true").check()
         agent.cli("agent", "stop").check()
-        wait_until_ended(int(child[0]))
+        wait_until_ended(child)
     agent.start()
     wait_until_tidy(agent)
 

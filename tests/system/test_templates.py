@@ -15,7 +15,7 @@ import pytest
 
 import oci
 from background import finish, listed, process, sandbox
-from machines import MEMORY, TCG, WARMED, busybox_root, templates_of
+from machines import MEMORY, TCG, VMM_GROUP, WARMED, busybox_root, templates_of
 from rig.agent import FAILED
 from rig.guest import kernel
 from rig.machine import wait_for
@@ -27,7 +27,6 @@ PASSWORD = "correct-Horse-battery-7"
 FINDING = re.compile(
     r"found (.*) in (\S+) at offset (\d+)(?:, in the file (\S+))?; its id is (\w+)"
 )
-VMM_GROUP = 0x72000000
 
 
 @pytest.fixture

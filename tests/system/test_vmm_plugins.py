@@ -10,6 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from machines import VMM_GROUP
 from rig import SOAK, SYSTEM_PATH
 from rig.agent import FAILED, KILLED
 from rig.internet import ECHO
@@ -20,7 +21,6 @@ from vmms.guests import EmulatedGuest, SilentGuest
 from vmms.puppet import Gone
 from vmms.standin import Refusal
 
-VMM_GROUP = str(0x72000000)
 STARTS = {"/actions", "/api/v1/vm.boot", "/api/v1/vm.resume"}
 RARP, IPX = b"\x80\x35", b"\x81\x37"
 SMALL = "limits: {memory: 64MiB, cpus: 1}\n"
@@ -105,7 +105,7 @@ def test_a_vmm_is_told_only_constants_and_numbers(life, host):
 def test_a_vmm_is_unprivileged_and_alone(life):
     for each in life[0]:
         process = each.process
-        assert "0" not in process["Uid"] and set(process["Gid"]) == {VMM_GROUP}
+        assert "0" not in process["Uid"] and set(process["Gid"]) == {str(VMM_GROUP)}
         assert process["Groups"] == [] and int(process["CapPrm"][0], 16) == 0
         assert process["NoNewPrivs"] == ["1"] and process["Seccomp"] == ["2"]
         for kind in "mnt", "pid", "net", "ipc", "uts":
