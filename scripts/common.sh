@@ -50,6 +50,6 @@ build_tree() {
 # Debian's own Python, whichever one is first on PATH, with tests/ to import from.
 rig_python() {
 	as_root env CI="${CI:-}" CORPOCLAW_TIMES="${CORPOCLAW_TIMES:-}" \
-		CORPOCLAW_TEMPLATES="${CORPOCLAW_TEMPLATES:-}" \
+		CORPOCLAW_TEMPLATES="${CORPOCLAW_TEMPLATES:-}" CORPOCLAW_SOAK="${CORPOCLAW_SOAK:-}" \
 		PYTHONPATH="$source_dir/tests" /usr/bin/python3 -B "$@"
 }
