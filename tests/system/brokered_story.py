@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
 """One sandbox that gives every type of the broker's and the detectors' events."""
 
-import hashlib
 import json
 
 from custody import new_value, policy, rule, write_secret
+from tool_servers import digest
 
 TOOL = {"name": "read", "inputSchema": {"type": "object"}}
 SERVER = f"""
@@ -25,10 +25,9 @@ def shell_tool_server(agent):
     """The terms of a stdio server with one tool, `read`, that costs next to nothing to start."""
     folder = agent.folder / "server"
     agent.machine.write(folder / "server.sh", SERVER)
-    pin = hashlib.sha256(json.dumps(TOOL, sort_keys=True, separators=",:").encode()).hexdigest()
     return {
         "stdio": {"command": ["sh", "server.sh"], "policy": "offline", "directory": str(folder)},
-        "tools": [{"name": "read", "pin": f"sha256:{pin}", "effect": "read"}],
+        "tools": [{"name": "read", "pin": digest(TOOL), "effect": "read"}],
     }
 
 
