@@ -50,12 +50,11 @@ struct {
 	__type(value, __u32);
 } has_pods SEC(".maps");
 
-/* No container is in the first PID namespace, so the host's own tasks pay for none either. */
-static __always_inline bool current_may_be_in_pod(void)
+static __always_inline bool any_pods(void)
 {
 	const __u32 *any = bpf_map_lookup_elem(&has_pods, &(__u32){ 0 });
 
-	return any && *any && bpf_get_current_task_btf()->thread_pid->level;
+	return any && *any;
 }
 
 /* Of the task's cgroup. For `kubectl exec`, a runtime may start its own program there. */
@@ -88,7 +87,8 @@ static __always_inline struct sandbox *pod_of_current(void)
 {
 	__u32 slot;
 
-	if (!current_may_be_in_pod())
+	/* No container is admitted to the first PID namespace, so the host's tasks skip the walk. */
+	if (!any_pods() || !bpf_get_current_task_btf()->thread_pid->level)
 		return NULL;
 	slot = pod_slot_of_current();
 	return bpf_map_lookup_elem(&sandboxes, &slot);

@@ -51,10 +51,11 @@ OUTCOMES = "plain works, dotenv fails, write works, hook fails, listed works, de
 OUTCOMES += "unlisted fails, autoload fails, module fails"
 
 
-def by_hand(parent: str, name: str, script: str) -> str:
+def by_hand(parent: str, name: str, script: str, host_pid: bool = False) -> str:
     """The command for a container that no hook hears of."""
     cgroup = f"/sys/fs/cgroup{parent}/{name}"
-    start = f'mkdir -p {cgroup}; echo 0 >{cgroup}/cgroup.procs; exec unshare -pf sh -c "$0"'
+    shell = "sh" if host_pid else "unshare -pf sh"
+    start = f'mkdir -p {cgroup}; echo 0 >{cgroup}/cgroup.procs; exec {shell} -c "$0"'
     return shlex.join(["sh", "-c", start, script])
 
 
