@@ -106,6 +106,7 @@ Test(http_messages, so_is_an_odd_first_line_or_a_request_with_trailers)
 	static const char *const cases[] = {
 		/* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
 		"GET /\r\n\r\n",
+		"CONNECT \r\n\r\n",
 		"GET  / HTTP/1.1\r\n\r\n",
 		"GET /  HTTP/1.1\r\n\r\n",
 		"GET /a\tb HTTP/1.1\r\n\r\n",
