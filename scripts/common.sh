@@ -47,6 +47,10 @@ build_tree() {
 	quietly cmake --build "$tree" --parallel "$(nproc)" --target "$target"
 }
 
+seed_fuzzers() {
+	PYTHONPATH=$source_dir/tests /usr/bin/python3 -B "$source_dir/tests/fuzz/seeds.py" "$1"
+}
+
 # Debian's own Python, whichever one is first on PATH, with tests/ to import from.
 rig_python() {
 	as_root env CI="${CI:-}" CORPOCLAW_TIMES="${CORPOCLAW_TIMES:-}" \
