@@ -87,7 +87,7 @@ static __always_inline struct sandbox *pod_of_current(void)
 {
 	__u32 slot;
 
-	/* No container is admitted to the first PID namespace, so the host's tasks skip the walk. */
+	/* No container is admitted to the first PID namespace, so its tasks skip the walk. */
 	if (!any_pods() || !bpf_get_current_task_btf()->thread_pid->level)
 		return NULL;
 	slot = pod_slot_of_current();

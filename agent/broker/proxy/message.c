@@ -141,7 +141,8 @@ static int take_first_line(struct http_message *message, char *line)
 		message->phrase = gap + 4 + (gap[4] == ' ');
 		return 0;
 	}
-	if (!*gap || message->target != gap + 1 || strchr(gap + 1, ' ') != last || !is_version(last + 1))
+	if (!*gap || message->target != gap + 1 || strchr(gap + 1, ' ') != last ||
+	    !is_version(last + 1))
 		return fail(message, "the request line is not that of HTTP/1");
 	*gap = *last = '\0';
 	message->method = line;
