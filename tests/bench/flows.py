@@ -159,7 +159,8 @@ def measure_controls(track: Track, usual: dict[Work, list[float]], rows: list[Ro
         brake.set(work, share * plain_cost)
         ours, plain = track.race(work, track.all[:2])
         row = rates(f", slowed by {share:.1%}", work, ours, plain)
-        rows.append(replace(row, at_least=target, control=True))
+        unslowed = next(each for each in rows if each.title == work.title)
+        rows.append(replace(row, at_least=unslowed.control_target, control=True))
     if not track.all[2:]:
         return
     _, plain_cost, proxied_cost = usual[UPLOAD]

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -86,10 +87,11 @@ class Starts:
         self.ours()
         delay = CONTROL_DELAY * min(self.bare(), self.bare())
         bench.compare([trial(f"run -- true on {self._program}", self.ours, repeats=repeats)])
+        unslowed = bench.rows[-1]
         in_a_row = trial(f"run -- true, {runs} in a row", partial(self.ours, runs), runs)
         bench.compare([in_a_row], rounds_in_a_row)
         slowed = trial("control: with a delay", partial(self.slowed, delay), control=True)
-        bench.compare([slowed], 5)
+        bench.compare([replace(slowed, at_most=unslowed.control_target)], 5)
 
 
 def shim_folder(agent: Agent) -> Path:

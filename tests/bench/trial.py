@@ -52,6 +52,13 @@ class Row:
         median = statistics.median(self.ratios or self.ours)
         return median <= self.target if self.at_least is None else median >= self.target
 
+    @property
+    def control_target(self) -> float:
+        """Counted from this row's own ratio, or a control could miss without being slowed."""
+        assert self.target is not None
+        worse = max if self.at_least is None else min
+        return round(self.target * worse(1, statistics.median(self.ratios)), 3)
+
 
 @dataclass
 class Bench:

@@ -3,12 +3,14 @@
 
 import json
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
 from bench.log import log_trials
 from bench.machines import Starts
+from bench.trial import Row
 from rig import BUILD
 
 
@@ -43,6 +45,18 @@ def test_the_benchmarks_of_starts_memory_and_churn_run(machine):
     for title in "run -- true on runsc", "more for each sandbox", "descriptors":
         assert re.search(rf"^{title}, \w+ +[1-9]", output, re.MULTILINE)
     assert re.search("^control: one sandbox leaked.* seen$", output, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("side", "target", "usual", "slowed"), [("at_least", 0.97, 90, 84), ("at_most", 1.25, 140, 200)]
+)
+def test_a_control_is_not_seen_just_because_its_row_misses(side, target, usual, slowed):
+    row = Row("row", "", [usual], [100], beside="bare", **{side: target})
+    idle_brake = replace(row, **{side: row.control_target})
+
+    assert not row.meets_target
+    assert idle_brake.meets_target
+    assert not replace(idle_brake, ours=[slowed]).meets_target
 
 
 def test_the_benchmark_of_the_log_runs(machine):
