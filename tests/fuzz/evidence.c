@@ -9,6 +9,9 @@
 #include "evidence/outline.h"
 #include "evidence/personal.h"
 
+/* Of tests/system/bundles/edition-3. The seeds have only a few lines of its export. */
+#define EXPORT_KEY "vm+f84c97e5+ASN43lr5BZvc4yCItQRyhvABzg5JaY79ETrRyoDXqGtq"
+
 static void read_note(const char *text)
 {
 	_cleanup_(trust_free) struct trust trust = {};
@@ -45,15 +48,17 @@ static void read_proof(const uint8_t *data, size_t size)
 {
 	json_auto_t *proof = json_loadb((const char *)data, size, 0, NULL);
 	_cleanup_(shown_record_free) struct shown_record shown = {};
+	_cleanup_(trust_free) struct trust trust = {};
 	const struct checkpoint checkpoint = { .size = size, .tenant_count = size };
 	Corpoclaw__HeadProof *head = message_unpack(&corpoclaw__head_proof__descriptor, data, size);
 	_cleanup_fclose_ FILE *in = size ? fmemopen((void *)data, size, "r") : NULL;
 
-	if (single_check_inclusion(proof, &checkpoint, &shown, NULL) == 0 ||
+	if (trust_add_text(&trust, "key", EXPORT_KEY, strlen(EXPORT_KEY), NULL) < 0 ||
+	    single_check_inclusion(proof, &checkpoint, &shown, NULL) == 0 ||
 	    single_check_consistency(proof, &checkpoint, &(struct checkpoint){}, NULL) == 0 ||
 	    (head && head_proof_holds(head, &checkpoint)) ||
-	    (in && export_check(in, "export", &(struct trust){}, NULL, NULL,
-	                        &(struct export_summary){}, NULL) == 0))
+	    (in &&
+	     export_check(in, "export", &trust, NULL, NULL, &(struct export_summary){}, NULL) == 0))
 		abort();
 	if (head)
 		corpoclaw__head_proof__free_unpacked(head, NULL);

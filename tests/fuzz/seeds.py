@@ -123,6 +123,40 @@ def fleet_bodies():
         yield target | {"action": action, "reason": "r", "issued_ns": 1, "expires_ns": 2}
 
 
+def images():
+    """As image.c has them: the top document, the one blob, and the name that is asked for."""
+    platform = {"os": "linux", "architecture": "amd64"}
+    named = {"annotations": {"org.opencontainers.image.ref.name": "a"}, "platform": platform}
+    layer = {"mediaType": "tar", "digest": "sha256:" + "0" * 64}
+    config = platform | {"rootfs": {"diff_ids": [layer["digest"]]}}
+    manifest = {"config": {"digest": "$"}, "layers": [layer]}
+    for top, blob in (
+        ({"manifests": [{"digest": "$"} | named]}, manifest | {"config": layer}),
+        ({"manifests": [{"digest": "$"} | named, layer | named]}, {"manifests": [layer]}),
+        ([{"Config": "c", "RepoTags": ["a:latest"], "Layers": ["l"]}], config),
+        (manifest, config),
+    ):
+        yield from (f"{json.dumps(top)}\0{json.dumps(blob)}\0{name}" for name in ("", "a"))
+
+
+def exports_and_proofs():
+    head, *lines = (
+        (SOURCE / "tests/system/bundles/edition-3/records.jsonl").read_text().splitlines()
+    )
+    path = {"proof": [json.loads(lines[0])["subtree"]] * 3}
+    for at, line in enumerate(lines):
+        yield "\n".join([head, *lines[:2], *lines[at : at + 2], ""])
+        yield json.dumps(json.loads(line) | path)
+    yield json.dumps({"old_checkpoint": json.loads(head)["checkpoint"]} | path)
+
+
+def qmp_talk():
+    yield {"QMP": {"version": {"qemu": {"major": 7, "minor": 2}}}}
+    yield from [{"return": {}}] * 2
+    yield {"event": "MIGRATION", "data": {"status": "completed"}}
+    yield {"error": {"desc": "no"}}
+
+
 def seeds():
     dice, classes = random.Random(1), message_classes()
 
@@ -154,15 +188,13 @@ def seeds():
         "enclave": messages("broker.Plan")
         + messages("enclave.Frame")
         + having("^(version|listen)"),
-        "evidence": objects + having("\u2014|\\+[0-9a-f]{8}\\+") + messages("corpoclaw.HeadProof"),
+        "evidence": list(exports_and_proofs())
+        + having("\u2014|\\+[0-9a-f]{8}\\+")
+        + messages("corpoclaw.HeadProof"),
         "git_config": having(r"^\s*\[\w+"),
         "guest_stream": messages("guest.Record"),
         "http_message": framed((0, text) for text in having(r"HTTP/1\.[01]")),
-        "image": [
-            f"{top}\0{blob}"
-            for top in having("[Mm]anifests|Layers")
-            for blob in having('rootfs"|layers"')
-        ],
+        "image": images(),
         "import": having("apiVersion"),
         "intersect": [
             f"{one}\1{dice.choice([one, *dice.sample(policies, 2)])}" for one in policies
@@ -173,7 +205,7 @@ def seeds():
         "model": objects,
         "pod_spec": objects,
         "policy": policies + [f"version: 1\nextends: [b]\1{one}" for one in policies[::10]],
-        "qmp": having('"(QMP|return|event|error)"'),
+        "qmp": ["".join(json.dumps(line) + "\r\n" for line in qmp_talk())],
         "report": [b"".join(dice.sample(short, 6)) for _ in range(1000)],
         "secret": messages("broker.Report") + objects[::5],
         "sensor": [
