@@ -71,6 +71,17 @@ static inline size_t rewrite_message(const char *text, size_t size, bool is_repl
 	return given - in.size;
 }
 
+/* Writing adds a Content-Length and spaces, which may take a head past the reader's limits. */
+static inline bool head_is_within_limits(const char *text)
+{
+	const char *end = strstr(text, "\r\n\r\n");
+	size_t fields = 0;
+
+	for (const char *at = text; at < end; at++)
+		fields += *at == '\n';
+	return fields <= HEAD_FIELDS_MAX && end + 4 - text <= HEAD_SIZE_MAX;
+}
+
 static inline const char *message_fault(const char *text, size_t size, bool is_reply)
 {
 	_cleanup_buffer_ struct buffer whole = {}, dripped = {}, again = {};
@@ -81,8 +92,9 @@ static inline const char *message_fault(const char *text, size_t size, bool is_r
 		return "its reading depends on how it arrives";
 	if (!taken)
 		return NULL;
-	if (rewrite_message(whole.data, whole.size, is_reply, SIZE_MAX, &again) != whole.size ||
-	    !buffers_equal(&whole, &again))
+	if (head_is_within_limits(whole.data) &&
+	    (rewrite_message(whole.data, whole.size, is_reply, SIZE_MAX, &again) != whole.size ||
+	     !buffers_equal(&whole, &again)))
 		return "what is written reads as another message";
 	for (const char *at = whole.data; strncmp(at, "\r\n\r\n", 4); at++) {
 		if (!strncmp(at, "\r\n", 2) && !isblank((unsigned char)at[2]))
