@@ -89,15 +89,13 @@ static bool in_sinkhole(const struct address *address)
 	return address_is_ipv4(address) && ntohl(address->words[3]) - SINKHOLE_NET4 < SINKHOLE_SIZE;
 }
 
-static bool rule_for_service(const struct flow_query *query, const char *name,
-                             struct suggested_rule *out)
+static bool rule_for_service(const struct flow_query *query, struct suggested_rule *out)
 {
 	out->port = (struct port_range){ query->port, query->port };
 	out->rule = (struct egress_rule){ .name = out->name, .ports = &out->port, .port_count = 1 };
 	return query->port && !query->udp && !query->target &&
-	       policy_parse_name(name, out->name, NULL) == 0 &&
 	       (!query->address || in_sinkhole(query->address) ||
-	        policy_name_reaches(name, query->address));
+	        policy_name_reaches(out->name, query->address));
 }
 
 bool policy_rule_for_flow(const struct flow_query *query, struct suggested_rule *out)
@@ -108,15 +106,15 @@ bool policy_rule_for_flow(const struct flow_query *query, struct suggested_rule 
 	const char *server_name = query->udp ? NULL : query->server_name;
 	const char *wanted = address && server_name ? server_name : query->resolved_from;
 	struct egress_rule rule = { .udp = query->udp, .ports = &out->port, .port_count = 1 };
-	char *name = out->name;
+	/* The names are the workload's, and the suggestion gets pasted: only valid ones go in. */
+	bool is_named = wanted && policy_parse_name(wanted, out->name, NULL) == 0;
 
-	if (policy_name_is_sandbox(wanted))
-		return rule_for_service(query, wanted, out);
+	if (is_named && policy_name_is_sandbox(out->name))
+		return rule_for_service(query, out);
 	if (class == ADDRESS_NEVER || !query->port)
 		return false;
-	/* The names are the workload's, and the suggestion gets pasted: only valid ones go in. */
-	if (wanted && class != ADDRESS_GUARDED && policy_parse_name(wanted, name, NULL) == 0) {
-		rule.name = name;
+	if (is_named && class != ADDRESS_GUARDED) {
+		rule.name = out->name;
 		/* A connection to the sinkhole ends before its hello, so the port has to tell. */
 		rule.tls = server_name ? !strcmp(server_name, wanted)
 		                       : !address && !query->udp && query->port == HTTPS_PORT;

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/message.h"
 #include "policy-compiler/range.h"
+#include "policy-compiler/services.h"
 #include "policy-compiler/values.h"
 #include "schemas/address_text.h"
 
@@ -98,6 +99,13 @@ static bool aim(struct need *need, const Corpoclaw__Connection *flow, struct flo
 		query.server_name = server;
 	if (!policy_rule_for_flow(&query, &suggested))
 		return false;
+	/* Another sandbox's service is plain TCP on every port, and is no proxy nor behind one. */
+	if (policy_name_is_sandbox(suggested.rule.name)) {
+		if (*flow->target)
+			return false;
+		query.server_name = NULL;
+		unread = false;
+	}
 	if (suggested.rule.has_cidr)
 		range_format(&suggested.rule.network, suggested.rule.prefix_bits, &cidr);
 	snprintf(need->name, sizeof(need->name), "%s", suggested.rule.name ?: "");

@@ -3,6 +3,7 @@
 #include "agent/author/replay.h"
 #include "agent/author/study.h"
 #include "base/alloc.h"
+#include "policy-compiler/services.h"
 #include "schemas/address_text.h"
 #include "tests/unit/policy/sample.h"
 #include "tests/unit/timeout.h"
@@ -178,4 +179,28 @@ Test(learn, names_that_look_like_data)
 	cr_expect(!name_looks_like_data("generativelanguage.googleapis.com"));
 	cr_expect(!name_looks_like_data("productionresultssa12.blob.core.windows.net"));
 	cr_expect(!name_looks_like_data("s3.eu-central-1.amazonaws.com"));
+}
+
+Test(learn, a_service_gets_a_rule_that_compiles_on_every_port)
+{
+	static const char *const names[] = { "db.sandbox.internal", "DB.Sandbox.Internal." };
+	static const uint16_t ports[] = { 443, 8443, 5432 };
+	const struct address door = service_name_address(names[0]);
+	const struct address_text address = address_format(&door);
+
+	for (size_t i = 0; i < ARRAY_SIZE(ports) * ARRAY_SIZE(names); i++) {
+		const struct host host = { .name = names[i % 2], .address = address.text };
+		_cleanup_(study_free) struct study study = {};
+		const struct run_reader reader = study_reader(&study);
+		_cleanup_policy_ struct policy *policy = NULL;
+		_cleanup_buffer_ struct buffer text = {};
+
+		perform(&reader, &(struct deed){ &host, true, UNREAD, ports[i / 2] });
+		study_settle(&study);
+		study_write(&study, &text);
+		policy = sample_compile(text.data);
+		cr_assert_eq(policy->egress_count, 1, "%s", text.data);
+		cr_expect_str_eq(policy->egress->name, names[0]);
+		cr_expect_eq(policy->egress->ports->first, ports[i / 2]);
+	}
 }
