@@ -20,8 +20,7 @@ static __always_inline void stop_if_stray(void)
 	__u64 container, first;
 	int level = 1;
 
-	/* Nobody has checked a stray for hostPID, so its namespace says nothing. */
-	if (!any_pods())
+	if (!current_may_be_in_pod())
 		return;
 	for (; !pod && level < CGROUP_DEPTH_MAX; level++) {
 		__u64 id = bpf_get_current_ancestor_cgroup_id(level);

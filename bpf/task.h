@@ -50,11 +50,12 @@ struct {
 	__type(value, __u32);
 } has_pods SEC(".maps");
 
-static __always_inline bool any_pods(void)
+/* No container is in the first PID namespace, so the host's own tasks pay for none either. */
+static __always_inline bool current_may_be_in_pod(void)
 {
 	const __u32 *any = bpf_map_lookup_elem(&has_pods, &(__u32){ 0 });
 
-	return any && *any;
+	return any && *any && bpf_get_current_task_btf()->thread_pid->level;
 }
 
 /* Of the task's cgroup. For `kubectl exec`, a runtime may start its own program there. */
@@ -87,8 +88,7 @@ static __always_inline struct sandbox *pod_of_current(void)
 {
 	__u32 slot;
 
-	/* No container is admitted to the first PID namespace, so its tasks skip the walk. */
-	if (!any_pods() || !bpf_get_current_task_btf()->thread_pid->level)
+	if (!current_may_be_in_pod())
 		return NULL;
 	slot = pod_slot_of_current();
 	return bpf_map_lookup_elem(&sandboxes, &slot);

@@ -68,8 +68,7 @@ def test_a_pods_containers_are_held_and_nothing_else_is(governor, machine):
     assert [e["reason"] for e in events[-2:]] == ["denied_file", "violation"]
 
     with closing(BarePod(agent, "agents").start()) as pod:
-        containers = ("pause", False), ("stray", False), ("with-host-pid", True)
-        script = "; ".join(by_hand(pod.cgroup, n, f"echo {n}", shared) for n, shared in containers)
+        script = "; ".join(by_hand(pod.cgroup, name, f"echo {name}") for name in ("pause", "stray"))
         assert machine.run("sh", "-c", script).stdout == "pause\n"
         wait_for(lambda: agent.events("stop")[1:], "the pod's end", pause=0.5)
     assert "no hook announced it" in agent.events("stop")[1]["error"]

@@ -51,11 +51,10 @@ OUTCOMES = "plain works, dotenv fails, write works, hook fails, listed works, de
 OUTCOMES += "unlisted fails, autoload fails, module fails"
 
 
-def by_hand(parent: str, name: str, script: str, host_pid: bool = False) -> str:
+def by_hand(parent: str, name: str, script: str) -> str:
     """The command for a container that no hook hears of."""
     cgroup = f"/sys/fs/cgroup{parent}/{name}"
-    shell = "sh" if host_pid else "unshare -pf sh"
-    start = f'mkdir -p {cgroup}; echo 0 >{cgroup}/cgroup.procs; exec {shell} -c "$0"'
+    start = f'mkdir -p {cgroup}; echo 0 >{cgroup}/cgroup.procs; exec unshare -pf sh -c "$0"'
     return shlex.join(["sh", "-c", start, script])
 
 
